@@ -1,0 +1,32 @@
+PYTHON ?= python3
+# uv is installed into .tools when the machine has none.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+RUN := $(UV) run --quiet --python $(PYTHON)
+DEV := $(RUN) --extra dev
+
+.PHONY: demo test lint bench install-check clean
+
+demo: | $(UV)
+	$(RUN) python examples/hash_keys.py
+
+test: | $(UV)
+	$(DEV) pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: | $(UV)
+	$(DEV) ruff check .
+	$(DEV) ruff format --check .
+	$(DEV) mypy
+	$(DEV) lint-imports
+
+bench: | $(UV)
+	$(RUN) python benchmarks/elementwise.py
+
+install-check: | $(UV)
+	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check
+
+clean:
+	rm -rf .venv .tools build dist *.egg-info uv.lock
+
+.tools/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .tools uv \
+		|| { $(PYTHON) -m venv .tools && .tools/bin/pip install --quiet uv; }

@@ -1,0 +1,292 @@
+"""What kernels and functions have in common: binding arguments, specialising, and showing code."""
+
+import builtins as python_builtins
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from threading import RLock
+from typing import Any
+
+import numpy as np
+
+from lanewise import host_values
+from lanewise.array import Array
+from lanewise.driver import Program
+from lanewise.frontend import builtins
+from lanewise.frontend.calls import Evidence
+from lanewise.frontend.context import TypeBindings
+from lanewise.frontend.declarations import CALLABLE, WEAK_FLOAT, Declaration, Kind, Parameter
+from lanewise.frontend.instances import Instance
+from lanewise.frontend.program import raise_any
+from lanewise.frontend.values import (
+    INT,
+    Builtin,
+    FunctionRef,
+    Literal,
+    Pack,
+    Typed,
+    TypeVariable,
+    Value,
+)
+from lanewise.ir.errors import ArgumentError, Diagnostic, counted, suggestion
+from lanewise.ir.nodes import constant
+from lanewise.ir.target import WEBGPU, Options, Target
+from lanewise.ir.types import BOOL, F32, I32, SCALARS, Scalar, Tuple, Type, element_of, from_dtype
+from lanewise.runtime import registry
+from lanewise.runtime.device import Device
+
+# Modules can share functions through `Const[Callable]`, so one lock serves them all.
+_frontend_lock = RLock()
+_MOST_CHOICES = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Specialisation:
+    types: TypeBindings
+    constants: dict[str, Value]
+
+    @property
+    def key(self) -> Hashable:
+        values = (repr(v.value) if isinstance(v, Literal) else v for v in self.constants.values())
+        return *self.types.values(), *values
+
+
+_PLAIN = Specialisation({}, {})
+
+
+def python_value(value: Value) -> Any:
+    """A default or a constant, as a caller would write it."""
+    if isinstance(value, Pack):
+        return tuple(map(python_value, value.items))
+    return (
+        value.value
+        if isinstance(value, Literal)
+        else value.inst.attr
+        if isinstance(value, Typed)
+        else value
+    )
+
+
+def split_tuples(name: str, type_: Type, value: Any, what: str) -> Iterator[tuple[str, Type, Any]]:
+    """Pairs each scalar or vector in `type_` with its part of `value`."""
+    if not isinstance(type_, Tuple):
+        yield name, type_, value
+    elif not isinstance(value, tuple | list) or len(value) != len(type_.items):
+        raise ArgumentError(f"{what} must be a tuple of {counted(len(type_.items), 'value')}")
+    else:
+        for position, (item, part) in enumerate(zip(type_.items, value, strict=True)):
+            yield from split_tuples(f"{name}.{position}", item, part, what)
+
+
+class Compiled(ABC):
+    def __init__(self, declaration: Declaration, options: Options) -> None:
+        self.__name__ = declaration.name
+        self.__doc__ = declaration.docstring
+        self._declaration = declaration
+        self._options = options
+        self._parameters = {parameter.name: parameter for parameter in declaration.parameters}
+        self._programs: dict[Hashable, Program] = {}
+
+    def __repr__(self) -> str:
+        return f"<lanewise.{type(self).__name__} {self._declaration}>"
+
+    def wgsl(self, /, target: Device | str = "webgpu", **consts: Any) -> str:
+        """The WGSL for `target`: "webgpu", which needs no device, or a device.
+
+        Keywords give `Const` values, and type variables as in `T="f32"`. A type variable that is
+        left out takes its first choice.
+        """
+        return self._shown(consts).shader(_target(target)).text
+
+    def ir(self, /, stage: str = "frontend", target: Device | str = "webgpu", **consts: Any) -> str:
+        """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
+        return self._shown(consts).ir(stage, _target(target))
+
+    @abstractmethod
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
+
+    @abstractmethod
+    def _general_program(self, choice: Specialisation) -> Program:
+        """The program that a call with whole arrays would run."""
+
+    def _shown(self, keywords: dict[str, Any]) -> Program:
+        declaration = self._declaration
+        constants = [p for p in declaration.parameters if p.kind is Kind.CONST]
+        known = [*(p.name for p in constants), *(t.name for t in declaration.type_variables)]
+        for name in keywords.keys() - known:
+            hint = suggestion(name, known) or f"it has {', '.join(known) or 'none'}"
+            raise ArgumentError(
+                f"`{declaration.name}` has no `Const` or type variable `{name}`; {hint}"
+            )
+        defaults = {t.name: (t.choices or (F32,))[0].name for t in declaration.type_variables}
+        given = self._with_defaults(constants, defaults | keywords)
+        return self._general_program(self._specialise(given))
+
+    def _generic_errors(self) -> list[Diagnostic]:
+        """The errors for each listed choice of types, with `Const`s at their defaults."""
+        declaration = self._declaration
+        variables = declaration.type_variables
+        constants = {p.name: p.default for p in declaration.parameters if p.kind is Kind.CONST}
+        defaults = {name: value for name, value in constants.items() if value is not None}
+        if not declaration.is_generic or len(defaults) < len(constants):
+            return []
+        choices = islice(product(*(variable.choices for variable in variables)), _MOST_CHOICES)
+        with _frontend_lock:
+            instances = [
+                declaration.unit.alone(
+                    declaration, dict(zip(variables, types, strict=True)), defaults
+                )
+                for types in choices
+            ]
+            return declaration.unit.instances.complete(instances)
+
+    def _label(self, name: str) -> str:
+        return f"`{name}` of `{self.__name__}`"
+
+    def _bind(
+        self, args: Sequence[Any], keywords: Mapping[str, Any], extra: Sequence[str]
+    ) -> dict[str, Any]:
+        """The arguments by name, with defaults. `extra` are other names allowed as keywords."""
+        names, declaration = self._parameters, self._declaration
+        if len(args) > len(names):
+            wanted = counted(len(names), "argument")
+            raise ArgumentError(f"`{declaration}` takes {wanted}, and {len(args)} were given")
+        given = dict(zip(names, args, strict=False))
+        for name, value in keywords.items():
+            if name in given:
+                raise ArgumentError(f"{self._label(name)} is given twice")
+            if (
+                name not in names
+                and name not in extra
+                and name not in map(str, declaration.type_variables)
+            ):
+                hint = suggestion(name, [*names, *extra]) or f"its signature is `{declaration}`"
+                raise ArgumentError(f"`{self.__name__}` has no parameter `{name}`; {hint}")
+            given[name] = value
+        return self._with_defaults(declaration.parameters, given)
+
+    def _with_defaults(
+        self, parameters: Sequence[Parameter], given: dict[str, Any]
+    ) -> dict[str, Any]:
+        for parameter in parameters:
+            if parameter.name not in given:
+                if parameter.default is None and parameter.kind is not Kind.OUT:
+                    signature = self._declaration
+                    raise ArgumentError(
+                        f"`{parameter.name}` is missing in the call of `{signature}`"
+                    )
+                given[parameter.name] = parameter.default and python_value(parameter.default)
+        return given
+
+    def _specialise(self, given: Mapping[str, Any]) -> Specialisation:
+        declaration = self._declaration
+        if not declaration.is_generic:
+            return _PLAIN
+        evidence = Evidence({}, {}, {})
+        constants = {}
+        for p in declaration.parameters:
+            if p.kind is Kind.CONST:
+                constants[p.name] = self._constant(p, given[p.name])
+            elif given.get(p.name) is not None:
+                for _, type_, value in split_tuples(
+                    p.name, p.type, given[p.name], self._label(p.name)
+                ):
+                    if isinstance(variable := element_of(type_), TypeVariable):
+                        self._gather(evidence, p, variable, value)
+        types: TypeBindings = {}
+        for variable in declaration.type_variables:
+            if variable.name in given and variable.name not in self._parameters:
+                evidence.exact[variable] = _named_type(given[variable.name], variable.name)
+            chosen = evidence.choose(variable)
+            if chosen is None:
+                raise self._no_type_fits(variable, evidence)
+            types[variable] = chosen
+        return Specialisation(types, constants)
+
+    def _gather(self, evidence: Evidence, p: Parameter, variable: Scalar, value: Any) -> None:
+        what = self._label(p.name)
+        if host_values.converts_by_value(value):
+            found = host_values.literal_type(value, what)
+            (evidence.strong if found is BOOL else evidence.weak).setdefault(variable, []).append(
+                found
+            )
+            return
+        dtype = (
+            value.dtype if isinstance(value, Array) else host_values.as_ndarray(value, what).dtype
+        )
+        actual = from_dtype(dtype)
+        if actual is None:
+            raise ArgumentError(
+                f"{what} is {dtype.name}, which Lanewise lacks; convert it with `.astype(...)`"
+            )
+        if p.is_written:
+            evidence.exact.setdefault(variable, actual)
+        else:
+            evidence.strong.setdefault(variable, []).append(actual)
+
+    def _no_type_fits(self, variable: TypeVariable, evidence: Evidence) -> ArgumentError:
+        seen = [evidence.exact[variable]] if variable in evidence.exact else []
+        seen = seen or evidence.strong.get(variable) or evidence.weak.get(variable) or []
+        what = self._label(variable.name)
+        if not seen:
+            return ArgumentError(
+                f'no argument says what {what} is; pass it, as in {variable}="f32"'
+            )
+        allowed = " or ".join(map(str, variable.choices)) or "one type"
+        found = " and ".join(dict.fromkeys(map(str, seen)))
+        return ArgumentError(
+            f"{what} must be {allowed}, but the arguments are {found}; convert them"
+        )
+
+    def _constant(self, parameter: Parameter, value: Any) -> Value:
+        what, type_ = self._label(parameter.name), element_of(parameter.type)
+        if type_ is CALLABLE:
+            return _callable(value, what)
+        if type_ is WEAK_FLOAT and isinstance(value, float):
+            return Literal(float(value), parameter.span)
+        if type_ is INT and type(value) is int and value.bit_length() <= 64:
+            return Literal(value, parameter.span)
+        number = host_values.scalar(value, F32 if type_ is WEAK_FLOAT else type_, what)
+        if type_ in (INT, WEAK_FLOAT):
+            return Literal(number, parameter.span)
+        return Typed(constant(type_, number, parameter.name), type_)
+
+    def _instance(self, choice: Specialisation) -> Instance:
+        instances = self._declaration.unit.instances
+        with _frontend_lock:
+            instance = instances.get(self._declaration, choice.types, choice.constants)
+            raise_any(instances.complete([instance]))
+        return instance
+
+
+def _callable(value: Any, what: str) -> Value:
+    if isinstance(value, FunctionRef | Builtin):
+        return value
+    if isinstance(value, Compiled) and not value._declaration.is_kernel:
+        return FunctionRef(value._declaration)
+    name = value if isinstance(value, str) else getattr(value, "__name__", "")
+    same = isinstance(value, str | np.ufunc) or getattr(python_builtins, name, None) is value
+    name = {"maximum": "max", "minimum": "min", "absolute": "abs"}.get(name, name)
+    if same and isinstance(builtins.NAMES.get(name), Builtin):
+        return Builtin(name)
+    raise ArgumentError(f'{what} must be a Lanewise function, or a built-in\'s name such as "max"')
+
+
+def _named_type(value: Any, name: str) -> Scalar:
+    # Lanewise's names come first: to numpy, "u8" is eight bytes.
+    if isinstance(value, str) and value in (*SCALARS, "int"):
+        return SCALARS.get(value, I32)
+    try:
+        found = from_dtype(np.dtype(value))
+    except TypeError:
+        found = None
+    if found is None:
+        raise ArgumentError(
+            f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
+        )
+    return found
+
+
+def _target(target: Device | str) -> Target:
+    return WEBGPU if target == "webgpu" else registry.device(target).target

@@ -1,0 +1,172 @@
+"""The `lanewise` command."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import lanewise as lw
+from lanewise import cli_values
+from lanewise.callables import Compiled
+from lanewise.frontend.declarations import Kind
+from lanewise.frontend.program import raise_any
+from lanewise.ir.errors import ArgumentError, counted, suggestion
+from lanewise.lowering.passes import STAGES
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except lw.CompileError as problem:
+            click.echo(str(problem), err=True)
+        except lw.LanewiseError as problem:
+            click.echo(f"error: {problem}", err=True)
+        except MemoryError:
+            click.echo("error: this machine has too little memory for these arrays", err=True)
+        ctx.exit(1)
+
+
+def _compiler_options(command: Any) -> Any:
+    for option in (
+        click.option("--optimize/--no-optimize", default=True, help="Run the optional passes."),
+        click.option("--fast-math", is_flag=True, help="Use the device's own float functions."),
+        click.option("--bounds", type=click.Choice(["checked", "unchecked"]), default="checked"),
+        click.option("--int64", type=click.Choice(["emulate", "native"]), default="emulate"),
+    ):
+        command = option(command)
+    return command
+
+
+def _callables(module: lw.Module) -> dict[str, Compiled]:
+    return {name: module[name] for name in module if isinstance(module[name], Compiled)}
+
+
+def _find(module: lw.Module, name: str, file: Path) -> Compiled:
+    found = _callables(module)
+    if name not in found:
+        hint = suggestion(name, found) or f"it has {', '.join(found) or 'none'}"
+        raise ArgumentError(f"{file} has no kernel or function `{name}`; {hint}")
+    return found[name]
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(lw.__version__, prog_name="lanewise")
+def commands() -> None:
+    """Compile, run and inspect Lanewise kernels."""
+
+
+@commands.command()
+@click.argument("file", type=Path)
+@click.argument("name")
+@click.argument("arguments", nargs=-1, metavar="[ARG=VALUE]...")
+@click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the results there.")
+@click.option("--device", help="A backend, an index, or part of a name.")
+@_compiler_options
+def run(
+    file: Path,
+    name: str,
+    arguments: tuple[str, ...],
+    output: Path | None,
+    device: str | None,
+    **options: Any,
+) -> None:
+    """Run a kernel or function. A VALUE is a number, a [list] or a .npy file."""
+    texts = cli_values.split_assignments(arguments)
+    compiled = _find(lw.load(file, **options), name, file)
+    values = cli_values.read_arguments(compiled, texts)
+    with lw.device(device):
+        returned = compiled(**values)
+    results = cli_values.named_results(compiled, values, returned)
+    if output is not None:
+        cli_values.save(output, results)
+        click.echo(f"wrote {', '.join(results) or 'no arrays'} to {output}", err=True)
+        return
+    for label, array in results.items():
+        click.echo(f"{label} = {cli_values.show(array)}")
+
+
+@commands.command()
+@click.argument("file", type=Path)
+def check(file: Path) -> None:
+    """Report every error in FILE. Generic code is checked for each type that it lists."""
+    found = _callables(lw.load(file))
+    errors = [error for compiled in found.values() for error in compiled._generic_errors()]
+    raise_any(errors)
+    kernels = sum(isinstance(compiled, lw.Kernel) for compiled in found.values())
+    summary = f"{counted(kernels, 'kernel')} and {counted(len(found) - kernels, 'function')}"
+    click.echo(f"{file}: no errors in {summary}", err=True)
+
+
+@commands.command()
+@click.argument("file", type=Path)
+@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.option("--stage", type=click.Choice([*STAGES, "lowered"]), help="Print the IR after it.")
+@click.option("--target", default="webgpu", help='"webgpu" (the default) or a device.')
+@_compiler_options
+def emit(
+    file: Path, words: tuple[str, ...], stage: str | None, target: str, **options: Any
+) -> None:
+    """Print the WGSL of NAME, or of everything in FILE, each as a module of its own."""
+    named = bool(words) and "=" not in words[0]
+    texts = cli_values.split_assignments(words[named:])
+    if texts and not named:
+        raise click.UsageError("say which NAME the constants are for")
+    module = lw.load(file, **options)
+    chosen = [_find(module, words[0], file)] if named else list(_callables(module).values())
+    listings = []
+    for compiled in chosen:
+        parameters = compiled._declaration.parameters
+        needs = [p for p in parameters if p.kind is Kind.CONST and p.default is None]
+        if not named and needs:
+            click.echo(f"skipped {compiled.__name__}, which needs {needs[0].name}=VALUE", err=True)
+        elif named or isinstance(compiled, lw.Kernel) or not any(p.is_array for p in parameters):
+            consts = cli_values.read_arguments(compiled, texts)
+            listings.append(
+                compiled.ir(stage, target, **consts) if stage else compiled.wgsl(target, **consts)
+            )
+    click.echo("\n".join(listings), nl=False)
+
+
+@commands.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def devices(as_json: bool) -> None:
+    """List the devices, best first, with their features and limits."""
+    current, records = lw.device(), list[dict[str, Any]]()
+    for index, device in enumerate(lw.devices()):
+        target = asdict(device.target)
+        records.append(
+            {
+                "index": index,
+                "name": device.name,
+                "backend": device.backend,
+                "kind": device.kind,
+                "default": device is current,
+                "features": [
+                    f for f in ("int64", "int64_atomics", "f16", "subgroups") if target[f]
+                ],
+                "limits": {key: value for key, value in target.items() if key.startswith("max_")},
+            }
+        )
+    if as_json:
+        click.echo(json.dumps(records, indent=2))
+        return
+    for device, record in zip(lw.devices(), records, strict=True):
+        limits = device.target
+        click.echo(
+            f"{record['index']}: {device}, {device.kind}{', the default' * (device is current)}\n"
+            f"   features: {', '.join(record['features']) or 'none'}\n"
+            f"   limits: {limits.max_workgroup_lanes:,} lanes a group, "
+            f"{limits.max_shared_bytes >> 10:,} KiB shared, {limits.max_storage_buffers:,} arrays "
+            f"of {limits.max_binding_bytes >> 20:,} MiB"
+        )
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # A name that the terminal's encoding lacks must not turn a message into a traceback.
+        getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
+    commands(prog_name="lanewise")

@@ -1,0 +1,152 @@
+"""Values on the command line: reading arguments, and showing and saving results."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from lanewise import host_values
+from lanewise.callables import Compiled
+from lanewise.frontend.declarations import CALLABLE, Kind, Parameter
+from lanewise.frontend.values import FunctionRef, TypeVariable
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import BF16, Lanes, element_of
+from lanewise.kernels import Kernel
+
+_TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
+_WORDS = {"true": True, "false": False}
+_DEEPEST_LIST = 32
+
+
+def split_assignments(words: Iterable[str]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals or not name or name in texts:
+            problem = "is given twice" if equals and name else "is not of the form name=value"
+            raise click.UsageError(f"`{word}` {problem}")
+        texts[name] = text
+    return texts
+
+
+def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, Any]:
+    declaration, values = compiled._declaration, dict[str, Any]()
+    for name, text in texts.items():
+        parameter = compiled._parameters.get(name)
+        if parameter is None and name in map(str, declaration.type_variables):
+            values[name] = text
+        elif parameter and parameter.type is CALLABLE:
+            values[name] = _function(compiled, text)
+        else:
+            value = _load(Path(text)) if text.lower().endswith(".npy") else _parse(name, text)
+            values[name] = (
+                _writable(parameter, value) if parameter and parameter.is_written else value
+            )
+    return values
+
+
+def _function(compiled: Compiled, name: str) -> Any:
+    unit = compiled._declaration.unit
+    found = unit.value(name) if unit.defines(name) else None
+    return found if isinstance(found, FunctionRef) else name
+
+
+def _writable(parameter: Parameter, value: Any) -> Any:
+    """A list cannot be updated in place, so it becomes an array."""
+    if isinstance(value, np.ndarray):
+        return value
+    element, what = element_of(parameter.type), f"`{parameter.name}`"
+    if isinstance(element, TypeVariable):
+        own = host_values.literal_type(value, what)
+        same_kind = [t for t in element.choices if (t.kind == "f") == (own.kind == "f")]
+        element = own if element.allows(own) else (same_kind or element.choices)[0]
+    return host_values.input_array(value, element, what)
+
+
+def _load(path: Path) -> Lanes:
+    try:
+        with path.expanduser().open("rb") as file:
+            array: Lanes = np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as problem:
+        raise ArgumentError(f"cannot read {path}: {problem.strerror}") from None
+    except Exception as problem:  # numpy raises many kinds for a damaged header
+        raise ArgumentError(f"{path} is not a .npy file of numbers: {problem}") from None
+    # numpy saves bfloat16 as two untyped bytes.
+    return array.view(BF16.dtype) if array.dtype == np.dtype("V2") else array
+
+
+def _parse(name: str, text: str) -> Any:
+    tokens = _TOKEN.findall(text)[::-1]
+
+    def value(depth: int) -> Any:
+        token = tokens.pop()
+        if token not in "[(" or depth > _DEEPEST_LIST:
+            return _number(token)
+        items, closer = [], "]" if token == "[" else ")"
+        while tokens[-1] != closer:
+            items.append(value(depth + 1))
+            if tokens[-1] == ",":
+                tokens.pop()
+        tokens.pop()
+        return items
+
+    try:
+        result = value(0)
+        if not tokens:
+            return result
+    except (ValueError, IndexError):
+        pass
+    raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list] or a .npy file")
+
+
+def _number(token: str) -> bool | int | float:
+    if token.lower() in _WORDS:
+        return _WORDS[token.lower()]
+    if re.fullmatch(r"[+-]?[\d_]+", token):
+        return int(token)
+    return int(token, 0) if re.match(r"[+-]?0[xXoObB]", token) else float(token)
+
+
+def named_results(compiled: Compiled, values: Mapping[str, Any], returned: Any) -> dict[str, Any]:
+    arrays = list(_flattened(returned))
+    if not isinstance(compiled, Kernel):
+        names = ["out"] if len(arrays) == 1 else [f"out{k}" for k in range(len(arrays))]
+        return dict(zip(names, arrays, strict=True))
+    written = (p for p in compiled._declaration.parameters if p.is_written)
+    return {p.name: arrays.pop(0) if p.kind is Kind.OUT else values[p.name] for p in written}
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _flattened(item)
+    elif value is not None:
+        yield value
+
+
+def show(array: Any) -> str:
+    return np.array2string(
+        np.asarray(array), separator=", ", formatter={"all": str}, max_line_width=100
+    )
+
+
+def save(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Writes a .npz beside `path` and renames it, so that a failure leaves the old file whole."""
+    draft = path.parent / f".{path.name}.{os.getpid()}"
+    try:
+        try:
+            # Not np.savez, whose own keywords would clash with arrays named `file`.
+            with zipfile.ZipFile(draft, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as problem:
+        raise ArgumentError(f"cannot write {path}: {problem.strerror}") from None

@@ -1,0 +1,106 @@
+"""Turns what a caller passes into numbers and arrays of a parameter's type, or says why not."""
+
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import BOOL, F32, I32, I64, U64, Lanes, Number, Scalar, from_dtype, holds
+
+_PYTHON_DATA = (bool, int, float, list, tuple, range)
+
+
+def converts_by_value(value: Any) -> bool:
+    """Python's own numbers and sequences have no dtype, so they act like literals."""
+    return isinstance(value, _PYTHON_DATA)
+
+
+def as_ndarray(value: Any, what: str) -> Lanes:
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(
+            f"{what} is a masked array, and its mask would be lost; use `.filled()`"
+        )
+    try:
+        array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+    except (ValueError, TypeError) as problem:
+        raise ArgumentError(f"{what} is not a regular array: {problem}") from None
+    if array.dtype.kind in "OUS" and not converts_by_value(value) and not hasattr(value, "dtype"):
+        raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}")
+    return array
+
+
+def check_safe(dtype: np.dtype[Any], to: Scalar, what: str) -> None:
+    source = from_dtype(dtype)
+    if source is None or not holds(to, source):
+        raise ArgumentError(
+            f"{what} must be {to}, and {dtype.name} does not convert to that safely; "
+            f"convert it yourself with `.astype('{to.dtype.name}')`"
+        )
+
+
+def input_array(value: Any, to: Scalar, what: str) -> Lanes:
+    """`value` with the dtype of `to`, in any layout."""
+    array = as_ndarray(value, what)
+    if converts_by_value(value) or isinstance(value, np.generic):
+        return _by_value(value, array, to, what)
+    check_safe(array.dtype, to, what)
+    return array.astype(to.dtype, copy=False)
+
+
+def scalar(value: Any, to: Scalar, what: str) -> Number:
+    if type(value) is int and to.is_integer and to.min <= value <= to.max:
+        return value
+    array = as_ndarray(value, what)
+    if array.ndim:
+        raise ArgumentError(f"{what} must be one {to}, not an array of shape {array.shape}")
+    number: Number = _by_value(value, array, to, what).item()
+    return number
+
+
+def _by_value(value: Any, array: Lanes, to: Scalar, what: str) -> Lanes:
+    kind = "f" if array.dtype.name == "bfloat16" else array.dtype.kind
+    if kind == "O" or (kind == "f" and to.is_integer):
+        # numpy makes floats or objects of integers that none of its types holds together.
+        array = np.array(value, dtype=object)
+        items = array.ravel().tolist()
+        allowed = (int, np.integer) if to.is_integer else (int, float, np.integer, np.floating)
+        wrong = [item for item in items if not isinstance(item, allowed)]
+        if wrong:
+            raise ArgumentError(f"{what} must be {to}, and {wrong[0]!r:.60} is not one")
+    elif array.size and (kind not in "buif" or (to is BOOL and kind != "b")):
+        raise ArgumentError(f"{what} must be {to}, and {array.flat[0].item()!r:.60} is not one")
+    if to.kind == "f":
+        return _to_float(array, to, what)
+    for extreme in (array.min(), array.max()) if array.size else ():
+        if not to.min <= int(extreme) <= to.max:
+            shown = int(extreme) if int(extreme).bit_length() < 200 else "a number that large"
+            raise ArgumentError(f"{what} is {to}, which holds {to.min} to {to.max}, not {shown}")
+    return array.astype(to.dtype)
+
+
+def _to_float(array: Lanes, to: Scalar, what: str) -> Lanes:
+    try:
+        exact = array.astype(np.float64)
+        with np.errstate(over="ignore"):
+            rounded = (exact if array.dtype.kind == "O" else array).astype(to.dtype)
+        if not (np.isinf(rounded) & np.isfinite(exact)).any():
+            return rounded
+    except OverflowError:
+        pass
+    raise ArgumentError(f"{what} has a value too large for {to}")
+
+
+def literal_type(value: Any, what: str) -> Scalar:
+    """The type that Python data takes when nothing else gives it one."""
+    array = as_ndarray(value, what)
+    if array.dtype.kind not in "ui":
+        return BOOL if array.dtype.kind == "b" else F32
+    low, high = int(array.min()), int(array.max())
+    return next(t for t in (I32, I64, U64) if t.min <= low and high <= t.max)
+
+
+def as_bytes(array: Lanes) -> Lanes:
+    """The elements in C order. A view if they are laid out that way already."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

@@ -1,0 +1,104 @@
+"""Compiling text and files into modules."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lanewise.callables import python_value
+from lanewise.frontend import program, reading
+from lanewise.frontend.unit import Unit
+from lanewise.frontend.values import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
+from lanewise.ir.errors import ArgumentError, LanewiseError, suggestion
+from lanewise.ir.target import Options
+from lanewise.ir.types import element_of
+from lanewise.kernels import Kernel
+from lanewise.ufuncs import Function
+
+
+class UnreadableError(LanewiseError, OSError):
+    """A source file cannot be opened."""
+
+
+class MissingFileError(UnreadableError, FileNotFoundError):
+    pass
+
+
+class Module:
+    """A program's kernels, functions and constants, as attributes or by `module["name"]`."""
+
+    def __init__(self, unit: Unit, options: Options) -> None:
+        self.__file = unit.source.name
+        self.__members: dict[str, Any] = {}
+        for name in unit.names:
+            member = _member(unit.value(name), options)
+            if member is not None:
+                self.__members[name] = member
+
+    def __getitem__(self, name: str) -> Any:
+        return self.__members[name]
+
+    def __iter__(self) -> Any:
+        return iter(self.__members)
+
+    def __getattr__(self, name: str) -> Any:
+        members = vars(self).get("_Module__members", {})
+        if name in members:
+            return members[name]
+        hint = suggestion(name, members) or f"it defines {', '.join(members) or 'nothing'}"
+        raise AttributeError(f"{vars(self).get('_Module__file')} does not define `{name}`; {hint}")
+
+    def __dir__(self) -> list[str]:
+        return list(self.__members)
+
+    def __repr__(self) -> str:
+        return f"<lanewise.Module {self.__file}: {', '.join(self.__members)}>"
+
+
+def _member(value: Value, options: Options) -> Any:
+    if isinstance(value, FunctionRef):
+        return (Kernel if value.declaration.is_kernel else Function)(value.declaration, options)
+    if isinstance(value, ArrayRef):
+        table = value.buffer
+        entries = np.array([entry.attr for entry in table.data], element_of(table.element).dtype)
+        entries.flags.writeable = False
+        return entries.reshape([size.attr for size in table.shape])
+    return python_value(value) if isinstance(value, Literal | Typed | Pack) else None
+
+
+def _options(given: dict[str, Any]) -> Options:
+    known = [option.name for option in fields(Options)]
+    for name in given.keys() - known:
+        hint = suggestion(name, known) or f"the options are {', '.join(known)}"
+        raise ArgumentError(f"there is no option `{name}`; {hint}")
+    return Options(**given)
+
+
+def compile(text: str, **options: Any) -> Module:
+    """Compiles a program, and checks every function in it that is not generic.
+
+    The options are `int64="emulate"` or "native", `bounds="checked"` or "unchecked",
+    `fast_math=False` and `optimize=True`.
+    """
+    chosen = _options(options)
+    if not isinstance(text, str):
+        raise ArgumentError(
+            f"`compile` takes text, not {type(text).__name__}; use `load` for a file"
+        )
+    return Module(program.load(reading.from_text(text, "<string>")), chosen)
+
+
+def load(path: str | os.PathLike[str], **options: Any) -> Module:
+    """Compiles a `.lw` file, whose imports are found beside it. The options are `compile`'s."""
+    chosen = _options(options)
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"`load` takes a path, not {type(path).__name__}")
+    try:
+        source = reading.from_file(Path(path))
+    except (OSError, ValueError) as problem:
+        kind = MissingFileError if isinstance(problem, FileNotFoundError) else UnreadableError
+        reason = problem.strerror if isinstance(problem, OSError) else problem
+        raise kind(f"cannot read {str(path)[:200]}: {reason}") from None
+    return Module(program.load(source, Path(path)), chosen)

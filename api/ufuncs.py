@@ -1,0 +1,171 @@
+"""Calling a plain function from Python, as numpy calls a ufunc."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lanewise import elementwise
+from lanewise.array import Array
+from lanewise.callables import Compiled, Specialisation, split_tuples
+from lanewise.driver import Program
+from lanewise.elementwise import Layout
+from lanewise.execution import Operand, execute, input_data, output_data
+from lanewise.frontend.declarations import Kind
+from lanewise.frontend.program import raise_any
+from lanewise.frontend.whole_program import check_kernel
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import Tuple, Type, Vector, element_of, map_scalars
+from lanewise.kernels import scalar_values
+from lanewise.shapes import Shape
+
+
+class Function(Compiled):
+    """A compiled `def`. A call broadcasts its arguments, and takes `out=`."""
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        self._refuse_arrays()
+        given = self._bind(args, keywords, ["out"])
+        choice = self._specialise(given)
+        inputs = list(self._inputs(given, choice))
+        result = map_scalars(self._declaration.result, lambda t: choice.types.get(t, t))
+        outputs = self._outputs(result, None if "out" in self._parameters else given.get("out"))
+        shape = self._broadcast(inputs, outputs)
+
+        known: dict[str, Any] = {elementwise.COUNT: prod(shape)}
+        layouts, operands, strided = [], [], []
+        for operand, type_, own in inputs:
+            if not own and not isinstance(operand.data, Array):
+                layouts.append(Layout.SCALAR)
+                known |= scalar_values(operand.slot, type_, operand.data, operand.label)
+                continue
+            is_full = prod(own) == prod(shape)
+            layouts.append(Layout.FULL if is_full else Layout.STRIDED)
+            operands.append(operand)
+            strided += [] if is_full else [(operand.slot, own)]
+        rank = _describe_broadcast(shape, strided, known) if strided else 0
+        for operand, type_, _ in outputs:
+            operand.shape = shape + _components(type_)
+            operands.append(operand)
+        allocated = [operand.data is None for operand, _, _ in outputs]
+        arrays = execute(self._program(choice, tuple(layouts), rank), known, operands)
+        unwrapped = (
+            array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
+            for array, new in zip(arrays, allocated, strict=True)
+        )
+        return _nest(result, unwrapped) if arrays else None
+
+    def _refuse_arrays(self) -> None:
+        for parameter in self._declaration.parameters:
+            if parameter.is_array:
+                raise ArgumentError(
+                    f"`{self.__name__}` takes the array `{parameter.name}` by reference, so only a "
+                    "kernel or another function can call it"
+                )
+
+    def _inputs(
+        self, given: dict[str, Any], choice: Specialisation
+    ) -> Iterator[tuple[Operand, Type, Shape]]:
+        for p in self._declaration.parameters:
+            if p.kind is Kind.SCALAR:
+                what = self._label(p.name)
+                for name, type_, value in split_tuples(
+                    p.name, p.concrete(choice.types), given[p.name], what
+                ):
+                    data = input_data(value, element_of(type_), what)
+                    operand = Operand(name, what, Kind.IN, element_of(type_), data.shape, data)
+                    yield operand, type_, _outer_axes(data.shape, type_, what)
+
+    def _outputs(self, result: Type, out: Any) -> list[tuple[Operand, Type, Shape | None]]:
+        what = self._label("out")
+        if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, Tuple):
+            (out,) = out
+        parts = (
+            {} if out is None else {n: v for n, _, v in split_tuples("<out>", result, out, what)}
+        )
+        outputs: list[tuple[Operand, Type, Shape | None]] = []
+        for name, type_ in elementwise.result_leaves(result):
+            value, element = parts.get(name), element_of(type_)
+            data = None if value is None else output_data(value, element, what)
+            own = None if data is None else _outer_axes(data.shape, type_, what)
+            label = what if data is not None else f"the result of `{self.__name__}`"
+            outputs.append((Operand(name, label, Kind.OUT, element, (), data), type_, own))
+        return outputs
+
+    def _broadcast(
+        self,
+        inputs: list[tuple[Operand, Type, Shape]],
+        outputs: list[tuple[Operand, Type, Shape | None]],
+    ) -> Shape:
+        fixed = [own for _, _, own in outputs if own is not None]
+        shapes = {*(own for _, _, own in inputs if own), *fixed}
+        try:
+            shape: Shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            if all(own == shape for own in fixed):
+                return shape
+        except ValueError:
+            pass
+        listed = [f"`{operand.slot}` {own}" for operand, _, own in inputs]
+        listed += [f"`out` {own}" for own in fixed]
+        raise ArgumentError(
+            f"the shapes given to `{self.__name__}` do not broadcast: {', '.join(listed)}"
+        )
+
+    def _program(self, choice: Specialisation, layouts: tuple[Layout, ...], rank: int) -> Program:
+        key = choice.key, layouts, rank
+        if key not in self._programs:
+            kernel = elementwise.elementwise_kernel(self._instance(choice).function, layouts, rank)
+            raise_any(check_kernel(kernel))
+            self._programs[key] = Program(kernel, self._options)
+        return self._programs[key]
+
+    def _general_program(self, choice: Specialisation) -> Program:
+        self._refuse_arrays()
+        by_value = (p for p in self._declaration.parameters if p.kind is Kind.SCALAR)
+        count = sum(1 for p in by_value for _ in elementwise.leaves(p.name, p.type))
+        return self._program(choice, (Layout.FULL,) * count, 0)
+
+
+def _components(type_: Type) -> Shape:
+    return (type_.size,) if isinstance(type_, Vector) else ()
+
+
+def _outer_axes(shape: Shape, type_: Type, what: str) -> Shape:
+    """The axes that take part in broadcasting: all but a vector's own."""
+    if not isinstance(type_, Vector):
+        return shape
+    if shape[-1:] != (type_.size,):
+        raise ArgumentError(
+            f"{what} holds {type_}, so its last axis must be {type_.size}, not {shape}"
+        )
+    return shape[:-1]
+
+
+def _describe_broadcast(
+    shape: Shape, strided: list[tuple[str, Shape]], known: dict[str, Any]
+) -> int:
+    """Adds the sizes and strides to `known`, merging axes where it can. Gives how many remain."""
+    padded = [(1,) * (len(shape) - len(own)) + own for _, own in strided]
+    axes: list[tuple[int, list[bool]]] = []
+    for axis, size in enumerate(shape):
+        present = [own[axis] != 1 for own in padded]
+        if axes and axes[-1][1] == present:
+            axes[-1] = axes[-1][0] * size, present
+        elif size != 1:
+            axes.append((size, present))
+    for position, (name, own) in enumerate(strided):
+        stride, known[elementwise.length_key(name)] = 1, prod(own)
+        for axis, (size, present) in reversed(list(enumerate(axes))):
+            known[elementwise.size_key(axis)] = size
+            known[elementwise.stride_key(name, axis)] = stride * present[position]
+            stride *= size if present[position] else 1
+    return len(axes)
+
+
+def _nest(type_: Type, arrays: Iterator[Any]) -> Any:
+    return (
+        tuple(_nest(item, arrays) for item in type_.items)
+        if isinstance(type_, Tuple)
+        else next(arrays)
+    )

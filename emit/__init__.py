@@ -1,0 +1,1 @@
+"""Spells lowered IR as WGSL. Nothing here changes what a program computes."""

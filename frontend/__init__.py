@@ -1,0 +1,1 @@
+"""From text to IR: the grammar, names, types and IR construction."""

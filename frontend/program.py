@@ -1,0 +1,97 @@
+"""Loads a source with everything that it imports, and checks it all."""
+
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+
+from lanewise.frontend import limits, reading
+from lanewise.frontend import syntax as s
+from lanewise.frontend.instances import Instances
+from lanewise.frontend.unit import Unit
+from lanewise.ir.errors import Code, CompileError, Diagnostic, error, suggestion
+from lanewise.ir.source import Source
+
+_LIBRARY_PREFIX = "lanewise."
+
+
+def load(source: Source, path: Path | None = None) -> Unit:
+    """The checked unit for `source`. Its imports are looked for beside `path`."""
+    instances = Instances()
+    root = Unit(source, instances)
+    paths = {root: path}
+    by_path = {path.resolve(): root} if path else {}
+    modules: dict[Unit, dict[str, Unit | None]] = {}
+    units = [root]
+    for unit in units:
+        modules[unit] = {}
+        for statement in unit.imports:
+            modules[unit][statement.module.id] = None
+            try:
+                found = _find(unit, paths[unit], statement.module)
+                if found.resolve() not in by_path:
+                    new = by_path[found.resolve()] = Unit(_read(unit, found, statement), instances)
+                    paths[new] = found
+                    units.append(new)
+                modules[unit][statement.module.id] = by_path[found.resolve()]
+            except CompileError as problem:
+                unit.errors += problem.diagnostics
+    for unit in _imported_first(units, modules):
+        unit.link(modules[unit])
+        unit.check()
+    raise_any(found for unit in units for found in unit.errors)
+    return root
+
+
+def raise_any(errors: Iterable[Diagnostic]) -> None:
+    """Raises the errors together, once each and in the order of the source."""
+    unique = {(found.span, found.code): found for found in reversed(list(errors))}
+    ordered = sorted(unique.values(), key=lambda d: (d.span.source.name, d.span.start))
+    if ordered:
+        raise CompileError(*ordered[: limits.ERRORS])
+
+
+def _find(unit: Unit, importer: Path | None, module: s.Name) -> Path:
+    name = module.id
+    if name.startswith(_LIBRARY_PREFIX):
+        folder, name = Path(str(files("lanewise") / "library")), name.removeprefix(_LIBRARY_PREFIX)
+    elif importer is None:
+        message = f"`{name}` cannot be imported, since this text is not in a folder"
+        fix = "save it beside that file and use `lw.load`; Python's modules cannot be imported"
+        raise error(Code.IMPORT, message, unit.span(module), fix)
+    else:
+        folder = importer.parent
+    path = folder.joinpath(*name.split(".")).with_suffix(".lw")
+    if len(name) > 200 or not path.is_file():
+        present = [file.stem for file in folder.glob("*.lw")]
+        fix = suggestion(name, present) or "imports name `.lw` files, not Python's modules"
+        where = "in the library" if name != module.id else f"beside {unit.source.name}"
+        raise error(Code.IMPORT, f"there is no `{name}.lw` {where}", unit.span(module), fix)
+    return path
+
+
+def _read(unit: Unit, path: Path, statement: s.Import) -> Source:
+    try:
+        return reading.from_file(path)
+    except OSError as problem:
+        message = f"{path} cannot be read: {problem.strerror}"
+        raise error(Code.IMPORT, message, unit.span(statement.module), "make it readable") from None
+
+
+def _imported_first(units: list[Unit], modules: dict[Unit, dict[str, Unit | None]]) -> list[Unit]:
+    if not units[0].imports:
+        return units
+    import networkx
+
+    graph: networkx.DiGraph[Unit] = networkx.DiGraph()
+    graph.add_nodes_from(units)
+    for unit in units:
+        for statement in unit.imports:
+            if module := modules[unit][statement.module.id]:
+                graph.add_edge(unit, module, span=unit.span(statement.module))
+    if not networkx.is_directed_acyclic_graph(graph):
+        cycle = [edge[:2] for edge in networkx.find_cycle(graph)]
+        names = [Path(u.source.name).name for u in (cycle[0][0], *(edge[1] for edge in cycle))]
+        message = f"these files import each other: {' -> '.join(names)}"
+        fix = "move what they share into a third file"
+        raise error(Code.CYCLE, message, graph.edges[cycle[-1]]["span"], fix)
+    return list(networkx.lexicographical_topological_sort(graph.reverse(), key=units.index))

@@ -1,0 +1,203 @@
+"""Variables: their one type, and whether they are set.
+
+Neither is always known at first sight: `s = 0` takes its type from a later `s += x[i]`, and a
+variable needs a run-time flag only if some later read might find it unset. So a function is
+checked in rounds. Each leaves what it learnt in `Findings`, until a round learns nothing new.
+Most functions take one round, and nearly all the rest two.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from lanewise.frontend import syntax as s
+from lanewise.frontend.conversions import check, convert, wrap
+from lanewise.frontend.values import (
+    INT,
+    Abandoned,
+    Typed,
+    Value,
+    acts_as_literal,
+    is_weak,
+    stored,
+    type_of,
+)
+from lanewise.ir.builder import Builder, named
+from lanewise.ir.errors import Code, error
+from lanewise.ir.nodes import Inst, Site, Var
+from lanewise.ir.types import BOOL, F32, Scalar, Type
+
+
+@dataclass(slots=True)
+class Findings:
+    types: dict[Hashable, tuple[Type, s.Node | None]] = field(default_factory=dict)
+    """A variable's type, and the assignment that decided it, unless all were weak."""
+    flagged: set[Hashable] = field(default_factory=set)
+    changed: bool = False
+
+
+@dataclass(slots=True)
+class Variable:
+    type: Type
+    var: Var
+    decided: bool
+    is_set: Var | None = None
+    only_literals: bool = True
+    value: Inst | None = None
+    """What it holds for good, if it is assigned once and that always happens."""
+
+
+@dataclass(slots=True)
+class Flow:
+    """Bit sets of the variables that are surely set, and that may be, at one point."""
+
+    surely: int = 0
+    maybe: int = 0
+    reachable: bool = True
+
+    def copy(self) -> "Flow":
+        return Flow(self.surely, self.maybe, self.reachable)
+
+    @staticmethod
+    def join(flows: Iterable["Flow"]) -> "Flow":
+        joined = Flow(-1, 0, False)
+        for flow in flows:
+            if flow.reachable:
+                joined = Flow(joined.surely & flow.surely, joined.maybe | flow.maybe)
+        return joined
+
+
+class Scope:
+    """The variables of a function, or of one parallel loop."""
+
+    def __init__(self, key: Hashable, assigned: Iterable[str], findings: Findings) -> None:
+        self.assignments = Counter(assigned)
+        self.variables: dict[str, Variable] = {}
+        self.statics: dict[str, Value] = {}
+        """Names that stand for something known while compiling: arrays, dimensions, `Const`s."""
+        self.poisoned: set[str] = set()
+        self.flow = Flow()
+        self.depth = 0
+        """How many branches and loops enclose the current statement."""
+        self._key = key
+        self._findings = findings
+        self._bits = {name: 1 << position for position, name in enumerate(self.assignments)}
+        self._updating: str | None = None
+
+    def may_be_set(self, name: str) -> bool:
+        return bool(self.flow.maybe & self._bits.get(name, 0))
+
+    def enter_loop(self, assigned: Iterable[str]) -> None:
+        for name in assigned:
+            self.flow.maybe |= self._bits[name]
+
+    @contextmanager
+    def updating(self, target: s.Node) -> Iterator[None]:
+        self._updating = target.id if isinstance(target, s.Name) else None
+        try:
+            yield
+        finally:
+            self._updating = None
+
+    def variable(self, b: Builder, name: str) -> Variable:
+        """The variable behind a read, which a loop may reach before the first assignment."""
+        if name not in self.variables and name in self.poisoned:
+            raise Abandoned
+        known = name in self.variables or (self._key, name) in self._findings.types
+        if not known or not self.may_be_set(name):
+            if self.may_be_set(name):
+                self._findings.flagged.add((self._key, name))
+            message = f"`{name}` is read before anything can have set it"
+            raise error(Code.UNSET, message, b.span, f"assign `{name}` above this line")
+        if name not in self.variables:
+            self._create(name, self._findings.types[self._key, name][0], decided=False)
+        variable = self.variables[name]
+        if not self.is_surely_set(name) and variable.is_set is None:
+            self._findings.flagged.add((self._key, name))
+            self._findings.changed = True
+        return variable
+
+    def is_surely_set(self, name: str) -> bool:
+        return bool(self.flow.surely & self._bits[name])
+
+    def read(self, b: Builder, name: str) -> Value:
+        variable = self.variable(b, name)
+        if not self.is_surely_set(name) and variable.is_set:
+            check_is_set(b, name, b.get(variable.is_set))
+            self.flow.surely |= self._bits[name]
+        inst = variable.value or b.get(variable.var)
+        provisional = not variable.decided and variable.type in (INT, F32)
+        if provisional and variable.only_literals and name == self._updating:
+            decider = self._findings.types[self._key, name][1]
+            return Typed(inst, variable.type, adapts=decider is None)
+        return wrap(b, inst, variable.type)
+
+    def declare(self, b: Builder, name: str, type_: Type, where: s.Node) -> None:
+        variable = self.variables.get(name)
+        if variable is None:
+            self._create(name, type_, decided=True)
+        elif variable.type != type_ and variable.decided:
+            message = f"`{name}` is already {variable.type}, and a variable has one type"
+            raise error(Code.REDEFINED, message, b.span, "use another name for this one")
+        self._decide(name, type_, where)
+
+    def assign(self, b: Builder, name: str, value: Value, where: s.Node) -> None:
+        variable = self._typed_for(name, value, where)
+        self.flow.surely |= self._bits[name]
+        self.flow.maybe |= self._bits[name]
+        variable.only_literals &= acts_as_literal(value)
+        inst = convert(b, value, variable.type, f"`{name}`")
+        if variable.is_set:
+            b.set(variable.is_set, True)
+        elif self.assignments[name] == 1 and self.depth == 0 and isinstance(variable.type, Scalar):
+            variable.value = named(inst, name)
+            return
+        b.set(variable.var, inst)
+
+    def poison(self, name: str) -> None:
+        """Marks `name` as assigned by a statement with an error."""
+        self.poisoned.add(name)
+        self.flow.surely |= self._bits.get(name, 0)
+        self.flow.maybe |= self._bits.get(name, 0)
+
+    def _create(self, name: str, type_: Type, decided: bool) -> Variable:
+        key = self._key, name
+        flag = Var(f"{name}_is_set", BOOL) if key in self._findings.flagged else None
+        self._findings.changed |= flag is not None and key not in self._findings.types
+        variable = self.variables[name] = Variable(type_, Var(name, stored(type_)), decided, flag)
+        return variable
+
+    def _decide(self, name: str, type_: Type, where: s.Node | None) -> None:
+        variable = self.variables[name]
+        self._findings.types[self._key, name] = type_, where
+        variable.decided = where is not None
+        if variable.type != type_:
+            variable.type, variable.var = type_, Var(name, stored(type_))
+            variable.value = None
+            self._findings.changed = True
+
+    def _typed_for(self, name: str, value: Value, where: s.Node) -> Variable:
+        own, weak = type_of(value), is_weak(value)
+        assert own is not None
+        earlier, decider = self._findings.types.get((self._key, name), (own, None))
+        variable = self.variables.get(name)
+        if variable is None:
+            variable = self._create(name, earlier if weak else own, decided=not weak)
+            self._findings.types[self._key, name] = (earlier, decider) if weak else (own, where)
+        if variable.decided or isinstance(decider, s.Annotated):
+            return variable
+        if not weak:
+            if own != variable.type or decider in (None, where):
+                self._decide(name, own, where)
+        elif decider is where or (decider is None and variable.type is INT and own is F32):
+            self._decide(name, own, None)
+        return variable
+
+
+def check_is_set(b: Builder, name: str, flag: Inst) -> None:
+    check(b, flag, Site(b.span, f"`{name}` is read before it is set"))
+
+
+def assigned_names(statements: Iterable[s.Node]) -> list[str]:
+    return [name.id for statement in statements for name in s.targets_of(statement)]

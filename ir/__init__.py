@@ -1,0 +1,1 @@
+"""The intermediate representation, and everything that needs nothing but it."""

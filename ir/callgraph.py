@@ -1,0 +1,74 @@
+"""Which functions reach which."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from lanewise.ir.nodes import Access, Buffer, Function, Inst, walk
+
+if TYPE_CHECKING:
+    import networkx
+
+
+def calls_in(function: Function) -> Iterator[Inst]:
+    return (inst for inst in walk(function.body) if inst.op == "call")
+
+
+def call_graph(roots: Iterable[Function]) -> "networkx.DiGraph[Function]":
+    """The functions that `roots` reach, in order of discovery. An edge holds its first `call`."""
+    import networkx  # slow to import, and a kernel without calls never needs it
+
+    graph: networkx.DiGraph[Function] = networkx.DiGraph()
+    found = list(roots)
+    graph.add_nodes_from(found)
+    for caller in found:
+        for call in calls_in(caller):
+            if call.attr not in graph:
+                found.append(call.attr)
+            if not graph.has_edge(caller, call.attr):
+                graph.add_edge(caller, call.attr, call=call)
+    return graph
+
+
+def callees_first(*roots: Function) -> list[Function]:
+    """Everything that `roots` reach, each before its callers, in an order that never varies."""
+    if not _any_calls(roots):
+        return list(roots)
+    import networkx
+
+    graph = call_graph(roots)
+    position = {function: index for index, function in enumerate(graph)}
+    return list(
+        networkx.lexicographical_topological_sort(
+            graph.reverse(copy=False), key=lambda f: (not f.from_prelude, f.name, position[f])
+        )
+    )
+
+
+def recursion(*roots: Function) -> list[Inst]:
+    """The calls that make up one cycle, or nothing."""
+    if not _any_calls(roots):
+        return []
+    import networkx
+
+    graph = call_graph(roots)
+    if networkx.is_directed_acyclic_graph(graph):
+        return []
+    return [graph.edges[edge[:2]]["call"] for edge in networkx.find_cycle(graph)]
+
+
+def instructions(*roots: Function) -> Iterator[Inst]:
+    """Every instruction of `roots` and of the functions that they reach."""
+    for function in callees_first(*roots):
+        yield from walk(function.body)
+
+
+def accesses(*roots: Function) -> dict[Buffer, list[Inst]]:
+    found: dict[Buffer, list[Inst]] = {}
+    for inst in instructions(*roots):
+        if isinstance(inst.attr, Access):
+            found.setdefault(inst.attr.buffer, []).append(inst)
+    return found
+
+
+def _any_calls(functions: Iterable[Function]) -> bool:
+    return any(next(calls_in(function), None) for function in functions)

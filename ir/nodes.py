@@ -1,0 +1,237 @@
+"""The nodes of the IR.
+
+Code is a list of single-assignment instructions in structured regions (`if`, `for`, `loop`).
+Mutable state is explicit: a `Var`, read by `get` and written by `set`, so there are no phi nodes.
+Memory is a `Buffer` and indices; there are no pointers. Constants and kernel arguments are leaves:
+they stand in no block and may be used anywhere. Nodes are compared by identity.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from math import prod
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from lanewise.ir.dims import Dim
+from lanewise.ir.source import NOWHERE, Span
+from lanewise.ir.types import U32, VOID, Scalar, Type
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True, repr=False)
+class Inst:
+    """An instruction, and the value that it produces. `op` is a key of the op table."""
+
+    op: str
+    args: tuple["Inst", ...]
+    type: Type
+    attr: Any = None
+    regions: tuple["Block", ...] = ()
+    span: Span = NOWHERE
+    name: str | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op == "const"
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.op in ("const", "arg")
+
+    @property
+    def scalar(self) -> Scalar:
+        assert isinstance(self.type, Scalar), self.type
+        return self.type
+
+
+Block: TypeAlias = list[Inst]
+
+_constants: WeakValueDictionary[tuple[Type, str, str | None], Inst] = WeakValueDictionary()
+
+
+def constant(type_: Type, value: Any, name: str | None = None) -> Inst:
+    """The one node for `value`, wrapped or rounded to its type. Aggregates take a tuple."""
+    value = _normalised(type_, value)
+    key = type_, repr(value), name  # repr tells -0.0 from 0.0, and makes NaN equal itself
+    found = _constants.get(key)
+    if found is None:
+        found = _constants[key] = Inst("const", (), type_, value, name=name)
+    return found
+
+
+def _normalised(type_: Type, value: Any) -> Any:
+    if not isinstance(type_, Scalar):
+        values = value if isinstance(value, tuple) else (value,) * len(type_.items)
+        return tuple(_normalised(*pair) for pair in zip(type_.items, values, strict=True))
+    if type_.kind == "f":
+        with np.errstate(over="ignore"):
+            return float(type_.dtype.type(value))
+    return bool(value) if type_.kind == "b" else type_.wrap(int(value))
+
+
+def parameter(type_: Type, name: str | None, builtin: str | None = None) -> Inst:
+    """A function's parameter or a loop's index. `builtin` marks an input of an entry point."""
+    return Inst("param", (), type_, builtin, name=name)
+
+
+@dataclass(eq=False, slots=True)
+class Var:
+    """A mutable variable of one function. It starts as zero."""
+
+    name: str
+    type: Type
+    generated: bool = False
+    """The user did not write it, so no reader will miss it."""
+
+
+@dataclass(eq=False, slots=True)
+class Argument:
+    """A scalar that the host works out before a launch, and that every lane sees."""
+
+    key: str
+    name: str
+    type: Scalar
+    is_size: bool = False
+    """It lies in 0..MAX_SIZE."""
+    formula: "Dim | None" = None
+    """Its exact value in terms of other keys; the host refuses one beyond ±MAX_SIZE."""
+    _leaves: dict[Type, Inst] = field(default_factory=dict, repr=False)
+
+    def leaf(self, type_: Type | None = None) -> Inst:
+        """The node that reads it, as `type_` once lowering has changed its representation."""
+        type_ = type_ or self.type
+        return self._leaves.setdefault(type_, Inst("arg", (), type_, self))
+
+
+# A zero that no driver can see through, which stops it from folding floats unsoundly.
+OPAQUE_ZERO = Argument("<zero>", "zero", U32)
+# Tells the host which launch a fault or a printed line came from.
+LAUNCH_ID = Argument("<launch>", "launch", U32)
+
+
+class Space(StrEnum):
+    STORAGE = "storage"
+    SHARED = "shared"
+    PRIVATE = "private"
+    CONSTANT = "constant"
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    """An array. Storage buffers with the same `slot` are views of the same bytes."""
+
+    name: str
+    element: Type
+    shape: tuple[Inst, ...]
+    """Leaves. Empty for a flat view that is as long as the memory behind it."""
+    space: Space
+    writable: bool = True
+    slot: str = ""
+    atomic: bool = False
+    data: tuple[Inst, ...] = ()
+    """The constants that it holds, if it is a table."""
+    span: Span = NOWHERE
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape) or 1
+
+    @property
+    def fixed_size(self) -> int:
+        return prod(int(size.attr) for size in self.shape)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What a memory op touches. The op's first `buffer.rank` arguments are the indices."""
+
+    buffer: Buffer
+    checked: tuple[int, ...] = ()
+    """The axes whose index may be out of bounds."""
+    from_end: tuple[int, ...] = ()
+    """The axes that the user indexed with a negative literal."""
+    reports_fault: bool = False
+    """It only records a fault, so it is free to move past other accesses."""
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """A place that can report to the host: a failed check, a bad index or a `print`."""
+
+    span: Span
+    message: str = ""
+    ends_lane: bool = False
+    access: Access | None = None
+    types: tuple[Scalar, ...] = ()
+    """Of the indices, or of the printed values."""
+    pieces: tuple[str, ...] = ()
+    """The text before, between and after the printed values."""
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True, repr=False)
+class Function:
+    name: str
+    params: tuple[Inst, ...]
+    result: Type = VOID
+    body: Block = field(default_factory=list)
+    span: Span = NOWHERE
+    inline: bool = False
+    """The compiler made it, and its callers read better without it."""
+    from_prelude: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """A parallel loop. Its body takes one index for each extent, until it is dispatched."""
+
+    body: Function
+    extents: tuple[Inst, ...]
+    cooperative: bool = False
+    """The indices name whole groups, rather than lanes."""
+    workgroup: tuple[int, ...] = ()
+    dispatched: bool = False
+    """The body is an entry point, which takes WGSL's built-in inputs."""
+    width: int = 1
+    """How many indices one lane handles."""
+    overwrites: frozenset[str] = frozenset()
+    """Slots that it fills without reading them."""
+
+    def group_counts(self, total: int) -> tuple[int, int]:
+        """Groups along x and y that cover `total` indices, within WebGPU's 65,535 an axis."""
+        groups = total if self.cooperative else -(-total // (self.width * prod(self.workgroup)))
+        rows = -(-groups // 65535)
+        return -(-groups // rows), rows
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    name: str
+    span: Span
+    arguments: tuple[Argument, ...]
+    buffers: tuple[Buffer, ...]
+    """The array parameters and scratch arrays, as the user declared them."""
+    loops: tuple[Loop, ...]
+    setup: Function | None = None
+    """Scalar code between the loops. It runs on the host, and `bind`s arguments."""
+    sites: tuple[Site, ...] = ()
+    """What the numbers in lowered reports stand for."""
+
+
+def walk(block: Block) -> Iterator[Inst]:
+    """Every instruction in and under `block`, in source order."""
+    for inst in block:
+        yield inst
+        for region in inst.regions:
+            yield from walk(region)
+
+
+def ends(block: Block) -> bool:
+    """Whether control never reaches the end of `block`."""
+    if not block:
+        return False
+    last = block[-1]
+    return last.op in ("return", "break", "continue") or (
+        last.op == "if" and all(map(ends, last.regions))
+    )

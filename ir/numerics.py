@@ -1,0 +1,120 @@
+"""numpy implementations of the ops that numpy has no ufunc for."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.types import BF16, Lanes, Scalar
+
+
+def unsigned(x: Lanes) -> Lanes:
+    return x.view(f"u{x.itemsize}")
+
+
+def _bits(x: Lanes) -> int:
+    return x.itemsize * 8
+
+
+def shift(ufunc: np.ufunc) -> Callable[[Lanes, Lanes], Any]:
+    return lambda x, count: ufunc(x, np.minimum(unsigned(count), _bits(x)).astype(x.dtype))
+
+
+def unguarded_shift(ufunc: np.ufunc) -> Callable[[Lanes, Lanes], Any]:
+    """Gives junk for a count of the width or more, so that code which relies on one fails."""
+    return lambda x, count: np.where(count < _bits(x), shift(ufunc)(x, count), x ^ 0x5A5A5A5A)
+
+
+def power(x: Lanes, exponent: Lanes) -> Any:
+    if x.dtype.kind == "f":
+        # Equal shapes keep numpy from turning a scalar 0.5 into sqrt, which differs at -inf.
+        return precisely(np.power)(*np.broadcast_arrays(x, exponent))
+    return np.power(unsigned(x), unsigned(exponent)).view(x.dtype)
+
+
+def ceiling_divide(a: Lanes, b: Lanes) -> Any:
+    return a // b + (a % b != 0).astype(a.dtype)
+
+
+def truncating_divide(a: Lanes, b: Lanes) -> Any:
+    return a // b + ((a % b != 0) & ((a < 0) != (b < 0))).astype(a.dtype)
+
+
+def popcount(x: Lanes) -> Any:
+    return np.bitwise_count(unsigned(x)).astype(x.dtype)
+
+
+def leading_zeros(x: Lanes) -> Any:
+    smeared = unsigned(x)
+    for step in (1, 2, 4, 8, 16, 32):
+        smeared = smeared | (smeared >> step)
+    return popcount(~smeared).view(x.dtype)
+
+
+def trailing_zeros(x: Lanes) -> Any:
+    return popcount(~x & (x - 1))
+
+
+def reverse_bits(x: Lanes) -> Any:
+    bits = np.unpackbits(x.byteswap().view(np.uint8), bitorder="big")
+    return np.packbits(bits, bitorder="little").view(x.dtype)
+
+
+def rotate_left(x: Lanes, count: Lanes) -> Any:
+    bits = unsigned(x)
+    count = (unsigned(count) % _bits(x)).astype(bits.dtype)
+    return ((bits << count) | (bits >> (_bits(x) - count))).view(x.dtype)
+
+
+def multiply_high(a: Lanes, b: Lanes) -> Any:
+    if a.itemsize < 8:
+        wide = f"{a.dtype.kind}8"
+        return ((a.astype(wide) * b.astype(wide)) >> _bits(a)).astype(a.dtype)
+    (a1, a0), (b1, b0) = np.divmod(unsigned(a), 1 << 32), np.divmod(unsigned(b), 1 << 32)
+    first = a1 * b0 + (a0 * b0 >> 32)
+    second = a0 * b1 + (first & 0xFFFFFFFF)
+    high = (a1 * b1 + (first >> 32) + (second >> 32)).view(a.dtype)
+    return high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0)
+
+
+def multiply_modulo(a: Lanes, b: Lanes, modulus: Lanes) -> Any:
+    product = a.astype(object) * b.astype(object)
+    return (product % np.where(modulus == 0, 1, modulus).astype(object)).astype(a.dtype)
+
+
+def precisely(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` computed in f64 and rounded, so that the reference adds no error of its own."""
+    return lambda *args: function(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
+
+
+def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Any:
+    product, addend = a.astype(np.float64) * b, c.astype(np.float64)
+    total = product + addend
+    rounded_addend = total - product
+    lost = (product - (total - rounded_addend)) + (addend - rounded_addend)
+    # Rounding the sum to odd makes the second rounding, to f32, the only one that counts.
+    nudge = np.isfinite(total) & (lost != 0) & (unsigned(total) & 1 == 0)
+    return np.where(nudge, np.nextafter(total, lost * np.inf), total).astype(a.dtype)
+
+
+def convert(x: Lanes, to: Scalar) -> Any:
+    if x.dtype.kind not in "bui" and to.is_integer:
+        wide = np.trunc(x.astype(np.float64))
+        above, below = wide >= float(to.max + 1), wide < float(to.min)
+        result = np.where(above | below | np.isnan(wide), 0, wide).astype(to.dtype)
+        result[above], result[below] = to.max, to.min
+        return result
+    if x.dtype.kind in "ui" and to is BF16:
+        return _sticky_f32(x).astype(to.dtype)
+    if x.dtype.kind not in "bui":
+        x = x.astype(np.float32)
+    return x.astype(to.dtype)
+
+
+def _sticky_f32(x: Lanes) -> Any:
+    """The integer cut to 24 bits and rounded to odd, so that it can be rounded again."""
+    wide = x.astype(f"{x.dtype.kind}8")
+    size = unsigned(np.abs(wide))
+    dropped = (np.uint64(1) << (40 - np.minimum(leading_zeros(size), 40))) - 1
+    kept = (size & ~dropped) | np.where(size & dropped != 0, dropped + 1, 0)
+    return np.where(wide < 0, -kept.astype(np.float32), kept.astype(np.float32))

@@ -1,0 +1,101 @@
+"""The IR as text, for people."""
+
+from lanewise.ir import dims
+from lanewise.ir.callgraph import accesses, callees_first
+from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Site, Var
+from lanewise.ir.types import VOID
+
+
+def print_kernel(kernel: Kernel) -> str:
+    lines = [f"kernel {kernel.name}"]
+    for argument in kernel.arguments:
+        formula = "" if argument.formula is None else f" = {dims.show(argument.formula)}"
+        lines.append(f"  argument ${argument.name}: {argument.type}{formula}")
+    bodies = [loop.body for loop in kernel.loops]
+    lines += [f"  {_declaration(buffer)}" for buffer in accesses(*bodies)]
+    for loop in kernel.loops:
+        kind = "groups" if loop.cooperative else "grid"
+        line = f"  {kind}({', '.join(map(_leaf, loop.extents))}) runs {loop.body.name}"
+        if loop.workgroup:
+            line += f", workgroup {' x '.join(map(str, loop.workgroup))}"
+        lines.append(line + (f", {loop.width} indices a lane" if loop.width > 1 else ""))
+    functions = callees_first(*bodies, *filter(None, [kernel.setup]))
+    return "\n\n".join(["\n".join(lines), *map(print_function, functions)]) + "\n"
+
+
+def print_function(function: Function) -> str:
+    return _Printer().function(function)
+
+
+def _declaration(buffer: Buffer) -> str:
+    element = f"atomic {buffer.element}" if buffer.atomic else buffer.element
+    shape = ", ".join(map(_leaf, buffer.shape)) or ":"
+    return f"{buffer.space} {buffer.name}: {element}[{shape}]"
+
+
+def _leaf(leaf: Inst) -> str:
+    return f"{leaf.attr}:{leaf.type}" if leaf.is_constant else f"${leaf.attr.name}"
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._names: dict[Inst | Var, str] = {}
+        self._uses_of_name: dict[str, int] = {}
+
+    def function(self, function: Function) -> str:
+        params = ", ".join(f"{self._name(p)}: {p.type}" for p in function.params)
+        result = "" if function.result == VOID else f" -> {function.result}"
+        self._lines.append(f"def {function.name}({params}){result}:")
+        self._block(function.body, "  ")
+        return "\n".join(self._lines)
+
+    def _name(self, node: Inst | Var) -> str:
+        if isinstance(node, Inst) and node.is_leaf:
+            return _leaf(node)
+        if node not in self._names:
+            stem = ("%" if isinstance(node, Inst) else "") + (node.name or "")
+            count = self._uses_of_name[stem] = self._uses_of_name.get(stem, -1) + 1
+            suffix = str(count) if stem == "%" else f".{count}" if count else ""
+            self._names[node] = stem + suffix
+        return self._names[node]
+
+    def _block(self, block: Block, indent: str) -> None:
+        if not block:
+            self._lines.append(f"{indent}pass")
+        for inst in block:
+            text = self._instruction(inst)
+            if inst.type != VOID:
+                text = f"{self._name(inst)}: {inst.type} = {text}"
+            self._lines.append(indent + text + (":" if inst.regions else ""))
+            for position, region in enumerate(inst.regions):
+                if position and not region:
+                    break
+                if position:
+                    self._lines.append(f"{indent}else:")
+                self._block(region, indent + "  ")
+
+    def _instruction(self, inst: Inst) -> str:
+        args, attr = [self._name(arg) for arg in inst.args], inst.attr
+        if inst.op == "for":
+            return f"for {self._name(attr)} in range({', '.join(args)})"
+        if inst.op == "call":
+            return f"call {attr.name}({', '.join(args)})"
+        if isinstance(attr, Access) and inst.op != "clear":
+            rank = attr.buffer.rank
+            indices = [
+                f"checked {index}" if axis in attr.checked else index
+                for axis, index in enumerate(args[:rank])
+            ]
+            args[:rank] = [f"{attr.buffer.name}[{', '.join(indices)}]"]
+        elif isinstance(attr, Access):
+            args.append(attr.buffer.name)
+        elif isinstance(attr, Var):
+            args.insert(0, self._name(attr))
+        elif isinstance(attr, Site):
+            args.insert(0, repr(attr.message or "{}".join(attr.pieces)))
+        elif inst.op == "bind":
+            args.insert(0, f"${attr.name}")
+        elif inst.op == "extract":
+            args.append(str(attr))
+        return f"{inst.op} {', '.join(args)}".rstrip()

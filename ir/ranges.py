@@ -1,0 +1,245 @@
+"""What is known about the size of each integer: an interval, and ceilings such as `n - 1`.
+
+Ceilings relate a value to the kernel's arguments, which is what proves an index in bounds when
+the array's size is known only at run time.
+"""
+
+from dataclasses import dataclass, field, replace
+from math import prod
+
+from lanewise.ir import effects
+from lanewise.ir.nodes import Block, Function, Inst, Loop, Var, ends
+from lanewise.ir.ops import OPS
+from lanewise.ir.types import MAX_SIZE, Scalar
+
+_FLIPPED = {"gt": "lt", "ge": "le"}
+_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_MAX_CEILINGS = 8
+_MAX_FACTS_A_CONDITION = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    low: int
+    high: int
+    ceilings: dict[str, int] = field(default_factory=dict)
+    """The value is at most `argument + offset`, for each argument's key and offset here."""
+
+    def shifted(self, offset: int) -> dict[str, int]:
+        return {key: ceiling + offset for key, ceiling in self.ceilings.items()}
+
+    def is_below(self, size: Inst) -> bool:
+        if size.is_constant:
+            return bool(self.high < size.attr)
+        key, offset = _affine(size)
+        return self.ceilings.get(key, offset) < offset
+
+
+def operand_ranges(function: Function, loop: Loop | None = None) -> dict[Inst, list[Range | None]]:
+    """For each instruction, the ranges of its integer operands where it stands."""
+    analysis = _Analysis(prod(loop.workgroup) if loop else MAX_SIZE)
+    if loop and function is loop.body:
+        for index, extent in zip(function.params, loop.extents, strict=True):
+            analysis.enter_loop(index, extent)
+    analysis.block(function.body)
+    return analysis.found
+
+
+def fits_within(size: Inst, limit: Inst) -> bool:
+    """Whether one leaf is at most another, whatever the arguments."""
+    if size.is_constant or limit.is_constant:
+        return size.is_constant and limit.is_constant and size.attr <= limit.attr
+    (key, offset), (limit_key, limit_offset) = _affine(size), _affine(limit)
+    return key == limit_key and offset <= limit_offset
+
+
+def _affine(leaf: Inst) -> tuple[str, int]:
+    """An argument as another plus a constant, so that `n` and `n + 1` can be compared."""
+    match leaf.attr.formula:
+        case ("add", str(key), int(offset)) | ("add", int(offset), str(key)):
+            return key, offset
+        case ("sub", str(key), int(offset)):
+            return key, -offset
+        case str(key):
+            return key, 0
+    return leaf.attr.key, 0
+
+
+def _tightest(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
+    merged = a | {key: min(offset, a.get(key, offset)) for key, offset in b.items()}
+    return dict(list(merged.items())[:_MAX_CEILINGS])
+
+
+def _common(a: Range, b: Range) -> dict[str, int]:
+    return {key: max(a.ceilings[key], b.ceilings[key]) for key in a.ceilings if key in b.ceilings}
+
+
+def _whole(value: Inst | Var) -> Range | None:
+    type_ = value.type
+    return Range(type_.min, type_.max) if isinstance(type_, Scalar) and type_.kind != "f" else None
+
+
+class _Analysis:
+    def __init__(self, lanes: int) -> None:
+        self._lanes = lanes
+        self.found: dict[Inst, list[Range | None]] = {}
+        self._known: dict[Inst, Range] = {}
+        self._undo: list[tuple[Inst, Range]] = []
+        self._variables: dict[Var, Range] = {}
+        self._floors: dict[str, int] = {}
+
+    def enter_loop(self, index: Inst, extent: Inst) -> None:
+        if not extent.is_constant:
+            key, offset = _affine(extent)
+            self._floors[key] = max(1 - offset, self._floors.get(key, 1 - offset))
+        size = self._integer(extent)
+        self._known[index] = Range(0, max(size.high - 1, 0), size.shifted(-1))
+
+    def _range(self, value: Inst) -> Range | None:
+        whole = self._known.get(value) or _whole(value)
+        if whole is None or value in self._known:
+            return whole
+        if value.is_constant:
+            return Range(int(value.attr), int(value.attr))
+        if value.op == "arg":
+            key, offset = _affine(value)
+            low, high = whole.low, whole.high
+            if value.attr.is_size or value.attr.formula is not None:
+                low, high = 0 if value.attr.is_size else -MAX_SIZE, MAX_SIZE
+            if key in self._floors:
+                low = max(low, self._floors[key] + offset)
+            return Range(low, high, {key: offset})
+        return whole
+
+    def _integer(self, value: Inst) -> Range:
+        found = self._range(value)
+        assert found is not None
+        return found
+
+    def block(self, block: Block) -> None:
+        for inst in block:
+            operands = self.found[inst] = [self._range(arg) for arg in inst.args]
+            if inst.op == "if":
+                self._branch(inst)
+            elif inst.regions:
+                self._loop(inst)
+            elif inst.op == "set" and operands[0]:
+                self._variables[inst.attr] = operands[0]
+            elif inst.op == "get" and inst.attr in self._variables:
+                self._known[inst] = self._variables[inst.attr]
+            elif inst.op == "lane":
+                self._known[inst] = Range(0, self._lanes - 1)
+            elif result := _result(inst, operands):
+                self._known[inst] = result
+
+    def _region(self, block: Block, condition: Inst | None = None, holds: bool = True) -> None:
+        mark = len(self._undo)
+        if condition is not None:
+            self._assume(condition, holds)
+        self.block(block)
+        while len(self._undo) > mark:
+            value, before = self._undo.pop()
+            self._known[value] = before
+
+    def _branch(self, inst: Inst) -> None:
+        assigned = effects.assigned_in(*inst.regions)
+        before = {v: self._variables[v] for v in assigned if v in self._variables}
+        outcomes = []
+        for holds, region in zip((True, False), inst.regions, strict=True):
+            self._variables |= before
+            self._region(region, inst.args[0], holds)
+            outcome = {v: self._variables.pop(v) for v in assigned if v in self._variables}
+            if not ends(region):
+                outcomes.append((holds, outcome))
+        if len(outcomes) == 1:
+            self._assume(inst.args[0], outcomes[0][0])
+        for variable, a in (outcomes[0][1] if outcomes else {}).items():
+            if b := outcomes[-1][1].get(variable):
+                joined = Range(min(a.low, b.low), max(a.high, b.high), _common(a, b))
+                self._variables[variable] = joined
+
+    def _loop(self, inst: Inst) -> None:
+        if inst.op == "for":
+            start, stop, step = map(self._integer, inst.args)
+            if step.low >= 0:
+                high = max(start.low, stop.high - 1)
+                self._known[inst.attr] = Range(start.low, high, stop.shifted(-1))
+            elif step.high <= 0:
+                self._known[inst.attr] = replace(start, low=min(start.high, stop.low + 1))
+        assigned = effects.assigned_in(*inst.regions)
+        for variable in assigned:
+            self._variables.pop(variable, None)
+        self._region(inst.regions[0])
+        for variable in assigned:
+            self._variables.pop(variable, None)
+
+    def _assume(self, condition: Inst, holds: bool) -> None:
+        pending = [(condition, holds)]
+        for _ in range(_MAX_FACTS_A_CONDITION):
+            if not pending:
+                return
+            condition, holds = pending.pop()
+            if condition.op == "not":
+                pending.append((condition.args[0], not holds))
+            elif condition.op == ("and" if holds else "or"):
+                pending += [(part, holds) for part in condition.args]
+            elif condition.op in _NEGATED and condition.args[0].scalar.is_integer:
+                op = condition.op if holds else _NEGATED[condition.op]
+                self._compare(op, *condition.args)
+
+    def _compare(self, op: str, left: Inst, right: Inst) -> None:
+        if op in _FLIPPED:
+            op, left, right = _FLIPPED[op], right, left
+        a, b = self._integer(left), self._integer(right)
+        if op == "ne":
+            if b.low == b.high == a.low:
+                self._narrow(left, replace(a, low=a.low + 1))
+            return
+        gap = int(op == "lt")
+        ceilings = _tightest(a.ceilings, b.shifted(-gap))
+        self._narrow(left, Range(a.low, min(a.high, b.high - gap), ceilings))
+        self._narrow(right, replace(b, low=max(b.low, a.low + gap)))
+        if op == "eq":
+            self._compare("le", right, left)
+
+    def _narrow(self, value: Inst, to: Range) -> None:
+        if not value.is_constant and to.low <= to.high:
+            self._undo.append((value, self._integer(value)))
+            self._known[value] = to
+
+
+def _result(inst: Inst, operands: list[Range | None]) -> Range | None:
+    rule, whole = OPS[inst.op].interval, _whole(inst)
+    known = [operand for operand in operands if operand]
+    if rule is None or whole is None or len(known) < len(operands):
+        return None
+    bounds = rule(*((operand.low, operand.high) for operand in known))
+    if bounds is None or bounds[0] < whole.low or bounds[1] > whole.high:
+        return None
+    return Range(*bounds, _ceilings(inst.op, known[0], known[-1], known))
+
+
+def _ceilings(op: str, a: Range, b: Range, operands: list[Range]) -> dict[str, int]:
+    """The ceilings of a result that is known not to have wrapped."""
+    match op:
+        case "cast":
+            return a.ceilings
+        case "add":
+            return _tightest(a.shifted(b.high), b.shifted(a.high))
+        case "sub":
+            return a.shifted(-b.low)
+        case "min":
+            return _tightest(a.ceilings, b.ceilings)
+        case "max":
+            # The greater of two is below any ceiling of one that is at least the other's top.
+            above = a.shifted(max(0, b.high - a.low)), b.shifted(max(0, a.high - b.low))
+            return _tightest(_tightest(*above), _common(a, b))
+        case "select":
+            return _common(operands[1], b)
+        case "mod" if b.low > 0:
+            return b.shifted(-1)
+        case "floordiv" | "shr" if a.low >= 0:
+            return a.ceilings
+        case "and":
+            return _tightest(*(x.ceilings if x.low >= 0 else {} for x in (a, b)))
+    return {}

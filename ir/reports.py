@@ -1,0 +1,98 @@
+"""What a running kernel tells the host: its first fault, and the lines that it printed.
+
+On a device both travel through one hidden buffer of u32 words, laid out as below.
+"""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanewise.ir.errors import BoundsError, KernelError, located
+from lanewise.ir.nodes import Inst, Site
+from lanewise.ir.types import Lanes, Scalar
+
+STATUS_SLOT = "<status>"
+FAULTED, FAULT_LAUNCH, FAULT_SITE, FAULT_AXIS, FAULT_LOW, FAULT_HIGH, LOG_LENGTH = range(7)
+HEADER_WORDS = 8
+# A line in the log is its launch, its site, and one word for each value (two for 64 bits).
+LOG_WORDS = 16_384
+STATUS_WORDS = HEADER_WORDS + LOG_WORDS
+
+Values = Mapping[str, Any]
+
+
+def leaf_value(leaf: Inst, values: Values) -> int:
+    return int(leaf.attr if leaf.is_constant else values[leaf.attr.key])
+
+
+def words_in(type_: Scalar) -> int:
+    return 2 if type_.bits == 64 else 1
+
+
+def line_words(site: Site) -> int:
+    return 2 + sum(map(words_in, site.types))
+
+
+@dataclass(slots=True)
+class Report:
+    error: KernelError | None = None
+    lines: list[str] = field(default_factory=list)
+    lines_dropped: bool = False
+    log_length: int = 0
+    """How many words of a device's log the interpreter's lines would have taken."""
+
+    def fault(self, site: Site, values: Values, axis: int = 0, index: int = 0) -> None:
+        """Records a fault, unless there has been one."""
+        self.error = self.error or _explain(site, values, axis, index)
+
+    def print(self, site: Site, values: Sequence[Any]) -> None:
+        texts = [*map(str, values), ""]
+        self.lines.append("".join(a + b for a, b in zip(site.pieces, texts, strict=True)))
+
+    def deliver(self) -> None:
+        """Prints the lines and raises the fault."""
+        if self.lines:
+            print("\n".join(self.lines))
+        if self.lines_dropped:
+            print(
+                f"lanewise: more was printed than the log's {LOG_WORDS * 4 // 1024} KiB hold; "
+                "the rest was dropped",
+                file=sys.stderr,
+            )
+        if self.error:
+            raise self.error
+
+
+def _explain(site: Site, values: Values, axis: int, index: int) -> KernelError:
+    if site.access is None:
+        return KernelError(located(site.message, site.span))
+    buffer = site.access.buffer
+    shape = tuple(leaf_value(size, values) for size in buffer.shape)
+    index = site.types[axis].wrap(index) - (shape[axis] if axis in site.access.from_end else 0)
+    where = f"axis {axis} of " if len(shape) > 1 else ""
+    message = f"index {index} is out of bounds for {where}`{buffer.name}` with shape {shape}"
+    return BoundsError(located(message, site.span))
+
+
+def decode(
+    status: Lanes, launch: Callable[[int], tuple[Sequence[Site], Values]], report: Report
+) -> None:
+    """Adds the status buffer to `report`. `launch` gives what is behind a launch's number."""
+    header, log = status[:HEADER_WORDS].tolist(), status[HEADER_WORDS:]
+    if header[FAULTED]:
+        sites, values = launch(header[FAULT_LAUNCH])
+        index = header[FAULT_HIGH] << 32 | header[FAULT_LOW]
+        report.fault(sites[header[FAULT_SITE]], values, header[FAULT_AXIS], index)
+    report.lines_dropped |= header[LOG_LENGTH] > LOG_WORDS
+    position = 0
+    # Launches count from 1, so a zero is the room that a dropped line left.
+    while position < min(header[LOG_LENGTH], LOG_WORDS) and log[position]:
+        site = launch(int(log[position]))[0][log[position + 1]]
+        position += 2
+        printed = []
+        for type_ in site.types:
+            words = log[position : position + words_in(type_)]
+            printed.append(words.copy().view(type_.widened.dtype).astype(type_.dtype)[0])
+            position += len(words)
+        report.print(site, printed)

@@ -1,0 +1,112 @@
+"""The one way that passes change the IR: by rebuilding it through a builder."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lanewise.ir.builder import Builder, named
+from lanewise.ir.callgraph import callees_first
+from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Loop, Var, walk
+from lanewise.ir.types import Type
+
+
+class Rewriter:
+    """Copies a kernel. A pass overrides `rewrite`, or the hooks for types, leaves and buffers."""
+
+    views_per_loop = False
+    """Whether functions that touch memory need a copy for each parallel loop."""
+
+    def __init__(self) -> None:
+        self.b = Builder([])
+        self._values: dict[Inst, Inst] = {}
+        self._variables: dict[Var, Var] = {}
+        self._functions: dict[Function, Function] = {}
+
+    def kernel(self, kernel: Kernel) -> Kernel:
+        return replace(kernel, loops=tuple(map(self.loop, kernel.loops)))
+
+    def loop(self, loop: Loop) -> Loop:
+        stale: set[Function] = set()
+        for function in callees_first(loop.body):
+            if self.views_per_loop and any(
+                isinstance(inst.attr, Access)
+                or inst.op == "barrier"
+                or (inst.op == "call" and inst.attr in stale)
+                for inst in walk(function.body)
+            ):
+                stale.add(function)
+                self._functions.pop(function, None)
+            self.function(function)
+        return replace(loop, body=self.function(loop.body))
+
+    def function(self, old: Function) -> Function:
+        if old not in self._functions:
+            outer = self.b, self._values, self._variables
+            self._values = {p: replace(p, type=self.type(p.type)) for p in old.params}
+            self._variables = {}
+            params = tuple(self._values.values())
+            new = replace(old, params=params, result=self.type(old.result), body=[])
+            self.b = Builder(new.body, old.span)
+            self.body(old, new)
+            self.b, self._values, self._variables = outer
+            self._functions[old] = new
+        return self._functions[old]
+
+    def body(self, old: Function, new: Function) -> None:
+        self.block(old.body)
+
+    def block(self, block: Block) -> None:
+        for inst in block:
+            if self.b.ended:
+                return
+            self.b.span = inst.span
+            result = self.rewrite(inst, [self.value(arg) for arg in inst.args])
+            if result is not None:
+                self._values[inst] = named(result, inst.name)
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        """Builds what replaces `inst`, whose operands have become `args`."""
+        b, attr = self.b, inst.attr
+        if inst.op == "if":
+            if args[0].is_constant:
+                self.block(inst.regions[0 if args[0].attr else 1])
+            else:
+                then, otherwise = map(self.region, inst.regions)
+                b.span = inst.span
+                b.branch(args[0], then, otherwise)
+            return None
+        if inst.op == "for":
+            attr = self._values[inst.attr] = replace(attr, type=self.type(attr.type))
+        elif inst.op == "call":
+            attr = self.function(attr)
+        elif isinstance(attr, Var):
+            attr = self.variable(attr)
+        elif isinstance(attr, Access):
+            attr = replace(attr, buffer=self.buffer(attr.buffer))
+        regions = tuple(map(self.region, inst.regions))
+        b.span = inst.span
+        return b.emit(inst.op, args, self.type(inst.type), attr, regions)
+
+    def region(self, block: Block) -> Block:
+        with self.b.region() as new:
+            self.block(block)
+        return new
+
+    def value(self, old: Inst) -> Inst:
+        return self.leaf(old) if old.is_leaf else self._values[old]
+
+    def bind(self, old: Sequence[Inst], new: Sequence[Inst]) -> None:
+        self._values.update(zip(old, new, strict=True))
+
+    def variable(self, old: Var) -> Var:
+        if old not in self._variables:
+            self._variables[old] = replace(old, type=self.type(old.type))
+        return self._variables[old]
+
+    def leaf(self, old: Inst) -> Inst:
+        return old
+
+    def type(self, old: Type) -> Type:
+        return old
+
+    def buffer(self, old: Buffer) -> Buffer:
+        return old

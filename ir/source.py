@@ -1,0 +1,81 @@
+"""Source text and positions in it."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from unicodedata import combining, east_asian_width
+
+_EXCERPT_WIDTH = 120
+
+
+@dataclass(eq=False)
+class Source:
+    name: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The characters `start:end` of a source. Lines and columns count from 1."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def line(self) -> int:
+        return bisect_right(self.source.line_starts, self.start)
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.line_starts[self.line - 1] + 1
+
+    @property
+    def text(self) -> str:
+        """The spanned text on one line, shortened to fit inside a message."""
+        text = _printable(" ".join(self.source.text[self.start : self.end].split()))
+        return text if len(text) <= 60 else text[:57] + "..."
+
+    def to(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, last.end)
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"
+
+    def excerpt(self) -> str:
+        """The first line of the span, with carets under it."""
+        line = self.source.lines[self.line - 1]
+        first = self.column - 1
+        last = first + self.end - self.start
+        before, marked, after = line[:first], line[first:last], line[last:]
+        if len(line) > _EXCERPT_WIDTH:
+            third = _EXCERPT_WIDTH // 3
+            before = before if len(before) <= third else "..." + before[-third:]
+            if len(marked) + len(after) > 2 * third:
+                marked = marked[:third]
+                after = line[first + len(marked) :][:third] + "..."
+        before, marked, after = map(_printable, (before, marked, after))
+        gutter = " " * len(str(self.line))
+        carets = " " * _columns(before) + "^" * max(1, _columns(marked))
+        return f"  {self.line} | {before}{marked}{after}".rstrip() + f"\n  {gutter} | {carets}"
+
+
+def _printable(text: str) -> str:
+    # Control characters in a user's file must not reach their terminal.
+    return "".join(c if c.isprintable() else "?" for c in text.replace("\t", "    "))
+
+
+def _columns(text: str) -> int:
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+NOWHERE = Span(Source("<generated>", ""), 0, 0)

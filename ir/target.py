@@ -1,0 +1,70 @@
+"""What a target can do, and what the user asked the compiler for."""
+
+from dataclasses import dataclass, fields
+
+from lanewise.ir.errors import ArgumentError
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A capabilities record. The defaults are WebGPU's baseline."""
+
+    name: str = "webgpu"
+    int64: bool = False
+    int64_atomics: bool = False
+    f16: bool = False
+    subgroups: bool = False
+    max_workgroup_lanes: int = 256
+    max_shared_bytes: int = 16_384
+    max_storage_buffers: int = 8
+    max_binding_bytes: int = 128 << 20
+    enables_subgroups: bool = True
+    """Browsers need `enable subgroups;`, and naga refuses it."""
+    fuses_fma: bool = False
+    """Its `fma` is known to round once; WGSL does not promise that."""
+    cuts_loops: bool = False
+    """Its driver silently ends loops once a shader has made 65,535 trips."""
+
+
+WEBGPU = Target()
+REFERENCE = Target(
+    "reference",
+    int64=True,
+    int64_atomics=True,
+    f16=True,
+    subgroups=True,
+    max_workgroup_lanes=1024,
+    max_shared_bytes=1 << 20,
+    max_storage_buffers=1024,
+    max_binding_bytes=1 << 40,
+)
+
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "int64": ("emulate", "native"),
+    "bounds": ("checked", "unchecked"),
+    "fast_math": (False, True),
+    "optimize": (True, False),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    int64: str = "emulate"
+    bounds: str = "checked"
+    fast_math: bool = False
+    optimize: bool = True
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, choices = getattr(self, option.name), _CHOICES[option.name]
+            if not isinstance(value, type(choices[0])) or value not in choices:
+                allowed = " or ".join(map(repr, choices))
+                raise ArgumentError(f"{option.name} must be {allowed}, not {value!r}")
+
+    @property
+    def native_int64(self) -> bool:
+        return self.int64 == "native"
+
+    @property
+    def checks_bounds(self) -> bool:
+        return self.bounds == "checked"

@@ -1,0 +1,141 @@
+"""The types of IR values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Lanes: TypeAlias = NDArray[Any]
+Number: TypeAlias = bool | int | float
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    name: str
+    kind: str
+    """As in numpy: b, u, i or f."""
+    bits: int
+
+    def __str__(self) -> str:
+        return self.name
+
+    __repr__ = __str__
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self.name == "bf16":
+            import ml_dtypes
+
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
+        return np.dtype(f"{self.kind}{self.bits // 8}")
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "ui"
+
+    @property
+    def min(self) -> int:
+        return -(1 << self.bits - 1) if self.kind == "i" else 0
+
+    @property
+    def max(self) -> int:
+        return 1 if self.kind == "b" else self.min + (1 << self.bits) - 1
+
+    @property
+    def unsigned(self) -> "Scalar":
+        return SCALARS[f"u{self.bits}"]
+
+    @property
+    def signed(self) -> "Scalar":
+        return SCALARS[f"i{self.bits}"]
+
+    @property
+    def widened(self) -> "Scalar":
+        """The type of at least 32 bits that holds every value of this one."""
+        return self if self.bits >= 32 else {"f": F32, "i": I32}.get(self.kind, U32)
+
+    def wrap(self, value: int) -> int:
+        return (value - self.min) % (1 << self.bits) + self.min
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    element: Scalar
+    size: int
+
+    def __str__(self) -> str:
+        return f"vec{self.size}[{self.element}]"
+
+    @property
+    def items(self) -> tuple[Scalar, ...]:
+        return (self.element,) * self.size
+
+
+@dataclass(frozen=True, slots=True)
+class Tuple:
+    items: tuple["Type", ...]
+
+    def __str__(self) -> str:
+        return f"tuple[{', '.join(map(str, self.items))}]" if self.items else "None"
+
+
+Type: TypeAlias = Scalar | Vector | Tuple
+
+BOOL = Scalar("bool", "b", 8)
+U8, U16, U32, U64 = (Scalar(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
+I8, I16, I32, I64 = (Scalar(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
+F16, BF16, F32 = Scalar("f16", "f", 16), Scalar("bf16", "f", 16), Scalar("f32", "f", 32)
+VOID = Tuple(())
+
+SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32)}
+
+# Room below 2**31 lets range analysis add a small offset to any index without overflow.
+MAX_SIZE = 2**31 - 2**16
+
+
+def from_dtype(dtype: np.dtype[Any]) -> Scalar | None:
+    if dtype.kind == "b":
+        return BOOL
+    found = SCALARS.get(f"{dtype.kind}{dtype.itemsize * 8}")
+    return found or (BF16 if dtype.name == "bfloat16" else None)
+
+
+def holds(target: Scalar, source: Scalar) -> bool:
+    """Whether every `source` is exactly a `target`: numpy's safe casting."""
+    if source is target or source is BOOL:
+        return True
+    if target.kind == source.kind != "f":
+        return target.bits >= source.bits
+    return target.bits > source.bits and (
+        target.kind == "f" or (target.kind, source.kind) == ("i", "u")
+    )
+
+
+def promote(a: Scalar, b: Scalar) -> Scalar | None:
+    """numpy's common type, or None where that would be f64."""
+    return next((t for t in (a, b, *SCALARS.values()) if holds(t, a) and holds(t, b)), None)
+
+
+def element_of(type_: Type) -> Scalar:
+    assert not isinstance(type_, Tuple), type_
+    return type_.element if isinstance(type_, Vector) else type_
+
+
+def scalars_in(type_: Type) -> Iterator[Scalar]:
+    if isinstance(type_, Scalar):
+        yield type_
+    else:
+        for item in type_.items:
+            yield from scalars_in(item)
+
+
+def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
+    if isinstance(type_, Scalar):
+        return change(type_)
+    if isinstance(type_, Vector):
+        return Vector(change(type_.element), type_.size)
+    return Tuple(tuple(map_scalars(item, change) for item in type_.items))

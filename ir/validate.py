@@ -1,0 +1,100 @@
+"""Holds a kernel against a target's capabilities."""
+
+from math import prod
+
+from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.errors import Code, error
+from lanewise.ir.nodes import Buffer, Inst, Kernel, Loop, Space
+from lanewise.ir.reports import STATUS_SLOT
+from lanewise.ir.target import Options, Target
+from lanewise.ir.types import VOID, scalars_in
+
+TABLES_SLOT = "<tables>"
+_HIDDEN = {STATUS_SLOT: "one for faults and `print`", TABLES_SLOT: "one for constant tables"}
+_EMULATED_ATOMICS = ("atomic_add", "atomic_sub", "atomic_and", "atomic_or", "atomic_xor")
+_ANOTHER_TARGET = "or use a device that has it (`lanewise devices` lists them)"
+
+
+def validate(kernel: Kernel, target: Target, options: Options) -> None:
+    """Checks what the source itself asks for: features, lanes and shared memory."""
+    for loop in kernel.loops:
+        for inst in instructions(loop.body):
+            _check_features(inst, target, options)
+        lanes = prod(loop.workgroup)
+        if lanes > target.max_workgroup_lanes:
+            raise error(
+                Code.TARGET_LIMIT,
+                f"this loop needs a workgroup of {lanes:,} lanes, and {target.name} allows "
+                f"{target.max_workgroup_lanes:,}",
+                loop.body.span,
+                f"use `workgroup={target.max_workgroup_lanes}` or fewer, {_ANOTHER_TARGET}",
+            )
+        _check_shared_memory(loop, target)
+
+
+def validate_lowered(kernel: Kernel, target: Target) -> None:
+    """Checks what lowering adds to: bindings and shared memory."""
+    for loop in kernel.loops:
+        _check_shared_memory(loop, target)
+        slots = [b.slot for b in accesses(loop.body) if b.space is Space.STORAGE]
+        if len(slots) > target.max_storage_buffers:
+            hidden = [text for slot, text in _HIDDEN.items() if slot in slots]
+            among = f" ({' and '.join(hidden)} among them)" if hidden else ""
+            raise error(
+                Code.TARGET_LIMIT,
+                f"this loop needs {len(slots)} storage buffers{among}, and {target.name} allows "
+                f"{target.max_storage_buffers}",
+                loop.body.span,
+                "stack arrays of one type into one array with another axis, or split the loop",
+            )
+
+
+def _check_features(inst: Inst, target: Target, options: Options) -> None:
+    if inst.op.startswith("subgroup_") and not target.subgroups:
+        raise error(
+            Code.FEATURE,
+            f"`{inst.op}` needs subgroups, which {target.name} lacks",
+            inst.span,
+            f"exchange values through `shared` memory, {_ANOTHER_TARGET}",
+        )
+    if options.native_int64 and not target.int64:
+        types = (t for value in (inst, *inst.args) for t in scalars_in(value.type))
+        if any(t.bits == 64 for t in types):
+            raise error(
+                Code.FEATURE,
+                f'int64="native" needs 64-bit integers in shaders, which {target.name} lacks',
+                inst.span,
+                f'use int64="emulate", which gives the same bits, {_ANOTHER_TARGET}',
+            )
+    if inst.op.startswith("atomic_") and inst.attr.buffer.element.bits == 64:
+        if options.native_int64 and target.int64_atomics:
+            return
+        if inst.op in _EMULATED_ATOMICS and inst.type == VOID:
+            return
+        what = "using the result of " if inst.op in _EMULATED_ATOMICS else ""
+        missing = f"which {target.name} lacks" if options.native_int64 else "and they are emulated"
+        raise error(
+            Code.FEATURE,
+            f"{what}a 64-bit `{inst.op}` needs native 64-bit atomics, {missing}",
+            inst.span,
+            "emulation has add, sub, and, or and xor with the result unused; keep to those or to "
+            '32-bit elements, or compile with int64="native" for a device with 64-bit atomics',
+        )
+
+
+def _shared_bytes(buffer: Buffer) -> int:
+    element = sum(t.widened.bits // 8 for t in scalars_in(buffer.element))
+    return -(-buffer.fixed_size * element // 16) * 16  # WebGPU rounds each variable up
+
+
+def _check_shared_memory(loop: Loop, target: Target) -> None:
+    shared = [buffer for buffer in accesses(loop.body) if buffer.space is Space.SHARED]
+    needed = sum(map(_shared_bytes, shared))
+    if needed > target.max_shared_bytes:
+        raise error(
+            Code.TARGET_LIMIT,
+            f"this loop needs {needed:,} bytes of shared memory, and {target.name} allows "
+            f"{target.max_shared_bytes:,}",
+            max(shared, key=_shared_bytes).span,
+            f"make the shared arrays smaller (an element takes 4 bytes or more), {_ANOTHER_TARGET}",
+        )

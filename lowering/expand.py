@@ -1,0 +1,190 @@
+"""Replaces every op that WGSL lacks, or gets wrong, by machine ops or a call into the prelude.
+
+The function for `op` on type `t` is found by name. In order: `native_t_op` (with native 64-bit
+integers), `t_op`, the unsigned type's if the op ignores signs, then the generic `signed_op` or
+`unsigned_op`, and `integer_op`. Narrow types use `narrow_op` if there is one; otherwise they are
+computed at 32 bits and brought back. Prelude functions are expanded in turn, so they may use any
+op that does not lead back to them.
+"""
+
+from lanewise.ir.nodes import Function, Inst, Kernel, constant
+from lanewise.ir.ops import COMPARISONS, DEVICE_FLOAT_OPS, MACHINE_OPS, OPS, Form
+from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import BF16, BOOL, F16, F32, I32, U32, U64, Scalar
+from lanewise.lowering.prelude_loader import definitions, prelude_function
+from lanewise.lowering.settings import Settings
+
+_BITWISE = {"and", "or", "xor", "not"}
+_INTEGER = {"add", "sub", "mul", "min", "max", *_BITWISE, *COMPARISONS}
+_SUBGROUP = {f"subgroup_{op}" for op in ("sum", "scan", "shuffle")}
+_SUBGROUP_ORDER = {"subgroup_min", "subgroup_max"}
+_NATIVE = {
+    BOOL: {*_BITWISE, "eq", "ne", "subgroup_any", "subgroup_all", "subgroup_ballot"},
+    U32: {*_INTEGER, *_SUBGROUP, *_SUBGROUP_ORDER, "popcount", "clz", "ctz", "reverse_bits"},
+    I32: {*_INTEGER, *_SUBGROUP, *_SUBGROUP_ORDER, "neg", "abs"},
+    F32: {"add", "sub", "mul", "neg", "abs", *_SUBGROUP},
+}
+_EXACT_ON_EVERY_DEVICE = ("floor", "ceil", "trunc", "round")
+# Given values of a narrow type, these give one, with no wrapping or rounding.
+_CLOSED = {"and", "or", "xor", "min", "max", "shr", "sign", "trunc_rem", "mulmod", "copysign",
+           "subgroup_shuffle", *_SUBGROUP_ORDER, *_EXACT_ON_EVERY_DEVICE}  # fmt: skip
+
+
+def expand_to_prelude(kernel: Kernel, settings: Settings) -> Kernel:
+    return _Expand(settings).kernel(kernel)
+
+
+class _Expand(Rewriter):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._target = settings.target
+        self._native_int64 = settings.options.native_int64
+        self._fast_math = settings.options.fast_math
+        self._in_prelude = False
+
+    def body(self, old: Function, new: Function) -> None:
+        outer, self._in_prelude = self._in_prelude, old.from_prelude
+        self.block(old.body)
+        self._in_prelude = outer
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if OPS[inst.op].form is Form.OTHER or not isinstance(inst.type, Scalar):
+            return super().rewrite(inst, args)
+        if inst.op == "cast":
+            return self._cast(args[0], inst.type)
+        if inst.op == "bitcast":
+            return self._bitcast(args[0], inst.type)
+        if inst.op in ("low", "high", "join") and self._native_int64:
+            return self._native_halves(inst.op, args)
+        if inst.op in MACHINE_OPS:
+            return super().rewrite(inst, args)
+        return self._op("subgroup_shuffle" if inst.op == "subgroup_broadcast" else inst.op, *args)
+
+    def _call(self, name: str, *args: Inst, spelled: str | None = None) -> Inst:
+        function = self.function(prelude_function(name, args[0].scalar))
+        function.name = spelled or function.name
+        return self.b.call(function, *args)
+
+    def _op(self, op: str, first: Inst, *rest: Inst) -> Inst:
+        b, type_ = self.b, first.scalar
+        if op in ("shl", "shr", "rotl", "rotr"):
+            rest = (self._count(rest[0], saturate=op in ("shl", "shr")),)
+            if op in ("shl", "shr") and rest[0].is_constant and self._has_operators(type_):
+                return self._constant_shift(op, first, rest[0].attr)
+        if type_ is F32 and self._device_is_enough(op):
+            return b.op(f"raw_{op}", first, *rest)
+        if type_.bits == 64:
+            native = op in (_INTEGER if self._native_int64 else _BITWISE)
+        else:
+            native = op in _NATIVE.get(type_, ())
+        if native:
+            return b.op(op, first, *rest)
+        if type_.bits < 32:
+            return self._narrow(op, first, *rest)
+
+        spelled = f"{type_}_{op}"
+        for name in [f"native_{spelled}"] * self._native_int64 + [spelled]:
+            if name in definitions():
+                return self._call(name, first, *rest, spelled=spelled)
+        if type_.kind == "i" and OPS[op].ignores_sign:
+            same_type = OPS[op].form is not Form.SHIFT
+            others = [b.cast(x, type_.unsigned) for x in rest] if same_type else rest
+            result = self._op(op, b.cast(first, type_.unsigned), *others)
+            return result if result.type is BOOL else b.cast(result, type_)
+        name = f"{'signed' if type_.kind == 'i' else 'unsigned'}_{op}"
+        name = name if name in definitions() else f"integer_{op}"
+        return self._call(name, first, *rest, spelled=spelled)
+
+    def _has_operators(self, type_: Scalar) -> bool:
+        return type_.bits == 32 or (type_.bits == 64 and self._native_int64)
+
+    def _device_is_enough(self, op: str) -> bool:
+        if op in _EXACT_ON_EVERY_DEVICE or (op == "fma" and self._target.fuses_fma):
+            return True
+        return op in COMPARISONS if self._in_prelude else self._fast_math and op in DEVICE_FLOAT_OPS
+
+    def _count(self, count: Inst, saturate: bool) -> Inst:
+        """A shift count as a u32. A negative one becomes huge, which shifts everything out."""
+        if count.scalar.bits < 64 or not saturate:
+            return self._cast(count, U32)
+        if count.is_constant:
+            return constant(U32, count.attr if 0 <= count.attr < 64 else 64)
+        return self._call("shift_count", self.b.cast(count, U64))
+
+    def _constant_shift(self, op: str, value: Inst, count: int) -> Inst:
+        type_ = value.scalar
+        if count >= type_.bits and (op == "shl" or type_.kind == "u"):
+            return constant(type_, 0)
+        return self.b.op(f"raw_{op}", value, constant(U32, min(count, type_.bits - 1)))
+
+    def _narrow(self, op: str, *args: Inst) -> Inst:
+        type_ = args[0].scalar
+        if f"narrow_{op}" in definitions():
+            return self._call(f"narrow_{op}", *args, spelled=f"{type_}_{op}")
+        result = self._op(op, *(self._cast(arg, arg.scalar.widened) for arg in args))
+        if OPS[op].form is Form.TEST:
+            return result
+        if type_ is not BOOL and (op in _CLOSED or (type_.kind == "f" and op in ("neg", "abs"))):
+            return self.b.emit("recast", [result], type_)
+        return self._cast(result, type_)
+
+    def _native_halves(self, op: str, args: list[Inst]) -> Inst:
+        b, width = self.b, constant(U32, 32)
+        if op == "join":
+            return b.op("or", b.cast(args[0], U64), b.op("raw_shl", b.cast(args[1], U64), width))
+        return b.cast(b.op("raw_shr", args[0], width) if op == "high" else args[0], U32)
+
+    def _cast(self, value: Inst, to: Scalar) -> Inst:
+        b, source = self.b, value.scalar
+        if source is to or value.is_constant:
+            return b.cast(value, to)
+        if source is BOOL:
+            return b.select(value, constant(to, 1), constant(to, 0))
+        if source.bits < 32:
+            return self._cast(b.emit("recast", [value], source.widened), to)
+        if to is BOOL:
+            return self._op("ne", value, constant(source, 0))
+        if to.bits < 32:
+            return b.emit("recast", [self._to_narrow(value, to)], to)
+        if F32 in (source, to):
+            if source is I32:
+                return b.emit("raw_cast", [value], F32)
+            return self._call(f"{source}_to_{to}", value)
+        if source.bits == to.bits or self._native_int64:
+            # Widening keeps the signedness, since backends disagree on whose decides.
+            kept = to.signed if source.kind == "i" else to.unsigned
+            return b.cast(
+                b.emit("raw_cast", [value], kept) if source.bits != to.bits else value, to
+            )
+        if source.bits == 64:
+            return b.cast(b.op("low", value), to)
+        if source is I32:
+            return b.cast(self._call("i32_to_i64", value), to)
+        return b.cast(b.op("join", value, 0), to)
+
+    def _to_narrow(self, value: Inst, to: Scalar) -> Inst:
+        """`value` converted to `to`, but still in the widened type."""
+        b, source = self.b, value.scalar
+        if to is BF16 and source.is_integer:
+            return self._call("bf16_round", self._call("integer_to_sticky_f32", value))
+        if to.kind == "f":
+            native = "native_" if to is F16 and self._target.f16 else ""
+            return self._call(f"{native}{to}_round", self._cast(value, F32), spelled=f"{to}_round")
+        if source is F32:
+            clamped = b.op("min", b.op("max", self._cast(value, I32), to.min), to.max)
+            return b.cast(clamped, to.widened)
+        value = self._cast(value, to.widened)
+        if to.kind == "u":
+            return b.op("and", value, to.max)
+        spare = constant(U32, 32 - to.bits)
+        return b.op("raw_shr", b.op("raw_shl", value, spare), spare)
+
+    def _bitcast(self, value: Inst, to: Scalar) -> Inst:
+        b, source = self.b, value.scalar
+        if to.bits == 32:
+            return b.bitcast(value, to)
+        wide = b.emit("recast", [value], source.widened)
+        bits = self._call(f"{source}_to_bits", wide) if source.kind == "f" else b.cast(wide, U32)
+        if to.kind == "f":
+            return b.emit("recast", [self._call(f"{to}_from_bits", bits)], to)
+        return b.emit("recast", [bits], to) if to.kind == "u" else self._cast(bits, to)

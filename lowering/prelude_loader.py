@@ -1,0 +1,63 @@
+"""Finds functions in the prelude, the `.lw` files in which emulation is written.
+
+The files share one namespace. A file is parsed, and a function checked, only when a kernel needs
+it. Inside the prelude float comparisons are the device's own, and the machine ops of the op table
+can be called.
+"""
+
+import re
+from functools import cache
+from importlib.resources import files
+from threading import RLock
+
+from lanewise.frontend.instances import Instances
+from lanewise.frontend.program import raise_any
+from lanewise.frontend.unit import Unit
+from lanewise.frontend.values import Abandoned, FunctionRef, Value
+from lanewise.ir.nodes import Function
+from lanewise.ir.source import Source
+from lanewise.ir.types import Scalar
+
+_DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)
+_instances = Instances()
+_lock = RLock()
+
+
+@cache
+def definitions() -> dict[str, Source]:
+    """The file that defines each name."""
+    found: dict[str, Source] = {}
+    for file in sorted((files("lanewise.lowering") / "prelude").iterdir(), key=str):
+        if file.name.endswith(".lw"):
+            source = Source(f"prelude/{file.name}", file.read_text("utf-8"))
+            found |= {a or b: source for a, b in _DEFINITION.findall(source.text)}
+    return found
+
+
+@cache
+def _unit(source: Source) -> Unit:
+    return Unit(source, _instances, _lookup)
+
+
+def _lookup(name: str) -> Value | None:
+    if name not in definitions():
+        return None
+    unit = _unit(definitions()[name])
+    try:
+        return unit.value(name)
+    except Abandoned:
+        return None
+    finally:
+        raise_any(unit.errors)
+
+
+@cache
+def prelude_function(name: str, type_: Scalar | None = None) -> Function:
+    """The function `name`, specialised for `type_` if it is generic."""
+    with _lock:
+        found = _lookup(name)
+        assert isinstance(found, FunctionRef), f"the prelude has no function `{name}`"
+        types = {v: type_ for v in found.declaration.type_variables if type_}
+        instance = _instances.get(found.declaration, dict(types.items()), {})
+        raise_any(_instances.complete([instance]))
+        return instance.function

@@ -1,0 +1,81 @@
+"""Turns variables into plain values wherever one assignment is known to reach a read.
+
+A variable that the user reassigns in straight-line code stays a variable, so that the WGSL keeps
+the shape of the source; drivers see through that anyway. Even then, constants are forwarded and
+repeated reads are shared, which is what range analysis needs.
+"""
+
+from lanewise.ir.builder import named
+from lanewise.ir.effects import assigned_in
+from lanewise.ir.nodes import Block, Function, Inst, Kernel, Var
+from lanewise.ir.rewriter import Rewriter
+from lanewise.lowering.settings import Settings
+
+
+def promote_variables(kernel: Kernel, _: Settings) -> Kernel:
+    return _Promote().kernel(kernel)
+
+
+def _must_stay(block: Block, reaching: set[Var], found: set[Var]) -> None:
+    """Adds to `found` the variables of `block` that cannot, or should not, become values."""
+    set_here: set[Var] = set()
+    for inst in block:
+        if inst.op == "get" and inst.attr not in reaching:
+            found.add(inst.attr)
+        elif inst.op == "set":
+            if inst.attr in set_here and not inst.attr.generated:
+                found.add(inst.attr)
+            if inst.args[0].op != "param":
+                set_here.add(inst.attr)
+            reaching.add(inst.attr)
+        elif inst.regions:
+            assigned = assigned_in(*inst.regions)
+            before = reaching & assigned if inst.op == "if" else set()
+            for region in inst.regions:
+                reaching -= assigned
+                reaching |= before
+                _must_stay(region, reaching, found)
+            reaching -= assigned
+
+
+class _Promote(Rewriter):
+    def body(self, old: Function, new: Function) -> None:
+        self._staying: set[Var] = set()
+        self._current: dict[Var, Inst] = {}
+        _must_stay(old.body, set(), self._staying)
+        self.block(old.body)
+
+    def region(self, block: Block) -> Block:
+        outer = self._current
+        self._current = dict(outer)
+        new = super().region(block)
+        self._current = outer
+        return new
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        variable = inst.attr
+        if inst.op == "get":
+            if variable not in self._current:
+                self._current[variable] = self.b.get(self.variable(variable))
+            return self._current[variable]
+        if inst.op == "set":
+            if variable not in self._staying:
+                self._current[variable] = named(
+                    args[0], None if variable.generated else variable.name
+                )
+                return None
+            self._current.pop(variable, None)
+            if args[0].is_constant:
+                self._current[variable] = args[0]
+        if not inst.regions or (inst.op == "if" and args[0].is_constant):
+            return super().rewrite(inst, args)
+        assigned = assigned_in(*inst.regions)
+        if inst.op != "if":
+            self._forget(assigned)
+        super().rewrite(inst, args)
+        self._forget(assigned)
+        return None
+
+    def _forget(self, variables: set[Var]) -> None:
+        for variable in variables:
+            self._current.pop(variable, None)

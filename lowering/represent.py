@@ -1,0 +1,63 @@
+"""Changes types to ones that WGSL has: narrow types widen, and 64-bit integers become pairs.
+
+After `expand`, such values are only moved, selected, taken apart and combined bitwise, so this
+pass adds no arithmetic. A pair is `vec2<u32>(low, high)`, whatever its sign.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from lanewise.ir.nodes import Buffer, Inst, Kernel, constant
+from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
+from lanewise.lowering.settings import Settings
+
+PAIR = Vector(U32, 2)
+
+
+def change_representation(kernel: Kernel, settings: Settings) -> Kernel:
+    return _Represent(splits=not settings.options.native_int64).kernel(kernel)
+
+
+class _Represent(Rewriter):
+    def __init__(self, splits: bool) -> None:
+        super().__init__()
+        self._splits = splits
+        self._buffers: dict[Buffer, Buffer] = {}
+
+    def type(self, old: Type) -> Type:
+        if isinstance(old, Scalar):
+            return PAIR if old.bits == 64 and self._splits else old if old is BOOL else old.widened
+        items = tuple(map(self.type, old.items))
+        if isinstance(old, Vector) and isinstance(items[0], Scalar):
+            return Vector(items[0], old.size)
+        return Tuple(items)
+
+    def _contents(self, type_: Type, value: Any) -> Any:
+        if not isinstance(type_, Scalar):
+            return tuple(map(self._contents, type_.items, value))
+        return (value, value >> 32) if self.type(type_) == PAIR else value
+
+    def leaf(self, old: Inst) -> Inst:
+        type_ = self.type(old.type)
+        if old.is_constant:
+            return constant(type_, self._contents(old.type, old.attr), old.name)
+        leaf: Inst = old.attr.leaf(type_)
+        return leaf
+
+    def buffer(self, old: Buffer) -> Buffer:
+        if old not in self._buffers:
+            data = tuple(map(self.leaf, old.data))
+            self._buffers[old] = replace(old, element=self.type(old.element), data=data)
+        return self._buffers[old]
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        b, type_ = self.b, self.type(inst.type)
+        if inst.op in ("low", "high"):
+            return b.extract(args[0], int(inst.op == "high"))
+        if inst.op == "join":
+            return b.construct(args, PAIR)
+        if inst.op == "select" and isinstance(type_, Tuple):
+            sides = zip(b.components(args[1]), b.components(args[2]), strict=True)
+            return b.construct([b.select(args[0], *side) for side in sides], type_)
+        return super().rewrite(inst, args)

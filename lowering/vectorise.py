@@ -1,0 +1,143 @@
+"""Builds the code by which one lane handles several indices, with wide loads and stores.
+
+The loop's body becomes a function from an index and its streams' old elements to their new ones.
+The lane loads a chunk of each stream, calls that function for each index, and stores the chunks.
+Device arrays are padded to 32 bytes, so the last chunk is whole too. Indices past the end are
+skipped, unless running them could only scribble on that padding.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from lanewise.ir import effects
+from lanewise.ir.builder import Builder, named, new_function
+from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
+from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import U32, Tuple, Vector, element_of
+from lanewise.lowering import words
+from lanewise.lowering.streams import CHUNK_BYTES, Stream
+
+_LARGEST_INLINED = 4
+
+
+def build_lane(
+    b: Builder,
+    body: Function,
+    streams: list[Stream],
+    width: int,
+    lane: Inst,
+    indices_at: Callable[[int], list[Inst]],
+    in_range: Callable[[int], Inst] | None,
+) -> None:
+    """`indices_at(k)` and `in_range(k)` describe the lane's k-th index; the first is in range."""
+    element_function, takes_indices = _ElementFunction(streams).build(body)
+    chunks = {stream: _Chunk(stream, width) for stream in streams}
+    old = {s: chunk.load(b, lane) for s, chunk in chunks.items() if not s.overwritten}
+    written = [stream for stream in streams if stream.written]
+    new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
+    for k in range(width):
+        guard = in_range(k) if in_range and k else None
+        kept = [
+            b.variable(
+                f"{s.buffer.name}_{k}", old[s][k] if s in old else constant(s.buffer.element, 0)
+            )
+            for s in (written if guard else ())
+        ]
+        with b.when(guard) if guard else nullcontext():
+            indices = indices_at(k) if takes_indices else []
+            result = b.call(element_function, *indices, *(old[s][k] for s in old))
+            values = [result] if len(written) == 1 else b.components(result)
+            for variable, value in zip(kept, values, strict=False):
+                b.set(variable, value)
+        for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
+            new[stream].append(value)
+    for stream in written:
+        chunks[stream].store(b, lane, new[stream])
+
+
+class _Chunk:
+    """A view of a stream in pieces of up to 16 bytes, of which one lane owns one or more."""
+
+    def __init__(self, stream: Stream, width: int) -> None:
+        self._element = element_of(stream.buffer.element)
+        size = min(width * stream.element_bytes, CHUNK_BYTES)
+        self._pieces = width * stream.element_bytes // size
+        self._words = size // 4
+        word = self._element if self._element.bits == 32 else U32
+        piece = Vector(word, self._words) if self._words > 1 else word
+        self._access = Access(replace(stream.buffer, element=piece, shape=()))
+
+    def _positions(self, b: Builder, lane: Inst) -> list[Inst]:
+        return [b.op("add", b.op("mul", lane, self._pieces), k) for k in range(self._pieces)]
+
+    def load(self, b: Builder, lane: Inst) -> list[Inst]:
+        name = f"{self._access.buffer.name}_chunk"
+        pieces = [named(b.load(self._access, at), name) for at in self._positions(b, lane)]
+        parts = [part for piece in pieces for part in b.components(piece)]
+        return parts if self._element.bits == 32 else words.unpack(b, parts, self._element)
+
+    def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
+        buffer = self._access.buffer
+        if self._element.bits != 32:
+            for position, element in enumerate(elements):
+                named(element, None if element.op == "get" else f"{buffer.name}_{position}")
+            elements = words.pack(b, elements)
+        for k, at in enumerate(self._positions(b, lane)):
+            parts = elements[k * self._words : (k + 1) * self._words]
+            piece = b.construct(parts, buffer.element) if self._words > 1 else parts[0]
+            b.store(self._access, [at], piece)
+
+
+class _ElementFunction(Rewriter):
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        super().__init__()
+        self._streams = streams
+        self._elements: dict[Buffer, Var] = {
+            s.buffer: Var(f"{s.buffer.name}_value", s.buffer.element, generated=True)
+            for s in streams
+        }
+
+    def build(self, body: Function) -> tuple[Function, bool]:
+        rest = [inst for inst in walk(body.body) if not self._is_streamed(inst)]
+        stored = [i.args[-1] for i in walk(body.body) if i.op == "store" and self._is_streamed(i)]
+        operands = {*stored, *(arg for inst in rest for arg in inst.args)}
+        takes_indices = not operands.isdisjoint(body.params)
+        indices = [replace(index) for index in body.params]
+        self.bind(body.params, indices)
+        read = [self._elements[s.buffer] for s in self._streams if not s.overwritten]
+        olds = [parameter(variable.type, variable.name) for variable in read]
+        results = [s.buffer.element for s in self._streams if s.written]
+        result = results[0] if len(results) == 1 else Tuple(tuple(results))
+        params = [*indices, *olds] if takes_indices else olds
+        function, self.b = new_function(f"{body.name}_element", params, result, body.span)
+        for variable, old in zip(read, olds, strict=True):
+            self.b.set(variable, old)
+        self.block(body.body)
+        if not self.b.ended:
+            self._return()
+        work = [inst for inst in rest if inst.op not in ("extract", "construct")]
+        simple = not effects.exits_of(body.body) and not any(inst.regions for inst in rest)
+        function.inline = simple and len(work) <= _LARGEST_INLINED
+        return function, takes_indices
+
+    def _is_streamed(self, inst: Inst) -> bool:
+        return isinstance(inst.attr, Access) and inst.attr.buffer in self._elements
+
+    def function(self, old: Function) -> Function:
+        return old
+
+    def _return(self) -> None:
+        values = [self.b.get(self._elements[s.buffer]) for s in self._streams if s.written]
+        self.b.emit("return", [self.b.construct(values)] if len(values) > 1 else values)
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if inst.op == "return":
+            self._return()
+        elif not self._is_streamed(inst):
+            return super().rewrite(inst, args)
+        elif inst.op == "load":
+            return self.b.get(self._elements[inst.attr.buffer])
+        else:
+            self.b.set(self._elements[inst.attr.buffer], args[-1])
+        return None

@@ -1,0 +1,135 @@
+"""The ways that an array's elements can be reached in WGSL's memory.
+
+Each view turns an op on element `index` of a flat array into ops that WGSL has.
+"""
+
+from collections.abc import Callable, Sequence
+
+from lanewise.ir.builder import Builder, named, new_function
+from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, parameter
+from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type
+from lanewise.lowering import words
+
+_AS_ATOMIC = {"load": "atomic_load", "store": "atomic_store"}
+
+
+class View:
+    """Elements stored as themselves."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self._helpers: dict[str, Function] = {}
+
+    def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
+        if op == "atomic_cas":
+            return self._through_helper(b, op, [index, *operands], self.buffer.element, self._cas)
+        return self._raw(b, op, index, *operands, wanted=result != VOID)
+
+    def _raw(self, b: Builder, op: str, index: Inst, *operands: Inst, wanted: bool = True) -> Inst:
+        op = _AS_ATOMIC.get(op, op) if self.buffer.atomic else op
+        result = self.buffer.element if wanted and not op.endswith("store") else VOID
+        result = Tuple((result, BOOL)) if op == "weak_cas" else result
+        return b.emit(op, [index, *operands], result, Access(self.buffer))
+
+    def _through_helper(
+        self, b: Builder, op: str, args: Sequence[Inst], result: Type, build: Callable[..., None]
+    ) -> Inst:
+        if op not in self._helpers:
+            names = ["index", *["expected", "value"][3 - len(args) :]]
+            params = [parameter(arg.type, name) for arg, name in zip(args, names, strict=True)]
+            name = f"{self.buffer.name}_{op.removeprefix('atomic_')}"
+            self._helpers[op], body = new_function(name, params, result, b.span)
+            build(body, *params)
+        return b.call(self._helpers[op], *args)
+
+    def _cas(self, b: Builder, index: Inst, expected: Inst, value: Inst) -> None:
+        found = b.variable("found", expected)
+        with b.loop():
+            attempt = named(self._raw(b, "weak_cas", index, expected, value), "attempt")
+            old, stored = b.components(attempt)
+            b.set(found, old)
+            b.break_if(b.op("or", stored, b.op("ne", old, expected)))
+        b.emit("return", [b.get(found)])
+
+
+class WordView(View):
+    """Elements of any type, kept in u32 words from `offset` on."""
+
+    def __init__(self, buffer: Buffer, element: Scalar, offset: int = 0) -> None:
+        super().__init__(buffer)
+        self._element = element
+        self._offset = offset
+
+    def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
+        element = self._element
+        if element.bits == 32 and op not in (
+            "atomic_add",
+            "atomic_sub",
+            "atomic_min",
+            "atomic_max",
+        ):
+            parts = [words.to_words(b, operand)[0] for operand in operands]
+            at = b.op("add", index, self._offset)
+            found = super().access(b, op, at, parts, VOID if result == VOID else U32)
+            return found if result == VOID else b.bitcast(found, element)
+        args = [index, *operands]
+        if op == "load":
+            return self._through_helper(b, op, args, element, self._load)
+        if element.bits == 32:
+            return self._through_helper(b, op, args, element, self._float_update(op))
+        build = self._store_part if element.bits < 32 else self._on_pair(op)
+        return self._through_helper(b, op, args, VOID, build)
+
+    def _locate(self, b: Builder, index: Inst) -> tuple[Inst, Inst]:
+        """The element's first word, and its lowest bit there."""
+        bits = self._element.bits
+        if bits == 64:
+            word, shift = b.op("mul", index, 2), constant(U32, 0)
+        else:
+            word = b.op("raw_shr", index, (32 // bits).bit_length() - 1)
+            shift = b.op("mul", b.op("and", index, 32 // bits - 1), bits)
+        return b.op("add", word, self._offset), shift
+
+    def _load(self, b: Builder, index: Inst) -> None:
+        word, shift = self._locate(b, index)
+        parts = [b.op("raw_shr", self._raw(b, "load", word), shift)]
+        if self._element.bits == 64:
+            parts.append(self._raw(b, "load", b.op("add", word, 1)))
+        b.emit("return", [words.from_words(b, parts, self._element)])
+
+    def _store_part(self, b: Builder, index: Inst, value: Inst) -> None:
+        # Clearing only the bits that must end up clear lets lanes store one value together.
+        word, shift = self._locate(b, index)
+        ones = named(b.op("raw_shl", words.to_words(b, value)[0], named(shift, "shift")), "ones")
+        field = b.op("raw_shl", constant(U32, (1 << self._element.bits) - 1), shift)
+        kept = b.op("or", b.op("not", field), ones)
+        self._raw(b, "atomic_and", named(word, "word"), kept, wanted=False)
+        self._raw(b, "atomic_or", word, ones, wanted=False)
+
+    def _on_pair(self, op: str) -> Callable[..., None]:
+        def build(b: Builder, index: Inst, value: Inst) -> None:
+            word = named(self._locate(b, index)[0], "word")
+            low, high = words.to_words(b, value)
+            carries = op in ("atomic_add", "atomic_sub")
+            old = self._raw(b, op, word, low, wanted=carries)
+            if carries:
+                # Each lane passes on the carry that it caused, so the total ends up exact.
+                carry = b.op("carry" if op == "atomic_add" else "borrow", named(old, "old"), low)
+                high = b.op("add", high, carry)
+            self._raw(b, op, b.op("add", word, 1), high, wanted=False)
+
+        return build
+
+    def _float_update(self, op: str) -> Callable[..., None]:
+        def build(b: Builder, index: Inst, value: Inst) -> None:
+            seen = b.variable("seen", self._raw(b, "load", index))
+            with b.loop():
+                old = b.bitcast(b.get(seen), self._element)
+                new = b.bitcast(b.op(op.removeprefix("atomic_"), old, value), U32)
+                b.break_if(b.op("eq", named(new, "wanted"), b.get(seen)))
+                attempt = named(self._raw(b, "weak_cas", index, b.get(seen), new), "attempt")
+                b.break_if(b.extract(attempt, 1))
+                b.set(seen, b.extract(attempt, 0))
+            b.emit("return", [b.bitcast(b.get(seen), self._element)])
+
+        return build

@@ -1,0 +1,1 @@
+"""Devices: their memory, their pipelines and their queues."""

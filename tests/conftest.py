@@ -1,0 +1,99 @@
+import os
+import tempfile
+from dataclasses import replace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("LANEWISE_CACHE_DIR", os.path.join(tempfile.mkdtemp(), "cache"))
+
+import lanewise as lw
+from lanewise.ir.target import REFERENCE as ANYTHING
+from support import browser as chromium
+from support.devices import ADAPTERS, EVERY_STAGE, IN_CI, LOWERED, REFERENCE, int64_modes, label
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("LANEWISE_EXAMPLES", "8")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+BROWSER_TARGET = replace(ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False)
+
+
+def missing(reason):
+    """Skips a test that this machine cannot run. CI must be able to run them all."""
+    (pytest.fail if IN_CI else pytest.skip)(reason)
+
+
+def pytest_report_header():
+    return f"adapters: {', '.join(map(str, ADAPTERS)) or 'none'}"
+
+
+@pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS], ids=label)
+def device(request):
+    """Runs a test on the reference, through every pass, and on each adapter."""
+    with request.param as current:
+        yield current
+
+
+@pytest.fixture(params=ADAPTERS or [None], ids=lambda found: found and label(found))
+def adapter(request):
+    if request.param is None:
+        missing("this machine has no wgpu adapter")
+    with request.param as current:
+        yield current
+
+
+@pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS], ids=label)
+def arithmetic_device(request):
+    with request.param as current:
+        yield current
+
+
+@pytest.fixture
+def modes():
+    """The values of `int64=` that the current device can run."""
+    return lambda: int64_modes(lw.device())
+
+
+@pytest.fixture
+def reference():
+    with REFERENCE:
+        yield REFERENCE
+
+
+@pytest.fixture(scope="session")
+def browser_if_installed():
+    if chromium.CHROMIUM is None:
+        yield None
+    else:
+        with chromium.open_browser() as opened:
+            yield opened
+
+
+@pytest.fixture
+def browser(browser_if_installed):
+    return browser_if_installed or missing("Chromium is not installed")
+
+
+@pytest.fixture(autouse=True)
+def chromium_accepts_what_ran(request, monkeypatch):
+    """Sends the portable WGSL of every program that a test runs on the reference to Chromium."""
+    ran = {}
+    launch = REFERENCE.launch
+
+    def record(program, *args):
+        launch(program, *args)
+        ran[program] = None
+
+    monkeypatch.setattr(REFERENCE, "launch", record)
+    opened = request.getfixturevalue("browser_if_installed")
+    yield
+    for program in ran if opened else ():
+        if not program.options.native_int64:
+            opened.assert_accepts(program.shader(BROWSER_TARGET).text)

@@ -1,0 +1,1 @@
+"""What the tests share: devices, the browser, and expected values from numpy and Python."""

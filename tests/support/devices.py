@@ -1,0 +1,26 @@
+"""The devices that tests run on."""
+
+import os
+from pathlib import Path
+
+import lanewise as lw
+from support.stages import StagedDevice
+
+IN_CI = os.environ.get("CI") == "true"
+SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
+if SWIFTSHADER.exists():
+    os.environ.setdefault("VK_ADD_DRIVER_FILES", str(SWIFTSHADER))
+
+ADAPTERS = lw.devices()[:-1]
+REFERENCE = lw.device("reference")
+LOWERED = StagedDevice(every_stage=False)
+EVERY_STAGE = StagedDevice(every_stage=True)
+
+
+def label(device):
+    name = device.name.split()[0].lower()
+    return name if name == device.backend else f"{name}-{device.backend}"
+
+
+def int64_modes(device):
+    return ["emulate", "native"] if device.target.int64 and device is not REFERENCE else ["emulate"]

@@ -1,0 +1,71 @@
+"""Devices that interpret the IR after lowering, so that passes are tested with no driver."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from lanewise.ir import interpreter, reports
+from lanewise.ir.target import REFERENCE
+from lanewise.ir.verifier import verify
+from lanewise.lowering import passes
+from lanewise.runtime.reference import ReferenceDevice
+
+TARGET = replace(REFERENCE, name="stages", f16=False, cuts_loops=True)
+
+
+@lru_cache(maxsize=16)
+def verified_stages(program):
+    stages = list(passes.stages(program.kernel, TARGET, program.options))
+    for name, kernel in stages:
+        verify(kernel, name)
+    return stages
+
+
+def interpret(kernel, program, values, storage):
+    status = np.zeros(reports.STATUS_WORDS, np.uint32)
+    storage = {**storage, reports.STATUS_SLOT: status.view(np.uint8)}
+    report = interpreter.run(kernel, values, storage, program.options.checks_bounds)
+    reports.decode(status, lambda _: (kernel.sites, values), report)
+    return report
+
+
+class StagedDevice(ReferenceDevice):
+    """Gives the fully lowered IR's result. If `every_stage`, all stages must agree on it."""
+
+    def __init__(self, every_stage):
+        super().__init__()
+        self.name = self.backend = "every-stage" if every_stage else "lowered"
+        self.every_stage = every_stage
+        self.sizes = {}
+
+    def allocate(self, size):
+        memory = super().allocate(size)
+        memory[:] = 0xA5  # as a recycled buffer would have junk
+        self.sizes[id(memory)] = size
+        return memory
+
+    def launch(self, program, values, storage, zeroed):
+        for slot in zeroed:
+            storage[slot][:] = 0
+        *earlier, (_, lowered) = verified_stages(program)
+        outcomes = {}
+        for name, kernel in earlier if self.every_stage else ():
+            copies = {slot: memory.copy() for slot, memory in storage.items()}
+            outcomes[name] = copies, interpret(kernel, program, values, copies)
+        report = interpret(lowered, program, values, storage)
+        for name, (copies, other) in outcomes.items():
+            assert type(other.error) is type(report.error), f"after {name}: {other.error}"
+            assert sorted(other.lines) == sorted(report.lines) or report.lines_dropped
+            for buffer in program.kernel.buffers:
+                size = self.sizes[id(storage[buffer.slot])]
+                a, b = (m[buffer.slot][:size].view(buffer.element.dtype) for m in (copies, storage))
+                if buffer.element.kind == "f":
+                    np.testing.assert_allclose(
+                        a.astype("f8"), b.astype("f8"), 1e-4, 1e-6, err_msg=name
+                    )
+                else:
+                    np.testing.assert_array_equal(a, b, err_msg=f"`{buffer.name}` after {name}")
+        self._report.error = self._report.error or report.error
+        self._report.lines += report.lines
+        self._report.lines_dropped |= report.lines_dropped
