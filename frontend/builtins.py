@@ -275,10 +275,11 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
         return boolean(b.op(op.name, truth(b, args[0])))
     type_ = scalar_type(b, args[0], f"the argument of `{op.name}`")
     type_ = type_ if type_.kind in op.kinds else INT
-    lanes = [b.cast(arrays.integer(b, lane, "a lane"), I32) for lane in args[1:]]
+    lanes = [b.cast(arrays.integer(b, lane, "a lane"), U32) for lane in args[1:]]
     if lanes and not in_prelude:
         # A lane that does not exist would give each device its own answer.
-        lanes = [b.op("and", lanes[0], b.op("sub", b.emit("subgroup_size", (), I32), 1))]
+        size = b.cast(b.emit("subgroup_size", (), I32), U32)
+        lanes = [b.op("and", lanes[0], b.op("sub", size, 1))]
     return Typed(b.op(op.name, as_type(b, args[0], type_), *lanes), type_)
 
 

@@ -291,11 +291,11 @@ def is_arithmetic(op: Op) -> bool:
 def apply(op: Op, operands: Sequence[Lanes], result: Scalar) -> Lanes:
     """Evaluates an arithmetic op across lanes. The caller silences numpy's warnings."""
     assert op.evaluate is not None
-    value: Lanes
+    value: Any
     if op.form is Form.CONVERT:
         value = op.evaluate(operands[0], result)
     elif operands[0].itemsize == 2 and operands[0].dtype.kind not in "ui":
         value = op.evaluate(*(x.astype(np.float32) for x in operands)).astype(result.dtype)
     else:
         value = op.evaluate(*operands)
-    return value
+    return np.asarray(value)

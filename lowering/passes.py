@@ -22,6 +22,7 @@ from lanewise.lowering.proofs import drop_proven_guards
 from lanewise.lowering.reports import lower_reports
 from lanewise.lowering.represent import change_representation
 from lanewise.lowering.settings import Settings
+from lanewise.lowering.zero_shared import zero_shared_arrays
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,7 @@ PASSES = (
     Pass("loops", lower_ranges),
     Pass("bounds", guard_accesses),
     Pass("memory", lay_out_memory),
+    Pass("zero-shared", zero_shared_arrays),
     Pass("loop-budget", detect_cut_loops),
     Pass("reports", lower_reports),
     Pass("expand", expand_to_prelude),

@@ -34,6 +34,9 @@ class Pool:
         self._largest = largest
         self._on_drop = on_drop
         self._returned: deque[Any] = deque()
+        # The cycle collector finalises everything that only garbage refers to, so without this
+        # it would release a buffer just as its `Memory` returned it.
+        self._loaned: set[Any] = set()
         self._idle: dict[int, list[Any]] = {}
         self.idle_bytes = 0
 
@@ -45,10 +48,12 @@ class Pool:
         self._collect()
         if self._idle.get(capacity):
             self.idle_bytes -= capacity
-            return Memory(self._idle[capacity].pop(), size, self._returned)
-        if self.idle_bytes > _MOST_IDLE_BYTES:
-            self.drop_idle()
-        buffer = self._gpu.create_buffer(size=capacity, usage="STORAGE|COPY_SRC|COPY_DST")
+            buffer = self._idle[capacity].pop()
+        else:
+            if self.idle_bytes > _MOST_IDLE_BYTES:
+                self.drop_idle()
+            buffer = self._gpu.create_buffer(size=capacity, usage="STORAGE|COPY_SRC|COPY_DST")
+        self._loaned.add(buffer)
         return Memory(buffer, size, self._returned)
 
     def drop_idle(self) -> None:
@@ -60,5 +65,6 @@ class Pool:
     def _collect(self) -> None:
         while self._returned:
             buffer = self._returned.popleft()
+            self._loaned.remove(buffer)
             self._idle.setdefault(buffer.size, []).append(buffer)
             self.idle_bytes += buffer.size
