@@ -15,9 +15,7 @@ class Program:
         self.kernel = kernel
         self.options = options
         self.formulas = {a.key: a for a in kernel.arguments if a.formula is not None}
-        self.has_setup = bool(
-            kernel.setup and effects.of_function(kernel.setup) & effects.OBSERVABLE
-        )
+        self.has_setup = effects.host_code(kernel) is not None
         self._shaders: dict[Target, Shader] = {}
         self._valid_for: set[Target] = set()
 

@@ -52,7 +52,8 @@ def _in_ascii(character: str) -> str:
         return character if character.isalnum() else "_"
     words = unicodedata.name(character, "").split()
     if words[:1] == ["GREEK"] and words[-1].isalpha():
-        return words[-1].lower() if character.islower() else words[-1].title()
+        letter = words[-1].replace("LAMDA", "LAMBDA")  # Unicode's own spelling
+        return letter.lower() if character.islower() else letter.title()
     return f"u{ord(character):04x}"
 
 

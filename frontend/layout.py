@@ -6,7 +6,13 @@ from lark import Token
 from lark.lark import PostLex
 
 from lanewise.frontend import limits
-from lanewise.frontend.syntax_errors import LACKING_KEYWORDS, Misparse, bounds, lacking
+from lanewise.frontend.syntax_errors import (
+    LACKING_KEYWORDS,
+    Misparse,
+    bad_character,
+    bounds,
+    lacking,
+)
 from lanewise.ir.errors import Code
 
 _CLOSERS = {"(": ")", "[": "]"}
@@ -30,6 +36,9 @@ class Layout(PostLex):
                         yield _after(last, "_NEWLINE")
                     indent, length = token[1:].rpartition("\f")[2], 0
                 continue
+            if token.type == "NAME" and not token.isidentifier():
+                at = next(k for k, part in enumerate(token) if not ("_"[:k] + part).isidentifier())
+                raise bad_character(token[at], bounds(token)[0] + at)
             if not length:
                 first_line = " " * ((token.column or 1) - 1)
                 yield from _indentation(first_line if indent is None else indent, indents, token)

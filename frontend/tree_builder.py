@@ -10,7 +10,7 @@ from lark import Token, Transformer
 
 from lanewise.frontend import limits
 from lanewise.frontend import syntax as s
-from lanewise.frontend.syntax_errors import Misparse, bad_character, bounds, lacking
+from lanewise.frontend.syntax_errors import Misparse, bounds, lacking
 from lanewise.ir.errors import Code
 
 N = TypeVar("N", bound=s.Node)
@@ -187,8 +187,4 @@ class TreeBuilder(Transformer[Token, list[s.Node]]):
         return _over(s.Display(*_extent(c), _nodes(c), is_list=True), c)
 
     def name(self, c: Children) -> s.Name:
-        token, (start, end) = c[0], bounds(c[0])
-        if not token.isidentifier():
-            at = next(k for k, part in enumerate(token) if not ("_"[:k] + part).isidentifier())
-            raise bad_character(token[at], start + at)
-        return s.Name(start, end, unicodedata.normalize("NFKC", str(token)))
+        return s.Name(*bounds(c[0]), unicodedata.normalize("NFKC", str(c[0])))

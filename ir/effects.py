@@ -2,7 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
-from lanewise.ir.nodes import Access, Block, Function, Inst, Var, walk
+from lanewise.ir.nodes import Access, Block, Function, Inst, Kernel, Var, walk
 from lanewise.ir.ops import OPS, Effect
 
 # Effects that keep an instruction alive when nothing uses its value.
@@ -37,6 +37,11 @@ def of_function(function: Function) -> Effect:
     if function not in _summaries:
         _summaries[function] = of_block(function.body) & ~_PRIVATE_TO_FUNCTION
     return _summaries[function]
+
+
+def host_code(kernel: Kernel) -> Function | None:
+    """The kernel's setup, unless running it would change nothing."""
+    return kernel.setup if kernel.setup and of_function(kernel.setup) & OBSERVABLE else None
 
 
 def assigned_in(*blocks: Block) -> set[Var]:

@@ -1,6 +1,8 @@
 """The IR as text, for people."""
 
-from lanewise.ir import dims
+from dataclasses import replace
+
+from lanewise.ir import dims, effects
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Site, Var
 from lanewise.ir.types import VOID
@@ -19,7 +21,11 @@ def print_kernel(kernel: Kernel) -> str:
         if loop.workgroup:
             line += f", workgroup {' x '.join(map(str, loop.workgroup))}"
         lines.append(line + (f", {loop.width} indices a lane" if loop.width > 1 else ""))
-    functions = callees_first(*bodies, *filter(None, [kernel.setup]))
+    setup = effects.host_code(kernel)
+    if setup:
+        lines.append(f"  the host first runs {setup.name}_setup")
+        bodies.insert(0, replace(setup, name=f"{setup.name}_setup"))
+    functions = callees_first(*bodies)
     return "\n\n".join(["\n".join(lines), *map(print_function, functions)]) + "\n"
 
 

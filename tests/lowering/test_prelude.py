@@ -1,0 +1,92 @@
+"""The prelude is complete, loop-free, and right for every rounding that WGSL allows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lanewise.emit import spelling
+from lanewise.ir import ops
+from lanewise.ir.nodes import walk
+from lanewise.ir.types import SCALARS
+from lanewise.lowering import prelude_loader
+from support.devices import LOWERED
+from support.numbers import assert_same, columns, float_columns, integer_rows
+from support.programs import function
+
+BUILT_INS = [op for group in ("General", "Integer", "Float") for op in ops.GROUPS[group]]
+
+
+@pytest.mark.parametrize("op", BUILT_INS, ids=lambda op: op.name)
+def test_every_built_in_reaches_wgsl_on_every_type(op):
+    for name, type_ in SCALARS.items():
+        if type_.kind in op.kinds and name not in ("i16", "u16", "bf16"):
+            call = f"{op.name}({', '.join('abc'[: op.arity])})"
+            wgsl = function(call, str(op.result_type(type_)), *[name] * op.arity).wgsl()
+            assert "@compute" in wgsl and "while" not in wgsl and "for (" not in wgsl
+
+
+def test_every_machine_op_has_a_spelling():
+    written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "opaque"}
+    assert not ops.MACHINE_OPS - written_out - spelling.BINARY.keys() - spelling.FUNCTIONS.keys()
+
+
+def test_no_prelude_function_loops():
+    for name in prelude_loader.definitions():
+        declaration = getattr(prelude_loader._lookup(name), "declaration", None)
+        variables = declaration.type_variables if declaration else None
+        for type_ in () if variables is None else variables[0].choices if variables else [None]:
+            body = prelude_loader.prelude_function(name, type_).body
+            assert not any(inst.op in ("for", "loop") for inst in walk(body)), name
+
+
+@pytest.fixture(params=[(1, 1), (-1, -1), (1, -1), (-1, 1)], ids=str)
+def worst_device(request, monkeypatch):
+    """The interpreter, with conversions rounded one way and division as far off as WGSL allows."""
+    quotient_way, conversion_way = request.param
+
+    def nudged(function, ulps):
+        def evaluate(*args):
+            exact = function(*(arg.astype("f8") for arg in args))
+            limit = exact + quotient_way * ulps * 2.0 ** (np.frexp(exact)[1] - 24)
+            rounded = limit.astype("f4")
+            beyond = (rounded - limit) * quotient_way > 0
+            return np.where(
+                beyond, np.nextafter(rounded, np.float32(-quotient_way * np.inf)), rounded
+            )
+
+        return evaluate
+
+    def convert(x, to):
+        result = ops.nx.convert(x, to)
+        if to.kind != "f":
+            return result
+        short = (result.astype("f8") - x) * conversion_way < 0
+        return np.where(short, np.nextafter(result, np.float32(conversion_way * np.inf)), result)
+
+    changed = {
+        "raw_div": nudged(np.divide, 2.5),
+        "raw_sqrt": nudged(np.sqrt, 4.5),
+        "raw_cast": convert,
+    }
+    for name, evaluate in changed.items():
+        monkeypatch.setitem(ops.OPS, name, replace(ops.OPS[name], evaluate=evaluate))
+    with LOWERED:
+        yield
+
+
+def test_division_and_mulmod_survive_the_worst_floats(worst_device):
+    dtype = np.dtype("u8")
+    a, b, c = columns([row for row in integer_rows(dtype, 3, 30_000) if row[2]], dtype)
+    got = function("a // c, a % c, mulmod(a, b, c)", "tuple[u64, u64, u64]", *["u64"] * 3)(a, b, c)
+    product = (a.astype(object) * b.astype(object) % c.astype(object)).astype(dtype)
+    for part, expected in zip(got, (a // c, a % c, product), strict=True):
+        assert_same(part, expected, a, b, c)
+
+
+def test_exact_float_operations_survive_the_worst_floats(worst_device):
+    a, b = float_columns(2)
+    got = function("a / b, sqrt(a), a % b", "tuple[f32, f32, f32]", "f32", "f32")(a, b)
+    with np.errstate(all="ignore"):
+        for part, expected in zip(got, (a / b, np.sqrt(a), a % b), strict=True):
+            assert_same(part, expected, a, b)

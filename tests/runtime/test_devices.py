@@ -1,0 +1,157 @@
+"""Choosing devices, and what they cache."""
+
+import gc
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.runtime.lru import LRU
+from support.devices import ADAPTERS, IN_CI, label
+from support.programs import build
+
+TRIPLE = "def f(a: u64, k: u64) -> u64:\n  return a * 3 + k"
+
+
+def python(code, **environment):
+    command = [
+        sys.executable,
+        "-c",
+        f"import lanewise as lw, sys\nf = lw.compile({TRIPLE!r}).f\n{code}",
+    ]
+    variables = {k: v for k, v in (os.environ | environment).items() if v is not None}
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+
+
+def test_ci_has_all_three_software_adapters():
+    wanted = {"llvmpipe-vulkan", "llvmpipe-opengl", "swiftshader-vulkan"}
+    if not IN_CI and not wanted <= set(map(label, ADAPTERS)):
+        pytest.skip("Mesa and Chromium are not both installed")
+    assert wanted <= set(map(label, ADAPTERS))
+
+
+def test_choosing_a_device(adapter):
+    assert lw.device() is adapter
+    assert lw.device(lw.devices().index(adapter)) is adapter
+    assert lw.device(str(adapter).upper()) is adapter
+    assert lw.device(adapter.backend).backend == adapter.backend
+    with lw.device("reference") as inner:
+        assert lw.device() is inner is lw.devices()[-1]
+    assert lw.device() is adapter
+    with pytest.raises(lw.DeviceError, match=r"(?s)no device matches 99.*reference"):
+        lw.device(99)
+
+
+def test_the_environment_sets_the_default_and_nothing_heavy_is_imported():
+    code = "print(f(1, 1), lw.device(), 'wgpu' in sys.modules)"
+    assert python(code, LANEWISE_DEVICE="reference").stdout == "4 reference False\n"
+    assert (
+        "no device matches LANEWISE_DEVICE='abacus'"
+        in python(code, LANEWISE_DEVICE="abacus").stderr
+    )
+
+
+def test_with_no_adapter_it_warns_once_and_runs_on_the_reference():
+    code = (
+        "import wgpu\nwgpu.gpu.enumerate_adapters_sync = list\nprint(f(1, 1), f(2, 2), lw.device())"
+    )
+    hidden = "import wgpu.backends.wgpu_native\n" + code
+    result = python(hidden, LANEWISE_DEVICE=None, PYTHONWARNINGS="always")
+    assert result.stdout == "4 8 reference\n"
+    assert result.stderr.count("mesa-vulkan-drivers") == 1
+
+
+@pytest.mark.parametrize("damage", ["truncated", "not a folder"])
+def test_a_bad_cache_costs_nothing_but_time(damage, tmp_path):
+    cache = tmp_path / "cache"
+    settings = {"LANEWISE_CACHE_DIR": str(cache), "LANEWISE_DEVICE": "reference"}
+    if damage == "truncated":
+        python("", **settings)
+        (tables,) = cache.iterdir()
+        tables.write_bytes(tables.read_bytes()[:5000])
+    else:
+        cache.write_text("")
+    result = python("print(f(1, 1))", **settings)
+    assert (result.stdout, result.stderr) == ("4\n", "")
+
+
+def test_pipelines_are_cached_by_content(adapter):
+    source = f"def f(a: u64, k: u64) -> u64:\n  return a * 77 + k  # {adapter}"
+    before = adapter.stats()
+    lw.compile(source).f([1], 5)
+    assert adapter.stats().pipeline_misses == before.pipeline_misses + 1
+    assert lw.compile(source + " again").f(np.arange(999, dtype="u8"), 2**63)[1] == 2**63 + 77
+    after = adapter.stats()
+    assert after["pipeline_misses"] == before["pipeline_misses"] + 1
+    assert after.pipeline_hits == before.pipeline_hits + 1
+    assert after.dispatches == before.dispatches + 2
+
+
+def test_an_evicted_pipeline_is_rebuilt(adapter, monkeypatch):
+    functions = [lw.compile(f"def f(a: u32) -> u32:\n  return a + {k}").f for k in (501, 502, 503)]
+    functions[0]([0])
+    monkeypatch.setattr(adapter._opened.pipelines.cache, "capacity", 2)
+    for f in functions:
+        f([0])
+    before = adapter.stats()
+    assert functions[0]([1]) == 502
+    after = adapter.stats()
+    assert after.pipeline_misses - before.pipeline_misses == 1
+    assert after.pipeline_evictions - before.pipeline_evictions == 1
+
+
+def test_the_lru_forgets_the_least_recently_used():
+    cache = LRU(2)
+    for key in "abacab":
+        cache.get(key, object)
+    assert (cache.hits, cache.misses, cache.evictions, len(cache)) == (2, 4, 2, 2)
+
+
+def test_many_launches_before_a_wait(adapter):
+    source = "@kernel\ndef bump(x: InOut[u32[n]], at: int):\n  for _ in grid(1):\n    x[at] += 1"
+    x, bump = lw.to_device(np.zeros(7, "u4")), build(source).bump
+    for k in range(4900):
+        bump(x, 99 if k == 14 else k % 7)
+    with pytest.raises(lw.BoundsError, match="index 99"):
+        adapter.wait()
+    assert x.numpy().tolist() == [699] + [700] * 6
+
+
+def test_a_recycled_buffer_does_not_disturb_queued_work(adapter):
+    f = build(TRIPLE).f
+    results = [f(lw.to_device(np.full(5, k, "u8")), 0) for k in range(10)]
+    assert [int(result.numpy()[0]) for result in results] == list(range(0, 30, 3))
+
+
+def test_an_array_freed_by_the_cycle_collector_is_reusable(adapter):
+    cycle = [lw.to_device(np.zeros(12345, "u1"))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert lw.to_device(np.ones(12345, "u1")).numpy().all()
+
+
+def test_threads_each_get_their_own_results_and_faults(adapter):
+    source = "@kernel\ndef f(x: i32[n], at: int, out: Out[i32[1]]):\n  for _ in grid(1):\n    out[0] = x[at]"
+    f = lw.compile(source).f
+
+    def work(k):
+        with adapter:
+            try:
+                return int(f([k, -k], k % 3)[0])
+            except lw.BoundsError:
+                return None
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(90))) == [[k, -k, None][k % 3] for k in range(90)]
+
+
+def test_an_array_over_the_binding_limit_is_refused(adapter):
+    f = build("@kernel\ndef f(out: Out[u64[n]]):\n  for i in grid(n):\n    out[i] = i").f
+    limit = adapter.target.max_binding_bytes
+    with pytest.raises(lw.CapabilityError, match=f"binds at most {limit:,}"):
+        f(n=limit // 8 + 1)

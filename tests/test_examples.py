@@ -1,0 +1,19 @@
+"""Each example checks itself against numpy."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from support.devices import ADAPTERS, REFERENCE, label
+
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+
+
+@pytest.mark.parametrize("where", [REFERENCE, *ADAPTERS], ids=label)
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+def test_example(example, where, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with where:
+        runpy.run_path(str(example))["main"]()
+    assert "equals numpy's" in capsys.readouterr().out
