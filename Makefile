@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --quiet --python $(PYTHON)
 DEV := $(RUN) --extra dev
 
-.PHONY: demo test lint bench install-check clean
+.PHONY: demo test lint docs bench install-check clean
 
 demo: | $(UV)
 	$(RUN) python examples/hash_keys.py
@@ -17,6 +17,9 @@ lint: | $(UV)
 	$(DEV) ruff format --check .
 	$(DEV) mypy
 	$(DEV) lint-imports
+
+docs: | $(UV)
+	$(RUN) python docs/make_builtins.py > docs/builtins.md
 
 bench: | $(UV)
 	$(RUN) python benchmarks/elementwise.py

@@ -1,5 +1,6 @@
 """Arrays that stay on a device."""
 
+from collections.abc import Collection
 from math import prod
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
+from lanewise.ir.reports import Report
 from lanewise.ir.types import SCALARS, Lanes, from_dtype
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
@@ -18,7 +20,7 @@ class Array:
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = ("__weakref__", "_device", "_dtype", "_memory", "_shape")
+    __slots__ = ("__weakref__", "_device", "_dtype", "_memory", "_reports", "_shape")
 
     def __init__(
         self, device: Device, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -27,6 +29,8 @@ class Array:
         self._memory = memory
         self._shape = shape
         self._dtype = dtype
+        self._reports: Collection[Report] = ()
+        """Where the faults of the calls that made it are kept, whichever threads made them."""
 
     @property
     def device(self) -> Device:
@@ -60,6 +64,12 @@ class Array:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
+    def __eq__(self, other: object) -> bool:
+        # Comparing by identity would pass for an element-wise answer.
+        raise ArgumentError("a device array has no `==`; compare its `.numpy()`")
+
+    __hash__ = None  # type: ignore[assignment]
+
     def __repr__(self) -> str:
         return f"<lanewise.Array {self._dtype.name}{list(self._shape)} on {self._device}>"
 
@@ -68,7 +78,7 @@ class Array:
         result = np.empty(self._shape, self._dtype)
         with self._device.lock:
             self._device.download(self._memory, host_values.as_bytes(result))
-            self._device.wait()
+            self._device.deliver(self._reports)
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Lanes:
@@ -81,9 +91,10 @@ class Array:
 
     def __deepcopy__(self, _: object = None) -> "Array":
         with self._device.lock:
-            return Array(
-                self._device, self._device.duplicate(self._memory), self._shape, self._dtype
-            )
+            memory = self._device.duplicate(self._memory)
+        twin = Array(self._device, memory, self._shape, self._dtype)
+        twin._reports = self._reports
+        return twin
 
     __copy__ = __deepcopy__
 
@@ -95,6 +106,9 @@ def to_device(data: Any, device: Device | str | int | None = None) -> Array:
         return data
     array = data.numpy() if isinstance(data, Array) else host_values.as_ndarray(data, "the data")
     element = from_dtype(array.dtype)
+    if element is None and host_values.converts_by_value(data):
+        element = host_values.literal_type(data, "the data")
+        array = host_values.input_array(data, element, "the data")
     if element is None:
         raise ArgumentError(
             f"a device cannot hold {array.dtype.name}; convert it with `.astype(...)` to one of "

@@ -4,7 +4,6 @@ import builtins as python_builtins
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
 from threading import RLock
 from typing import Any
 
@@ -29,7 +28,7 @@ from lanewise.frontend.values import (
     TypeVariable,
     Value,
 )
-from lanewise.ir.errors import ArgumentError, Diagnostic, counted, suggestion
+from lanewise.ir.errors import ArgumentError, counted, suggestion
 from lanewise.ir.nodes import constant
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import BOOL, F32, I32, SCALARS, Scalar, Tuple, Type, element_of, from_dtype
@@ -38,7 +37,7 @@ from lanewise.runtime.device import Device
 
 # Modules can share functions through `Const[Callable]`, so one lock serves them all.
 _frontend_lock = RLock()
-_MOST_CHOICES = 256
+_NUMPY_NAMES = {"maximum": "max", "minimum": "min", "absolute": "abs", "power": "pow"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,11 +96,11 @@ class Compiled(ABC):
         Keywords give `Const` values, and type variables as in `T="f32"`. A type variable that is
         left out takes its first choice.
         """
-        return self._shown(consts).shader(_target(target)).text
+        return self._shown(consts).shader(target_named(target)).text
 
     def ir(self, /, stage: str = "frontend", target: Device | str = "webgpu", **consts: Any) -> str:
         """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
-        return self._shown(consts).ir(stage, _target(target))
+        return self._shown(consts).ir(stage, target_named(target))
 
     @abstractmethod
     def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
@@ -122,24 +121,6 @@ class Compiled(ABC):
         defaults = {t.name: (t.choices or (F32,))[0].name for t in declaration.type_variables}
         given = self._with_defaults(constants, defaults | keywords)
         return self._general_program(self._specialise(given))
-
-    def _generic_errors(self) -> list[Diagnostic]:
-        """The errors for each listed choice of types, with `Const`s at their defaults."""
-        declaration = self._declaration
-        variables = declaration.type_variables
-        constants = {p.name: p.default for p in declaration.parameters if p.kind is Kind.CONST}
-        defaults = {name: value for name, value in constants.items() if value is not None}
-        if not declaration.is_generic or len(defaults) < len(constants):
-            return []
-        choices = islice(product(*(variable.choices for variable in variables)), _MOST_CHOICES)
-        with _frontend_lock:
-            instances = [
-                declaration.unit.alone(
-                    declaration, dict(zip(variables, types, strict=True)), defaults
-                )
-                for types in choices
-            ]
-            return declaration.unit.instances.complete(instances)
 
     def _label(self, name: str) -> str:
         return f"`{name}` of `{self.__name__}`"
@@ -267,7 +248,7 @@ def _callable(value: Any, what: str) -> Value:
         return FunctionRef(value._declaration)
     name = value if isinstance(value, str) else getattr(value, "__name__", "")
     same = isinstance(value, str | np.ufunc) or getattr(python_builtins, name, None) is value
-    name = {"maximum": "max", "minimum": "min", "absolute": "abs"}.get(name, name)
+    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
     if same and isinstance(builtins.NAMES.get(name), Builtin):
         return Builtin(name)
     raise ArgumentError(f'{what} must be a Lanewise function, or a built-in\'s name such as "max"')
@@ -279,7 +260,7 @@ def _named_type(value: Any, name: str) -> Scalar:
         return SCALARS.get(value, I32)
     try:
         found = from_dtype(np.dtype(value))
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         found = None
     if found is None:
         raise ArgumentError(
@@ -288,5 +269,5 @@ def _named_type(value: Any, name: str) -> Scalar:
     return found
 
 
-def _target(target: Device | str) -> Target:
+def target_named(target: Device | str) -> Target:
     return WEBGPU if target == "webgpu" else registry.device(target).target

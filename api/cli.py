@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import click
 
 import lanewise as lw
 from lanewise import cli_values
-from lanewise.callables import Compiled
+from lanewise.callables import Compiled, target_named
+from lanewise.frontend import program
 from lanewise.frontend.declarations import Kind
-from lanewise.frontend.program import raise_any
 from lanewise.ir.errors import ArgumentError, counted, suggestion
 from lanewise.lowering.passes import STAGES
+from lanewise.module import read
 
 
 class _Commands(click.Group):
@@ -24,6 +26,10 @@ class _Commands(click.Group):
         except lw.CompileError as problem:
             click.echo(str(problem), err=True)
         except lw.LanewiseError as problem:
+            click.echo(f"error: {problem}", err=True)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as problem:
             click.echo(f"error: {problem}", err=True)
         except MemoryError:
             click.echo("error: this machine has too little memory for these arrays", err=True)
@@ -75,9 +81,11 @@ def run(
     **options: Any,
 ) -> None:
     """Run a kernel or function. A VALUE is a number, a [list] or a .npy file."""
+    if output is not None and output.suffix.lower() != ".npz":
+        raise click.BadParameter("the file's name must end in .npz", param_hint="-o")
     texts = cli_values.split_assignments(arguments)
     compiled = _find(lw.load(file, **options), name, file)
-    values = cli_values.read_arguments(compiled, texts)
+    values = cli_values.with_writable_arrays(compiled, cli_values.read_arguments(compiled, texts))
     with lw.device(device):
         returned = compiled(**values)
     results = cli_values.named_results(compiled, values, returned)
@@ -93,10 +101,8 @@ def run(
 @click.argument("file", type=Path)
 def check(file: Path) -> None:
     """Report every error in FILE. Generic code is checked for each type that it lists."""
-    found = _callables(lw.load(file))
-    errors = [error for compiled in found.values() for error in compiled._generic_errors()]
-    raise_any(errors)
-    kernels = sum(isinstance(compiled, lw.Kernel) for compiled in found.values())
+    found = program.load(read(file), file, probe_generics=True).declarations
+    kernels = sum(declaration.is_kernel for declaration in found)
     summary = f"{counted(kernels, 'kernel')} and {counted(len(found) - kernels, 'function')}"
     click.echo(f"{file}: no errors in {summary}", err=True)
 
@@ -124,10 +130,9 @@ def emit(
         if not named and needs:
             click.echo(f"skipped {compiled.__name__}, which needs {needs[0].name}=VALUE", err=True)
         elif named or isinstance(compiled, lw.Kernel) or not any(p.is_array for p in parameters):
-            consts = cli_values.read_arguments(compiled, texts)
-            listings.append(
-                compiled.ir(stage, target, **consts) if stage else compiled.wgsl(target, **consts)
-            )
+            shown = compiled._shown(cli_values.read_arguments(compiled, texts))
+            where = target_named(target)
+            listings.append(shown.ir(stage, where) if stage else shown.shader(where).text)
     click.echo("\n".join(listings), nl=False)
 
 
@@ -135,7 +140,9 @@ def emit(
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def devices(as_json: bool) -> None:
     """List the devices, best first, with their features and limits."""
-    current, records = lw.device(), list[dict[str, Any]]()
+    current, records = None, list[dict[str, Any]]()
+    with suppress(lw.DeviceError):  # this is the command for finding a better LANEWISE_DEVICE
+        current = lw.device()
     for index, device in enumerate(lw.devices()):
         target = asdict(device.target)
         records.append(

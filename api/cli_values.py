@@ -1,7 +1,10 @@
 """Values on the command line: reading arguments, and showing and saving results."""
 
+import math
 import os
 import re
+import shutil
+import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -12,8 +15,8 @@ import numpy as np
 
 from lanewise import host_values
 from lanewise.callables import Compiled
-from lanewise.frontend.declarations import CALLABLE, Kind, Parameter
-from lanewise.frontend.values import FunctionRef, TypeVariable
+from lanewise.frontend.declarations import CALLABLE, Kind
+from lanewise.frontend.values import FunctionRef
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import BF16, Lanes, element_of
 from lanewise.kernels import Kernel
@@ -43,9 +46,8 @@ def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, An
         elif parameter and parameter.type is CALLABLE:
             values[name] = _function(compiled, text)
         else:
-            value = _load(Path(text)) if text.lower().endswith(".npy") else _parse(name, text)
             values[name] = (
-                _writable(parameter, value) if parameter and parameter.is_written else value
+                _load(Path(text)) if text.lower().endswith(".npy") else _parse(name, text)
             )
     return values
 
@@ -56,16 +58,21 @@ def _function(compiled: Compiled, name: str) -> Any:
     return found if isinstance(found, FunctionRef) else name
 
 
-def _writable(parameter: Parameter, value: Any) -> Any:
-    """A list cannot be updated in place, so it becomes an array."""
-    if isinstance(value, np.ndarray):
-        return value
-    element, what = element_of(parameter.type), f"`{parameter.name}`"
-    if isinstance(element, TypeVariable):
-        own = host_values.literal_type(value, what)
-        same_kind = [t for t in element.choices if (t.kind == "f") == (own.kind == "f")]
-        element = own if element.allows(own) else (same_kind or element.choices)[0]
-    return host_values.input_array(value, element, what)
+def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str, Any]:
+    """A list cannot be updated in place, so it becomes an array of the type that the call picks."""
+    declaration = compiled._declaration
+    lists = [
+        p for p in declaration.parameters if p.is_written and isinstance(values.get(p.name), list)
+    ]
+    if not lists:
+        return values
+    types = compiled._specialise(compiled._bind((), values, declaration.dimensions)).types
+    return values | {
+        p.name: host_values.input_array(
+            values[p.name], element_of(p.concrete(types)), f"`{p.name}`"
+        )
+        for p in lists
+    }
 
 
 def _load(path: Path) -> Lanes:
@@ -109,7 +116,11 @@ def _number(token: str) -> bool | int | float:
         return _WORDS[token.lower()]
     if re.fullmatch(r"[+-]?[\d_]+", token):
         return int(token)
-    return int(token, 0) if re.match(r"[+-]?0[xXoObB]", token) else float(token)
+    if re.match(r"[+-]?0[xXoObB]", token):
+        return int(token, 0)
+    if math.isinf(float(token)) and "inf" not in token.lower():
+        raise ValueError(token)
+    return float(token)
 
 
 def named_results(compiled: Compiled, values: Mapping[str, Any], returned: Any) -> dict[str, Any]:
@@ -130,14 +141,18 @@ def _flattened(value: Any) -> Iterator[Any]:
 
 
 def show(array: Any) -> str:
-    return np.array2string(
-        np.asarray(array), separator=", ", formatter={"all": str}, max_line_width=100
-    )
+    """Every element, unless a person is watching and there are too many to read."""
+    most = 1000 if sys.stdout.isatty() else sys.maxsize
+    rows = np.asarray(array)
+    return np.array2string(rows, 100, separator=", ", formatter={"all": str}, threshold=most)
 
 
 def save(path: Path, arrays: Mapping[str, Any]) -> None:
     """Writes a .npz beside `path` and renames it, so that a failure leaves the old file whole."""
-    draft = path.parent / f".{path.name}.{os.getpid()}"
+    real = Path(os.path.realpath(path))
+    if real.exists() and not real.is_file():
+        raise ArgumentError(f"cannot write {path}: it is not a regular file")
+    draft = real.parent / f".{real.name}.{os.getpid()}"
     try:
         try:
             # Not np.savez, whose own keywords would clash with arrays named `file`.
@@ -145,7 +160,9 @@ def save(path: Path, arrays: Mapping[str, Any]) -> None:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-            draft.replace(path)
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as problem:

@@ -72,16 +72,22 @@ def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
             f"{what} is written, so it must be exactly {element}, not {value.dtype.name}"
         )
     if isinstance(value, np.ndarray):
-        if (
-            any(
-                size > 1 and not step for size, step in zip(value.shape, value.strides, strict=True)
-            )
-            and value.size
-        ):
-            raise ArgumentError(f"{what} is written, but it is broadcast, so its elements overlap")
+        if _overlaps_itself(value):
+            raise ArgumentError(f"{what} is written, but some of its elements share memory")
         if not value.flags.writeable:
             raise ArgumentError(f"{what} is written, but the array is read-only; pass a copy")
     return value
+
+
+def _overlaps_itself(array: Lanes) -> bool:
+    """As a broadcast or a sliding window does. Slicing and transposing never lead to this."""
+    reach = array.itemsize
+    axes = zip(map(abs, array.strides), array.shape, strict=True)
+    for step, size in sorted(axes) if array.size and not array.flags.c_contiguous else ():
+        if size > 1 and step < reach:
+            return True
+        reach += step * (size - 1)
+    return False
 
 
 def execute(program: Program, known: Mapping[str, Any], operands: Sequence[Operand]) -> list[Any]:
@@ -103,20 +109,25 @@ def execute(program: Program, known: Mapping[str, Any], operands: Sequence[Opera
     ]
     _check_sizes(program, device, values, [*operands, *scratch])
 
+    must_wait = not resident or any(isinstance(o.data, np.ndarray) for o in written)
     with device.lock:
+        reports = {report for array in resident for report in array._reports}
+        if must_wait:
+            # An earlier call's fault is raised before this call has changed anything.
+            device.deliver(reports)
         storage = {o.slot: _memory(device, o, written) for o in (*operands, *scratch)}
         zeroed = [operand.slot for operand in (*written, *scratch) if operand.kind is Kind.OUT]
         device.launch(program, values, storage, zeroed)
-        must_wait = not resident
         for operand in written:
             memory, dtype = storage[operand.slot], operand.element.dtype
             if operand.data is None and resident:
                 operand.data = Array(device, memory, operand.shape, dtype)
-            elif not isinstance(operand.data, Array):
+            if isinstance(operand.data, Array):
+                operand.data._reports = {device.report, *reports}
+            else:
                 operand.data = _read_back(device, memory, operand)
-                must_wait = True
         if must_wait:
-            device.wait()
+            device.deliver()
     return [operand.data for operand in written if operand.kind is Kind.OUT]
 
 

@@ -18,7 +18,8 @@ def converts_by_value(value: Any) -> bool:
 def as_ndarray(value: Any, what: str) -> Lanes:
     if type(value) is np.ndarray:
         return value
-    if isinstance(value, np.ma.MaskedArray):
+    rows = value if isinstance(value, list | tuple) else ()
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in {type(value), *map(type, rows)}):
         raise ArgumentError(
             f"{what} is a masked array, and its mask would be lost; use `.filled()`"
         )
@@ -95,10 +96,15 @@ def _to_float(array: Lanes, to: Scalar, what: str) -> Lanes:
 def literal_type(value: Any, what: str) -> Scalar:
     """The type that Python data takes when nothing else gives it one."""
     array = as_ndarray(value, what)
+    if array.dtype.kind == "b" or not array.size:
+        return BOOL if array.size else I32
     if array.dtype.kind not in "ui":
-        return BOOL if array.dtype.kind == "b" else F32
+        array = np.array(value, dtype=object)
+        if not all(isinstance(item, int | np.integer) for item in array.flat):
+            return F32
     low, high = int(array.min()), int(array.max())
-    return next(t for t in (I32, I64, U64) if t.min <= low and high <= t.max)
+    # If none fits, converting to the last says so.
+    return next((t for t in (I32, I64) if t.min <= low and high <= t.max), U64)
 
 
 def as_bytes(array: Lanes) -> Lanes:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lanewise import host_values
 from lanewise.array import Array
-from lanewise.callables import Compiled, Specialisation, split_tuples
+from lanewise.callables import Compiled, Specialisation, python_value, split_tuples
 from lanewise.driver import Program
 from lanewise.execution import Operand, execute, input_data, output_data
 from lanewise.frontend.declarations import Kind, Parameter
@@ -46,7 +46,7 @@ class Kernel(Compiled):
         for p in declaration.parameters:
             value, type_, what = given[p.name], p.concrete(choice.types), self._label(p.name)
             if p.kind is Kind.CONST:
-                known[p.name] = value
+                known[p.name] = python_value(choice.constants[p.name])
             elif p.kind is Kind.SCALAR:
                 known |= scalar_values(p.name, type_, value, what)
             else:

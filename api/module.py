@@ -12,6 +12,7 @@ from lanewise.frontend import program, reading
 from lanewise.frontend.unit import Unit
 from lanewise.frontend.values import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
 from lanewise.ir.errors import ArgumentError, LanewiseError, suggestion
+from lanewise.ir.source import Source
 from lanewise.ir.target import Options
 from lanewise.ir.types import element_of
 from lanewise.kernels import Kernel
@@ -95,10 +96,13 @@ def load(path: str | os.PathLike[str], **options: Any) -> Module:
     chosen = _options(options)
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` takes a path, not {type(path).__name__}")
+    return Module(program.load(read(Path(path)), Path(path)), chosen)
+
+
+def read(path: Path) -> Source:
     try:
-        source = reading.from_file(Path(path))
+        return reading.from_file(path)
     except (OSError, ValueError) as problem:
         kind = MissingFileError if isinstance(problem, FileNotFoundError) else UnreadableError
         reason = problem.strerror if isinstance(problem, OSError) else problem
         raise kind(f"cannot read {str(path)[:200]}: {reason}") from None
-    return Module(program.load(source, Path(path)), chosen)

@@ -104,7 +104,7 @@ class Function(Compiled):
             shape: Shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
             if all(own == shape for own in fixed):
                 return shape
-        except ValueError:
+        except (ValueError, RuntimeError):
             pass
         listed = [f"`{operand.slot}` {own}" for operand, _, own in inputs]
         listed += [f"`out` {own}" for own in fixed]

@@ -31,11 +31,11 @@ OVERSIZED = {
 }
 
 
-def best_ms(action):
+def best_ms(action, text):
     times = []
     for _ in range(3):
         start = perf_counter()
-        action()
+        action(text)
         times.append(perf_counter() - start)
     return min(times) * 1e3
 
@@ -51,11 +51,11 @@ def refuse(text):
 def main():
     print("| Program | 200 lines, ms | 2,000 lines, ms | Ratio |\n|---|---|---|---|")
     for shape in (straight, branches, functions):
-        small, large = (best_ms(lambda t=shape(n): lw.compile(t).f.wgsl()) for n in (200, 2000))
+        small, large = (best_ms(lambda t: lw.compile(t).f.wgsl(), shape(n)) for n in (200, 2000))
         print(f"| {shape.__name__} | {small:.0f} | {large:.0f} | {large / small:.1f} |")
     print("\n| Refused | ms |\n|---|---|")
     for name, text in OVERSIZED.items():
-        print(f"| {name} | {best_ms(lambda text=text: refuse(text)):.0f} |")
+        print(f"| {name} | {best_ms(refuse, text):.0f} |")
 
 
 if __name__ == "__main__":

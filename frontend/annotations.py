@@ -36,7 +36,7 @@ _WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "Const": Kind.CONST}
 def value_type(cx: Context, node: s.Node) -> Type:
     """A scalar, vector or tuple type."""
     if array_parts(cx, node):
-        fix = "declare arrays as parameters, or with `local`, `shared` or `scratch`"
+        fix = "arrays are parameters such as `x: f32[m, n]`, or come from `local` or `shared`"
         cx.fail(Code.ANNOTATION, "an array type cannot be used here", node, fix)
     value = evaluate(cx, node)
     if not isinstance(value, TypeRef):
@@ -58,6 +58,8 @@ def array_parts(cx: Context, node: s.Node) -> tuple[s.Node, list[s.Node]] | None
         return None
     if builtin_named(cx, node.base) in (*builtins.VECTORS, "tuple"):
         return None
+    if isinstance(node.base, s.Name):
+        evaluate(cx, node.base)  # `Tuple[...]` is better explained as an unknown name
     return node.base, node.indices
 
 

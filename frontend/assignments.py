@@ -85,13 +85,13 @@ def _assign_name(cx: Context, target: s.Name, value: Value, statement: s.Node) -
     name, scope = target.id, cx.scope
     if name == "_" and scope.assignments[name] > 1 and name not in scope.variables:
         return  # discarded values need not share a type
+    _check_assignable(cx, target)
     if type_of(value) is None and not isinstance(value, Pack):
-        if scope.assignments[name] > 1 or (cx.outer and cx.outer.may_be_set(name)):
-            message = f"`{name}` names {describe(value)}, so it can be assigned only once"
-            cx.fail(Code.READ_ONLY, message, target, "use another name for each")
+        if name in scope.variables:
+            message = f"`{name}` is a variable, which cannot hold {describe(value)}"
+            cx.fail(Code.CONVERSION, message, target, "use another name")
         scope.statics[name] = value
         return
-    _check_assignable(cx, target)
     if value == NOTHING or type_of(value) is None:
         fix = "assign a number, a vector or a tuple of them"
         cx.fail(Code.CONVERSION, f"a variable cannot hold {describe(value)}", statement, fix)

@@ -245,7 +245,8 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
 def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
     if len(args) != wanted:
         message = f"`{name}` takes {counted(wanted, 'argument')}, not {len(args)}"
-        raise error(Code.CALL, message, b.span, "add or remove arguments")
+        example = ", ".join(["a[i]", "x", "y"][:wanted] if takes_element(name) else "abc"[:wanted])
+        raise error(Code.CALL, message, b.span, f"call it as `{name}({example})`")
 
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:

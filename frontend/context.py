@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NoReturn
 
+from lanewise.frontend import limits
 from lanewise.frontend import syntax as s
 from lanewise.frontend.conversions import wrap
 from lanewise.frontend.values import Abandoned, Literal, TypeRef, TypeVariable, Value
@@ -46,7 +47,9 @@ class Context:
         self.abandoned = False
         """Some statement was skipped over a problem that is reported elsewhere."""
         self.loops: list[Exits] = []
-        self.unrolled_trips = 1
+        self.enclosing_trips = 1
+        """Of the `unroll` loops around the current statement."""
+        self.trips_unrolled = self.characters_unrolled = 0
         self.host: Host | None = None
         """Set in a kernel."""
         self.outer: Scope | None = None
@@ -100,6 +103,8 @@ class Context:
             return wrap(b, self.host.capture(b, variable.value or variable.var), variable.type)
         if name in self.scope.poisoned:
             raise Abandoned
+        if len(self.errors) >= limits.ERRORS and not self.unit.knows(name):
+            raise Abandoned  # it would not be shown, and suggestions are slow
         scopes = filter(None, (self.scope, self.outer))
-        local_names = [n for scope in scopes for n in (*scope.statics, *scope.assignments)]
+        local_names = (n for scope in scopes for n in (*scope.statics, *scope.assignments))
         return self.unit.lookup(node, local_names)

@@ -6,7 +6,10 @@ from functools import partial
 
 from lanewise.frontend.values import (
     INT,
+    ArrayRef,
+    Builtin,
     Deferred,
+    FunctionRef,
     Literal,
     Pack,
     Typed,
@@ -27,6 +30,12 @@ from lanewise.ir.types import BOOL, F32, I32, I64, U64, Scalar, Tuple, Type, Vec
 
 # The low bits of their results depend only on the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "shl", "select")
+_NOT_A_NUMBER: dict[type, str] = {
+    ArrayRef: "index it, as in `x[i]`, or take its size with `len(x)`",
+    Pack: "pick one item, or drop the brackets",
+    FunctionRef: "call it",
+    Builtin: "call it",
+}
 
 
 def wrap(b: Builder, inst: Inst, type_: Type) -> Value:
@@ -48,7 +57,7 @@ def items_of(b: Builder, value: Value) -> list[Value] | None:
 def scalar_type(b: Builder, value: Value, role: str) -> Scalar:
     type_ = type_of(value)
     if not isinstance(type_, Scalar):
-        fix = "pick one element of it, or call it"
+        fix = _NOT_A_NUMBER.get(type(value), "use one number here")
         raise error(Code.OPERANDS, f"{role} must be a number, not {describe(value)}", b.span, fix)
     return type_
 

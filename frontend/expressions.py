@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from lanewise.frontend import arrays, builtins, calls
+from lanewise.frontend import arrays, builtins, calls, limits
 from lanewise.frontend import syntax as s
 from lanewise.frontend.arithmetic import OPERATORS, apply, boolean, choose
 from lanewise.frontend.context import Context
@@ -87,11 +87,24 @@ def _value(cx: Context, node: s.Node) -> Value:
         case s.Attribute():
             return _attribute(cx, node)
         case s.Display(is_list=False):
-            return Pack(tuple(evaluate(cx, item) for item in node.items))
+            pack = Pack(tuple(evaluate(cx, item) for item in node.items))
+            _limit_size(cx, node, pack)
+            return pack
         case s.Display():
             fix = "use a tuple, `local(T, n)`, or a table at the top level: `T: u32[2] = [1, 2]`"
             cx.fail(Code.UNSUPPORTED, "Lanewise has no lists", node, fix)
     cx.fail(Code.UNSUPPORTED, "Lanewise has no slices", node, "index one element at a time")
+
+
+def _limit_size(cx: Context, node: s.Node, whole: Pack | Tuple) -> None:
+    parts: list[object] = list(whole.items)
+    for part in parts:
+        parts += part.items if isinstance(part, Pack | Tuple) else ()
+        if len(parts) > limits.TUPLE_ITEMS:
+            message = (
+                f"a tuple may hold {limits.TUPLE_ITEMS} values, those of inner tuples included"
+            )
+            cx.fail(Code.LIMIT, message, node, "use a table or a `local` array")
 
 
 def _require_ml_dtypes(cx: Context, node: s.Node) -> None:
@@ -237,6 +250,7 @@ def _type_application(cx: Context, node: s.Subscript, name: str) -> TypeRef:
     values = [evaluate(cx, index) for index in node.indices]
     types = [value.type for value in values if isinstance(value, TypeRef)]
     if name == "tuple" and len(types) == len(values):
+        _limit_size(cx, node, Tuple(tuple(types)))
         return TypeRef(Tuple(tuple(types)))
     if len(types) == len(values) == 1 and isinstance(types[0], Scalar):
         return TypeRef(Vector(types[0], builtins.VECTORS[name]))
@@ -257,5 +271,9 @@ def _attribute(cx: Context, node: s.Attribute) -> Value:
             if isinstance(base, ArrayRef):
                 return arrays.component(base, position)
             return (items_of(cx.b, base) or [])[position]
-        fix = "vectors have `.x`, `.y`, `.z` and `.w`; for anything else, call a built-in"
+        fix = (
+            "cast with a call, as in `i32(x)`"
+            if name == "astype"
+            else "vectors have `.x`, `.y`, `.z` and `.w`; for anything else, call a built-in"
+        )
     cx.fail(Code.UNKNOWN_NAME, f"{describe(base)} has no `.{name}`", node.name, fix)

@@ -81,12 +81,16 @@ class Instances:
     def complete(self, roots: Iterable[Instance]) -> list[Diagnostic]:
         """Builds `roots` and everything that they call, and gives the errors in them."""
         reached = dict.fromkeys(roots)
-        pending, fresh = list(reversed(reached)), []
+        pending, specialised = list(reversed(reached)), 0
         while pending:
             instance = pending.pop()
             if not instance.built:
                 _build(instance)
-                fresh.append(instance)
+                specialised += instance.depth > 0
+            if specialised > limits.SPECIALISATIONS:
+                message = f"this needs more than {limits.SPECIALISATIONS:,} specialisations"
+                fix = "make some `Const` parameters ordinary ones"
+                return [Diagnostic(Code.LIMIT, message, instance.declaration.span, fix)]
             if any(found.code is Code.LIMIT for found in instance.errors):
                 break
             for call in (call for root in instance.roots for call in calls_in(root)):
@@ -103,10 +107,10 @@ class Instances:
         if any(found.code is Code.LIMIT for found in errors):
             return errors
         whole_program.end_lanes_at_failed_asserts(functions)
-        for instance in fresh:
-            if instance.kernel:
-                instance.errors += whole_program.check_kernel(instance.kernel)
-        return [found for instance in reached for found in instance.errors]
+        kernels = (instance.kernel for instance in reached if instance.kernel)
+        return errors + [
+            found for kernel in kernels for found in whole_program.check_kernel(kernel)
+        ]
 
 
 def _build(instance: Instance) -> None:

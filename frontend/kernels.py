@@ -149,7 +149,8 @@ def _parallel_loop(
     body = Function(cx.instance.declaration.name, tuple(indices), span=cx.span(node))
     loop = Loop(body, extents, kind == "groups", workgroup if kind == "groups" else ())
     cx.outer = outer = cx.scope
-    own = [name for name in assigned_names(s.statements_in([node])) if not outer.may_be_set(name)]
+    assigned = assigned_names(s.statements_in([node]))
+    own = [name for name in assigned if not outer.may_be_set(name) and name not in outer.statics]
     cx.scope = Scope(node, own, cx.findings)
     cx.b, cx.workgroup = Builder(body.body, body.span, deduplicate=False), loop.workgroup
     try:

@@ -1,14 +1,16 @@
 """Limits on source, far above real use. They keep every refusal quick and every stack shallow."""
 
-SOURCE_BYTES = 2_000_000
+SOURCE_BYTES = 1_000_000
 STATEMENT_TOKENS = 50_000
 NESTING = 64
 """Of brackets, of operators, and of blocks."""
 CALL_NESTING = 100
 """Of calls and blocks together."""
 CONSTANT_BITS = 4096
-UNROLLED_TRIPS = 4096
-"""Over all enclosing `unroll` loops."""
+TUPLE_ITEMS = 256
+SPECIALISATIONS = 1000
+UNROLLED_TRIPS = 8192
+"""In one function."""
 UNROLLED_CHARACTERS = 1_000_000
 INLINED_OPERATIONS = 500_000
 """Drivers inline every call, so a short program can be enormous to them."""

@@ -21,7 +21,8 @@ from lanewise.ir.errors import Code, CompileError, Diagnostic
 from lanewise.ir.source import Source, Span
 
 _DEFINITION = re.compile(
-    r"^(?:(?:@.*\n+)*def[ \t]+(\w+)|(?:class|from|import)[ \t]+(\w+)|([^\W\d]\w*)[ \t]*[:=])", re.M
+    r"^(?:(?:@.*\n+){0,4}def[ \t]+(\w+)|(?:class|from|import)[ \t]+(\w+)|([^\W\d]\w*)[ \t]*[:=])",
+    re.M,
 )
 
 

@@ -1,20 +1,23 @@
 """Loads a source with everything that it imports, and checks it all."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 from lanewise.frontend import limits, reading
 from lanewise.frontend import syntax as s
+from lanewise.frontend.generic_probe import probe
 from lanewise.frontend.instances import Instances
 from lanewise.frontend.unit import Unit
 from lanewise.ir.errors import Code, CompileError, Diagnostic, error, suggestion
-from lanewise.ir.source import Source
+from lanewise.ir.source import NOWHERE, Source
 
 _LIBRARY_PREFIX = "lanewise."
+_PYTHON_MODULES = ("lanewise", "typing", "math", "numpy")
 
 
-def load(source: Source, path: Path | None = None) -> Unit:
+def load(source: Source, path: Path | None = None, probe_generics: bool = False) -> Unit:
     """The checked unit for `source`. Its imports are looked for beside `path`."""
     instances = Instances()
     root = Unit(source, instances)
@@ -38,6 +41,8 @@ def load(source: Source, path: Path | None = None) -> Unit:
     for unit in _imported_first(units, modules):
         unit.link(modules[unit])
         unit.check()
+    for declaration in root.declarations if probe_generics else ():
+        root.errors += probe(root, declaration) if declaration.is_generic else []
     raise_any(found for unit in units for found in unit.errors)
     return root
 
@@ -46,12 +51,18 @@ def raise_any(errors: Iterable[Diagnostic]) -> None:
     """Raises the errors together, once each and in the order of the source."""
     unique = {(found.span, found.code): found for found in reversed(list(errors))}
     ordered = sorted(unique.values(), key=lambda d: (d.span.source.name, d.span.start))
+    if len(ordered) >= limits.ERRORS:
+        last, note = ordered[limits.ERRORS - 1], ("any further errors are not shown", NOWHERE)
+        ordered[limits.ERRORS - 1 :] = [replace(last, notes=(*last.notes, note))]
     if ordered:
-        raise CompileError(*ordered[: limits.ERRORS])
+        raise CompileError(*ordered)
 
 
 def _find(unit: Unit, importer: Path | None, module: s.Name) -> Path:
     name = module.id
+    if name in _PYTHON_MODULES and not (importer and importer.with_name(f"{name}.lw").is_file()):
+        fix = "remove this line: types, `kernel`, `TypeVar` and math functions are built in"
+        raise error(Code.IMPORT, f"`{name}` is a Python module", unit.span(module), fix)
     if name.startswith(_LIBRARY_PREFIX):
         folder, name = Path(str(files("lanewise") / "library")), name.removeprefix(_LIBRARY_PREFIX)
     elif importer is None:

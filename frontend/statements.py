@@ -53,12 +53,16 @@ def recovering(cx: Context, node: s.Node) -> Iterator[None]:
 
 
 def block(cx: Context, statements: Sequence[s.Node]) -> None:
+    known = len(cx.scope.statics)
     for node in statements:
         if not cx.scope.flow.reachable:
-            return
+            break
         # After `if True: return`, the rest is still checked, into a block that nothing runs.
         with cx.b.region() if cx.b.ended else nullcontext(), recovering(cx, node):
             _statement(cx, node)
+    # Which array a name stands for must not depend on the path taken.
+    while cx.scope.depth and len(cx.scope.statics) > known:
+        cx.scope.expired.add(cx.scope.statics.popitem()[0])
 
 
 def _statement(cx: Context, node: s.Node) -> None:
@@ -223,13 +227,19 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
     if bounds[2] == 0:
         cx.fail(Code.CALL, "the step of a range cannot be zero", call, "use another step")
     numbers = range(*bounds)[: limits.UNROLLED_TRIPS + 1]
-    trips = cx.unrolled_trips * len(numbers)
+    trips = cx.enclosing_trips * len(numbers)
     inner = list(s.statements_in(node.body))
     length = sum(statement.end - statement.start for statement in inner)
-    if trips > limits.UNROLLED_TRIPS or trips * length > limits.UNROLLED_CHARACTERS:
+    # Trips to come count as well as those made, so that a nest is refused before it is built.
+    cx.trips_unrolled += len(numbers)
+    cx.characters_unrolled += len(numbers) * length
+    if (
+        max(trips, cx.trips_unrolled) > limits.UNROLLED_TRIPS
+        or max(trips * length, cx.characters_unrolled) > limits.UNROLLED_CHARACTERS
+    ):
         message = (
-            f"unrolling is limited to {limits.UNROLLED_TRIPS:,} trips, enclosing `unroll` loops "
-            f"included, and {limits.UNROLLED_CHARACTERS:,} characters of code"
+            f"a function may unroll {limits.UNROLLED_TRIPS:,} trips and "
+            f"{limits.UNROLLED_CHARACTERS:,} characters of code in all"
         )
         cx.fail(Code.LIMIT, message, node.iterable, "use a plain `range`")
     if not isinstance(node.target, s.Name):
@@ -238,8 +248,8 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
     name, scope = node.target.id, cx.scope
     jumps = _jumps_in(node.body)
     stopped = cx.b.variable("stopped", constant(BOOL, False)) if "break" in jumps else None
-    outer = cx.unrolled_trips, cx.specialising, scope.statics.get(name)
-    cx.unrolled_trips, cx.specialising = trips, True
+    outer = cx.enclosing_trips, cx.specialising, scope.statics.get(name)
+    cx.enclosing_trips, cx.specialising = trips, True
     breaks: list[Flow] = []
     errors = len(cx.errors)
     for number in numbers:
@@ -257,7 +267,7 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
             if jumps and not cx.b.ended:
                 cx.b.emit("break")
     scope.flow = Flow.join([scope.flow, *breaks])
-    cx.unrolled_trips, cx.specialising, hidden = outer
+    cx.enclosing_trips, cx.specialising, hidden = outer
     scope.statics.pop(name, None)
     if hidden:
         scope.statics[name] = hidden

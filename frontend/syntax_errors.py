@@ -99,6 +99,10 @@ def explain_token(problem: UnexpectedToken, text: str) -> Misparse:
     message = f"unexpected {shown.get(token.type, f'`{token[:40]}`')}"
     if token.type == "EQUAL" and re.match(r"\s*(if|elif|while|assert)\b", line):
         fix = "compare with `==`"
+    elif token == "if" and line.strip() == "else":
+        fix = "write `elif`"
+    elif token == "//" and not line.strip():
+        fix = "start a comment with `#`"
     elif "NAME" in expected and keyword.iskeyword(token):
         fix = f"`{token}` is a Python keyword; check the statement, or choose another name"
     elif "NUMBER" in expected:

@@ -1,6 +1,7 @@
 """One source file: its top-level names, each worked out when it is first needed."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from lanewise.frontend import annotations, arrays, builtins, constants, limits
 from lanewise.frontend import syntax as s
@@ -16,13 +17,17 @@ from lanewise.ir.nodes import Space
 from lanewise.ir.source import Source, Span
 from lanewise.ir.types import I32
 
-_MATH_IS_BUILT_IN = "call the built-in directly, as in `sqrt(x)`"
+_MATH_IS_BUILT_IN = "numpy and math are not here; use built-ins and types such as `sqrt` and `f32`"
 _FROM_PYTHON = {
     "float": "write `f32`",
     "f64": "f64 is not available; write `f32`",
     "double": "write `f32`",
     "true": "write `True`",
     "false": "write `False`",
+    "Tuple": "write `tuple[...]`",
+    "log10": "write `log(x) / log(10.0)`",
+    "sinh": "write `(expm1(x) - expm1(-x)) / 2`",
+    "cosh": "write `(exp(x) + exp(-x)) / 2`",
     "sum": "add the values in a loop",
     **dict.fromkeys(("np", "numpy", "math"), _MATH_IS_BUILT_IN),
     **{f"{a}int{n}": f"write `{a or 'i'}{n}`" for a in ("u", "") for n in (8, 16, 32, 64)},
@@ -85,8 +90,19 @@ class Unit:
     def names(self) -> list[str]:
         return list(self._definitions)
 
+    @property
+    def declarations(self) -> list[Declaration]:
+        """Its own functions and kernels whose signatures are sound."""
+        own = (
+            self._values.get(n) for n, node in self._definitions.items() if isinstance(node, s.Def)
+        )
+        return [value.declaration for value in own if isinstance(value, FunctionRef)]
+
     def defines(self, name: str) -> bool:
         return name in self._definitions
+
+    def knows(self, name: str) -> bool:
+        return self.is_prelude or name in self._definitions or name in builtins.NAMES
 
     def defines_number(self, name: str) -> bool:
         node = self._definitions.get(name)
@@ -154,19 +170,12 @@ class Unit:
 
     def check(self) -> None:
         """Checks every definition, and the body of each that is not generic."""
-        roots = []
-        for name, node in self._definitions.items():
+        for name in self._definitions:
             if len(self.errors) >= limits.ERRORS:
                 self._values.setdefault(name, None)
-                continue
-            try:
-                value = self.value(name)
-            except Abandoned:
-                continue
-            if isinstance(node, s.Def) and isinstance(value, FunctionRef):
-                roots += (
-                    [] if value.declaration.is_generic else [self.alone(value.declaration, {}, {})]
-                )
+            with suppress(Abandoned):
+                self.value(name)
+        roots = [self.alone(found, {}, {}) for found in self.declarations if not found.is_generic]
         self.errors += self.instances.complete(roots)
 
     def alone(

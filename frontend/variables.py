@@ -76,6 +76,8 @@ class Scope:
         self.variables: dict[str, Variable] = {}
         self.statics: dict[str, Value] = {}
         """Names that stand for something known while compiling: arrays, dimensions, `Const`s."""
+        self.expired: set[str] = set()
+        """Statics that were named in a block that has ended."""
         self.poisoned: set[str] = set()
         self.flow = Flow()
         self.depth = 0
@@ -104,6 +106,9 @@ class Scope:
         """The variable behind a read, which a loop may reach before the first assignment."""
         if name not in self.variables and name in self.poisoned:
             raise Abandoned
+        if name not in self.variables and name in self.expired:
+            message = f"`{name}` stands for an array or a function only in the block that names it"
+            raise error(Code.UNSET, message, b.span, "name it before the branch or loop")
         known = name in self.variables or (self._key, name) in self._findings.types
         if not known or not self.may_be_set(name):
             if self.may_be_set(name):

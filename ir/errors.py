@@ -58,7 +58,7 @@ def located(message: str, span: Span) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str | None:
     """A "did you mean" for a misspelt name, if any known one is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in sorted(known)}
-    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
+    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     return f"did you mean `{by_lower_case[close[0]]}`?" if close else None
 
 

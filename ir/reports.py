@@ -34,7 +34,7 @@ def line_words(site: Site) -> int:
     return 2 + sum(map(words_in, site.types))
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Report:
     error: KernelError | None = None
     lines: list[str] = field(default_factory=list)
@@ -51,17 +51,19 @@ class Report:
         self.lines.append("".join(a + b for a, b in zip(site.pieces, texts, strict=True)))
 
     def deliver(self) -> None:
-        """Prints the lines and raises the fault."""
-        if self.lines:
-            print("\n".join(self.lines))
-        if self.lines_dropped:
+        """Prints the lines and raises the fault, once."""
+        error, lines, dropped = self.error, self.lines, self.lines_dropped
+        self.error, self.lines, self.lines_dropped, self.log_length = None, [], False, 0
+        if lines:
+            print("\n".join(lines))
+        if dropped:
             print(
                 f"lanewise: more was printed than the log's {LOG_WORDS * 4 // 1024} KiB hold; "
                 "the rest was dropped",
                 file=sys.stderr,
             )
-        if self.error:
-            raise self.error
+        if error:
+            raise error
 
 
 def _explain(site: Site, values: Values, axis: int, index: int) -> KernelError:

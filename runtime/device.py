@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, MutableMapping
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
-from threading import RLock
+from threading import RLock, local
 from typing import Any, Protocol, Self
 
 from lanewise.emit.shader import Shader
 from lanewise.ir.nodes import Kernel
+from lanewise.ir.reports import Report
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import Lanes
 
@@ -65,6 +66,7 @@ class Device(ABC):
         self.target = target
         self.lock = RLock()
         self.counters = Counters()
+        self._threads = local()
 
     def __repr__(self) -> str:
         return f"<lanewise.Device {self}>"
@@ -83,9 +85,32 @@ class Device(ABC):
         """Counts since the process started: pipeline cache, dispatches and submissions."""
         return Stats(asdict(self.counters))
 
-    @abstractmethod
     def wait(self) -> None:
-        """Finishes all launched work, shows what it printed, and raises its first fault."""
+        """Finishes all launched work. Shows what this thread's printed, and raises its fault."""
+        with self.lock:
+            self.finish()
+            self.deliver()
+
+    @property
+    def report(self) -> Report:
+        """What this thread's launches have to tell it."""
+        if not hasattr(self._threads, "report"):
+            self._threads.report = Report()
+        report: Report = self._threads.report
+        return report
+
+    def deliver(self, others: Collection[Report] = ()) -> None:
+        """Like `wait`, for `others` too, but it waits only if some launch can have reported."""
+        self.collect_reports()
+        for report in (*others, self.report):
+            report.deliver()
+
+    @abstractmethod
+    def finish(self) -> None: ...
+
+    @abstractmethod
+    def collect_reports(self) -> None:
+        """Brings every thread's `report` up to date."""
 
     @abstractmethod
     def allocate(self, size: int) -> Any:

@@ -14,7 +14,7 @@ from lanewise.emit.shader import Entry, Shader
 from lanewise.ir import reports
 from lanewise.ir.errors import DeviceError
 from lanewise.ir.nodes import Site
-from lanewise.ir.reports import Report, Values
+from lanewise.ir.reports import Values
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device, Program, Stats, padded
@@ -62,11 +62,14 @@ class GpuDevice(Device):
             counters.pipeline_evictions = cache.evictions
         return super().stats()
 
-    def wait(self) -> None:
-        with self.lock, self._session() as session:
-            session.collect_reports()
-            report, session.report = session.report, Report()
-        report.deliver()
+    def finish(self) -> None:
+        if self._opened:
+            with self._session() as session:
+                session.finish()
+
+    def collect_reports(self) -> None:
+        if self._opened and self._opened.unchecked:
+            self.finish()
 
     def allocate(self, size: int) -> Memory:
         largest = self._adapter.limits["max-buffer-size"]
@@ -79,7 +82,7 @@ class GpuDevice(Device):
                 return session.pool.take(size)
             except wgpu.GPUError:
                 session.pool.drop_idle()
-                session.collect_reports()
+                session.finish()
             try:
                 return session.pool.take(size)
             except wgpu.GPUError as problem:
@@ -94,7 +97,6 @@ class GpuDevice(Device):
     def download(self, memory: Memory, into: Lanes) -> None:
         with self._session() as session:
             session.queue.read(memory.buffer, into)
-            session.busy &= not len(into)
 
     def duplicate(self, memory: Memory) -> Memory:
         copy = self.allocate(memory.size)
@@ -122,15 +124,15 @@ class _Session:
         self._gpu = gpu
         self._bind_groups: LRU[tuple[Any, ...], Any] = LRU(1024)
         self._tables: LRU[bytes, Memory] = LRU(64)
-        self._unchecked: list[tuple[Sequence[Site], Values]] = []
+        self.unchecked: list[tuple[Sequence[Site], Values]] = []
         """The launches that may have written to the status buffer, numbered from 1."""
         self.pipelines = Pipelines(gpu)
         self.queue = Queue(gpu, device.counters)
         # A cached bind group would keep a dropped buffer's memory.
         self.pool = Pool(gpu, device.target.max_binding_bytes, on_drop=self._bind_groups.clear)
         self._status = self.pool.take(reports.STATUS_WORDS * 4)
-        self.report = Report()
-        self.busy = False
+        self._report = device.report
+        """That of the thread which made the unchecked launches."""
 
     def launch(
         self, shader: Shader, values: Values, storage: Mapping[str, Memory], zeroed: Collection[str]
@@ -141,11 +143,13 @@ class _Session:
         for slot, table in shader.tables.items():
             memories[slot] = self._table(table)
         if shader.sites:
-            if len(self._unchecked) >= _MOST_UNCHECKED_LAUNCHES:
-                self.collect_reports()
-            self._unchecked.append((shader.sites, values))
-        params = shader.pack_params(values, len(self._unchecked))
-        self.busy = True
+            # The status buffer holds one fault, so threads take turns with it.
+            other_thread = self.unchecked and self._report is not self._device.report
+            if other_thread or len(self.unchecked) >= _MOST_UNCHECKED_LAUNCHES:
+                self.finish()
+            self._report = self._device.report
+            self.unchecked.append((shader.sites, values))
+        params = shader.pack_params(values, len(self.unchecked))
         for slot in zeroed:
             if slot not in shader.overwrites:
                 self.queue.clear(storage[slot].buffer, storage[slot].size)
@@ -182,16 +186,14 @@ class _Session:
 
         return self._bind_groups.get((pipeline, *[memory.buffer for memory in bound]), create)
 
-    def collect_reports(self) -> None:
-        """Waits for the device, and moves what the status buffer says into `report`."""
-        if not self.busy and not self._unchecked:
-            return
+    def finish(self) -> None:
+        """Waits for the device, and moves what the status buffer says into the report."""
         status = np.empty(reports.HEADER_WORDS, np.uint32)
         self.queue.read(self._status.buffer, status.view(np.uint8))
         if status[reports.LOG_LENGTH]:
             status = np.empty(reports.STATUS_WORDS, np.uint32)
             self.queue.read(self._status.buffer, status.view(np.uint8))
         if status.any():
-            reports.decode(status, lambda number: self._unchecked[number - 1], self.report)
+            reports.decode(status, lambda number: self.unchecked[number - 1], self._report)
             self.queue.clear(self._status.buffer, self._status.size)
-        self._unchecked, self.busy = [], False
+        self.unchecked = []

@@ -7,7 +7,6 @@ import numpy as np
 
 from lanewise.ir import interpreter
 from lanewise.ir.errors import DeviceError
-from lanewise.ir.reports import Report
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device, Program, padded
@@ -16,12 +15,11 @@ from lanewise.runtime.device import Device, Program, padded
 class ReferenceDevice(Device):
     def __init__(self) -> None:
         super().__init__("reference", "reference", "reference", REFERENCE)
-        self._report = Report()
 
-    def wait(self) -> None:
-        with self.lock:
-            report, self._report = self._report, Report()
-        report.deliver()
+    def finish(self) -> None:
+        pass
+
+    collect_reports = finish
 
     def allocate(self, size: int) -> Lanes:
         try:
@@ -50,8 +48,6 @@ class ReferenceDevice(Device):
         program.validate(self.target)
         for slot in zeroed:
             storage[slot][:] = 0
-        interpreter.run(
-            program.kernel, values, storage, program.options.checks_bounds, self._report
-        )
+        interpreter.run(program.kernel, values, storage, program.options.checks_bounds, self.report)
         self.counters.dispatches += len(program.kernel.loops)
         self.counters.submissions += 1

@@ -1,11 +1,13 @@
 """Lists the devices, and chooses among them."""
 
+import atexit
 import os
+import sys
 import warnings
 from functools import cache
 from threading import Lock
 
-from lanewise.ir.errors import DeviceError
+from lanewise.ir.errors import DeviceError, KernelError
 from lanewise.runtime.device import Device, entered
 from lanewise.runtime.reference import ReferenceDevice
 
@@ -72,3 +74,21 @@ def _named(choice: str | int, origin: str = "") -> Device:
         listing = "".join(f"\n  {index}: {found}" for index, found in enumerate(known))
         raise DeviceError(f"no device matches {origin}{choice!r}; this machine has:{listing}")
     return matches[0]
+
+
+@atexit.register
+def _deliver_what_nobody_waited_for() -> None:
+    for found in _found() if _found.cache_info().currsize else (_REFERENCE,):
+        # A daemon thread may hold the lock for good.
+        if found.lock.acquire(timeout=1):
+            try:
+                found.deliver()
+            except KernelError as problem:
+                print(
+                    f"lanewise: a call that was never waited for failed:\n{problem}",
+                    file=sys.stderr,
+                )
+            except DeviceError:
+                pass  # a forked child cannot ask, and has launched nothing
+            finally:
+                found.lock.release()

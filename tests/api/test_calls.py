@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -139,6 +140,23 @@ def test_a_fault_on_device_arrays_is_raised_once_by_the_next_wait(device):
     assert later.numpy().tolist() == [0, 6]
 
 
+def test_an_earlier_fault_is_raised_before_a_host_array_changes(device):
+    m.pick(lw.to_device([5]), [1])
+    total = np.ones(2, "f4")
+    with pytest.raises(lw.BoundsError):
+        m.both([1, 1], total=total, m=0)
+    assert total.tolist() == [1, 1]
+
+
+def test_a_fault_follows_its_result_and_spares_other_threads(device):
+    x = lw.to_device([5])
+    with ThreadPoolExecutor(1) as pool:
+        picked = pool.submit(m.pick, x, [3]).result()
+    assert m.pick([7], [0]) == 7
+    with pytest.raises(lw.BoundsError, match="index 3"):
+        m.reverse(picked).numpy()
+
+
 def test_copies_of_a_device_array_are_independent(device):
     x = lw.to_device([1, 2])
     copies = copy.copy(x), pickle.loads(pickle.dumps(x))
@@ -181,6 +199,12 @@ F4, I8 = np.ones(4, "f4"), np.ones(4, "i8")
         (lambda: m.mix(1, out=np.ones(2, "i4")), "must be exactly i64, not int32"),
         (lambda: m.mix(1, out=[0]), "must be a numpy array or an lw.Array, not list"),
         (lambda: m.mix(1, out=READ_ONLY), "the array is read-only"),
+        (
+            lambda: m.mix(1, out=np.lib.stride_tricks.sliding_window_view(I8, 2, writeable=True)),
+            "share memory",
+        ),
+        (lambda: m.mix([np.ma.array([1], mask=[1])]), "its mask would be lost"),
+        (lambda: lw.to_device(I8) == lw.to_device(I8), "has no `==`"),
         (lambda: m.split(1, out=I8), "must be a tuple of 2 values"),
         (lambda: m.reverse(BASE), "must have 1 axis, but it has shape (4, 6)"),
         (
@@ -217,6 +241,6 @@ def test_a_module_lists_its_members():
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(FileNotFoundError, match="cannot read .*nothing.lw") as caught:
+    with pytest.raises(FileNotFoundError, match=r"cannot read .*nothing\.lw") as caught:
         lw.load(tmp_path / "nothing.lw")
     assert isinstance(caught.value, lw.LanewiseError)

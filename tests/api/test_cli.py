@@ -61,6 +61,8 @@ def test_run_reads_npy_and_writes_npz(lanewise):
         ("check .", 1, "cannot read ."),
         ("emit jobs.lw halves --int64 native", 1, "which webgpu lacks"),
         ("run jobs.lw halves 5", 2, "is not of the form name=value"),
+        ("run jobs.lw halves k=1 -o jobs.lw", 2, "must end in .npz"),
+        ("run jobs.lw scaled a=1 by=1 T=i4,,", 1, "must be a dtype"),
         ("run jobs.lw", 2, "Missing argument"),
         ("emit jobs.lw --stage nothing", 2, "is not one of"),
         ("explode", 2, "No such command"),
@@ -82,6 +84,18 @@ def test_check_reports_every_error_and_tries_each_listed_type(lanewise):
     assert result.exit_code == 1 and result.stderr.count("error[") == 2
     Path("bad.lw").write_text('T = TypeVar("T", u32, f32)\ndef f(a: T) -> T:\n  return a & 1\n')
     assert "with T = f32" in lanewise("check", "bad.lw").stderr
+    Path("bad.lw").write_text(
+        'T = TypeVar("T")\nX = y\ndef f(a: T, k: Const[int]) -> T:\n  return nope'
+    )
+    assert lanewise("check", "bad.lw").stderr.count("is not defined") == 2
+
+
+def test_a_list_that_is_updated_takes_the_calls_type_and_prints_whole(lanewise):
+    Path("k.lw").write_text(
+        JOBS + "@kernel\ndef k(a: T, y: InOut[T[n]]):\n  for i in grid(n): y[i] *= a"
+    )
+    printed = lanewise("run", "k.lw", "k", "a=0.5", f"y={list(range(2000))}").stdout
+    assert json.loads(printed.removeprefix("y = ")) == [k / 2 for k in range(2000)]
 
 
 def test_emit(lanewise):

@@ -84,6 +84,14 @@ TOO_MUCH = {
     ),
     "specialising": lambda: "def f(k: Const[int]): f(2 * k); f(2 * k + 1)\ndef g(): f(1)",
     "forward-constants": lambda: "".join(f"A{k} = A{k + 1}\n" for k in range(900)) + "A900 = 1",
+    "specialisations": lambda: (
+        "".join(
+            f"def f{k}(c: Const[int]): f{k + 1}(2 * c); f{k + 1}(2 * c + 1)\n" for k in range(30)
+        )
+        + "def f30(c: Const[int]): pass\ndef g(): f0(1)"
+    ),
+    "tuples": lambda: "A0 = 1, 1\n" + "".join(f"A{k + 1} = A{k}, A{k}\n" for k in range(40)),
+    "many-unrolls": lambda: in_function("\n ".join(["for k in unroll(range(4096)): a += k"] * 99)),
     "local": lambda: in_function("big = local(u64, 10**6)"),
 }
 

@@ -55,6 +55,7 @@ def test_a_generic_function_promotes_like_a_ufunc(device):
     m = build(GENERIC)
     assert_same(m.larger(np.array([200], "u1"), np.array([-3], "i1")), np.array([200], "i2"))
     assert_same(m.larger(np.array([200], "u1"), 7), np.array([200], "u1"))
+    assert_same(m.larger([2**64 - 1, 1], 0), np.array([2**64 - 1, 1], "u8"))
     assert_same(m.twice([1.5]), np.array([3], "f4"))
     assert_same(m.twice([2**40]), np.array([2**41], "i8"))
     assert_same(m.twice([3], Any="u16"), np.array([6], "u2"))
@@ -62,7 +63,7 @@ def test_a_generic_function_promotes_like_a_ufunc(device):
 
 def test_a_type_outside_the_choices_is_refused():
     with pytest.raises(
-        lw.ArgumentError, match="`T` of `axpy` must be u32 or u64 or f32, but .* i32"
+        lw.ArgumentError, match=r"`T` of `axpy` must be u32 or u64 or f32, but .* i32"
     ):
         build(GENERIC).axpy(1, np.ones(3, "i4"), np.ones(3, "i4"))
 
@@ -130,7 +131,8 @@ def test_import_errors(tmp_path):
         lw.load(tmp_path / "a.lw")
     assert "did you mean `hashes`?" in str(refusal("from lanewise.hashs import xxh64"))
     assert "did you mean `xxh64`?" in str(refusal("from lanewise.hashes import xxh46"))
-    assert "use `lw.load`" in str(refusal("from math import sqrt"))
+    assert "use `lw.load`" in str(refusal("from mine import f"))
+    assert "are built in" in str(refusal("from math import sqrt"))
 
 
 LIBRARY = """

@@ -155,3 +155,8 @@ def test_an_array_over_the_binding_limit_is_refused(adapter):
     limit = adapter.target.max_binding_bytes
     with pytest.raises(lw.CapabilityError, match=f"binds at most {limit:,}"):
         f(n=limit // 8 + 1)
+
+
+def test_a_fault_that_nobody_waited_for_is_shown_at_exit():
+    code = "lw.compile('def g(a: i64):\\n  assert a').g(lw.to_device([0]))"
+    assert "assertion failed: a" in python(code).stderr

@@ -66,6 +66,6 @@ class StagedDevice(ReferenceDevice):
                     )
                 else:
                     np.testing.assert_array_equal(a, b, err_msg=f"`{buffer.name}` after {name}")
-        self._report.error = self._report.error or report.error
-        self._report.lines += report.lines
-        self._report.lines_dropped |= report.lines_dropped
+        self.report.error = self.report.error or report.error
+        self.report.lines += report.lines
+        self.report.lines_dropped |= report.lines_dropped

@@ -1,0 +1,46 @@
+"""Prints builtins.md from the op table."""
+
+from textwrap import fill
+
+from lanewise.frontend.builtins import SPECIALS
+from lanewise.ir.ops import GROUPS
+
+NOTES = {
+    "General": "These work on vectors too, one component at a time.",
+    "Integer": "The result has the operands' type.",
+    "Float": "The constants are `inf`, `nan` and `pi`. [Floats](floats.md) has the accuracy.",
+    "Group": "These need a `groups` loop.",
+    "Atomic": (
+        "`element` is written `a[i]`, in any writable array, and is u32, i32, u64, i64 or "
+        "(but for the bitwise ones) f32. Atomics are relaxed, and `atomic_cas` never fails "
+        "spuriously. Emulated 64-bit atomics are add, sub, and, or and xor with the result unused; "
+        "the total is exact once the loop has ended, or in shared memory after a barrier. The "
+        "others need "
+        '`int64="native"` and a device with 64-bit atomics.'
+    ),
+    "Subgroup": (
+        "These need a `groups` loop and a device with subgroups, whose size matters. "
+        "A lane number is taken modulo that size, and must name an active lane."
+    ),
+}
+
+
+def page():
+    lines = ["# Built-ins", "", "`make docs` writes this page from the op table."]
+    for group, note in NOTES.items():
+        rows = [
+            (
+                op.name,
+                ", ".join(["element"] * (group == "Atomic") + list("abc"[: op.arity])),
+                op.doc,
+            )
+            for op in GROUPS.get(group, [])
+        ]
+        rows += [(name, s.parameters, s.doc) for name, s in SPECIALS.items() if s.group == group]
+        lines += ["", f"## {group}", "", fill(note, 100), "", "| Call | Gives |", "|---|---|"]
+        lines += [f"| `{name}({parameters})` | {doc} |" for name, parameters, doc in rows]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page())
