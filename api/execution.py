@@ -43,11 +43,13 @@ class Values(dict[str, Any]):
         argument = self._formulas[key]
         assert argument.formula is not None
         value = dims.evaluate(argument.formula, self)
-        if not (0 if argument.is_size else -MAX_SIZE) <= value <= MAX_SIZE:
+        in_range = (0 if argument.is_size else -MAX_SIZE) <= value <= MAX_SIZE
+        if not in_range or dims.overflows(argument.formula, self):
             formula = dims.show(argument.formula)
             what = argument.name if "<" in formula.replace("<<", "") else formula
+            problem = "overflows an `int`" if in_range else f"is {value:,}"
             raise ArgumentError(
-                f"`{what}` is {value:,} in this call; a size is from 0 to {MAX_SIZE:,}"
+                f"`{what}` {problem} in this call; a size is from 0 to {MAX_SIZE:,}"
             )
         self[key] = value
         return value

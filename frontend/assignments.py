@@ -83,8 +83,8 @@ def assign(cx: Context, target: s.Node, value: Value, statement: s.Node) -> None
 
 def _assign_name(cx: Context, target: s.Name, value: Value, statement: s.Node) -> None:
     name, scope = target.id, cx.scope
-    if name == "_" and scope.assignments[name] > 1 and name not in scope.variables:
-        return  # discarded values need not share a type
+    if name == "_" and not cx.findings.reads_underscore:
+        return
     _check_assignable(cx, target)
     if type_of(value) is None and not isinstance(value, Pack):
         if name in scope.variables:

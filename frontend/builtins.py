@@ -224,6 +224,9 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     b = cx.b
     if name in _SYNTAX:
         raise error(Code.MISPLACED, f"`{name}` cannot be called here", b.span, _SYNTAX[name])
+    if cx.instance is None and name in ("local_id", "barrier", "print"):
+        message = f"`{name}` cannot be called at the top level"
+        raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
         if not parameters.startswith("*"):
@@ -255,6 +258,9 @@ def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
+    if array.buffer.space is Space.PRIVATE:
+        message = "no other lane can see a `local` array, so it has no atomics"
+        raise error(Code.MISPLACED, message, b.span, "use a plain assignment")
     if not array.writable and op.name == "atomic_load":
         return arrays.load(b, array)
     target = arrays.access(b, array, writing=True)

@@ -73,6 +73,8 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
     common: Scalar | None = strong[0]
     for type_ in strong[1:]:
         common = common and promote(common, type_)
+    if common and common.kind != "f" and any(is_float(v) and isinstance(v, Typed) for v in weak):
+        common = promote(common, F32)  # `s = 0.0` is at least an f32
     if common is None or (common.kind != "f" and any(map(is_float, weak))):
         raise would_be_f64(b, values, what)
     if common.kind != "f" and common.bits < 32 and weak:

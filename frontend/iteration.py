@@ -38,13 +38,17 @@ def range_arguments(cx: Context, call: s.Call) -> list[Value]:
     return [*values, Literal(1, span)][:3]
 
 
+def index_type(cx: Context, call: s.Call, values: list[Value]) -> Scalar:
+    if any(map(is_float, values)):
+        cx.fail(Code.OPERANDS, "`range` takes integers", call, "convert with `int(...)`")
+    type_ = common_type(cx.b, values, "`range`") or INT
+    return INT if type_ is BOOL else type_
+
+
 def range_operands(cx: Context, call: s.Call) -> tuple[Scalar, Inst, Inst, Inst]:
     """The index's type, then start, stop and step."""
     b, values = cx.b, range_arguments(cx, call)
-    if any(map(is_float, values)):
-        cx.fail(Code.OPERANDS, "`range` takes integers", call, "convert with `int(...)`")
-    type_ = common_type(b, values, "`range`") or INT
-    type_ = INT if type_ is BOOL else type_
+    type_ = index_type(cx, call, values)
     # A weak step keeps its sign, so that an unsigned range can count down.
     rising = isinstance(values[2], Literal) and values[2].value >= 0
     step_type = type_.signed if is_weak(values[2]) and not rising else type_

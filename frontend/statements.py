@@ -8,9 +8,9 @@ from lanewise.frontend import arrays, assignments, limits
 from lanewise.frontend import syntax as s
 from lanewise.frontend.annotations import builtin_named
 from lanewise.frontend.context import Context, Exits
-from lanewise.frontend.conversions import check, convert
+from lanewise.frontend.conversions import as_type, check, convert
 from lanewise.frontend.expressions import condition, evaluate
-from lanewise.frontend.iteration import range_arguments, range_call, range_operands
+from lanewise.frontend.iteration import index_type, range_arguments, range_call, range_operands
 from lanewise.frontend.values import (
     NOTHING,
     Abandoned,
@@ -220,10 +220,8 @@ def _range(cx: Context, node: s.For, call: s.Call) -> None:
 
 
 def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
-    bounds = [
-        arrays.known_integer(cx.b, value, "a bound of `unroll`")
-        for value in range_arguments(cx, call)
-    ]
+    values = range_arguments(cx, call)
+    bounds = [arrays.known_integer(cx.b, value, "a bound of `unroll`") for value in values]
     if bounds[2] == 0:
         cx.fail(Code.CALL, "the step of a range cannot be zero", call, "use another step")
     numbers = range(*bounds)[: limits.UNROLLED_TRIPS + 1]
@@ -246,31 +244,32 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
         cx.fail(Code.CONVERSION, "a range gives one number at a time", node.target, "use one name")
 
     name, scope = node.target.id, cx.scope
+    type_ = index_type(cx, call, values)
+    stays_known = name not in assigned_names(inner)
     jumps = _jumps_in(node.body)
     stopped = cx.b.variable("stopped", constant(BOOL, False)) if "break" in jumps else None
-    outer = cx.enclosing_trips, cx.specialising, scope.statics.get(name)
+    outer = cx.enclosing_trips, cx.specialising
     cx.enclosing_trips, cx.specialising = trips, True
     breaks: list[Flow] = []
     errors = len(cx.errors)
     for number in numbers:
         if len(cx.errors) > errors or not scope.flow.reachable or cx.b.ended:
             break
-        index = scope.statics[name] = Literal(number, cx.span(node.target))
+        index = Typed(as_type(cx.b, Literal(number, cx.span(call)), type_), type_)
         exits = Exits(breaks, unrolled=True, stopped=stopped)
         # A trip that can be left early is a loop that runs once.
         with _nested(cx), cx.at(node).loop() if jumps else nullcontext():
             if stopped:
                 cx.b.break_if(cx.b.get(stopped))
-            if name != "_":
-                scope.assign(cx.b, name, index, node)
+            assignments.assign(cx, node.target, index, node)
+            if stays_known:
+                scope.statics[name] = index
             scope.flow = _loop_body(cx, node.body, exits)
+            scope.statics.pop(name, None)
             if jumps and not cx.b.ended:
                 cx.b.emit("break")
     scope.flow = Flow.join([scope.flow, *breaks])
-    cx.enclosing_trips, cx.specialising, hidden = outer
-    scope.statics.pop(name, None)
-    if hidden:
-        scope.statics[name] = hidden
+    cx.enclosing_trips, cx.specialising = outer
 
 
 def _jumps_in(body: list[s.Node]) -> set[str]:

@@ -16,6 +16,7 @@ from lanewise.frontend.conversions import check, convert, wrap
 from lanewise.frontend.values import (
     INT,
     Abandoned,
+    Pack,
     Typed,
     Value,
     acts_as_literal,
@@ -26,7 +27,7 @@ from lanewise.frontend.values import (
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Inst, Site, Var
-from lanewise.ir.types import BOOL, F32, Scalar, Type
+from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, holds
 
 
 @dataclass(slots=True)
@@ -34,6 +35,8 @@ class Findings:
     types: dict[Hashable, tuple[Type, s.Node | None]] = field(default_factory=dict)
     """A variable's type, and the assignment that decided it, unless all were weak."""
     flagged: set[Hashable] = field(default_factory=set)
+    reads_underscore: bool = False
+    """Otherwise `_` only discards values, which need not share a type."""
     changed: bool = False
 
 
@@ -104,6 +107,8 @@ class Scope:
 
     def variable(self, b: Builder, name: str) -> Variable:
         """The variable behind a read, which a loop may reach before the first assignment."""
+        if name == "_" and not self._findings.reads_underscore:
+            self._findings.reads_underscore = self._findings.changed = True
         if name not in self.variables and name in self.poisoned:
             raise Abandoned
         if name not in self.variables and name in self.expired:
@@ -151,6 +156,9 @@ class Scope:
         variable = self._typed_for(name, value, where)
         self.flow.surely |= self._bits[name]
         self.flow.maybe |= self._bits[name]
+        if isinstance(where, s.For) and not _holds_index(variable.type, value):
+            message = f"`{name}` is already {variable.type}, and this range is of {type_of(value)}"
+            raise error(Code.REDEFINED, message, b.span, "use another name for this index")
         variable.only_literals &= acts_as_literal(value)
         inst = convert(b, value, variable.type, f"`{name}`")
         if variable.is_set:
@@ -183,7 +191,8 @@ class Scope:
             self._findings.changed = True
 
     def _typed_for(self, name: str, value: Value, where: s.Node) -> Variable:
-        own, weak = type_of(value), is_weak(value)
+        # A loop's index keeps the type of its range, even if that is `int`.
+        own, weak = type_of(value), is_weak(value) and not isinstance(where, s.For)
         assert own is not None
         earlier, decider = self._findings.types.get((self._key, name), (own, None))
         variable = self.variables.get(name)
@@ -192,12 +201,31 @@ class Scope:
             self._findings.types[self._key, name] = (earlier, decider) if weak else (own, where)
         if variable.decided or isinstance(decider, s.Annotated):
             return variable
-        if not weak:
+        if isinstance(value, Pack):
+            self._decide(name, _refined(variable.type, value), None)
+        elif not weak:
             if own != variable.type or decider in (None, where):
                 self._decide(name, own, where)
         elif decider is where or (decider is None and variable.type is INT and own is F32):
             self._decide(name, own, None)
         return variable
+
+
+def _holds_index(type_: Type, index: Value) -> bool:
+    own = type_of(index)
+    return isinstance(type_, Scalar) and isinstance(own, Scalar) and holds(type_, own)
+
+
+def _refined(type_: Type, value: Value) -> Type:
+    """A tuple variable's type, with the items that were only `int` taken from `value`."""
+    if (
+        isinstance(type_, Tuple)
+        and isinstance(value, Pack)
+        and len(type_.items) == len(value.items)
+    ):
+        return Tuple(tuple(map(_refined, type_.items, value.items)))
+    own = type_of(value)
+    return own if type_ is INT and isinstance(own, Scalar) else type_
 
 
 def check_is_set(b: Builder, name: str, flag: Inst) -> None:

@@ -36,6 +36,14 @@ def evaluate(dim: Dim, known: Mapping[str, Any]) -> int:
     return OPERATIONS[op](evaluate(left, known), evaluate(right, known))
 
 
+def overflows(dim: Dim, known: Mapping[str, Any]) -> bool:
+    """Whether `dim` would wrap on the way if a kernel computed it as an `int`."""
+    if not isinstance(dim, tuple):
+        return False
+    wraps = not -(2**31) <= evaluate(dim, known) < 2**31
+    return wraps or overflows(dim[1], known) or overflows(dim[2], known)
+
+
 def substitute(dim: Dim, known: Mapping[str, int]) -> Dim:
     """`dim` with the known names replaced, and what became constant worked out."""
     if not isinstance(dim, tuple):

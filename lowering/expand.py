@@ -150,17 +150,14 @@ class _Expand(Rewriter):
             if source is I32:
                 return b.emit("raw_cast", [value], F32)
             return self._call(f"{source}_to_{to}", value)
-        if source.bits == to.bits or self._native_int64:
-            # Widening keeps the signedness, since backends disagree on whose decides.
-            kept = to.signed if source.kind == "i" else to.unsigned
-            return b.cast(
-                b.emit("raw_cast", [value], kept) if source.bits != to.bits else value, to
-            )
-        if source.bits == 64:
-            return b.cast(b.op("low", value), to)
-        if source is I32:
+        if source is I32 and to.bits == 64:
+            # Even with native integers: Mesa miscompiles comparisons of a sign-extended value.
             return b.cast(self._call("i32_to_i64", value), to)
-        return b.cast(b.op("join", value, 0), to)
+        if source.bits == to.bits:
+            return b.cast(value, to)
+        if self._native_int64:
+            return b.cast(b.emit("raw_cast", [b.cast(value, source.unsigned)], to.unsigned), to)
+        return b.cast(b.op("low", value) if source.bits == 64 else b.op("join", value, 0), to)
 
     def _to_narrow(self, value: Inst, to: Scalar) -> Inst:
         """`value` converted to `to`, but still in the widened type."""

@@ -139,6 +139,18 @@ PROGRAMS = {
                 total = total * 2 + k
             return total + k
     """,
+    "an_unrolled_index_is_an_ordinary_variable": """
+        def f(a: int, b: int) -> int:
+            total = 0
+            for k in unroll(range(3)):
+                k += a
+                total += k * b
+            for _ in range(2):
+                total += _
+            for _ in unroll(range(3)):
+                total += _
+            return total
+    """,
     "names_shadow_built_ins": """
         def min(a: int, b: int) -> int:
             return a - b
@@ -300,3 +312,27 @@ def test_a_variable_takes_the_type_of_its_first_strong_assignment(device):
     ints, floats = build(source).f([2**40 + 1, 2**63 + 2**40], [200, 101], [1.5, 2])
     assert ints.tolist() == [2**63 + 2**41 + 1, 301 % 256, 2, 2**40, 2**41 + 2]
     assert floats.tolist() == [1.75, 1.0]
+
+
+@pytest.mark.parametrize("loop", ["range(4)", "unroll(range(4))"])
+def test_unrolling_changes_no_type(loop, device):
+    source = f"def f(x: u8) -> int:\n  word = 0\n  for j in {loop}:\n    word |= x << 8 * j\n  return word"
+    assert build(source).f(1) == 0x01010101
+
+
+def test_floats_and_tuple_items_adapt_too(device):
+    source = """
+        def f(x: u8, big: i64) -> tuple[f32, i64]:
+            total = 0.0
+            total += x
+            pair = big, 0
+            pair = 0, pair[0] + big
+            return total / 2, pair[1]
+    """
+    assert build(source).f(5, 2**40) == (2.5, 2**41)
+
+
+def test_an_extent_that_overflows_is_refused():
+    f = build("@kernel\ndef f(a: int):\n  m = a * a // a\n  for i in grid(m): pass").f
+    with pytest.raises(lw.ArgumentError, match="overflows an `int`"):
+        f(70_000)

@@ -272,3 +272,13 @@ def test_a_negative_integer_power_raises_as_in_numpy(device):
 def test_bool_operation(expression, ufunc, device):
     a, b = np.array([False, False, True, True, True]), np.array([False, True, False, True, True])
     assert_same(function(expression, "bool", "bool", "bool")(a, b), ufunc(a, b), a, b)
+
+
+@pytest.mark.parametrize("source", ["i8", "i32", "u32"])
+def test_a_widened_value_compares_with_a_constant(source, arithmetic_device, modes):
+    a = np.array([*edges(INTEGERS[source]), 4, 5, 6], INTEGERS[source])
+    body = ALL_COMPARISONS.replace("a", "i64(a)").replace("b", "5")
+    for mode in modes():
+        results = function(body, SIX_BOOLS, source, int64=mode)(a)
+        for got, name in zip(results, COMPARISONS.values(), strict=True):
+            assert_same(got, getattr(operator, name)(a, 5), a)
