@@ -4,6 +4,7 @@
 """
 
 from lanewise.array import Array, to_device
+from lanewise.creation import empty, from_wgpu, zeros
 from lanewise.ir.errors import (
     ArgumentError,
     BoundsError,
@@ -38,6 +39,9 @@ __all__ = [
     "compile",
     "device",
     "devices",
+    "empty",
+    "from_wgpu",
     "load",
     "to_device",
+    "zeros",
 ]

@@ -1,6 +1,6 @@
 """Arrays that stay on a device."""
 
-from collections.abc import Collection
+import operator
 from math import prod
 from typing import Any
 
@@ -13,6 +13,9 @@ from lanewise.ir.types import SCALARS, Lanes, from_dtype
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 
+_NONE = frozenset[Report]()
+_LOCK_RETRY_SECONDS = 1e-3
+
 
 class Array:
     """A C-ordered array in a device's memory. Make one with `to_device`.
@@ -20,7 +23,7 @@ class Array:
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = ("__weakref__", "_device", "_dtype", "_memory", "_reports", "_shape")
+    __slots__ = ("__weakref__", "_device", "_dtype", "_form", "_memory", "_reports", "_shape")
 
     def __init__(
         self, device: Device, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -29,7 +32,8 @@ class Array:
         self._memory = memory
         self._shape = shape
         self._dtype = dtype
-        self._reports: Collection[Report] = ()
+        self._form = device, shape, dtype
+        self._reports: frozenset[Report] = _NONE
         """Where the faults of the calls that made it are kept, whichever threads made them."""
 
     @property
@@ -75,10 +79,77 @@ class Array:
 
     def numpy(self) -> Lanes:
         """A copy on the host. It waits for the device, and raises any fault of earlier calls."""
-        result = np.empty(self._shape, self._dtype)
+        return self._download(0, self._shape)
+
+    async def numpy_async(self) -> Lanes:
+        """Like `numpy`, but other tasks run while it waits."""
+        import asyncio
+
+        device, result = self._device, np.empty(self._shape, self._dtype)
+        pauses = None
+        while True:
+            if not device.lock.acquire(blocking=False):
+                await asyncio.sleep(_LOCK_RETRY_SECONDS)
+                continue
+            try:
+                into = host_values.as_bytes(result)
+                pauses = pauses or device.read(self._memory, 0, into, meanwhile=True)
+                if (pause := next(pauses, None)) is None:
+                    device.deliver_collected(self._reports)
+                    return result
+            finally:
+                device.lock.release()
+            await asyncio.sleep(pause)
+
+    def read(self, start: int = 0, stop: int | None = None) -> Lanes:
+        """What `numpy()[start:stop]` would give, moving only those rows."""
+        try:
+            rows = range(self._rows())[start:stop]
+        except TypeError:
+            raise ArgumentError("`start` and `stop` must be integers") from None
+        return self._download(rows.start * self._row_bytes, (len(rows), *self._shape[1:]))
+
+    def write(self, data: Any, start: int = 0) -> None:
+        """Replaces the rows from `start` on with `data`, after the calls made so far."""
+        element = from_dtype(self._dtype)
+        assert element is not None
+        rows = host_values.input_array(data, element, "`data`")
+        try:
+            first = operator.index(start) + (self._rows() if start < 0 else 0)
+        except TypeError:
+            raise ArgumentError("`start` must be an integer") from None
+        fits = rows.ndim and 0 <= first <= self._rows() - len(rows)
+        if not fits or rows.shape[1:] != self._shape[1:]:
+            raise ArgumentError(
+                f"data of shape {rows.shape} does not fit from row {start} of an array of shape "
+                f"{self._shape}"
+            )
+        new, begin = host_values.as_bytes(rows), first * self._row_bytes
+        end = begin + len(new)
+        # Devices write whole words, so the neighbours in the first and last are read back first.
+        before = np.empty(begin % 4, np.uint8)
+        after = np.empty(min(-end % 4, self.nbytes - end), np.uint8)
         with self._device.lock:
-            self._device.download(self._memory, host_values.as_bytes(result))
-            self._device.deliver(self._reports)
+            if len(before) or len(after):
+                self._device.download(self._memory, before, begin - len(before))
+                self._device.download(self._memory, after, end)
+                new = np.concatenate([before, new, after])
+            self._device.write(self._memory, begin - len(before), new)
+
+    def _rows(self) -> int:
+        if not self._shape:
+            raise ArgumentError("a 0-dimensional array has no rows")
+        return self._shape[0]
+
+    @property
+    def _row_bytes(self) -> int:
+        return prod(self._shape[1:]) * self._dtype.itemsize
+
+    def _download(self, offset: int, shape: tuple[int, ...]) -> Lanes:
+        result = np.empty(shape, self._dtype)
+        with self._device.lock:
+            self._device.download(self._memory, host_values.as_bytes(result), offset)
+            self._device.deliver_collected(self._reports)
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Lanes:

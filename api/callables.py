@@ -2,16 +2,17 @@
 
 import builtins as python_builtins
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from threading import RLock
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lanewise import host_values
 from lanewise.array import Array
 from lanewise.driver import Program
+from lanewise.execution import Call
 from lanewise.frontend import builtins
 from lanewise.frontend.calls import Evidence
 from lanewise.frontend.context import TypeBindings
@@ -31,7 +32,8 @@ from lanewise.frontend.values import (
 from lanewise.ir.errors import ArgumentError, counted, suggestion
 from lanewise.ir.nodes import constant
 from lanewise.ir.target import WEBGPU, Options, Target
-from lanewise.ir.types import BOOL, F32, I32, SCALARS, Scalar, Tuple, Type, element_of, from_dtype
+from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, element_of, from_dtype
+from lanewise.plans import MISSED, Plans
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 
@@ -52,6 +54,8 @@ class Specialisation:
 
 
 _PLAIN = Specialisation({}, {})
+# A call's result; the call, if a plan can repeat it; and what makes a result of its `Out` arrays.
+Outcome: TypeAlias = tuple[Any, Call | None, Callable[[Sequence[Any]], Any]]
 
 
 def python_value(value: Value) -> Any:
@@ -86,6 +90,7 @@ class Compiled(ABC):
         self._options = options
         self._parameters = {parameter.name: parameter for parameter in declaration.parameters}
         self._programs: dict[Hashable, Program] = {}
+        self._plans = Plans()
 
     def __repr__(self) -> str:
         return f"<lanewise.{type(self).__name__} {self._declaration}>"
@@ -102,8 +107,37 @@ class Compiled(ABC):
         """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
         return self._shown(consts).ir(stage, target_named(target))
 
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        values = (*args, *keywords.values()) if keywords else args
+        form: Any = (*keywords, *[v._form if type(v) is Array else type(v) for v in values])
+        if known := self._plans.get(form):
+            plan = known[2].get(known[1](values))
+            if plan and (result := plan.run(values)) is not MISSED:
+                return result
+        result, call, finish = self._call(args, keywords)
+        if call and call.is_resident:
+            names = map(self._slot, [*list(self._parameters)[: len(args)], *keywords])
+            named = dict(zip(names, values, strict=True))
+            self._plans.learn(form, named, call, self._free_scalars(call.program, named), finish)
+        return result
+
     @abstractmethod
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any: ...
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome: ...
+
+    def _slot(self, name: str) -> str:
+        return name
+
+    def _free_scalars(self, program: Program, values: Mapping[str, Any]) -> dict[str, Scalar]:
+        """The scalars whose values decide neither a size nor a type."""
+        parameters = self._parameters.values()
+        settled = {p.type for p in parameters if isinstance(values.get(p.name), Array)}
+        names = {
+            p.name
+            for p in parameters
+            if p.kind is Kind.SCALAR and (not isinstance(p.type, TypeVariable) or p.type in settled)
+        }
+        free = names - program.size_keys
+        return {a.key: a.type for a in program.kernel.arguments if a.key in free}
 
     @abstractmethod
     def _general_program(self, choice: Specialisation) -> Program:
@@ -178,7 +212,9 @@ class Compiled(ABC):
         types: TypeBindings = {}
         for variable in declaration.type_variables:
             if variable.name in given and variable.name not in self._parameters:
-                evidence.exact[variable] = _named_type(given[variable.name], variable.name)
+                evidence.exact[variable] = host_values.named_type(
+                    given[variable.name], variable.name
+                )
             chosen = evidence.choose(variable)
             if chosen is None:
                 raise self._no_type_fits(variable, evidence)
@@ -252,21 +288,6 @@ def _callable(value: Any, what: str) -> Value:
     if same and isinstance(builtins.NAMES.get(name), Builtin):
         return Builtin(name)
     raise ArgumentError(f'{what} must be a Lanewise function, or a built-in\'s name such as "max"')
-
-
-def _named_type(value: Any, name: str) -> Scalar:
-    # Lanewise's names come first: to numpy, "u8" is eight bytes.
-    if isinstance(value, str) and value in (*SCALARS, "int"):
-        return SCALARS.get(value, I32)
-    try:
-        found = from_dtype(np.dtype(value))
-    except (TypeError, ValueError, SyntaxError):
-        found = None
-    if found is None:
-        raise ArgumentError(
-            f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
-        )
-    return found
 
 
 def target_named(target: Device | str) -> Target:

@@ -2,18 +2,17 @@
 
 import json
 import sys
-from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 import lanewise as lw
-from lanewise import cli_values
+from lanewise import cli_devices, cli_values
 from lanewise.callables import Compiled, target_named
 from lanewise.frontend import program
 from lanewise.frontend.declarations import Kind
+from lanewise.ir import disk_cache
 from lanewise.ir.errors import ArgumentError, counted, suggestion
 from lanewise.lowering.passes import STAGES
 from lanewise.module import read
@@ -139,37 +138,26 @@ def emit(
 @commands.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def devices(as_json: bool) -> None:
-    """List the devices, best first, with their features and limits."""
-    current, records = None, list[dict[str, Any]]()
-    with suppress(lw.DeviceError):  # this is the command for finding a better LANEWISE_DEVICE
-        current = lw.device()
-    for index, device in enumerate(lw.devices()):
-        target = asdict(device.target)
-        records.append(
-            {
-                "index": index,
-                "name": device.name,
-                "backend": device.backend,
-                "kind": device.kind,
-                "default": device is current,
-                "features": [
-                    f for f in ("int64", "int64_atomics", "f16", "subgroups") if target[f]
-                ],
-                "limits": {key: value for key, value in target.items() if key.startswith("max_")},
-            }
-        )
-    if as_json:
-        click.echo(json.dumps(records, indent=2))
-        return
-    for device, record in zip(lw.devices(), records, strict=True):
-        limits = device.target
-        click.echo(
-            f"{record['index']}: {device}, {device.kind}{', the default' * (device is current)}\n"
-            f"   features: {', '.join(record['features']) or 'none'}\n"
-            f"   limits: {limits.max_workgroup_lanes:,} lanes a group, "
-            f"{limits.max_shared_bytes >> 10:,} KiB shared, {limits.max_storage_buffers:,} arrays "
-            f"of {limits.max_binding_bytes >> 20:,} MiB"
-        )
+    """List the devices, best first, with their features, limits and probe results."""
+    records = cli_devices.records()
+    click.echo(
+        json.dumps(records, indent=2) if as_json else "\n".join(map(cli_devices.show, records))
+    )
+
+
+@commands.command()
+@click.option("--clear", is_flag=True, help="Delete every entry first.")
+def cache(clear: bool) -> None:
+    """Show where the disk cache is, and how large."""
+    if clear:
+        disk_cache.clear()
+    entries = list(disk_cache.entries())
+    kernels = sum(path.name.startswith("kernel-") for path, _ in entries)
+    size = sum(found.st_size for _, found in entries)
+    click.echo(
+        f"{disk_cache.folder()}: {counted(len(entries), 'entry', 'entries')} "
+        f"({counted(kernels, 'kernel')}), {size / 2**20:.1f} of {disk_cache.LIMIT_BYTES >> 20} MiB"
+    )
 
 
 def main() -> None:

@@ -1,17 +1,26 @@
 """The compile driver: one specialised kernel, lowered and emitted once for each target."""
 
-from lanewise.emit.shader import Shader, emit
-from lanewise.ir import effects
+import pickle
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lanewise.emit.shader import Shader
+from lanewise.ir import dims, disk_cache, effects
+from lanewise.ir.callgraph import instructions
 from lanewise.ir.errors import ArgumentError, suggestion
-from lanewise.ir.nodes import Kernel
-from lanewise.ir.printer import print_kernel
+from lanewise.ir.nodes import Inst, Kernel
 from lanewise.ir.target import Options, Target
-from lanewise.ir.validate import validate
-from lanewise.lowering import passes
 
 
 class Program:
-    def __init__(self, kernel: Kernel, options: Options) -> None:
+    """The passes and the emitter are imported on first use, which a warm cache never makes."""
+
+    def __init__(self, kernel: Kernel, options: Options, name: str | None = None) -> None:
+        self.name = name or kernel.name
         self.kernel = kernel
         self.options = options
         self.formulas = {a.key: a for a in kernel.arguments if a.formula is not None}
@@ -19,7 +28,26 @@ class Program:
         self._shaders: dict[Target, Shader] = {}
         self._valid_for: set[Target] = set()
 
+    @cached_property
+    def setup_instructions(self) -> list[Inst]:
+        setup = effects.host_code(self.kernel)
+        return list(instructions(setup)) if setup else []
+
+    @cached_property
+    def shape_keys(self) -> frozenset[str]:
+        """The arguments that the host must know, to size arrays and to run the setup."""
+        leaves = [size for buffer in self.kernel.buffers for size in buffer.shape]
+        return _keys(leaves + [arg for inst in self.setup_instructions for arg in inst.args])
+
+    @cached_property
+    def size_keys(self) -> frozenset[str]:
+        """Those, and the arguments that extents and formulas depend on."""
+        extents = [extent for loop in self.kernel.loops for extent in loop.extents]
+        return self.shape_keys | _keys(extents + [a.leaf() for a in self.formulas.values()])
+
     def validate(self, target: Target) -> None:
+        from lanewise.ir.validate import validate
+
         if target not in self._valid_for:
             validate(self.kernel, target, self.options)
             self._valid_for.add(target)
@@ -27,11 +55,37 @@ class Program:
     def shader(self, target: Target) -> Shader:
         shader = self._shaders.get(target)
         if shader is None:
-            lowered = passes.lower(self.kernel, target, self.options)
-            shader = self._shaders[target] = emit(lowered, target)
+            shader = self._shaders[target] = self._load_or_compile(target)
         return shader
 
+    @cached_property
+    def _content(self) -> bytes | None:
+        """All that the frontend made, spans and source too, so nothing can be left out of a key."""
+        try:
+            return pickle.dumps(self.kernel)
+        except RecursionError:
+            return None
+
+    def _load_or_compile(self, target: Target) -> Shader:
+        if self._content is None:
+            return self._compile(target)
+        settings = repr((self.options, target, sys.version, np.__version__)).encode()
+        key = disk_cache.compiler_version() + settings + self._content
+        shader: Shader = pickle.loads(
+            disk_cache.fetch("kernel", key, lambda: pickle.dumps(self._compile(target)))
+        )
+        return shader
+
+    def _compile(self, target: Target) -> Shader:
+        from lanewise.emit.writer import emit
+        from lanewise.lowering import passes
+
+        return emit(passes.lower(self.kernel, target, self.options), target)
+
     def ir(self, stage: str, target: Target) -> str:
+        from lanewise.ir.printer import print_kernel
+        from lanewise.lowering import passes
+
         wanted = passes.STAGES[-1] if stage == "lowered" else stage
         if wanted not in passes.STAGES:
             known = (*passes.STAGES, "lowered")
@@ -39,3 +93,9 @@ class Program:
             raise ArgumentError(f"there is no stage {stage!r}; {hint}")
         stages = passes.stages(self.kernel, target, self.options)
         return print_kernel(next(kernel for name, kernel in stages if name == wanted))
+
+
+def _keys(values: Iterable[Inst]) -> frozenset[str]:
+    arguments: list[Any] = [value.attr for value in values if value.op == "arg"]
+    formulas = (a.key if a.formula is None else a.formula for a in arguments)
+    return frozenset(name for formula in formulas for name in dims.names(formula))

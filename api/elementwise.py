@@ -14,6 +14,8 @@ from lanewise.ir.target import Options
 from lanewise.ir.types import I32, Scalar, Tuple, Type, Vector
 
 COUNT = "<count>"
+# Where in the whole result a chunk starts.
+FIRST = "<first>"
 
 
 class Layout(Enum):
@@ -56,7 +58,7 @@ def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int)
     count = host.argument(COUNT, "count", I32, is_size=True)
     index = parameter(I32, "i")
     body, b = new_function(f"{function.name}_each", [index], span=function.span)
-    position = [index]
+    position = [b.op("add", index, host.argument(FIRST, "first", I32, True)) if rank else index]
     for axis in range(rank - 1, 0, -1):
         size = host.argument(size_key(axis), f"size_{axis}", I32, is_size=True)
         position[:1] = b.op("floordiv", position[0], size), b.op("mod", position[0], size)

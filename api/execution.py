@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import elementwise, host_values
+from lanewise import deferred, elementwise, host_values
 from lanewise.array import Array
 from lanewise.driver import Program
 from lanewise.frontend.declarations import Kind
-from lanewise.ir import dims, interpreter
+from lanewise.frontend.values import stored
+from lanewise.ir import dims
 from lanewise.ir.errors import ArgumentError, Code, error
-from lanewise.ir.nodes import Argument
+from lanewise.ir.nodes import Argument, Buffer
 from lanewise.ir.reports import leaf_value
-from lanewise.ir.types import MAX_SIZE, Lanes, Scalar, element_of, from_dtype
+from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype
 from lanewise.runtime import registry
-from lanewise.runtime.device import Device, entered
+from lanewise.runtime.device import Deferred, Device, entered
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Operand:
     slot: str
     label: str
@@ -30,6 +31,18 @@ class Operand:
     shape: tuple[int, ...]
     data: Lanes | Array | None
     """None for an output that the call allocates."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape) * self.element.bits // 8
+
+    def can_be_filled_in_place(self, inputs: Iterable[Any]) -> bool:
+        """Whether a download can go straight into `data`, and lose nothing if it fails."""
+        data = self.data
+        if type(data) is not np.ndarray or self.kind is not Kind.OUT:
+            return False
+        shared = (isinstance(x, np.ndarray) and np.may_share_memory(x, data) for x in inputs)
+        return data.flags.c_contiguous and data.dtype == self.element.dtype and not any(shared)
 
 
 class Values(dict[str, Any]):
@@ -92,52 +105,111 @@ def _overlaps_itself(array: Lanes) -> bool:
     return False
 
 
-def execute(program: Program, known: Mapping[str, Any], operands: Sequence[Operand]) -> list[Any]:
-    """Gives the `Out` arrays. It waits only if some written array is on the host."""
-    resident = [operand.data for operand in operands if isinstance(operand.data, Array)]
-    device = _device_for(resident)
-    written = [operand for operand in operands if operand.kind is not Kind.IN]
-    _check_apart(written)
-    values = Values(known, program.formulas)
-    if program.has_setup:
-        interpreter.run_setup(program.kernel, values).deliver()
-    slots = {operand.slot for operand in operands}
-    scratch = [
-        Operand(
-            b.slot, f"`{b.name}`", Kind.OUT, element_of(b.element), _sizes(b.shape, values), None
-        )
-        for b in program.kernel.buffers
-        if b.slot not in slots
-    ]
-    _check_sizes(program, device, values, [*operands, *scratch])
+class Call:
+    """One run of a program. Making it checks everything, and changes nothing."""
 
-    must_wait = not resident or any(isinstance(o.data, np.ndarray) for o in written)
-    with device.lock:
-        reports = {report for array in resident for report in array._reports}
-        if must_wait:
-            # An earlier call's fault is raised before this call has changed anything.
-            device.deliver(reports)
-        storage = {o.slot: _memory(device, o, written) for o in (*operands, *scratch)}
-        zeroed = [operand.slot for operand in (*written, *scratch) if operand.kind is Kind.OUT]
-        device.launch(program, values, storage, zeroed)
-        for operand in written:
-            memory, dtype = storage[operand.slot], operand.element.dtype
-            if operand.data is None and resident:
-                operand.data = Array(device, memory, operand.shape, dtype)
-            if isinstance(operand.data, Array):
-                operand.data._reports = {device.report, *reports}
-            else:
-                operand.data = _read_back(device, memory, operand)
-        if must_wait:
-            device.deliver()
-    return [operand.data for operand in written if operand.kind is Kind.OUT]
+    def __init__(
+        self,
+        program: Program,
+        known: Mapping[str, Any],
+        operands: Sequence[Operand],
+        scalars: Mapping[str, Array] | None = None,
+        device: Device | None = None,
+    ) -> None:
+        """`scalars` came in device arrays. Those that are not `known` are read on the device."""
+        scalars = scalars or {}
+        self._resident = [o.data for o in operands if isinstance(o.data, Array)]
+        self._resident += scalars.values()
+        self._deferred = {key: array for key, array in scalars.items() if key not in known}
+        self._written = [operand for operand in operands if operand.kind is not Kind.IN]
+        check_apart(self._written)
+        self.program, self.operands = program, operands
+        self.device = device or device_for(self._resident)
+        self.is_resident = bool(self._resident) and not any(
+            isinstance(operand.data, np.ndarray) for operand in self._written
+        )
+        """No result goes to the host, so it need not wait."""
+        self.values = Values(known, program.formulas)
+        if self._deferred:
+            self.values.update(dict.fromkeys(self._prologue().offsets, 0))
+        if program.has_setup:
+            from lanewise.ir import interpreter
+
+            interpreter.run_setup(program.kernel, self.values).deliver()
+        given = {operand.slot: operand for operand in operands}
+        self.buffers = [given.get(b.slot) or self._scratch(b) for b in program.kernel.buffers]
+        self.zeroed = [operand.slot for operand in self.buffers if operand.kind is Kind.OUT]
+        _check_sizes(program, self.device, self.values, self.buffers)
+
+    def _scratch(self, buffer: Buffer) -> Operand:
+        element, shape = element_of(buffer.element), _sizes(buffer.shape, self.values)
+        return Operand(buffer.slot, f"`{buffer.name}`", Kind.OUT, element, shape, None)
+
+    def run(self) -> list[Any]:
+        """Gives the `Out` arrays."""
+        device = self.device
+        with device.lock:
+            reports = device.this_thread.reports.union(*(x._reports for x in self._resident))
+            if not self.is_resident:
+                # An earlier call's fault is raised before this call has changed anything.
+                device.deliver(reports)
+            memories = {o: _memory(device, o, self._written) for o in self.buffers}
+            counted = self._count_on_device() if self._deferred else None
+            launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
+            launch(list(memories.values()), ())
+            for operand in self._written:
+                if operand.data is None and self._resident:
+                    dtype = operand.element.dtype
+                    operand.data = Array(device, memories[operand], operand.shape, dtype)
+                if isinstance(operand.data, Array):
+                    operand.data._reports = reports
+            if not self.is_resident:
+                self._read_back(memories)
+                device.deliver()
+        return [operand.data for operand in self._written if operand.kind is Kind.OUT]
+
+    def _read_back(self, memories: Mapping[Operand, Any]) -> None:
+        """The caller's own data is replaced only once everything has arrived."""
+        inputs = [operand.data for operand in self.operands if operand.kind is Kind.IN]
+        arrived: dict[Operand, Any] = {}
+        for operand in self._written:
+            if not isinstance(operand.data, Array):
+                direct = operand.can_be_filled_in_place(inputs)
+                dtype = operand.element.dtype
+                arrived[operand] = operand.data if direct else np.empty(operand.shape, dtype)
+                self.device.download(memories[operand], host_values.as_bytes(arrived[operand]))
+        for operand, result in arrived.items():
+            if operand.data is None:
+                operand.data = result
+            elif isinstance(operand.data, np.ndarray) and operand.data is not result:
+                np.copyto(operand.data, result)
+
+    def _prologue(self) -> deferred.Prologue:
+        types = tuple((key, _element(array)) for key, array in self._deferred.items())
+        return deferred.prologue(self.program, self.device.target, types)
+
+    def _count_on_device(self) -> Deferred:
+        prologue = self._prologue()
+        operands = [
+            Operand(key, key, Kind.IN, _element(array), (1,), array)
+            for key, array in self._deferred.items()
+        ]
+        operands.append(Operand(deferred.RESULT, "", Kind.OUT, U32, (prologue.words,), None))
+        (result,) = Call(prologue.program, self.values, operands).run()
+        return Deferred(result._memory, prologue.offsets, prologue.counts_offset)
+
+
+def _element(array: Array) -> Scalar:
+    found = from_dtype(array.dtype)
+    assert found is not None
+    return found
 
 
 def _sizes(leaves: Iterable[Any], values: Values) -> tuple[int, ...]:
     return tuple(leaf_value(leaf, values) for leaf in leaves)
 
 
-def _device_for(resident: list[Array]) -> Device:
+def device_for(resident: list[Array]) -> Device:
     if not resident:
         return registry.device()
     chosen = entered.get()
@@ -151,21 +223,24 @@ def _device_for(resident: list[Array]) -> Device:
     return device
 
 
-def _check_apart(written: list[Operand]) -> None:
+def check_apart(written: list[Operand]) -> None:
     for first, second in combinations(written, 2):
         a, b = first.data, second.data
         on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        if np.shares_memory(a, b) if on_host else a is b is not None:
+        if np.shares_memory(a, b) if on_host else _same_memory(a, b):
             raise ArgumentError(
                 f"{first.label} and {second.label} are both written, so they must not overlap"
             )
 
 
+def _same_memory(a: Any, b: Any) -> bool:
+    return isinstance(a, Array) and isinstance(b, Array) and a._memory is b._memory
+
+
 def _check_sizes(program: Program, device: Device, values: Values, operands: list[Operand]) -> None:
     limit = device.target.max_binding_bytes
     for operand in operands:
-        count = prod(operand.shape)
-        size = count * operand.element.bits // 8
+        count, size = prod(operand.shape), operand.size
         if size > limit or count > MAX_SIZE:
             span = next(b.span for b in program.kernel.buffers if b.slot == operand.slot)
             needs = f"{size:,} bytes, and {device} binds at most {limit:,}"
@@ -184,37 +259,21 @@ def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:
     data = operand.data
     if not isinstance(data, Array):
         if data is None or operand.kind is Kind.OUT:
-            return device.allocate(prod(operand.shape) * operand.element.bits // 8)
+            return device.allocate(operand.size)
         return device.upload(host_values.as_bytes(data.astype(operand.element.dtype, copy=False)))
     if data.dtype != operand.element.dtype:
         return _converted(data, operand)
-    if operand.kind is Kind.IN and any(other.data is data for other in written):
+    if operand.kind is Kind.IN and any(_same_memory(other.data, data) for other in written):
         # Inputs are read as they were before the call.
         return device.duplicate(data._memory)
     return data._memory
 
 
 def _converted(data: Array, operand: Operand) -> Any:
-    source, to = from_dtype(data.dtype), from_dtype(operand.element.dtype)
-    assert source and to
+    source, to = _element(data), element_of(stored(operand.element))
     operands = [
         Operand("x", operand.label, Kind.IN, source, data.shape, data),
         Operand("<out>", operand.label, Kind.OUT, to, data.shape, None),
     ]
-    (result,) = execute(
-        elementwise.conversion(source, to), {elementwise.COUNT: data.size}, operands
-    )
-    return result._memory
-
-
-def _read_back(device: Device, memory: Any, operand: Operand) -> Lanes:
-    given, dtype = operand.data, operand.element.dtype
-    assert not isinstance(given, Array)
-    direct = type(given) is np.ndarray and given.flags.c_contiguous and given.dtype == dtype
-    result = given if direct and given is not None else np.empty(operand.shape, dtype)
-    device.download(memory, host_values.as_bytes(result))
-    if given is None:
-        return result
-    if not direct:
-        np.copyto(given, result)
-    return given
+    known = {elementwise.COUNT: data.size}
+    return Call(elementwise.conversion(source, to), known, operands).run()[0]._memory

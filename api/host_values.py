@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir.errors import ArgumentError
-from lanewise.ir.types import BOOL, F32, I32, I64, U64, Lanes, Number, Scalar, from_dtype, holds
+from lanewise.ir.types import (
+    BOOL,
+    F32,
+    I32,
+    I64,
+    SCALARS,
+    U64,
+    Lanes,
+    Number,
+    Scalar,
+    from_dtype,
+    holds,
+)
 
 _PYTHON_DATA = (bool, int, float, list, tuple, range)
 
@@ -110,3 +122,18 @@ def literal_type(value: Any, what: str) -> Scalar:
 def as_bytes(array: Lanes) -> Lanes:
     """The elements in C order. A view if they are laid out that way already."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def named_type(value: Any, name: str) -> Scalar:
+    # Lanewise's names come first: to numpy, "u8" is eight bytes.
+    if isinstance(value, str) and value in (*SCALARS, "int"):
+        return SCALARS.get(value, I32)
+    try:
+        found = None if value is None else from_dtype(np.dtype(value))
+    except (TypeError, ValueError, SyntaxError):
+        found = None
+    if found is None:
+        raise ArgumentError(
+            f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
+        )
+    return found

@@ -1,15 +1,16 @@
 """Calling a `@kernel` from Python."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lanewise import host_values
+from lanewise import deferred, host_values
 from lanewise.array import Array
-from lanewise.callables import Compiled, Specialisation, python_value, split_tuples
+from lanewise.callables import Compiled, Outcome, Specialisation, python_value, split_tuples
 from lanewise.driver import Program
-from lanewise.execution import Operand, execute, input_data, output_data
+from lanewise.execution import Call, Operand, input_data, output_data
 from lanewise.frontend.declarations import Kind, Parameter
 from lanewise.ir.errors import ArgumentError, counted
-from lanewise.ir.types import I64, Number, Type, Vector, element_of
+from lanewise.ir.types import I64, Number, Scalar, Type, Vector, element_of, from_dtype, holds
 from lanewise.shapes import Shape, shape_of, solve_dimensions
 
 
@@ -31,7 +32,7 @@ def scalar_values(name: str, type_: Type, value: Any, what: str) -> dict[str, Nu
 class Kernel(Compiled):
     """A compiled `@kernel`. A call returns its `Out` arrays: None, one, or a tuple."""
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome:
         declaration = self._declaration
         given = self._bind(args, keywords, declaration.dimensions)
         choice = self._specialise(given)
@@ -43,10 +44,16 @@ class Kernel(Compiled):
         }
         operands: dict[Parameter, Operand] = {}
         shapes: dict[Parameter, Shape] = {}
+        on_device: dict[str, Array] = {}
         for p in declaration.parameters:
             value, type_, what = given[p.name], p.concrete(choice.types), self._label(p.name)
             if p.kind is Kind.CONST:
                 known[p.name] = python_value(choice.constants[p.name])
+            elif p.kind is Kind.SCALAR and isinstance(value, Array) and isinstance(type_, Scalar):
+                on_device[p.name] = value
+                if not _stays_on_device(program, p.name, type_, value):
+                    number = value.numpy().reshape(()) if value.size == 1 else value.numpy()
+                    known |= scalar_values(p.name, type_, number, what)
             elif p.kind is Kind.SCALAR:
                 known |= scalar_values(p.name, type_, value, what)
             else:
@@ -61,8 +68,8 @@ class Kernel(Compiled):
         solve_dimensions(declaration, shapes, known)
         for p, operand in operands.items():
             operand.shape = (shapes.get(p) or shape_of(p, known)) + operand.shape
-        results = execute(program, known, list(operands.values()))
-        return tuple(results) if len(results) > 1 else results[0] if results else None
+        call = Call(program, known, list(operands.values()), on_device)
+        return _finish(call.run()), call, _finish
 
     def _general_program(self, choice: Specialisation) -> Program:
         key = choice.key
@@ -71,6 +78,16 @@ class Kernel(Compiled):
             assert kernel is not None
             self._programs[key] = Program(kernel, self._options)
         return self._programs[key]
+
+
+def _finish(results: Sequence[Any]) -> Any:
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+def _stays_on_device(program: Program, key: str, type_: Scalar, array: Array) -> bool:
+    held = from_dtype(array.dtype)
+    fits = array.size == 1 and held is not None and holds(type_, held)
+    return fits and array.device.defers_scalars and deferred.can_defer(program, key)
 
 
 def _declared_axes(parameter: Parameter, shape: Shape, components: Shape, what: str) -> Shape:

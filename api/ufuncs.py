@@ -1,22 +1,24 @@
 """Calling a plain function from Python, as numpy calls a ufunc."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from lanewise import elementwise
+from lanewise import chunks, elementwise
 from lanewise.array import Array
-from lanewise.callables import Compiled, Specialisation, split_tuples
+from lanewise.callables import Compiled, Outcome, Specialisation, split_tuples
 from lanewise.driver import Program
 from lanewise.elementwise import Layout
-from lanewise.execution import Operand, execute, input_data, output_data
+from lanewise.execution import Call, Operand, device_for, input_data, output_data
 from lanewise.frontend.declarations import Kind
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.whole_program import check_kernel
 from lanewise.ir.errors import ArgumentError
-from lanewise.ir.types import Tuple, Type, Vector, element_of, map_scalars
+from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, map_scalars
 from lanewise.kernels import scalar_values
 from lanewise.shapes import Shape
 
@@ -24,7 +26,7 @@ from lanewise.shapes import Shape
 class Function(Compiled):
     """A compiled `def`. A call broadcasts its arguments, and takes `out=`."""
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome:
         self._refuse_arrays()
         given = self._bind(args, keywords, ["out"])
         choice = self._specialise(given)
@@ -32,29 +34,45 @@ class Function(Compiled):
         result = map_scalars(self._declaration.result, lambda t: choice.types.get(t, t))
         outputs = self._outputs(result, None if "out" in self._parameters else given.get("out"))
         shape = self._broadcast(inputs, outputs)
+        resident = [o.data for o, _, _ in (*inputs, *outputs) if isinstance(o.data, Array)]
+        device, count = device_for(resident), prod(shape)
 
-        known: dict[str, Any] = {elementwise.COUNT: prod(shape)}
-        layouts, operands, strided = [], [], []
+        known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
+        layouts, full, strided = [], [], {}
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
                 layouts.append(Layout.SCALAR)
                 known |= scalar_values(operand.slot, type_, operand.data, operand.label)
-                continue
-            is_full = prod(own) == prod(shape)
-            layouts.append(Layout.FULL if is_full else Layout.STRIDED)
-            operands.append(operand)
-            strided += [] if is_full else [(operand.slot, own)]
-        rank = _describe_broadcast(shape, strided, known) if strided else 0
+            elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
+                layouts.append(Layout.STRIDED)
+                strided[operand] = own
+            else:
+                layouts.append(Layout.FULL)
+                full.append(operand)
+                if prod(own) != count:  # too large to index, so the host spreads it out
+                    operand.shape = shape + _components(type_)
+                    operand.data = np.broadcast_to(np.asarray(operand.data), operand.shape)
+        owns = [(operand.slot, own) for operand, own in strided.items()]
+        program = self._program(choice, tuple(layouts), _describe_broadcast(shape, owns, known))
         for operand, type_, _ in outputs:
             operand.shape = shape + _components(type_)
-            operands.append(operand)
+            full.append(operand)
         allocated = [operand.data is None for operand, _, _ in outputs]
-        arrays = execute(self._program(choice, tuple(layouts), rank), known, operands)
-        unwrapped = (
+        if all(chunks.fits(operand, device) for operand in full):
+            call = Call(program, known, [*strided, *full], device=device)
+            arrays = call.run()
+        else:
+            call = None
+            arrays = chunks.run_in_chunks(program, known, full, [*strided], device, bool(resident))
+        arrays = [
             array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
             for array, new in zip(arrays, allocated, strict=True)
-        )
-        return _nest(result, unwrapped) if arrays else None
+        ]
+        finish = partial(_nested, result) if isinstance(result, Tuple) else itemgetter(0)
+        return finish(arrays), call, finish
+
+    def _slot(self, name: str) -> str:
+        return "<out>" if name == "out" and name not in self._parameters else name
 
     def _refuse_arrays(self) -> None:
         for parameter in self._declaration.parameters:
@@ -117,7 +135,7 @@ class Function(Compiled):
         if key not in self._programs:
             kernel = elementwise.elementwise_kernel(self._instance(choice).function, layouts, rank)
             raise_any(check_kernel(kernel))
-            self._programs[key] = Program(kernel, self._options)
+            self._programs[key] = Program(kernel, self._options, self.__name__)
         return self._programs[key]
 
     def _general_program(self, choice: Specialisation) -> Program:
@@ -146,6 +164,8 @@ def _describe_broadcast(
     shape: Shape, strided: list[tuple[str, Shape]], known: dict[str, Any]
 ) -> int:
     """Adds the sizes and strides to `known`, merging axes where it can. Gives how many remain."""
+    if not strided:
+        return 0
     padded = [(1,) * (len(shape) - len(own)) + own for _, own in strided]
     axes: list[tuple[int, list[bool]]] = []
     for axis, size in enumerate(shape):
@@ -161,6 +181,10 @@ def _describe_broadcast(
             known[elementwise.stride_key(name, axis)] = stride * present[position]
             stride *= size if present[position] else 1
     return len(axes)
+
+
+def _nested(type_: Tuple, arrays: Sequence[Any]) -> Any:
+    return _nest(type_, iter(arrays)) if arrays else None
 
 
 def _nest(type_: Type, arrays: Iterator[Any]) -> Any:

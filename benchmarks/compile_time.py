@@ -1,8 +1,11 @@
 """Times text to WGSL at 200 and 2,000 lines, and the refusal of oversized sources."""
 
+import os
+import tempfile
 from time import perf_counter
 
 import lanewise as lw
+from lanewise.ir import disk_cache
 
 HEAD = "@kernel\ndef f(x: u64[n], out: Out[u64[n]]):\n    for i in grid(n):\n        v0 = x[i]\n"
 
@@ -27,13 +30,14 @@ def functions(lines):
 OVERSIZED = {
     "`9 ** 9 ** 9`": "X = 9 ** 9 ** 9",
     "50,000 brackets": "X = " + "(" * 50_000 + "1" + ")" * 50_000,
-    "300,000 terms": "X = " + " + ".join(["1"] * 300_000),
+    "300,000 terms": "X = " + "+".join(["1"] * 300_000),
 }
 
 
 def best_ms(action, text):
     times = []
     for _ in range(3):
+        disk_cache.clear()
         start = perf_counter()
         action(text)
         times.append(perf_counter() - start)
@@ -49,6 +53,8 @@ def refuse(text):
 
 
 def main():
+    folder = tempfile.TemporaryDirectory()
+    os.environ["LANEWISE_CACHE_DIR"] = folder.name
     print("| Program | 200 lines, ms | 2,000 lines, ms | Ratio |\n|---|---|---|---|")
     for shape in (straight, branches, functions):
         small, large = (best_ms(lambda t: lw.compile(t).f.wgsl(), shape(n)) for n in (200, 2000))

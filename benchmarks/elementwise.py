@@ -6,16 +6,13 @@ the wall clock over a batch of calls and the wait for them, divided by the calls
 batches that alternate between the two sides is shown.
 """
 
-from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 
 import numpy as np
+from timing import Cupy, Numpy, Torch, alternate, has_cuda_peers
 
 import lanewise as lw
 
-BATCHES = 9
 SPLITMIX_CUDA = """
     unsigned long long z = k + 0x9E3779B97F4A7C15ULL;
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
@@ -31,46 +28,6 @@ def numpy_splitmix(k, out=None):
     return np.bitwise_xor(z, z >> 31, out=out)
 
 
-class Numpy:
-    """A peer: its name, how data goes to and from it, and how to wait for it."""
-
-    name = "numpy"
-    send = fetch = staticmethod(np.array)
-
-    def wait(self):
-        pass
-
-
-class Torch:
-    name = "PyTorch"
-
-    def __init__(self):
-        import torch
-
-        self.module, self.wait = torch, torch.cuda.synchronize
-        self.send = lambda array: torch.from_numpy(array).cuda()
-        self.fetch = lambda tensor: tensor.cpu().numpy()
-
-
-class Cupy:
-    name = "CuPy"
-
-    def __init__(self):
-        import cupy
-
-        self.module, self.wait = cupy, cupy.cuda.Device().synchronize
-        self.send, self.fetch = cupy.asarray, cupy.asnumpy
-
-
-def batch_ms(call, wait, calls):
-    wait()
-    start = perf_counter()
-    for _ in range(calls):
-        call()
-    wait()
-    return (perf_counter() - start) * 1e3 / calls
-
-
 def compare(title, ours, inputs, exact, peer, theirs, calls):
     expected = exact(*inputs)
     our_inputs, our_out = list(map(lw.to_device, inputs)), lw.to_device(np.zeros_like(expected))
@@ -79,10 +36,9 @@ def compare(title, ours, inputs, exact, peer, theirs, calls):
         (lambda: ours(*our_inputs, out=our_out), lw.device().wait),
         (lambda: theirs(*their_inputs, out=their_out), peer.wait),
     ]
-    times = [[batch_ms(*side, calls) for side in sides] for _ in range(BATCHES + 1)][1:]
+    our_ms, their_ms = (seconds * 1e3 for seconds in alternate(sides, calls))
     assert np.array_equal(our_out.numpy(), expected), f"{title}: our result is wrong"
     assert np.array_equal(peer.fetch(their_out), expected), f"{title}: the peer's result is wrong"
-    our_ms, their_ms = map(median, zip(*times, strict=True))
     size = f"2^{len(expected).bit_length() - 1}"
     cells = [f"{title}, {size}", peer.name, f"{our_ms:.3f}", f"{their_ms:.3f}"]
     print(f"| {' | '.join(cells)} | {our_ms / their_ms:.2f} |", flush=True)
@@ -90,7 +46,7 @@ def compare(title, ours, inputs, exact, peer, theirs, calls):
 
 def main():
     module = lw.load(Path(__file__).with_suffix(".lw"))
-    on_gpu = "NVIDIA" in lw.device().name and find_spec("torch") and find_spec("cupy")
+    on_gpu = has_cuda_peers()
     n, calls = (2**26, 100) if on_gpu else (2**21, 3)
     rng = np.random.default_rng(0)
     keys = rng.integers(0, 2**64, n, np.uint64)

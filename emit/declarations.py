@@ -2,11 +2,10 @@
 
 from lanewise.emit import spelling
 from lanewise.emit.names import Names
+from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.emit.spelling import Expression
 from lanewise.ir.nodes import Access, Argument, Buffer, Function, Inst, Space, constant, walk
 from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
-
-PARAMS_BINDING = 0
 
 
 class Declarations:
@@ -80,7 +79,7 @@ class Declarations:
         element = f"atomic<{element}>" if buffer.atomic else element
         return f"array<{element}, {buffer.fixed_size}>" if buffer.shape else f"array<{element}>"
 
-    def paragraphs(self) -> list[list[str]]:
+    def paragraphs(self, immediate: bool) -> list[list[str]]:
         """Call it once the functions are written, since they decide which structs exist."""
         params, variables = [], []
         if self.fields:
@@ -90,9 +89,8 @@ class Declarations:
                 for name, type_ in self.fields.values()
             ]
             params = [f"struct {struct} {{", *members, "}"]
-            variables = [
-                f"@group(0) @binding({PARAMS_BINDING}) var<uniform> {self.params}: {struct};"
-            ]
+            uniform = f"@group(0) @binding({PARAMS_BINDING}) var<uniform>"
+            variables = [f"{'var<immediate>' if immediate else uniform} {self.params}: {struct};"]
         by_binding = sorted(self.buffers, key=lambda b: (b.space is not Space.STORAGE,))
         variables += [self._buffer(buffer) for buffer in by_binding]
         constants = [

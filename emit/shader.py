@@ -1,24 +1,22 @@
 """A kernel's WGSL, and everything needed to launch it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from hashlib import sha256
-from math import prod
-from struct import Struct
-from typing import Any
+from functools import cached_property
+from struct import Struct, calcsize
 
-import numpy as np
+from lanewise.ir.nodes import Inst, Site
+from lanewise.ir.source import Span
+from lanewise.ir.types import Scalar
 
-from lanewise.emit.declarations import Declarations
-from lanewise.emit.functions import Line, write_function
-from lanewise.emit.names import identifier
-from lanewise.emit.wrapping import wrapped
-from lanewise.ir.callgraph import accesses, callees_first
-from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Kernel, Loop, Site, Space, walk
-from lanewise.ir.source import NOWHERE, Span
-from lanewise.ir.target import Target
+PARAMS_BINDING = 0
 
 _FORMATS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "f32": "f"}
+
+
+def param_layout(types: Iterable[Scalar]) -> Struct:
+    fields = "".join(_FORMATS[type_.widened.name] for type_ in types)
+    return Struct(f"<{fields}{-calcsize(f'<{fields}') % 16}x")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +26,17 @@ class Binding:
     writable: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class Entry:
     """The entry point of one parallel loop."""
 
     name: str
-    loop: Loop
+    extents: tuple[Inst, ...]
+    indices_a_group: int
     bindings: tuple[Binding, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Shader:
     text: str
     digest: str
@@ -46,61 +45,22 @@ class Shader:
     """Where each line of `text` came from."""
     sites: tuple[Site, ...]
     param_keys: tuple[str, ...]
-    param_layout: Struct
+    param_types: tuple[Scalar, ...]
+    immediate: bool
+    """The params are immediates, rather than a uniform buffer."""
     tables: Mapping[str, bytes]
     """The contents of the hidden constant buffers, by slot."""
     overwrites: frozenset[str]
     """Slots whose contents before the launch do not matter."""
 
-    def pack_params(self, values: Mapping[str, Any], launch: int) -> bytes:
-        hidden = {OPAQUE_ZERO.key: 0, LAUNCH_ID.key: launch}
-        return self.param_layout.pack(
-            *[hidden[k] if k in hidden else values[k] for k in self.param_keys]
-        )
+    @cached_property
+    def param_layout(self) -> Struct:
+        return param_layout(self.param_types)
 
-
-def emit(kernel: Kernel, target: Target) -> Shader:
-    """`kernel` has been through every pass."""
-    lanes = {loop.body: prod(loop.workgroup) for loop in kernel.loops}
-    functions = [f for f in callees_first(*lanes) if f not in lanes] + list(lanes)
-    module = Declarations(functions, list(lanes))
-    bodies = [write_function(module, function, lanes.get(function)) for function in functions]
-
-    ops = {inst.op for function in functions for inst in walk(function.body)}
-    inputs = {param.attr for entry in lanes for param in entry.params}
-    directives = ["enable f16;"] * ("raw_round_f16" in ops)
-    if target.enables_subgroups and any(name.startswith("subgroup") for name in ops | inputs):
-        directives += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
-    header = [f"// {identifier(kernel.name)}, compiled by Lanewise.", *directives]
-    paragraphs: list[list[Line]] = [
-        [(line, None) for text in part for line in wrapped(text)]
-        for part in (header, *module.paragraphs())
-    ]
-    paragraphs += bodies
-    lines = [line for paragraph in paragraphs for line in (*paragraph, ("", None))]
-    text = "\n".join(text for text, _ in lines)
-
-    entries, seen, overwrites = [], set[str](), set[str]()
-    for loop in kernel.loops:
-        stored = [buffer for buffer in accesses(loop.body) if buffer.space is Space.STORAGE]
-        bindings = tuple(Binding(module.bindings[b.slot], b.slot, b.writable) for b in stored)
-        entries.append(Entry(module.names[loop.body], loop, bindings))
-        overwrites |= loop.overwrites - seen
-        seen |= {buffer.slot for buffer in stored}
-    layout = "".join(_FORMATS[argument.type.widened.name] for argument in module.fields)
-    padding = -Struct(f"<{layout}").size % 16
-    return Shader(
-        text,
-        sha256(text.encode()).hexdigest(),
-        tuple(entries),
-        tuple(None if span == NOWHERE else span for _, span in lines[:-1]),
-        kernel.sites,
-        tuple(argument.key for argument in module.fields),
-        Struct(f"<{layout}{padding}x"),
-        {
-            buffer.slot: np.array([word.attr for word in buffer.data], np.uint32).tobytes()
-            for buffer in module.buffers
-            if buffer.data and buffer.space is Space.STORAGE
-        },
-        frozenset(overwrites),
-    )
+    def param_places(self) -> Iterator[tuple[str, int, int]]:
+        """Each param's key, offset and size."""
+        offset = 0
+        for key, type_ in zip(self.param_keys, self.param_types, strict=True):
+            size = type_.widened.bits // 8
+            yield key, offset, size
+            offset += size

@@ -1,12 +1,10 @@
 """Parses a source with lark, and carries on after a syntax error at the next definition."""
 
-import os
 import re
-from contextlib import suppress
+import sys
 from functools import cache
-from hashlib import sha256
 from importlib.resources import files
-from pathlib import Path
+from io import BytesIO
 from typing import cast
 
 import lark
@@ -16,7 +14,7 @@ from lanewise.frontend import syntax as s
 from lanewise.frontend.layout import Layout
 from lanewise.frontend.syntax_errors import Misparse, explain_character, explain_token
 from lanewise.frontend.tree_builder import TreeBuilder
-from lanewise.ir.cache_dir import cache_dir
+from lanewise.ir import disk_cache
 from lanewise.ir.errors import Code, CompileError, Diagnostic
 from lanewise.ir.source import Source, Span
 
@@ -28,32 +26,16 @@ _DEFINITION = re.compile(
 
 @cache
 def _parser() -> lark.Lark:
-    grammar = (files("lanewise.frontend") / "grammar.lark").read_text("utf-8")
+    def build() -> bytes:
+        grammar = (files("lanewise.frontend") / "grammar.lark").read_text("utf-8")
+        tables = BytesIO()
+        lark.Lark(
+            grammar, parser="lalr", lexer="basic", postlex=Layout(), transformer=TreeBuilder()
+        ).save(tables)
+        return tables.getvalue()
 
-    def build(tables: Path | None) -> lark.Lark:
-        return lark.Lark(
-            grammar,
-            parser="lalr",
-            lexer="basic",
-            postlex=Layout(),
-            transformer=TreeBuilder(),
-            cache=str(tables) if tables else False,
-        )
-
-    # lark checks that cached tables match the grammar and its own version, and rebuilds them if
-    # not. Its default place, the shared temporary folder, is no place to load a pickle from.
-    version = sha256(f"{lark.__version__} {grammar}".encode()).hexdigest()[:16]
-    tables = cache_dir() / f"grammar-{version}.lark"
-    with suppress(OSError):
-        if tables.exists():
-            return build(tables)
-        tables.parent.mkdir(parents=True, exist_ok=True)
-        draft = tables.with_suffix(f".{os.getpid()}")
-        parser = build(draft)
-        with suppress(OSError):
-            draft.replace(tables)
-        return parser
-    return build(None)
+    key = f"{lark.__version__} {sys.version}".encode() + disk_cache.compiler_version()
+    return lark.Lark.load(BytesIO(disk_cache.fetch("grammar", key, build)))
 
 
 def _parse_part(text: str, start: int, end: int) -> list[s.Node] | Misparse:

@@ -15,7 +15,7 @@ def calls_in(function: Function) -> Iterator[Inst]:
 
 def call_graph(roots: Iterable[Function]) -> "networkx.DiGraph[Function]":
     """The functions that `roots` reach, in order of discovery. An edge holds its first `call`."""
-    import networkx  # slow to import, and a kernel without calls never needs it
+    import networkx  # slow to import
 
     graph: networkx.DiGraph[Function] = networkx.DiGraph()
     found = list(roots)
@@ -31,22 +31,22 @@ def call_graph(roots: Iterable[Function]) -> "networkx.DiGraph[Function]":
 
 def callees_first(*roots: Function) -> list[Function]:
     """Everything that `roots` reach, each before its callers, in an order that never varies."""
-    if not _any_calls(roots):
-        return list(roots)
+    if (callees := _only_leaves(roots)) is not None:
+        return list(dict.fromkeys([*sorted(callees, key=_precedence), *roots]))
     import networkx
 
     graph = call_graph(roots)
     position = {function: index for index, function in enumerate(graph)}
     return list(
         networkx.lexicographical_topological_sort(
-            graph.reverse(copy=False), key=lambda f: (not f.from_prelude, f.name, position[f])
+            graph.reverse(copy=False), key=lambda f: (_precedence(f), position[f])
         )
     )
 
 
 def recursion(*roots: Function) -> list[Inst]:
     """The calls that make up one cycle, or nothing."""
-    if not _any_calls(roots):
+    if _only_leaves(roots) is not None:
         return []
     import networkx
 
@@ -70,5 +70,11 @@ def accesses(*roots: Function) -> dict[Buffer, list[Inst]]:
     return found
 
 
-def _any_calls(functions: Iterable[Function]) -> bool:
-    return any(next(calls_in(function), None) for function in functions)
+def _precedence(function: Function) -> tuple[bool, str]:
+    return not function.from_prelude, function.name
+
+
+def _only_leaves(roots: Iterable[Function]) -> list[Function] | None:
+    """What `roots` call, if those call nothing. So shallow a graph is not worth the import."""
+    callees = list(dict.fromkeys(call.attr for root in roots for call in calls_in(root)))
+    return None if any(next(calls_in(callee), None) for callee in callees) else callees

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
 
-from lanewise.ir.source import NOWHERE, Span
+from lanewise.ir.source import Span
 
 
 class Code(StrEnum):
@@ -52,7 +52,7 @@ class Diagnostic:
 
 
 def located(message: str, span: Span) -> str:
-    return message if span == NOWHERE else f"{span}: {message}\n{span.excerpt()}"
+    return message if span.is_nowhere else f"{span}: {message}\n{span.excerpt()}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str | None:

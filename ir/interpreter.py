@@ -27,6 +27,7 @@ from lanewise.ir.nodes import (
     Site,
     Space,
     Var,
+    group_counts,
 )
 from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.reports import LOG_WORDS, Report, leaf_value, line_words
@@ -74,7 +75,7 @@ class _Launch:
 
 def _run_loop(launch: _Launch, loop: Loop, extents: list[int]) -> None:
     group_size = prod(loop.workgroup)
-    counts = loop.group_counts(prod(extents)) if loop.dispatched else extents
+    counts = group_counts(prod(extents), loop.indices_a_group) if loop.dispatched else extents
     local = (b for b in accesses(loop.body) if b.space in (Space.PRIVATE, Space.SHARED))
     per_lane = sum(b.fixed_size // (group_size if b.space is Space.SHARED else 1) for b in local)
     step = max(1, min(_BATCH_LANES, _BATCH_ELEMENTS // (per_lane + 1)) // group_size)

@@ -19,6 +19,8 @@ from lanewise.ir.dims import Dim
 from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import U32, VOID, Scalar, Type
 
+MAX_GROUPS_AN_AXIS = 65_535
+
 
 @dataclass(eq=False, slots=True, weakref_slot=True, repr=False)
 class Inst:
@@ -198,11 +200,16 @@ class Loop:
     overwrites: frozenset[str] = frozenset()
     """Slots that it fills without reading them."""
 
-    def group_counts(self, total: int) -> tuple[int, int]:
-        """Groups along x and y that cover `total` indices, within WebGPU's 65,535 an axis."""
-        groups = total if self.cooperative else -(-total // (self.width * prod(self.workgroup)))
-        rows = -(-groups // 65535)
-        return -(-groups // rows), rows
+    @property
+    def indices_a_group(self) -> int:
+        return 1 if self.cooperative else self.width * prod(self.workgroup)
+
+
+def group_counts(total: int, indices_a_group: int) -> tuple[int, int]:
+    """Groups along x and y that cover `total` indices, within WebGPU's limit on an axis."""
+    groups = -(-total // indices_a_group)
+    rows = -(-groups // MAX_GROUPS_AN_AXIS)
+    return -(-groups // rows), rows
 
 
 @dataclass(eq=False, slots=True)

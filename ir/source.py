@@ -14,6 +14,9 @@ class Source:
     name: str
     text: str
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Source, (self.name, self.text)  # without what has been cached
+
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
@@ -30,6 +33,10 @@ class Span:
     source: Source
     start: int
     end: int
+
+    @property
+    def is_nowhere(self) -> bool:
+        return self.source.name == NOWHERE.source.name
 
     @property
     def line(self) -> int:

@@ -18,10 +18,16 @@ class Target:
     max_shared_bytes: int = 16_384
     max_storage_buffers: int = 8
     max_binding_bytes: int = 128 << 20
+    max_immediate_bytes: int = 0
+    """Scalars that fit travel inside the command, rather than through a uniform buffer."""
+    subgroup_size: int = 0
+    """As the probe saw it, or 0 if it is not known."""
     enables_subgroups: bool = True
     """Browsers need `enable subgroups;`, and naga refuses it."""
     fuses_fma: bool = False
     """Its `fma` is known to round once; WGSL does not promise that."""
+    rounds_f16: bool = False
+    """It converts to f16 by rounding to nearest even; WGSL also allows truncation."""
     cuts_loops: bool = False
     """Its driver silently ends loops once a shader has made 65,535 trips."""
 
@@ -33,6 +39,7 @@ REFERENCE = Target(
     int64_atomics=True,
     f16=True,
     subgroups=True,
+    subgroup_size=32,
     max_workgroup_lanes=1024,
     max_shared_bytes=1 << 20,
     max_storage_buffers=1024,

@@ -24,6 +24,9 @@ class Scalar:
 
     __repr__ = __str__
 
+    def __reduce__(self) -> str:
+        return self.name.upper()  # compared by identity, so it must unpickle as itself
+
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.name == "bf16":

@@ -165,7 +165,7 @@ class _Expand(Rewriter):
         if to is BF16 and source.is_integer:
             return self._call("bf16_round", self._call("integer_to_sticky_f32", value))
         if to.kind == "f":
-            native = "native_" if to is F16 and self._target.f16 else ""
+            native = "native_" if to is F16 and self._target.rounds_f16 else ""
             return self._call(f"{native}{to}_round", self._cast(value, F32), spelled=f"{to}_round")
         if source is F32:
             clamped = b.op("min", b.op("max", self._cast(value, I32), to.min), to.max)

@@ -1,20 +1,30 @@
 """What every device offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from threading import RLock, local
-from typing import Any, Protocol, Self
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
-from lanewise.emit.shader import Shader
+from lanewise.ir.errors import ArgumentError
 from lanewise.ir.nodes import Kernel
-from lanewise.ir.reports import Report
+from lanewise.ir.reports import Report, Values
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import Lanes
+from lanewise.runtime.waiting import Pauses, block
+
+if TYPE_CHECKING:
+    from lanewise.emit.shader import Shader
 
 # The most that one lane loads from an array at a time.
 ALIGNMENT = 32
+
+_LARGEST_BATCH = 4096
+# Where a window on an array may start: WebGPU's largest alignment for a binding.
+WINDOW_ALIGNMENT = 256
 
 # The devices of the enclosing `with` blocks, innermost last.
 entered: ContextVar[tuple["Device", ...]] = ContextVar("lanewise_devices", default=())
@@ -25,13 +35,48 @@ def padded(size: int) -> int:
     return max(size + -size % ALIGNMENT, ALIGNMENT)
 
 
+# It takes the memory of each of the kernel's buffers, in their order, and the varying scalars.
+Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], None]
+
+
 class Program(Protocol):
+    name: str
     kernel: Kernel
     options: Options
 
     def validate(self, target: Target) -> None: ...
 
-    def shader(self, target: Target) -> Shader: ...
+    def shader(self, target: Target) -> "Shader": ...
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Arguments and group counts that only the device knows."""
+
+    memory: Any
+    offsets: Mapping[str, int]
+    """Where in it each argument is, by key."""
+    counts_offset: int
+    """Three words for each loop start here."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What the probe found."""
+
+    problem: str | None
+    words_checked: int = 0
+    fuses_fma: bool = False
+    rounds_f16: bool = False
+    subgroup_size: int = 0
+
+
+@dataclass(slots=True)
+class Timing:
+    """How long one call of a kernel ran."""
+
+    name: str
+    seconds: float = 0.0
 
 
 class Stats(dict[str, int]):
@@ -52,21 +97,61 @@ class Counters:
     submissions: int = 0
 
 
+class _PerThread(local):
+    def __init__(self) -> None:
+        self.report = Report()
+        self.reports = frozenset([self.report])
+
+
 class Device(ABC):
     """A place where kernels run. `with device:` makes it the current one.
 
-    Its public face is `name`, `backend`, `kind`, `stats()` and `wait()`. The other methods are the
-    runtime's, and their callers hold `lock`.
+    Its public face is `name`, `backend`, `kind`, `driver`, `batch_size`, `timeout`, `stats()`,
+    `wait()`, `profile()` and `reset()`. The rest is the runtime's, and its callers hold `lock`.
     """
+
+    defers_scalars = False
+    """`prepare` takes `deferred`."""
 
     def __init__(self, name: str, backend: str, kind: str, target: Target) -> None:
         self.name = name
         self.backend = backend
         self.kind = kind
+        self.driver = ""
         self.target = target
         self.lock = RLock()
         self.counters = Counters()
-        self._threads = local()
+        self.this_thread = _PerThread()
+        self.verdict: Verdict | None = None
+        self.timings: list[Timing] | None = None
+        self.gave_up = False
+        """The last wait timed out or was interrupted."""
+        self._batch_size = 32
+        self._timeout: float | None = 120.0
+
+    @property
+    def batch_size(self) -> int:
+        """How many launches are gathered into one submission."""
+        return self._batch_size
+
+    @batch_size.setter
+    def batch_size(self, launches: int) -> None:
+        if type(launches) is not int or not 1 <= launches <= _LARGEST_BATCH:
+            raise ArgumentError(
+                f"`batch_size` must be an int from 1 to {_LARGEST_BATCH:,}, not {launches!r}"
+            )
+        self._batch_size = launches
+
+    @property
+    def timeout(self) -> float | None:
+        """The seconds after which a wait raises `DeviceError`, or None for no limit."""
+        return self._timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float | None) -> None:
+        if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+            raise ArgumentError(f"`timeout` must be a positive number or None, not {seconds!r}")
+        self._timeout = seconds
 
     def __repr__(self) -> str:
         return f"<lanewise.Device {self}>"
@@ -91,17 +176,44 @@ class Device(ABC):
             self.finish()
             self.deliver()
 
+    @contextmanager
+    def profile(self) -> Iterator[list[Timing]]:
+        """Gives a list, which on leaving holds the `name` and `seconds` of each call inside."""
+        timings: list[Timing] = []
+        with self.lock:
+            outer, self.timings = self.timings, timings
+        try:
+            yield timings
+            with self.lock:
+                self.finish()
+        finally:
+            self.timings = outer
+            if outer is not None:
+                outer += timings
+
+    def reset(self) -> None:  # noqa: B027
+        """Gives up all work and arrays, as if the device were lost. The next call reopens it."""
+
+    @contextmanager
+    def timed_by_host(self, name: str) -> Iterator[None]:
+        self.finish()
+        start = perf_counter()
+        yield
+        self.finish()
+        if self.timings is not None:
+            self.timings.append(Timing(name, perf_counter() - start))
+
     @property
     def report(self) -> Report:
         """What this thread's launches have to tell it."""
-        if not hasattr(self._threads, "report"):
-            self._threads.report = Report()
-        report: Report = self._threads.report
-        return report
+        return self.this_thread.report
 
     def deliver(self, others: Collection[Report] = ()) -> None:
         """Like `wait`, for `others` too, but it waits only if some launch can have reported."""
         self.collect_reports()
+        self.deliver_collected(others)
+
+    def deliver_collected(self, others: Collection[Report] = ()) -> None:
         for report in (*others, self.report):
             report.deliver()
 
@@ -116,23 +228,45 @@ class Device(ABC):
     def allocate(self, size: int) -> Any:
         """Memory for `size` bytes, with undefined contents."""
 
-    @abstractmethod
     def upload(self, data: Lanes) -> Any:
         """New memory that holds the contiguous bytes `data`."""
+        memory = self.allocate(len(data))
+        self.write(memory, 0, data)
+        return memory
+
+    def download(self, memory: Any, into: Lanes, offset: int = 0) -> None:
+        """Fills the contiguous bytes `into`, once the work launched so far has finished."""
+        block(self.read(memory, offset, into))
 
     @abstractmethod
-    def download(self, memory: Any, into: Lanes) -> None:
-        """Fills the contiguous bytes `into`, once the work launched so far has finished."""
+    def window(self, memory: Any, offset: int, size: int) -> Any:
+        """Part of `memory`, from a multiple of `WINDOW_ALIGNMENT`."""
+
+    @abstractmethod
+    def clear(self, memory: Any) -> None: ...
+
+    @abstractmethod
+    def write(self, memory: Any, offset: int, data: Lanes) -> None:
+        """`offset` is a multiple of 4, and the rest of the last word becomes undefined."""
+
+    @abstractmethod
+    def read(self, memory: Any, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
+        """It collects reports too. `meanwhile` says that other calls may come in its pauses."""
 
     @abstractmethod
     def duplicate(self, memory: Any) -> Any: ...
 
     @abstractmethod
-    def launch(
+    def prepare(
         self,
         program: Program,
-        values: MutableMapping[str, Any],
-        storage: Mapping[str, Any],
+        values: Values,
         zeroed: Collection[str],
-    ) -> None:
-        """Queues the kernel's loops. The slots in `zeroed` must start as zeros."""
+        varying: Sequence[str] = (),
+        deferred: Deferred | None = None,
+    ) -> Launch:
+        """What queues the kernel's loops, as often as it is called.
+
+        The slots in `zeroed` must start as zeros. `varying` are the keys of the scalars that each
+        call gives anew, on which no size may depend.
+        """

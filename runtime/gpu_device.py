@@ -1,199 +1,218 @@
 """A device behind a wgpu adapter."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
-from math import prod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from threading import RLock
 from typing import Any
+from weakref import WeakSet, WeakValueDictionary
 
-import numpy as np
-import wgpu
-
-from lanewise.emit.declarations import PARAMS_BINDING
-from lanewise.emit.shader import Entry, Shader
-from lanewise.ir import reports
-from lanewise.ir.errors import DeviceError
-from lanewise.ir.nodes import Site
+from lanewise.ir.errors import ArgumentError, DeviceError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
-from lanewise.runtime.device import Device, Program, Stats, padded
-from lanewise.runtime.lru import LRU
-from lanewise.runtime.pipelines import Pipeline, Pipelines
-from lanewise.runtime.pool import Memory, Pool
-from lanewise.runtime.queue import Queue
+from lanewise.runtime.device import ALIGNMENT, Deferred, Device, Launch, Program, Stats, padded
+from lanewise.runtime.gpu import COPY, Adapter, RefusedError
+from lanewise.runtime.launches import GpuLaunch
+from lanewise.runtime.pool import Memory, Region
+from lanewise.runtime.session import Session
+from lanewise.runtime.transfers import PIECE_BYTES
+from lanewise.runtime.waiting import Pauses, block
 
-_MOST_UNCHECKED_LAUNCHES = 4096
+_all: WeakSet["GpuDevice"] = WeakSet()
+
+
+def target_of(adapter: Adapter) -> Target:
+    """What the adapter advertises. The probe adds what only running code can tell."""
+    features, limits = adapter.features, adapter.limits
+    return Target(
+        f"{adapter.name} ({adapter.backend})",
+        int64="shader-int64" in features,
+        int64_atomics="shader-int64-atomic-all-ops" in features,
+        f16="shader-f16" in features,
+        subgroups="subgroup" in features,
+        max_workgroup_lanes=min(
+            limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
+        ),
+        max_shared_bytes=limits["max-compute-workgroup-storage-size"],
+        max_storage_buffers=limits["max-storage-buffers-per-shader-stage"],
+        max_binding_bytes=min(limits["max-storage-buffer-binding-size"], 2**32 - 1) & -ALIGNMENT,
+        max_immediate_bytes=min(limits["max-immediate-size"], 128) * ("immediates" in features),
+        enables_subgroups=False,
+        cuts_loops="llvmpipe" in adapter.name,
+    )
 
 
 class GpuDevice(Device):
-    def __init__(
-        self, adapter: Any, features: list[str], name: str, backend: str, kind: str, target: Target
-    ) -> None:
-        super().__init__(name, backend, kind, target)
-        self._adapter = adapter
-        self._features = features
-        self._process = os.getpid()
-        self._opened: _Session | None = None
+    defers_scalars = True
+
+    def __init__(self, adapter: Adapter) -> None:
+        super().__init__(adapter.name, adapter.backend, adapter.kind, target_of(adapter))
+        self.adapter = adapter
+        self.driver = adapter.driver
+        self._session: Session | None = None
+        self._forked = False
+        self._borrowed: WeakValueDictionary[Any, Memory] = WeakValueDictionary()
+        _all.add(self)
+
+    def session(self) -> Session:
+        session = self._session
+        if session is None or session.gpu.lost:
+            if self._forked:
+                raise DeviceError(
+                    f"{self} was found before this process forked, and would hang in it; "
+                    'start workers with the "spawn" method'
+                )
+            self._close()
+            session = self._session = Session(self.adapter.open(), self)
+        return session
+
+    def failure(self, problem: RefusedError) -> DeviceError:
+        gpu = self._session and self._session.gpu
+        if gpu and (gpu.lost or "device is lost" in str(problem)):
+            self._close()
+            return DeviceError(
+                f"{self} was lost, and its arrays with it ({problem}). The next call opens it again"
+            )
+        return DeviceError(f"{self} failed: {problem}")
 
     @contextmanager
-    def _session(self) -> Iterator["_Session"]:
-        """The open device. wgpu's errors leave it as `DeviceError`."""
-        if os.getpid() != self._process:
-            raise DeviceError(
-                f"{self} was found before this process forked, and would hang in it; "
-                'start workers with the "spawn" method'
-            )
+    def _using(self) -> Iterator[Session]:
         try:
-            if self._opened is None:
-                limits = dict(self._adapter.limits)
-                gpu = self._adapter.request_device_sync(
-                    required_features=self._features, required_limits=limits
-                )
-                self._opened = _Session(self, gpu)
-            yield self._opened
-        except (wgpu.GPUError, wgpu.GPUPipelineError, RuntimeError) as problem:
-            raise DeviceError(f"{self} failed: {problem}") from problem
+            yield self.session()
+        except RefusedError as problem:
+            raise self.failure(problem) from problem
+
+    def _close(self) -> None:
+        if session := self._session:
+            self._count_pipelines()
+            self._session, gpu = None, session.gpu
+            gpu.lost = gpu.lost or "it was reset"
+            del session
+            gpu.release_dropped()
+
+    def reset(self) -> None:
+        with self.lock:
+            self._close()
+            self.gave_up = False
+
+    def _count_pipelines(self) -> None:
+        if self._session:
+            cache, counters = self._session.pipelines, self.counters
+            counters.pipeline_hits += cache.hits
+            counters.pipeline_misses += cache.misses
+            counters.pipeline_evictions += cache.evictions
+            cache.hits = cache.misses = cache.evictions = 0
 
     def stats(self) -> Stats:
-        if self._opened:
-            cache, counters = self._opened.pipelines.cache, self.counters
-            counters.pipeline_hits, counters.pipeline_misses = cache.hits, cache.misses
-            counters.pipeline_evictions = cache.evictions
-        return super().stats()
+        with self.lock:
+            self._count_pipelines()
+            return super().stats()
 
     def finish(self) -> None:
-        if self._opened:
-            with self._session() as session:
+        if self._session or self._forked:
+            self.gave_up = True
+            with self._using() as session:
                 session.finish()
+                if self.timings and session.gpu.timestamp_seconds:
+                    session.stopwatch.read()
+            self.gave_up = False
 
     def collect_reports(self) -> None:
-        if self._opened and self._opened.unchecked:
-            self.finish()
+        if self._session and self._session.status.is_unread:
+            self.gave_up = True
+            with self._using() as session:
+                session.status.snapshot()
+                block(session.status.collect())
+            self.gave_up = False
 
     def allocate(self, size: int) -> Memory:
-        largest = self._adapter.limits["max-buffer-size"]
-        if padded(size) > largest:
+        largest = self.adapter.limits["max-buffer-size"]
+        if size + ALIGNMENT > largest:
             raise DeviceError(
                 f"{self} cannot hold {size:,} bytes in one array; its limit is {largest:,}"
             )
-        with self._session() as session:
-            try:
-                return session.pool.take(size)
-            except wgpu.GPUError:
-                session.pool.drop_idle()
-                session.finish()
-            try:
-                return session.pool.take(size)
-            except wgpu.GPUError as problem:
-                raise DeviceError(f"{self} has no memory for {size:,} more bytes") from problem
+        with suppress(RefusedError):
+            return self.session().pool.take(size)
+        with self._using() as session:
+            return session.with_room(lambda: session.pool.take(size), size)
 
-    def upload(self, data: Lanes) -> Memory:
-        memory = self.allocate(len(data))
-        with self._session() as session:
-            session.queue.write(memory.buffer, data)
+    def borrow(self, buffer: Any, size: int) -> Memory:
+        """The first `size` bytes of a user's own buffer."""
+        with self._using() as session:
+            region = session.check(Region(session.gpu, buffer, 0, padded(size), foreign=True))
+        # Calls tell that arrays overlap by their having one memory.
+        memory = self._borrowed.get(buffer)
+        if memory is None or memory.region.gpu is not region.gpu:
+            memory = self._borrowed[buffer] = Memory(region, region.size)
+        if memory.size != region.size:
+            raise ArgumentError("an array of another size already stands in this buffer")
         return memory
 
-    def download(self, memory: Memory, into: Lanes) -> None:
-        with self._session() as session:
-            session.queue.read(memory.buffer, into)
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        region = replace(memory.region, offset=memory.region.offset + offset, size=padded(size))
+        return Memory(region, region.size, memory)
+
+    def clear(self, memory: Memory) -> None:
+        with self._using() as session:
+            session.clear(memory)
+
+    def write(self, memory: Memory, offset: int, data: Lanes) -> None:
+        with self._using() as session:
+            region = session.check(memory.region)
+            session.with_room(
+                lambda: session.transfers.write(region.buffer, region.offset + offset, data),
+                min(len(data), PIECE_BYTES),
+            )
+
+    def read(self, memory: Memory, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
+        self.gave_up = True
+        try:
+            session = self.session()
+            session.check(memory.region)
+            if meanwhile and len(into) > PIECE_BYTES // 2:
+                memory = self.duplicate(memory)
+            # The faults travel in the same submission as the data.
+            session.status.snapshot()
+            yield from session.transfers.read(
+                memory.region.buffer, memory.region.offset + offset, into
+            )
+            yield from session.status.collect()
+        except RefusedError as problem:
+            raise self.failure(problem) from problem
+        self.gave_up = False
 
     def duplicate(self, memory: Memory) -> Memory:
         copy = self.allocate(memory.size)
-        with self._session() as session:
-            session.queue.copy(memory.buffer, copy.buffer, memory.size)
+        with self._using() as session:
+            source, to = session.check(memory.region), session.check(copy.region)
+            session.queue.commands.append(
+                (COPY, source.buffer, source.offset, to.buffer, 0, memory.size)
+            )
+            session.queue.count(2 * memory.size)
         return copy
 
-    def launch(
+    def prepare(
         self,
         program: Program,
-        values: MutableMapping[str, Any],
-        storage: Mapping[str, Memory],
+        values: Values,
         zeroed: Collection[str],
-    ) -> None:
-        shader = program.shader(self.target)
-        with self._session() as session:
-            session.launch(shader, values, storage, zeroed)
+        varying: Sequence[str] = (),
+        deferred: Deferred | None = None,
+    ) -> Launch:
+        return GpuLaunch(self, program, values, zeroed, varying, deferred)
 
 
-class _Session:
-    """What exists once the adapter has been opened."""
+# The parent's sessions are kept, since releasing what they hold could hang too.
+_inherited: list[Session | None] = []
 
-    def __init__(self, device: GpuDevice, gpu: Any) -> None:
-        self._device = device
-        self._gpu = gpu
-        self._bind_groups: LRU[tuple[Any, ...], Any] = LRU(1024)
-        self._tables: LRU[bytes, Memory] = LRU(64)
-        self.unchecked: list[tuple[Sequence[Site], Values]] = []
-        """The launches that may have written to the status buffer, numbered from 1."""
-        self.pipelines = Pipelines(gpu)
-        self.queue = Queue(gpu, device.counters)
-        # A cached bind group would keep a dropped buffer's memory.
-        self.pool = Pool(gpu, device.target.max_binding_bytes, on_drop=self._bind_groups.clear)
-        self._status = self.pool.take(reports.STATUS_WORDS * 4)
-        self._report = device.report
-        """That of the thread which made the unchecked launches."""
 
-    def launch(
-        self, shader: Shader, values: Values, storage: Mapping[str, Memory], zeroed: Collection[str]
-    ) -> None:
-        # Everything that can fail comes first, so that a failed call changes no array.
-        pipelines = [self.pipelines.get(shader, entry) for entry in shader.entries]
-        memories = {reports.STATUS_SLOT: self._status, **storage}
-        for slot, table in shader.tables.items():
-            memories[slot] = self._table(table)
-        if shader.sites:
-            # The status buffer holds one fault, so threads take turns with it.
-            other_thread = self.unchecked and self._report is not self._device.report
-            if other_thread or len(self.unchecked) >= _MOST_UNCHECKED_LAUNCHES:
-                self.finish()
-            self._report = self._device.report
-            self.unchecked.append((shader.sites, values))
-        params = shader.pack_params(values, len(self.unchecked))
-        for slot in zeroed:
-            if slot not in shader.overwrites:
-                self.queue.clear(storage[slot].buffer, storage[slot].size)
-        for entry, pipeline in zip(shader.entries, pipelines, strict=True):
-            extents = [reports.leaf_value(extent, values) for extent in entry.loop.extents]
-            if min(extents) > 0:
-                bound = [memories[binding.slot] for binding in entry.bindings]
-                group = self._bind_group(pipeline, entry, bound, len(params))
-                counts = entry.loop.group_counts(prod(extents))
-                self.queue.dispatch(
-                    pipeline.handle, group, params, counts, sum(m.size for m in bound)
-                )
+def _after_fork() -> None:
+    for device in _all:
+        _inherited.append(device._session)
+        device._session, device._forked, device.lock = None, True, RLock()
 
-    def _table(self, contents: bytes) -> Memory:
-        return self._tables.get(
-            contents, lambda: self._device.upload(np.frombuffer(contents, np.uint8))
-        )
 
-    def _bind_group(
-        self, pipeline: Pipeline, entry: Entry, bound: list[Memory], params: int
-    ) -> Any:
-        def create() -> Any:
-            resources = {
-                b.number: (m.buffer, m.buffer.size)
-                for b, m in zip(entry.bindings, bound, strict=True)
-            }
-            if params:
-                resources[PARAMS_BINDING] = self.queue.params, params
-            entries = [
-                {"binding": number, "resource": {"buffer": buffer, "offset": 0, "size": size}}
-                for number, (buffer, size) in resources.items()
-            ]
-            return self._gpu.create_bind_group(layout=pipeline.layout, entries=entries)
-
-        return self._bind_groups.get((pipeline, *[memory.buffer for memory in bound]), create)
-
-    def finish(self) -> None:
-        """Waits for the device, and moves what the status buffer says into the report."""
-        status = np.empty(reports.HEADER_WORDS, np.uint32)
-        self.queue.read(self._status.buffer, status.view(np.uint8))
-        if status[reports.LOG_LENGTH]:
-            status = np.empty(reports.STATUS_WORDS, np.uint32)
-            self.queue.read(self._status.buffer, status.view(np.uint8))
-        if status.any():
-            reports.decode(status, lambda number: self.unchecked[number - 1], self._report)
-            self.queue.clear(self._status.buffer, self._status.size)
-        self.unchecked = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

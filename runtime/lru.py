@@ -17,6 +17,14 @@ class LRU(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def find(self, key: K) -> V | None:
+        """Like `get`, but it neither makes nor counts what is missing."""
+        value = self._entries.get(key)
+        if value is not None:
+            self.hits += 1
+            self._entries.move_to_end(key)
+        return value
+
     def get(self, key: K, make: Callable[[], V]) -> V:
         if key in self._entries:
             self.hits += 1
@@ -28,6 +36,3 @@ class LRU(Generic[K, V]):
             self._entries.popitem(last=False)
             self.evictions += 1
         return value
-
-    def clear(self) -> None:
-        self._entries.clear()

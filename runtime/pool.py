@@ -1,70 +1,91 @@
-"""Recycles device buffers, since creating one costs far more than a launch.
-
-Buffers are only ever dropped, never destroyed: submitting work that names a destroyed buffer
-aborts the process.
-"""
+"""Recycles device buffers, since creating one costs far more than a launch."""
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from lanewise.runtime.device import padded
+from lanewise.runtime.gpu import Gpu, Handle
 
-_MOST_IDLE_BYTES = 1 << 30
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Region:
+    """What one binding covers."""
+
+    gpu: Gpu
+    buffer: Handle
+    offset: int
+    size: int
+    foreign: bool = False
+    """The buffer is the user's, who may destroy it at any time."""
 
 
 class Memory:
-    """A buffer on loan. It goes back to the pool with its last reference."""
+    """The first `size` bytes of a region."""
 
-    __slots__ = ("_returned", "buffer", "size")
+    __slots__ = ("__weakref__", "owner", "region", "size")
 
-    def __init__(self, buffer: Any, size: int, returned: deque[Any]) -> None:
-        self.buffer = buffer
+    def __init__(self, region: Region, size: int, owner: Any = None) -> None:
+        self.region = region
         self.size = size
-        self._returned = returned
+        self.owner = owner
+
+
+class _Loan(Memory):
+    __slots__ = ()
 
     def __del__(self) -> None:
         # This can run at any moment on any thread, so it only leaves a note.
-        self._returned.append(self.buffer)
+        self.owner.append(self.region)
 
 
 class Pool:
-    def __init__(self, gpu: Any, largest: int, on_drop: Callable[[], None]) -> None:
-        self._gpu = gpu
+    def __init__(
+        self, create: Callable[[int], Region], largest: int, limit: int, on_drop: Callable[[], None]
+    ) -> None:
+        """`largest` is the binding limit, and `limit` the most bytes that may lie idle."""
+        self.limit = limit
+        self.idle_bytes = 0
+        self._create = create
         self._largest = largest
         self._on_drop = on_drop
-        self._returned: deque[Any] = deque()
+        self._returned: deque[Region] = deque()
         # The cycle collector finalises everything that only garbage refers to, so without this
-        # it would release a buffer just as its `Memory` returned it.
-        self._loaned: set[Any] = set()
-        self._idle: dict[int, list[Any]] = {}
-        self.idle_bytes = 0
+        # it would release a buffer just as its loan returned it.
+        self._loaned: set[Region] = set()
+        # By capacity, the one returned to longest ago first.
+        self._idle: dict[int, list[Region]] = {}
 
     def take(self, size: int) -> Memory:
         size = padded(size)
         # Four classes to each power of two waste at most a quarter.
         step = 1 << max(size.bit_length() - 3, 8)
         capacity = max(min(size + -size % step, self._largest), size)
-        self._collect()
-        if self._idle.get(capacity):
+        if self._returned:
+            self.collect()
+        if idle := self._idle.get(capacity):
             self.idle_bytes -= capacity
-            buffer = self._idle[capacity].pop()
+            region = idle.pop()
         else:
-            if self.idle_bytes > _MOST_IDLE_BYTES:
-                self.drop_idle()
-            buffer = self._gpu.create_buffer(size=capacity, usage="STORAGE|COPY_SRC|COPY_DST")
-        self._loaned.add(buffer)
-        return Memory(buffer, size, self._returned)
+            region = self._create(capacity)
+        self._loaned.add(region)
+        return _Loan(region, size, self._returned)
 
-    def drop_idle(self) -> None:
-        self._collect()
-        self._idle.clear()
-        self.idle_bytes = 0
-        self._on_drop()
-
-    def _collect(self) -> None:
+    def collect(self) -> None:
         while self._returned:
-            buffer = self._returned.popleft()
-            self._loaned.remove(buffer)
-            self._idle.setdefault(buffer.size, []).append(buffer)
-            self.idle_bytes += buffer.size
+            region = self._returned.popleft()
+            self._loaned.discard(region)
+            self._idle[region.size] = peers = self._idle.pop(region.size, [])
+            peers.append(region)
+            self.idle_bytes += region.size
+        if self.idle_bytes > self.limit:
+            self.shrink_to(self.limit)
+
+    def shrink_to(self, limit: int) -> None:
+        for capacity, regions in list(self._idle.items()):
+            while regions and self.idle_bytes > limit:
+                self.idle_bytes -= regions.pop().size
+            if not regions:
+                del self._idle[capacity]
+        self._on_drop()

@@ -1,104 +1,117 @@
-"""Records work for a wgpu device, and submits it in batches."""
+"""Records commands for a device, and submits them in batches."""
 
+from collections import deque
 from typing import Any
 
-import numpy as np
+from lanewise.runtime.device import Device
+from lanewise.runtime.gpu import (
+    COPY,
+    COPY_DST,
+    COPY_SRC,
+    UNIFORM,
+    Command,
+    Gpu,
+    Handle,
+    RefusedError,
+    Staging,
+)
+from lanewise.runtime.waiting import Pauses, block, until
 
-from lanewise.ir.types import Lanes
-from lanewise.runtime.device import Counters
-
-_MOST_DISPATCHES = 32
-# Work this large runs longer than a submission takes, so the device should start on it now.
-_EAGER_BYTES = 8 << 20
 _PARAMS_BYTES = 1 << 17
 _PARAMS_ALIGNMENT = 256
-_TRANSFER_BYTES = 16 << 20
+_SMALLEST_STAGING = 1 << 12
+_SPARE_STAGINGS = 4
+# The host may run up to twice this many submissions ahead of the device.
+_SUBMISSIONS_A_FENCE = 32
 
 
 class Queue:
-    def __init__(self, gpu: Any, counters: Counters) -> None:
+    def __init__(self, gpu: Gpu, device: Device) -> None:
+        self.commands: list[Command] = []
+        self.params = gpu.buffer(_PARAMS_BYTES, UNIFORM | COPY_SRC | COPY_DST)
         self._gpu = gpu
-        self._counters = counters
-        self.params = gpu.create_buffer(size=_PARAMS_BYTES, usage="UNIFORM|COPY_DST")
-        self._staging: Any = None
-        self._reset()
-
-    def _reset(self) -> None:
-        self._encoder: Any = None
-        self._pass: Any = None
+        self._device = device
+        # Work on this many bytes outlasts a submission, so the device should start on it now.
+        self._eager_bytes = 256 << 20 if device.kind == "discrete" else 8 << 20
         self._params = bytearray()
-        self._dispatches = self._bytes = 0
+        self._launches = self._bytes = 0
+        self._written = False
+        self._to_map: deque[tuple[Staging, int]] = deque()
+        self._spare: dict[int, list[Staging]] = {}
+        self._fence: Staging | None = None
+        self._since_fence = 0
 
-    def _commands(self) -> Any:
-        """The encoder, outside any compute pass."""
-        if self._pass is not None:
-            finished, self._pass = self._pass, None
-            finished.end()
-        if self._encoder is None:
-            self._encoder = self._gpu.create_command_encoder()
-        return self._encoder
-
-    def dispatch(
-        self, pipeline: Any, bind_group: Any, params: bytes, groups: tuple[int, int], size: int
-    ) -> None:
+    def place_params(self, params: bytes) -> int:
+        """Their offset in the uniform buffer, valid until the next submission."""
         if len(self._params) + len(params) > _PARAMS_BYTES:
             self.submit()
-        if self._pass is None:
-            self._pass = self._commands().begin_compute_pass()
-        offsets = [len(self._params)] if params else []
+        offset = len(self._params)
         self._params += params + bytes(-len(params) % _PARAMS_ALIGNMENT)
-        self._pass.set_pipeline(pipeline)
-        self._pass.set_bind_group(0, bind_group, offsets)
-        self._pass.dispatch_workgroups(*groups)
-        self._counters.dispatches += 1
-        self._dispatches += 1
+        return offset
+
+    def count(self, size: int) -> None:
+        """Notes a launch, copy or write on `size` bytes, and submits the batch if it is full."""
+        self._launches += 1
         self._bytes += size
-        if self._dispatches >= _MOST_DISPATCHES or self._bytes >= _EAGER_BYTES:
+        if self._launches >= self._device._batch_size or self._bytes >= self._eager_bytes:
             self.submit()
 
-    def clear(self, buffer: Any, size: int) -> None:
-        self._commands().clear_buffer(buffer, 0, size)
+    def write(self, buffer: Handle, offset: int, data: Any) -> None:
+        if self.commands:
+            self.submit()  # a write runs ahead of them, and they may need the old contents
+        self._gpu.write(buffer, offset, data)
+        self._written = True
+        self.count(len(data))
 
-    def copy(self, source: Any, destination: Any, size: int) -> None:
-        self._commands().copy_buffer_to_buffer(source, 0, destination, 0, size)
+    def read_back(self, buffer: Handle, offset: int, size: int) -> Staging:
+        """Records a copy for the host, which is mapped after the next submission."""
+        capacity = 1 << (max(size, _SMALLEST_STAGING) - 1).bit_length()
+        spare = self._spare.get(capacity)
+        staging = spare.pop() if spare else self._gpu.staging(capacity, for_writing=False)
+        self.commands.append((COPY, buffer, offset, staging.buffer, 0, size))
+        self._to_map.append((staging, size))
+        return staging
+
+    def until_mapped(self, staging: Staging) -> Pauses:
+        return until(staging.is_mapped, self._device.timeout)
+
+    def recycle(self, staging: Staging) -> None:
+        staging.unmap()
+        spare = self._spare.setdefault(staging.size, [])
+        if len(spare) < _SPARE_STAGINGS:
+            spare.append(staging)
+
+    def drop_spares(self) -> None:
+        self._spare.clear()
+
+    def flush(self) -> None:
+        """Submits what is recorded, without ever waiting."""
+        if self.commands or self._written:
+            try:
+                if self._params:
+                    self._gpu.write(self.params, 0, self._params)
+                self._gpu.submit(self.commands)
+            except RefusedError as problem:
+                # Arrays now lack results that they were promised, so none can be trusted.
+                self._gpu.lost = self._gpu.lost or str(problem)
+                raise
+            self._device.counters.submissions += 1
+            self._since_fence += 1
+        self._params.clear()
+        self._launches = self._bytes = 0
+        self._written = False
+        while self._to_map:
+            staging, size = self._to_map.popleft()
+            staging.request_map(size)
 
     def submit(self) -> None:
-        if self._encoder is None:
-            return
-        try:
-            # Mistakes raise from `finish`; the same ones would abort the process in `submit`.
-            commands = self._commands().finish()
-            if self._params:
-                self._gpu.queue.write_buffer(self.params, 0, self._params)
-            self._gpu.queue.submit([commands])
-            self._counters.submissions += 1
-        finally:
-            self._reset()
-
-    def write(self, buffer: Any, data: Lanes) -> None:
-        # A write runs ahead of unsubmitted work, which may still need the buffer's old contents.
-        self.submit()
-        whole = len(data) & ~3
-        if whole:
-            self._gpu.queue.write_buffer(buffer, 0, data[:whole])
-        if whole < len(data):
-            self._gpu.queue.write_buffer(buffer, whole, data[whole:].tobytes().ljust(4, b"\0"))
-        if len(data) >= _TRANSFER_BYTES:
-            self._commands()
-            self.submit()  # releases wgpu's own copy of the data
-
-    def read(self, buffer: Any, into: Lanes) -> None:
-        for start in range(0, len(into), _TRANSFER_BYTES):
-            part = into[start : start + _TRANSFER_BYTES]
-            size = len(part) + -len(part) % 4
-            # If the wait is interrupted the buffer stays mapped, and must never be used again.
-            staging, self._staging = self._staging, None
-            if staging is None or staging.size < size:
-                capacity = 1 << max(size - 1, 1 << 16).bit_length()
-                staging = self._gpu.create_buffer(size=capacity, usage="MAP_READ|COPY_DST")
-            self._commands().copy_buffer_to_buffer(buffer, start, staging, 0, size)
-            self.submit()
-            staging.map_sync("READ", 0, size)
-            part[:] = np.frombuffer(staging.read_mapped(0, size, copy=False), np.uint8, len(part))
-            staging.unmap()
-            self._staging = staging
+        """Like `flush`, but it waits if the device is far behind, which keeps memory flat."""
+        if self._since_fence < _SUBMISSIONS_A_FENCE:
+            return self.flush()
+        self._since_fence = 0
+        earlier, self._fence = self._fence, self.read_back(self.params, 0, 8)
+        self.flush()
+        if earlier:
+            block(self.until_mapped(earlier))
+            self.recycle(earlier)
+        return None

@@ -1,20 +1,23 @@
 """The reference device: the interpreter, on the IR as the frontend made it."""
 
-from collections.abc import Collection, Mapping, MutableMapping
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from lanewise.ir import interpreter
 from lanewise.ir.errors import DeviceError
+from lanewise.ir.reports import Values
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.types import Lanes
-from lanewise.runtime.device import Device, Program, padded
+from lanewise.runtime.device import Deferred, Device, Launch, Program, padded
+from lanewise.runtime.waiting import Pauses
 
 
 class ReferenceDevice(Device):
     def __init__(self) -> None:
         super().__init__("reference", "reference", "reference", REFERENCE)
+        self.driver = f"numpy {np.__version__}"
 
     def finish(self) -> None:
         pass
@@ -24,19 +27,42 @@ class ReferenceDevice(Device):
     def allocate(self, size: int) -> Lanes:
         try:
             return np.zeros(padded(size), np.uint8)
-        except MemoryError:
+        except (MemoryError, ValueError):
             raise DeviceError(f"the reference device has no memory for {size:,} bytes") from None
 
-    def upload(self, data: Lanes) -> Lanes:
-        memory = self.allocate(len(data))
-        memory[: len(data)] = data
-        return memory
+    def window(self, memory: Lanes, offset: int, size: int) -> Lanes:
+        return memory[offset : offset + padded(size)]
 
-    def download(self, memory: Lanes, into: Lanes) -> None:
-        into[:] = memory[: len(into)]
+    def clear(self, memory: Lanes) -> None:
+        memory[:] = 0
+
+    def write(self, memory: Lanes, offset: int, data: Lanes) -> None:
+        memory[offset : offset + len(data)] = data
+
+    def read(self, memory: Lanes, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
+        into[:] = memory[offset : offset + len(into)]
+        return iter(())
 
     def duplicate(self, memory: Lanes) -> Lanes:
-        return self.upload(memory)
+        twin: Lanes = self.upload(memory)
+        return twin
+
+    def prepare(
+        self,
+        program: Program,
+        values: Values,
+        zeroed: Collection[str],
+        varying: Sequence[str] = (),
+        deferred: Deferred | None = None,
+    ) -> Launch:
+        def run(memories: Sequence[Lanes], scalars: Sequence[Any]) -> None:
+            current: Any = copy(values)
+            current.update(zip(varying, scalars, strict=True))
+            slots = (buffer.slot for buffer in program.kernel.buffers)
+            with self.timed_by_host(program.name):
+                self.launch(program, current, dict(zip(slots, memories, strict=True)), zeroed)
+
+        return run
 
     def launch(
         self,
@@ -45,6 +71,8 @@ class ReferenceDevice(Device):
         storage: Mapping[str, Lanes],
         zeroed: Collection[str],
     ) -> None:
+        from lanewise.ir import interpreter  # most runs never need it
+
         program.validate(self.target)
         for slot in zeroed:
             storage[slot][:] = 0

@@ -4,8 +4,11 @@ import atexit
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-from threading import Lock
+from threading import RLock
+from typing import Any
 
 from lanewise.ir.errors import DeviceError, KernelError
 from lanewise.runtime.device import Device, entered
@@ -18,30 +21,47 @@ _NO_ADAPTER = (
     "silence this."
 )
 _REFERENCE = ReferenceDevice()
-_lock = Lock()
+_lock = RLock()
+_in_use: dict[Device, None] = {_REFERENCE: None}
+_adopted: dict[Any, Device] = {}
 
 
-@cache
-def _found() -> tuple[Device, ...]:
-    from lanewise.runtime.adapters import find_devices  # wgpu is slow to import
+def candidates() -> Iterator[Device]:
+    """Every device in order of precedence, with its verdict. Each is probed as it is reached."""
+    from lanewise.runtime import adapters, vetting
 
-    return (*find_devices(), _REFERENCE)
+    found = adapters.in_order()
+    while True:
+        with _lock:
+            candidate = next(found, None)
+            if candidate is None:
+                break
+            vetting.vet(candidate)
+            _in_use[candidate] = None
+        yield candidate
+    yield _REFERENCE
+
+
+def problem_of(candidate: Device) -> str | None:
+    return candidate.verdict.problem if candidate.verdict else None
 
 
 def devices() -> list[Device]:
-    """Every device, best first. The last is the reference interpreter."""
-    with _lock:
-        return list(_found())
+    """Every device that passes the probe, best first. The last is the reference interpreter."""
+    return [found for found in candidates() if not problem_of(found)]
 
 
-def device(choice: "Device | str | int | None" = None) -> Device:
+def device(choice: Any = None) -> Device:
     """The current device, or the one that `choice` names.
 
     `choice` is a backend ("vulkan", "metal", "dx12", "opengl", "reference"), an index into
-    `devices()`, or part of a name. Use the result in a `with` block to make it current.
+    `devices()`, part of a name, or a `wgpu.GPUDevice` of your own. Use the result in a `with`
+    block to make it current.
     """
     if isinstance(choice, Device):
         return choice
+    if "wgpu" in sys.modules and isinstance(choice, sys.modules["wgpu"].GPUDevice):
+        return _adopt(choice)
     if choice is not None:
         return _named(choice)
     stack = entered.get()
@@ -52,43 +72,78 @@ def device(choice: "Device | str | int | None" = None) -> Device:
 def _default(setting: str) -> Device:
     if setting:
         return _named(setting, "LANEWISE_DEVICE=")
-    best = devices()[0]
-    if best is _REFERENCE:
+    rejected = []
+    for found in candidates():
+        if not problem_of(found):
+            break
+        rejected.append(_rejection(found))
+    if rejected:
+        warnings.warn(f"{'; '.join(rejected)}. Using {found}.", RuntimeWarning, stacklevel=2)
+    elif found is _REFERENCE:
         warnings.warn(_NO_ADAPTER, RuntimeWarning, stacklevel=2)
-    return best
+    return found
 
 
-def _named(choice: str | int, origin: str = "") -> Device:
+def _rejection(candidate: Device) -> str:
+    return f"{candidate} is not used, because {problem_of(candidate)}"
+
+
+def _named(choice: object, origin: str = "") -> Device:
     text = str(choice).strip().lower()
     if text == "reference":
         return _REFERENCE
-    known = devices()
+    rejected = []
     if text.isdecimal() and len(text) < 3:
-        matches = known[int(text) : int(text) + 1]
-    else:
-        matches = [d for d in known if d.backend == text]
-        matches = matches or [
-            d for d in known if isinstance(choice, str) and text in str(d).lower()
-        ]
-    if not matches or not text:
-        listing = "".join(f"\n  {index}: {found}" for index, found in enumerate(known))
-        raise DeviceError(f"no device matches {origin}{choice!r}; this machine has:{listing}")
-    return matches[0]
+        for found in devices()[int(text) :]:
+            return found
+    elif text and isinstance(choice, str):
+        for found in candidates():
+            if text in str(found).lower():
+                if not problem_of(found):
+                    return found
+                rejected.append(_rejection(found))
+    listing = "".join(f"\n  {index}: {found}" for index, found in enumerate(devices()))
+    reason = "; ".join(rejected) or f"no device matches {origin}{choice!r}"
+    raise DeviceError(f"{reason}; this machine has:{listing}")
+
+
+def _adopt(own: Any) -> Device:
+    from lanewise.runtime import gpu_device, public, vetting
+
+    with _lock:
+        if own not in _adopted:
+            found = gpu_device.GpuDevice(public.adopted(own))
+            # Its owner's submissions must follow ours in the order of the calls.
+            found.batch_size = 1
+            if vetting.vet(found).problem:
+                raise DeviceError(_rejection(found))
+            _adopted[own], _in_use[found] = found, None
+        return _adopted[own]
+
+
+def is_adopted(found: Device) -> bool:
+    return found in _adopted.values()
 
 
 @atexit.register
 def _deliver_what_nobody_waited_for() -> None:
-    for found in _found() if _found.cache_info().currsize else (_REFERENCE,):
+    for found in _in_use:
         # A daemon thread may hold the lock for good.
-        if found.lock.acquire(timeout=1):
+        if not found.gave_up and found.lock.acquire(timeout=1):
             try:
-                found.deliver()
+                with suppress(DeviceError):
+                    found.wait()
             except KernelError as problem:
-                print(
-                    f"lanewise: a call that was never waited for failed:\n{problem}",
-                    file=sys.stderr,
-                )
-            except DeviceError:
-                pass  # a forked child cannot ask, and has launched nothing
+                message = f"lanewise: a call that was never waited for failed:\n{problem}"
+                print(message, file=sys.stderr)
             finally:
                 found.lock.release()
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock, _REFERENCE.lock = RLock(), RLock()  # their holders did not come along
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,3 +1,4 @@
+import atexit
 import os
 import tempfile
 from dataclasses import replace
@@ -5,7 +6,10 @@ from dataclasses import replace
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.setdefault("LANEWISE_CACHE_DIR", os.path.join(tempfile.mkdtemp(), "cache"))
+if "LANEWISE_CACHE_DIR" not in os.environ:
+    _cache = tempfile.TemporaryDirectory()
+    atexit.register(_cache.cleanup)
+    os.environ["LANEWISE_CACHE_DIR"] = _cache.name
 
 import lanewise as lw
 from lanewise.ir.target import REFERENCE as ANYTHING
@@ -47,6 +51,30 @@ def adapter(request):
         missing("this machine has no wgpu adapter")
     with request.param as current:
         yield current
+
+
+@pytest.fixture(
+    params=[REFERENCE, *ADAPTERS, "adopted"], ids=lambda d: d if d == "adopted" else label(d)
+)
+def runtime(request):
+    """Each way of running: the reference, each adapter, and wgpu-py's public interface."""
+    found = (
+        lw.device(request.getfixturevalue("own_gpu"))
+        if request.param == "adopted"
+        else request.param
+    )
+    with found:
+        yield found
+
+
+@pytest.fixture(scope="session")
+def own_gpu():
+    """A device that a user opened, with WebGPU's least limits and no features."""
+    import wgpu
+
+    if not ADAPTERS:
+        missing("this machine has no wgpu adapter")
+    return wgpu.gpu.request_adapter_sync(power_preference="high-performance").request_device_sync()
 
 
 @pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS], ids=label)

@@ -1,9 +1,7 @@
 """Choosing devices, and what they cache."""
 
 import gc
-import os
-import subprocess
-import sys
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,19 +10,8 @@ import pytest
 import lanewise as lw
 from lanewise.runtime.lru import LRU
 from support.devices import ADAPTERS, IN_CI, label
+from support.processes import TRIPLE, python
 from support.programs import build
-
-TRIPLE = "def f(a: u64, k: u64) -> u64:\n  return a * 3 + k"
-
-
-def python(code, **environment):
-    command = [
-        sys.executable,
-        "-c",
-        f"import lanewise as lw, sys\nf = lw.compile({TRIPLE!r}).f\n{code}",
-    ]
-    variables = {k: v for k, v in (os.environ | environment).items() if v is not None}
-    return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
 
 
 def test_ci_has_all_three_software_adapters():
@@ -56,27 +43,70 @@ def test_the_environment_sets_the_default_and_nothing_heavy_is_imported():
 
 
 def test_with_no_adapter_it_warns_once_and_runs_on_the_reference():
-    code = (
-        "import wgpu\nwgpu.gpu.enumerate_adapters_sync = list\nprint(f(1, 1), f(2, 2), lw.device())"
-    )
-    hidden = "import wgpu.backends.wgpu_native\n" + code
-    result = python(hidden, LANEWISE_DEVICE=None, PYTHONWARNINGS="always")
+    code = "from lanewise.runtime import native\nnative.adapters = lambda opengl: []\n"
+    code += "print(f(1, 1), f(2, 2), lw.device())"
+    result = python(code, LANEWISE_DEVICE=None, PYTHONWARNINGS="always")
     assert result.stdout == "4 8 reference\n"
     assert result.stderr.count("mesa-vulkan-drivers") == 1
 
 
-@pytest.mark.parametrize("damage", ["truncated", "not a folder"])
-def test_a_bad_cache_costs_nothing_but_time(damage, tmp_path):
-    cache = tmp_path / "cache"
-    settings = {"LANEWISE_CACHE_DIR": str(cache), "LANEWISE_DEVICE": "reference"}
-    if damage == "truncated":
-        python("", **settings)
-        (tables,) = cache.iterdir()
-        tables.write_bytes(tables.read_bytes()[:5000])
-    else:
-        cache.write_text("")
-    result = python("print(f(1, 1))", **settings)
-    assert (result.stdout, result.stderr) == ("4\n", "")
+def test_the_public_interface_stands_in_when_the_private_one_cannot_load():
+    code = "from lanewise.runtime import native\nnative._KNOWN_MAJOR_VERSION = -1\n"
+    code += "print(f(list(range(3)), 2**63), lw.device().adapter.library)"
+    expected = f"{np.arange(3, dtype='u8') * 3 + 2**63} wgpu-py "
+    assert python(code, LANEWISE_DEVICE=None).stdout.startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("helper", "sound", "broken", "named"),
+    [
+        ("u64_add", " + u32(bottom < low(a))", "", "u64 +"),
+        ("u64_divmod", " + u32(short)", "", "u64 //"),
+        ("u32_shl", "count < 32", "count <= 32", "32-bit shifts"),
+    ],
+)
+def test_an_adapter_that_gets_a_word_wrong_is_never_used(helper, sound, broken, named, tmp_path):
+    code = f"""
+from lanewise.lowering import prelude_loader
+source = prelude_loader.definitions()[{helper!r}]
+assert {sound!r} in source.text
+source.text = source.text.replace({sound!r}, {broken!r}, 1)
+print(lw.devices(), lw.device())
+try:
+    lw.device({ADAPTERS[0].backend!r})
+except lw.DeviceError as problem:
+    print(repr(str(problem)))
+from lanewise.cli import commands
+commands(["devices", "--json"])
+"""
+    settings = {"LANEWISE_CACHE_DIR": str(tmp_path), "VK_ADD_DRIVER_FILES": None}
+    result = python(code, LANEWISE_DEVICE=None, **settings)
+    usable, refusal, listing = result.stdout.split("\n", 2)
+    assert usable == "[<lanewise.Device reference>] reference"
+    for text in (refusal, result.stderr, json.loads(listing)[0]["probe"]["problem"]):
+        assert f"{named} of " in text
+
+
+def test_a_verdict_is_remembered_by_driver(adapter, monkeypatch):
+    from dataclasses import replace
+
+    from lanewise.runtime import probe, vetting
+    from lanewise.runtime.device import Verdict
+    from lanewise.runtime.gpu_device import GpuDevice
+
+    monkeypatch.setattr(probe, "probe", lambda device: Verdict("it was probed again"))
+    assert vetting.vet(GpuDevice(adapter.adapter)) == adapter.verdict
+    assert adapter.verdict.words_checked > 100_000
+    updated = GpuDevice(replace(adapter.adapter, driver="a newer driver"))
+    assert vetting.vet(updated).problem == "it was probed again"
+
+
+def test_several_devices_work_at_once():
+    f = build(TRIPLE).f
+    arrays = [lw.to_device(np.full(3, k, "u8"), found) for k, found in enumerate(lw.devices())]
+    results = [f(f(array, 1), 1) for array in arrays]
+    assert [result.device for result in results] == lw.devices()
+    assert [result.numpy()[2] for result in results] == [9 * k + 4 for k in range(len(arrays))]
 
 
 def test_pipelines_are_cached_by_content(adapter):
@@ -94,7 +124,7 @@ def test_pipelines_are_cached_by_content(adapter):
 def test_an_evicted_pipeline_is_rebuilt(adapter, monkeypatch):
     functions = [lw.compile(f"def f(a: u32) -> u32:\n  return a + {k}").f for k in (501, 502, 503)]
     functions[0]([0])
-    monkeypatch.setattr(adapter._opened.pipelines.cache, "capacity", 2)
+    monkeypatch.setattr(adapter.session().pipelines, "capacity", 2)
     for f in functions:
         f([0])
     before = adapter.stats()

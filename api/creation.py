@@ -1,0 +1,65 @@
+"""Making device arrays without uploading anything."""
+
+import operator
+import sys
+from math import prod
+from typing import Any
+
+from lanewise import host_values
+from lanewise.array import Array
+from lanewise.ir.errors import ArgumentError
+from lanewise.runtime import registry
+from lanewise.runtime.device import Device, padded
+
+_MOST_AXES = 64
+
+
+def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
+    """An array whose contents are undefined. `dtype` is numpy's, or a name such as "u64"."""
+    sizes, element = _shape(shape), host_values.named_type(dtype, "dtype")
+    target = registry.device(device)
+    with target.lock:
+        return Array(target, target.allocate(prod(sizes) * element.bits // 8), sizes, element.dtype)
+
+
+def zeros(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
+    """An array of zeros. `dtype` is numpy's, or a name such as "u64"."""
+    array = empty(shape, dtype, device)
+    with array.device.lock:
+        array.device.clear(array._memory)
+    return array
+
+
+def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
+    """An array in the first bytes of your own `wgpu.GPUBuffer`, without a copy.
+
+    `device` is the `wgpu.GPUDevice` that made the buffer, unless that is the current device.
+    """
+    from lanewise.runtime import gpu, gpu_device
+
+    sizes, element = _shape(shape), host_values.named_type(dtype, "dtype")
+    if "wgpu" not in sys.modules or not isinstance(buffer, sys.modules["wgpu"].GPUBuffer):
+        raise ArgumentError(f"`buffer` must be a wgpu.GPUBuffer, not {type(buffer).__name__}")
+    target = registry.device(device)
+    if not isinstance(target, gpu_device.GpuDevice) or not registry.is_adopted(target):
+        raise ArgumentError("pass the wgpu.GPUDevice that made the buffer as `device`")
+    size, usage = prod(sizes) * element.bits // 8, gpu.STORAGE | gpu.COPY_SRC | gpu.COPY_DST
+    if buffer.usage & usage != usage or buffer.map_state != "unmapped":
+        raise ArgumentError("the buffer must be unmapped, with usage STORAGE|COPY_SRC|COPY_DST")
+    if buffer.size < padded(size):
+        raise ArgumentError(
+            f"the buffer has {buffer.size:,} bytes, and this array needs {padded(size):,}: "
+            "kernels touch whole chunks of 32 bytes"
+        )
+    with target.lock:
+        return Array(target, target.borrow(buffer, size), sizes, element.dtype)
+
+
+def _shape(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        raise ArgumentError(f"a shape is an int or a tuple of them, not {shape!r:.60}") from None
+    if min(sizes, default=0) < 0 or len(sizes) > _MOST_AXES or prod(filter(None, sizes)) >> 56:
+        raise ArgumentError(f"no array can have the shape {sizes!r:.100}")
+    return sizes

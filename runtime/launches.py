@@ -1,0 +1,137 @@
+"""A launch with everything worked out that its sizes decide, so that repeating it is cheap."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from math import prod
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Site, group_counts
+from lanewise.ir.reports import Values, leaf_value
+from lanewise.runtime.device import Deferred, Program, Timing
+from lanewise.runtime.gpu import CLEAR, COPY, DISPATCH, DISPATCH_INDIRECT, Command, RefusedError
+from lanewise.runtime.pool import Memory
+from lanewise.runtime.session import Session
+
+if TYPE_CHECKING:
+    from lanewise.runtime.gpu_device import GpuDevice
+
+_region = attrgetter("region")
+
+
+class GpuLaunch:
+    def __init__(
+        self,
+        device: "GpuDevice",
+        program: Program,
+        values: Values,
+        zeroed: Collection[str],
+        varying: Sequence[str],
+        deferred: Deferred | None,
+    ) -> None:
+        # The device can fill in a uniform buffer, but not immediates.
+        target = replace(device.target, max_immediate_bytes=0) if deferred else device.target
+        shader = self._shader = program.shader(target)
+        self.sites: Sequence[Site] = shader.sites
+        self.values = values
+        self.prints = any(site.pieces for site in shader.sites)
+        self._device = device
+        self._name = program.name
+        self._deferred = deferred
+        self._trusted = program.options.checks_bounds
+        self._slots = [buffer.slot for buffer in program.kernel.buffers]
+        self._cleared = [self._slots.index(s) for s in zeroed if s not in shader.overwrites]
+
+        keys, hidden = shader.param_keys, (OPAQUE_ZERO.key, LAUNCH_ID.key)
+        self._fields = [0 if key in hidden else values[key] for key in keys]
+        self._varying = [(keys.index(key), k) for k, key in enumerate(varying) if key in keys]
+        self._number_at = keys.index(LAUNCH_ID.key) if LAUNCH_ID.key in keys else -1
+        self._params = shader.param_layout.pack(*self._fields) or None
+        self._size = -1
+
+        self._steps = []
+        for position, entry in enumerate(shader.entries):
+            extents = [leaf_value(extent, values) for extent in entry.extents]
+            if deferred:
+                counts = deferred.memory.region.buffer, deferred.counts_offset + 12 * position
+            elif min(extents) > 0:
+                counts = group_counts(prod(extents), entry.indices_a_group)
+            else:
+                continue
+            self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
+
+    def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
+        device, shader = self._device, self._shader
+        try:
+            session = device.session()
+            queue, regions = session.queue, tuple(map(_region, memories))
+            # Everything that can fail comes first, so that a failed call changes no array.
+            found = []
+            for key, entry, x, y in self._steps:
+                pipeline = session.pipelines.find(key) or session.compile(
+                    key, shader, entry, self._trusted
+                )
+                group = session.bind_groups.get((entry, regions)) or session.bind(
+                    shader, entry, self._slots, regions
+                )
+                found.append((pipeline, group, x, y))
+            if device.timings is not None:
+                return self._timed(session, memories, scalars, found)
+            params = self._begin(session, memories, scalars)
+            kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
+            for pipeline, group, x, y in found:
+                queue.commands.append((kind, pipeline, group, params, x, y))
+            device.counters.dispatches += len(found)
+            queue.count(self._size)
+        except RefusedError as problem:
+            raise device.failure(problem) from problem
+
+    def _begin(self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any]) -> Any:
+        """Records what must come before the dispatches, and gives their `params`."""
+        params: Any = self._params
+        if self._varying or self._number_at >= 0:
+            fields = self._fields
+            for field, position in self._varying:
+                fields[field] = scalars[position]
+            if self._number_at >= 0:
+                fields[self._number_at] = session.status.number(self)
+            params = self._shader.param_layout.pack(*fields)
+        if self._size < 0:
+            self._size = sum(memory.size for memory in memories) * len(self._steps)
+        commands: list[Command] = []
+        for position in self._cleared:
+            region = session.check(memories[position].region)
+            commands.append((CLEAR, region.buffer, region.offset, memories[position].size))
+        if params and not self._shader.immediate:
+            params = session.queue.place_params(params)
+            if self._deferred:
+                commands += self._fill_in(self._deferred, session, params)
+        session.queue.commands += commands
+        return params
+
+    def _fill_in(self, deferred: Deferred, session: Session, start: int) -> list[Command]:
+        source = session.check(deferred.memory.region).buffer
+        return [
+            (COPY, source, deferred.offsets[key], session.queue.params, start + offset, size)
+            for key, offset, size in self._shader.param_places()
+            if key in deferred.offsets
+        ]
+
+    def _timed(
+        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
+    ) -> None:
+        device, kind = self._device, DISPATCH_INDIRECT if self._deferred else DISPATCH
+
+        def dispatches() -> list[Command]:
+            params = self._begin(session, memories, scalars)
+            device.counters.dispatches += len(found)
+            return [(kind, pipeline, group, params, x, y) for pipeline, group, x, y in found]
+
+        if session.gpu.timestamp_seconds and session.stopwatch.make_room(len(found)):
+            assert device.timings is not None
+            device.timings.append(Timing(self._name))
+            session.queue.commands.extend(session.stopwatch.time(device.timings[-1], dispatches()))
+            session.queue.count(self._size)
+        else:
+            with device.timed_by_host(self._name):
+                session.queue.commands.extend(dispatches())

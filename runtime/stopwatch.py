@@ -1,0 +1,43 @@
+"""Times dispatches by the device's own clock."""
+
+import numpy as np
+
+from lanewise.runtime.device import Timing
+from lanewise.runtime.gpu import COPY_SRC, QUERY_RESOLVE, RESOLVE, TIME_NEXT, Command, Gpu
+from lanewise.runtime.queue import Queue
+from lanewise.runtime.transfers import Transfers
+from lanewise.runtime.waiting import block
+
+_QUERIES = 512
+
+
+class Stopwatch:
+    def __init__(self, gpu: Gpu, queue: Queue, transfers: Transfers) -> None:
+        self._tick = gpu.timestamp_seconds
+        self._queries = gpu.query_set(_QUERIES)
+        self._results = gpu.buffer(_QUERIES * 8, QUERY_RESOLVE | COPY_SRC)
+        self._queue = queue
+        self._transfers = transfers
+        self._running: list[Timing] = []
+
+    def make_room(self, dispatches: int) -> bool:
+        if 2 * (len(self._running) + dispatches) > _QUERIES:
+            self.read()
+        return 2 * dispatches <= _QUERIES
+
+    def time(self, timing: Timing, commands: list[Command]) -> list[Command]:
+        """`commands`, which are dispatches, with what adds their durations to `timing`."""
+        timed: list[Command] = []
+        for command in commands:
+            timed += (TIME_NEXT, self._queries, 2 * len(self._running)), command
+            self._running.append(timing)
+        return timed
+
+    def read(self) -> None:
+        running, self._running = self._running, []
+        if running:
+            stamps = np.empty((len(running), 2), np.int64)
+            self._queue.commands.append((RESOLVE, self._queries, stamps.size, self._results))
+            block(self._transfers.read(self._results, 0, stamps.reshape(-1).view(np.uint8)))
+            for timing, (start, end) in zip(running, stamps.tolist(), strict=True):
+                timing.seconds += max(end - start, 0) * self._tick

@@ -1,0 +1,46 @@
+"""Decides whether an adapter may be used, and remembers that on disk."""
+
+import json
+from dataclasses import astuple, replace
+
+from lanewise.ir import disk_cache
+from lanewise.ir.errors import LanewiseError
+from lanewise.runtime.device import Counters, Verdict
+from lanewise.runtime.gpu_device import GpuDevice
+
+
+def vet(device: GpuDevice) -> Verdict:
+    if device.verdict is None:
+        verdict = _verdict(device)
+        device.target = replace(
+            device.target,
+            fuses_fma=verdict.fuses_fma,
+            rounds_f16=verdict.rounds_f16,
+            subgroup_size=verdict.subgroup_size,
+        )
+        device.verdict = verdict
+    return device.verdict
+
+
+def _verdict(device: GpuDevice) -> Verdict:
+    adapter = device.adapter
+    if device.target.max_workgroup_lanes < 256:
+        return Verdict("its compute shaders are missing, or fall short of WebGPU's least limits")
+
+    def run() -> bytes:
+        from lanewise.runtime.probe import probe
+
+        with device.lock:
+            return json.dumps(astuple(probe(device))).encode()
+
+    key = repr((device.target, adapter.driver, adapter.library)).encode()
+    try:
+        return Verdict(
+            *json.loads(disk_cache.fetch("probe", key + disk_cache.compiler_version(), run))
+        )
+    except LanewiseError as problem:
+        # This may pass, as when the device is out of memory, so it is not remembered.
+        return Verdict(f"it cannot run the probe: {str(problem)[:400]}")
+    finally:
+        device.stats()
+        device.counters = Counters()
