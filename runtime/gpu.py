@@ -141,3 +141,7 @@ class Gpu(ABC):
     @abstractmethod
     def release_dropped(self) -> None:
         """Frees what is no longer referred to. Submitting does so too."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Frees the device and every handle, once its work has ended. It never waits."""

@@ -71,6 +71,7 @@ class GpuDevice(Device):
     def failure(self, problem: RefusedError) -> DeviceError:
         gpu = self._session and self._session.gpu
         if gpu and (gpu.lost or "device is lost" in str(problem)):
+            gpu.lost = str(problem)
             self._close()
             return DeviceError(
                 f"{self} was lost, and its arrays with it ({problem}). The next call opens it again"
@@ -87,10 +88,8 @@ class GpuDevice(Device):
     def _close(self) -> None:
         if session := self._session:
             self._count_pipelines()
-            self._session, gpu = None, session.gpu
-            gpu.lost = gpu.lost or "it was reset"
-            del session
-            gpu.release_dropped()
+            self._session = None
+            session.gpu.close()
 
     def reset(self) -> None:
         with self.lock:

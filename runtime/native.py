@@ -132,8 +132,8 @@ class _Owned:
         self._dropped.append((self._release, self.raw))
 
 
-# wgpu may call back at any time, and releasing a device would block on a kernel that never ends.
-_opened: list["NativeGpu"] = []
+# wgpu may call back until a device is released, so until then it is kept here, by adapter.
+_unreleased: dict[Any, list["NativeGpu"]] = {}
 
 
 class NativeGpu(Gpu):
@@ -146,7 +146,10 @@ class NativeGpu(Gpu):
         # Metal and Direct3D take an endless loop as licence to drop the checks around it.
         self._checks = _BOUND_LOOPS if backend in ("metal", "dx12") else 0
         self.raw = ffi.NULL
-        _opened.append(self)
+        self._live: dict[Any, Any] = {}
+        self.closed = self._may_be_busy = False
+        self._peers = _unreleased.setdefault(adapter, [])
+        self._release_closed()
 
         def granted(status: int, device: Any, message: Any, *_: Any) -> None:
             self.raw = device
@@ -176,6 +179,7 @@ class NativeGpu(Gpu):
             self._callback("RequestDevice", granted),
         )
         self._raise_any()
+        self._peers.append(self)
         self._pop_info = self._callback("PopErrorScope", popped)
         self._queue = lib.wgpuDeviceGetQueue(self.raw)
         self._one_buffer = ffi.new("WGPUCommandBuffer[1]")
@@ -205,6 +209,8 @@ class NativeGpu(Gpu):
 
     def scoped(self, function: Callable[..., Any], *args: Any) -> Any:
         """Calls `function` inside an error scope, and raises what the scope caught."""
+        if self.lost:
+            raise RefusedError(self.lost)
         self.lib.wgpuDevicePushErrorScope(self.raw, self.lib.WGPUErrorFilter_Validation)
         try:
             return function(*args)
@@ -216,9 +222,13 @@ class NativeGpu(Gpu):
         create = getattr(self.lib, f"wgpuDeviceCreate{kind}{how}")
         release = getattr(self.lib, f"wgpu{kind}Release")
         filled = self.ffi.new(f"WGPU{kind}Descriptor *", descriptor)
-        made: _Owned = self.scoped(
-            lambda: _Owned(create(self.raw, filled, *more), release, self._dropped)
-        )
+
+        def make() -> _Owned:
+            raw = create(self.raw, filled, *more)
+            self._live[raw] = release
+            return _Owned(raw, release, self._dropped)
+
+        made: _Owned = self.scoped(make)
         return made
 
     def buffer(self, size: int, usage: int) -> Handle:
@@ -349,7 +359,29 @@ class NativeGpu(Gpu):
     def release_dropped(self) -> None:
         while self._dropped:
             release, raw = self._dropped.popleft()
+            self._live.pop(raw, None)
             release(raw)
+
+    def close(self) -> None:
+        self.closed, self._may_be_busy = True, not self.lost
+        self.lost = self.lost or "it was closed"
+        self._release_closed()
+
+    def _release_closed(self) -> None:
+        self._peers[:] = [peer for peer in self._peers if not (peer.closed and peer._release())]
+
+    def _release(self) -> bool:
+        """Releasing a device blocks until it is idle, and polling a lost one can abort."""
+        # Only the low byte of the answer is set.
+        if self._may_be_busy and not self.lib.wgpuDevicePoll(self.raw, 0, self.ffi.NULL) & 0xFF:
+            return False
+        self.release_dropped()
+        self._dropped = deque()  # what is dropped from now on has been released below
+        for raw, release in self._live.items():
+            release(raw)
+        self.lib.wgpuQueueRelease(self._queue)
+        self.lib.wgpuDeviceRelease(self.raw)
+        return True
 
 
 def _summary(message: Any) -> str:

@@ -144,6 +144,9 @@ class PublicGpu(Gpu):
     def release_dropped(self) -> None:
         pass  # wgpu-py releases an object with its last reference
 
+    def close(self) -> None:
+        self.lost = self.lost or "it was closed"
+
 
 class _Staging(Staging):
     """Mapped bytes are read in place, but wgpu-py lets them be written only by copying."""

@@ -88,7 +88,7 @@ class Session:
             try:
                 return make()
             except RefusedError as problem:
-                if self.gpu.lost:
+                if self.gpu.lost or "device is lost" in str(problem):
                     raise
                 if last_try:
                     message = f"{self._device} has no memory for {size:,} more bytes"

@@ -23,7 +23,7 @@ PIECE_BYTES = 16 << 20
 _RING = 3
 _LARGEST_DIRECT_WRITE = 1 << 20
 # One core copies more slowly than the bus does.
-_COPIERS = min(4, (os.cpu_count() or 1) // 2)
+_COPIERS = min(8, (os.cpu_count() or 1) // 2)
 _SMALLEST_SHARED_COPY = 4 << 20
 
 

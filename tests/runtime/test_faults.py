@@ -79,6 +79,20 @@ def test_a_lost_device_is_opened_again(adapter, first_use):
             use()
 
 
+@LINUX
+def test_closed_devices_give_back_their_memory(adapter):
+    code = """
+stale, sizes = [], []
+for _ in range(12):
+    stale.append(lw.zeros(20 << 20, "u8"))
+    lw.device().wait()
+    lw.device().reset()
+    sizes.append(int(open("/proc/self/statm").read().split()[1]) * 4096)
+print(sizes[-1] - sizes[3] < 40 << 20, f([1], 1))
+"""
+    assert python(code, LANEWISE_DEVICE=str(adapter)).stdout == "True [4]\n"
+
+
 def test_a_loss_between_downloads_leaves_host_arrays_untouched(adapter, monkeypatch):
     source = "@kernel\ndef f(a: InOut[u32[n]], b: InOut[u32[n]]):\n  for i in grid(n):\n    a[i], b[i] = 7, 8"
     a, b, download = np.ones(3, "u4"), np.ones(3, "u4"), adapter.download
