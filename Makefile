@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 RUN := $(UV) run --quiet --python $(PYTHON)
 DEV := $(RUN) --extra dev
 
-.PHONY: demo test lint docs bench install-check clean
+.PHONY: demo test lint fuzz mutants docs bench install-check clean
 
 demo: | $(UV)
 	$(RUN) python examples/hash_keys.py
@@ -17,6 +17,12 @@ lint: | $(UV)
 	$(DEV) ruff format --check .
 	$(DEV) mypy
 	$(DEV) lint-imports
+
+fuzz: | $(UV)
+	PYTHONPATH=tests $(DEV) python -m fuzz $(ARGS)
+
+mutants: | $(UV)
+	$(DEV) python tests/mutants.py $(ARGS)
 
 docs: | $(UV)
 	$(RUN) python docs/make_builtins.py > docs/builtins.md

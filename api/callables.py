@@ -3,9 +3,9 @@
 import builtins as python_builtins
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import RLock
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,7 @@ from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, element_of, from_d
 from lanewise.plans import MISSED, Plans
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
+from lanewise.runtime.reference import ReferenceDevice
 
 # Modules can share functions through `Const[Callable]`, so one lock serves them all.
 _frontend_lock = RLock()
@@ -121,6 +122,30 @@ class Compiled(ABC):
             self._plans.learn(form, named, call, self._free_scalars(call.program, named), finish)
         return result
 
+    def check(self, /, *args: Any, **keywords: Any) -> Any:
+        """Makes the call on the reference, and raises at the first race, bad index or overflow."""
+        from lanewise.ir.checker import Checker
+
+        copies: dict[int, tuple[Array, Any]] = {}
+
+        def on_host(value: Any) -> Any:
+            if isinstance(value, Array):
+                return copies.setdefault(id(value._memory), (value, value.numpy()))[1].reshape(
+                    value.shape
+                )
+            return tuple(map(on_host, value)) if type(value) is tuple else value
+
+        given = {name: on_host(value) for name, value in keywords.items()}
+        positional = list(map(on_host, args))
+        before = {key: copy.tobytes() for key, (_, copy) in copies.items()}
+        with ReferenceDevice(Checker):
+            result = self(*positional, **given)
+        for key, (array, copy) in copies.items():
+            if copy.tobytes() != before[key]:
+                with array.device.lock:
+                    array.device.write(array._memory, 0, host_values.as_bytes(copy))
+        return result
+
     @abstractmethod
     def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome: ...
 
@@ -155,6 +180,9 @@ class Compiled(ABC):
         defaults = {t.name: (t.choices or (F32,))[0].name for t in declaration.type_variables}
         given = self._with_defaults(constants, defaults | keywords)
         return self._general_program(self._specialise(given))
+
+    def _with_options(self, **changed: Any) -> Self:
+        return type(self)(self._declaration, replace(self._options, **changed))
 
     def _label(self, name: str) -> str:
         return f"`{name}` of `{self.__name__}`"

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,24 @@ def _find(module: lw.Module, name: str, file: Path) -> Compiled:
     return found[name]
 
 
+def _chosen(
+    file: Path, words: tuple[str, ...], options: dict[str, Any]
+) -> Iterator[tuple[Compiled, dict[str, Any]]]:
+    """What `[NAME] [ARG=VALUE]...` picks: one callable, or all that Python can call as they are."""
+    named = bool(words) and "=" not in words[0]
+    texts = cli_values.split_assignments(words[named:])
+    if texts and not named:
+        raise click.UsageError("say which NAME the values are for")
+    module = lw.load(file, **options)
+    for compiled in [_find(module, words[0], file)] if named else _callables(module).values():
+        parameters = compiled._declaration.parameters
+        needs = [p for p in parameters if p.kind is Kind.CONST and p.default is None]
+        if not named and needs:
+            click.echo(f"skipped {compiled.__name__}, which needs {needs[0].name}=VALUE", err=True)
+        elif named or isinstance(compiled, lw.Kernel) or not any(p.is_array for p in parameters):
+            yield compiled, cli_values.read_arguments(compiled, texts)
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(lw.__version__, prog_name="lanewise")
 def commands() -> None:
@@ -70,6 +89,7 @@ def commands() -> None:
 @click.argument("arguments", nargs=-1, metavar="[ARG=VALUE]...")
 @click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the results there.")
 @click.option("--device", help="A backend, an index, or part of a name.")
+@click.option("--check", is_flag=True, help="Run on the reference, looking for races.")
 @_compiler_options
 def run(
     file: Path,
@@ -77,6 +97,7 @@ def run(
     arguments: tuple[str, ...],
     output: Path | None,
     device: str | None,
+    check: bool,
     **options: Any,
 ) -> None:
     """Run a kernel or function. A VALUE is a number, a [list] or a .npy file."""
@@ -85,8 +106,10 @@ def run(
     texts = cli_values.split_assignments(arguments)
     compiled = _find(lw.load(file, **options), name, file)
     values = cli_values.with_writable_arrays(compiled, cli_values.read_arguments(compiled, texts))
-    with lw.device(device):
-        returned = compiled(**values)
+    if check and device:
+        raise click.UsageError("--check runs on the reference, so it takes no --device")
+    with lw.device("reference" if check else device):
+        returned = (compiled.check if check else compiled)(**values)
     results = cli_values.named_results(compiled, values, returned)
     if output is not None:
         cli_values.save(output, results)
@@ -116,23 +139,59 @@ def emit(
     file: Path, words: tuple[str, ...], stage: str | None, target: str, **options: Any
 ) -> None:
     """Print the WGSL of NAME, or of everything in FILE, each as a module of its own."""
-    named = bool(words) and "=" not in words[0]
-    texts = cli_values.split_assignments(words[named:])
-    if texts and not named:
-        raise click.UsageError("say which NAME the constants are for")
-    module = lw.load(file, **options)
-    chosen = [_find(module, words[0], file)] if named else list(_callables(module).values())
     listings = []
-    for compiled in chosen:
-        parameters = compiled._declaration.parameters
-        needs = [p for p in parameters if p.kind is Kind.CONST and p.default is None]
-        if not named and needs:
-            click.echo(f"skipped {compiled.__name__}, which needs {needs[0].name}=VALUE", err=True)
-        elif named or isinstance(compiled, lw.Kernel) or not any(p.is_array for p in parameters):
-            shown = compiled._shown(cli_values.read_arguments(compiled, texts))
-            where = target_named(target)
-            listings.append(shown.ir(stage, where) if stage else shown.shader(where).text)
+    for compiled, consts in _chosen(file, words, options):
+        shown, where = compiled._shown(consts), target_named(target)
+        listings.append(shown.ir(stage, where) if stage else shown.shader(where).text)
     click.echo("\n".join(listings), nl=False)
+
+
+@commands.command()
+@click.argument("file", type=Path)
+@click.argument("words", nargs=-1, metavar="[NAME] [ARG=VALUE]...")
+@click.option("--device", help='A backend, an index, part of a name, or "all".')
+@click.option(
+    "--examples", type=click.IntRange(1), default=100, help="Drawn inputs, after the edges."
+)
+@click.option("--seed", type=int, default=0)
+@click.option("--ulps", type=click.FloatRange(0), help="The budget for floats, in ULP.")
+@click.option("--rtol", type=click.FloatRange(0), help="The budget for floats, relative.")
+@_compiler_options
+def test(
+    file: Path,
+    words: tuple[str, ...],
+    device: str | None,
+    examples: int,
+    seed: int,
+    ulps: float | None,
+    rtol: float | None,
+    **options: Any,
+) -> None:
+    """Hold each kernel and function on the device against the reference, on drawn inputs."""
+    try:
+        from lanewise.testing import assert_parity
+    except ImportError as problem:
+        raise ArgumentError(str(problem)) from None
+    outcomes = []
+    for compiled, given in _chosen(file, words, options):
+        try:
+            count = assert_parity(
+                compiled,
+                given=given,
+                ulps=ulps,
+                rtol=rtol,
+                devices=device,
+                examples=examples,
+                seed=seed,
+            )
+            click.echo(f"ok    {compiled.__name__}: {counted(count, 'input')}")
+            outcomes.append(True)
+        except (AssertionError, lw.CompileError) as failure:
+            click.echo(f"FAIL  {compiled.__name__}: {failure}\n")
+            outcomes.append(False)
+    if not outcomes:
+        raise ArgumentError(f"{file} has nothing to test")
+    sys.exit(not all(outcomes))
 
 
 @commands.command()

@@ -258,4 +258,6 @@ def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
             result = emit_op(b, link.op, [result, *rest])
         else:
             result = b.select(link.condition, result, rest[0])
+        if width is I32 and result.op == link.op and result.span is link.span:
+            result.is_int = True
     return result

@@ -104,6 +104,10 @@ class RaceError(KernelError):
     """Two lanes touched the same memory in no defined order."""
 
 
+class IntOverflowError(KernelError, OverflowError):
+    """Arithmetic on `int`s left their 32 bits."""
+
+
 class DeviceError(LanewiseError):
     """A device is missing, out of memory or lost."""
 

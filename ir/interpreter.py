@@ -6,7 +6,7 @@ so a barrier needs no work. Nothing outside `ir` is imported, which makes this a
 independent of lowering.
 """
 
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, TypeAlias
@@ -40,11 +40,13 @@ _BATCH_ELEMENTS = 1 << 24
 _HIDDEN_VALUES = {OPAQUE_ZERO: 0, LAUNCH_ID: 1}
 
 
-def run_setup(kernel: Kernel, values: MutableMapping[str, Any]) -> Report:
+def run_setup(
+    kernel: Kernel, values: MutableMapping[str, Any], batches: "Batches | None" = None
+) -> Report:
     """Runs the kernel's scalar code, which adds the arguments that it binds to `values`."""
-    launch = _Launch(kernel, values, {})
+    launch = Launch(kernel, values, {})
     if kernel.setup:
-        _Batch(launch, 1, 1).start(kernel.setup, [])
+        (batches or Batch)(launch, None, np.zeros(1, np.intp)).start(kernel.setup, [])
     return launch.report
 
 
@@ -54,18 +56,19 @@ def run(
     storage: Mapping[str, Lanes],
     check_bounds: bool = True,
     report: Report | None = None,
+    batches: "Batches | None" = None,
 ) -> Report:
     """Runs the parallel loops on `storage`: bytes by slot, each padded to whole chunks."""
-    launch = _Launch(kernel, values, storage, check_bounds, report or Report())
+    launch = Launch(kernel, values, storage, check_bounds, report or Report())
     for loop in kernel.loops:
         extents = [leaf_value(extent, values) for extent in loop.extents]
         if min(extents) > 0:
-            _run_loop(launch, loop, extents)
+            _run_loop(launch, loop, extents, batches or Batch)
     return launch.report
 
 
 @dataclass(slots=True)
-class _Launch:
+class Launch:
     kernel: Kernel
     values: MutableMapping[str, Any]
     storage: Mapping[str, Lanes]
@@ -73,7 +76,11 @@ class _Launch:
     report: Report = field(default_factory=Report)
 
 
-def _run_loop(launch: _Launch, loop: Loop, extents: list[int]) -> None:
+# Makes a batch from its loop and each lane's group. A subclass of `Batch` can watch or meddle.
+Batches: TypeAlias = Callable[[Launch, Loop | None, Lanes], "Batch"]
+
+
+def _run_loop(launch: Launch, loop: Loop, extents: list[int], batches: Batches) -> None:
     group_size = prod(loop.workgroup)
     counts = group_counts(prod(extents), loop.indices_a_group) if loop.dispatched else extents
     local = (b for b in accesses(loop.body) if b.space in (Space.PRIVATE, Space.SHARED))
@@ -81,7 +88,7 @@ def _run_loop(launch: _Launch, loop: Loop, extents: list[int]) -> None:
     step = max(1, min(_BATCH_LANES, _BATCH_ELEMENTS // (per_lane + 1)) // group_size)
     for first in range(0, prod(counts), step):
         groups = np.arange(first, min(first + step, prod(counts))).repeat(group_size)
-        batch = _Batch(launch, len(groups), group_size)
+        batch = batches(launch, loop, groups)
         if loop.dispatched:
             inputs = [batch.entry_input(p.attr, groups, counts) for p in loop.body.params]
         else:
@@ -103,7 +110,7 @@ def _blend(mask: Lanes, new: Value, old: Value) -> Value:
 
 
 @dataclass(slots=True)
-class _Frame:
+class Frame:
     values: dict[Inst, Value]
     result: Value
     entered: Lanes
@@ -112,14 +119,14 @@ class _Frame:
     """The lanes that left the innermost loop's body, by `break` and by `continue`."""
 
 
-class _Batch:
+class Batch:
     """Some whole groups of one parallel loop, in lockstep."""
 
-    def __init__(self, launch: _Launch, lanes: int, group_size: int) -> None:
-        self._launch = launch
-        self._lanes = lanes
-        self._group_size = group_size
-        self._memory = LaneMemory(launch.storage, lanes, group_size)
+    def __init__(self, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+        self.launch = launch
+        self._lanes = len(groups)
+        self.group_size = prod(loop.workgroup) if loop else 1
+        self.memory = LaneMemory(launch.storage, self._lanes, self.group_size)
         self._leaves: dict[Inst, Value] = {}
 
     def start(self, function: Function, inputs: Sequence[Value]) -> None:
@@ -136,14 +143,14 @@ class _Batch:
         return self._position(builtin).astype(np.uint32)
 
     def _position(self, op: str) -> Lanes:
-        lane = np.arange(self._lanes, dtype=np.int32) % self._group_size
+        lane = np.arange(self._lanes, dtype=np.int32) % self.group_size
         if op == "subgroup_size":
             return np.array([SUBGROUP_SIZE], np.int32)
         return lane % SUBGROUP_SIZE if op == "subgroup_lane" else lane
 
     def _call(self, function: Function, args: Sequence[Value], mask: Lanes) -> Value:
         values = dict(zip(function.params, args, strict=True))
-        frame = _Frame(values, _broadcast(function.result, 0), mask)
+        frame = Frame(values, _broadcast(function.result, 0), mask)
         self._block(function.body, frame, mask)
         return frame.result
 
@@ -152,17 +159,17 @@ class _Batch:
             value = leaf.attr
             if not leaf.is_constant:
                 known = value in _HIDDEN_VALUES
-                value = _HIDDEN_VALUES[value] if known else self._launch.values[value.key]
+                value = _HIDDEN_VALUES[value] if known else self.launch.values[value.key]
                 if isinstance(leaf.type, Vector):
                     value = int(value) & 0xFFFFFFFF, int(value) >> 32 & 0xFFFFFFFF
             self._leaves[leaf] = _broadcast(leaf.type, value)
         return self._leaves[leaf]
 
-    def _block(self, block: Block, frame: _Frame, mask: Lanes) -> Lanes | None:
+    def _block(self, block: Block, frame: Frame, mask: Lanes) -> Lanes | None:
         """Runs `block` for the lanes in `mask`, and gives those that reach its end, if any do."""
         values = frame.values
         for inst in block:
-            args = [values[arg] if arg in values else self._leaf(arg) for arg in inst.args]
+            args = self.operands(inst, frame, mask)
             if inst.regions:
                 run_regions = self._branch if inst.op == "if" else self._loop
                 if (remaining := run_regions(inst, args, frame, mask)) is None:
@@ -177,10 +184,17 @@ class _Batch:
                     frame.result = args[0] if everyone else _blend(mask, args[0], frame.result)
                 return None
             else:
-                values[inst] = self._evaluate(inst, args, frame, mask)
+                values[inst] = self.evaluate(inst, args, frame, mask)
         return mask
 
-    def _branch(self, inst: Inst, args: list[Value], frame: _Frame, mask: Lanes) -> Lanes | None:
+    def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
+        values = frame.values
+        return [values[arg] if arg in values else self._leaf(arg) for arg in inst.args]
+
+    def fault(self, site: Site, lanes: Lanes, axis: int = 0, index: int = 0) -> None:
+        self.launch.report.fault(site, self.launch.values, axis, index)
+
+    def _branch(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Lanes | None:
         taken, skipped = mask & args[0], mask & ~args[0]
         if not skipped.any():
             return self._block(inst.regions[0], frame, mask)
@@ -190,7 +204,7 @@ class _Batch:
         otherwise = self._block(inst.regions[1], frame, skipped)
         return mask if then is taken and otherwise is skipped else _union([then, otherwise])
 
-    def _loop(self, inst: Inst, args: list[Value], frame: _Frame, mask: Lanes) -> Lanes | None:
+    def _loop(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Lanes | None:
         outer_jumps, finished = frame.jumps, list[Lanes]()
         trips = _trip_counts(*args) if inst.op == "for" else None
         trip, active = 0, mask
@@ -216,7 +230,7 @@ class _Batch:
         frame.jumps = outer_jumps
         return _union(finished)
 
-    def _evaluate(self, inst: Inst, args: list[Value], frame: _Frame, mask: Lanes) -> Value:
+    def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
         op, attr = OPS[inst.op], inst.attr
         if inst.op == "select":
             return _blend(*args)
@@ -243,26 +257,25 @@ class _Batch:
             case "lane" | "subgroup_size" | "subgroup_lane":
                 return self._position(inst.op)
             case "bind":
-                self._launch.values[attr.key] = args[0][0].item()
+                self.launch.values[attr.key] = args[0][0].item()
             case "fault":
-                self._launch.report.fault(attr, self._launch.values)
+                self.fault(attr, mask)
             case "report":
                 site, axis, low, high = (int(self._active(arg, mask)[0]) for arg in args)
-                where = self._launch.kernel.sites[site]
-                self._launch.report.fault(where, self._launch.values, axis, high << 32 | low)
+                self.fault(self.launch.kernel.sites[site], mask, axis, high << 32 | low)
             case "print":
                 self._print(attr, args, mask)
             case "barrier":
                 pass
             case _:
-                return across_subgroups(op, args, mask, self._group_size)
+                return across_subgroups(op, args, mask, self.group_size)
         return None
 
     def _active(self, value: Lanes, mask: Lanes) -> Lanes:
         return np.broadcast_to(value, mask.shape)[mask]
 
     def _print(self, site: Site, args: list[Value], mask: Lanes) -> None:
-        launch, wanted = self._launch, int(mask.sum())
+        launch, wanted = self.launch, int(mask.sum())
         room = max(0, LOG_WORDS - launch.report.log_length) // line_words(site)
         columns = [self._active(arg, mask) for arg in args]
         for lane in range(min(room, wanted)):
@@ -272,11 +285,11 @@ class _Batch:
 
     def _access(self, inst: Inst, args: list[Value], mask: Lanes) -> Value:
         buffer = inst.attr.buffer
-        cells = self._memory.elements(buffer)
+        cells = self.memory.elements(buffer)
         if inst.op == "clear":
             cells.reshape(self._lanes, -1)[mask] = 0
             return None
-        where, mask = self._locate(inst, args[: buffer.rank], mask)
+        where, mask = self.locate(inst, args[: buffer.rank], mask)
         operands = args[buffer.rank :]
         if inst.op == "store" and isinstance(operands[0], tuple):
             for column, part in enumerate(operands[0]):
@@ -295,12 +308,12 @@ class _Batch:
             return found, found == args[buffer.rank]
         return tuple(found.T.copy()) if found.ndim > 1 else found
 
-    def _locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
+    def locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
         """The flat positions of the lanes whose indices are good, and the mask of those lanes."""
-        launch, buffer = self._launch, inst.attr.buffer
+        launch, buffer = self.launch, inst.attr.buffer
         shape = [leaf_value(size, launch.values) for size in buffer.shape]
         position: Any = 0
-        for axis, size in enumerate(shape or [len(self._memory.elements(buffer))]):
+        for axis, size in enumerate(shape or [len(self.memory.elements(buffer))]):
             index = indices[axis]
             bad = mask & ((index < 0) | (index >= size))
             if bad.any():
@@ -308,13 +321,13 @@ class _Batch:
                     assert axis in inst.attr.checked, f"a bad index lost its check at {inst.span}"
                     types = tuple(arg.scalar for arg in inst.args[: buffer.rank])
                     site = Site(inst.span, access=inst.attr, types=types)
-                    launch.report.fault(site, launch.values, axis, int(self._active(index, bad)[0]))
+                    self.fault(site, bad, axis, int(self._active(index, bad)[0]))
                 mask = mask & ~bad
             position = position * size + index.astype(np.intp)
-        return self._active(position + self._memory.offsets(buffer), mask), mask
+        return self._active(position + self.memory.offsets(buffer), mask), mask
 
 
-def _current(frame: _Frame, variable: Var) -> Value:
+def _current(frame: Frame, variable: Var) -> Value:
     value = frame.variables.get(variable)
     return _broadcast(variable.type, 0) if value is None else value
 

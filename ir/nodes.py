@@ -33,6 +33,8 @@ class Inst:
     regions: tuple["Block", ...] = ()
     span: Span = NOWHERE
     name: str | None = None
+    is_int: bool = False
+    """The frontend made it for arithmetic on `int`s, where wrapping is a mistake."""
 
     @property
     def is_constant(self) -> bool:

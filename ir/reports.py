@@ -44,7 +44,7 @@ class Report:
 
     def fault(self, site: Site, values: Values, axis: int = 0, index: int = 0) -> None:
         """Records a fault, unless there has been one."""
-        self.error = self.error or _explain(site, values, axis, index)
+        self.error = self.error or explain(site, values, axis, index)
 
     def print(self, site: Site, values: Sequence[Any]) -> None:
         texts = [*map(str, values), ""]
@@ -66,15 +66,15 @@ class Report:
             raise error
 
 
-def _explain(site: Site, values: Values, axis: int, index: int) -> KernelError:
+def explain(site: Site, values: Values, axis: int, index: int, suffix: str = "") -> KernelError:
     if site.access is None:
-        return KernelError(located(site.message, site.span))
+        return KernelError(located(site.message + suffix, site.span))
     buffer = site.access.buffer
     shape = tuple(leaf_value(size, values) for size in buffer.shape)
     index = site.types[axis].wrap(index) - (shape[axis] if axis in site.access.from_end else 0)
     where = f"axis {axis} of " if len(shape) > 1 else ""
     message = f"index {index} is out of bounds for {where}`{buffer.name}` with shape {shape}"
-    return BoundsError(located(message, site.span))
+    return BoundsError(located(message + suffix, site.span))
 
 
 def decode(

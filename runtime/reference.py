@@ -1,6 +1,6 @@
 """The reference device: the interpreter, on the IR as the frontend made it."""
 
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -15,9 +15,11 @@ from lanewise.runtime.waiting import Pauses
 
 
 class ReferenceDevice(Device):
-    def __init__(self) -> None:
+    def __init__(self, watch: Callable[[], Any] | None = None) -> None:
+        """`watch` gives the interpreter's `Batches` for each launch."""
         super().__init__("reference", "reference", "reference", REFERENCE)
         self.driver = f"numpy {np.__version__}"
+        self._watch = watch
 
     def finish(self) -> None:
         pass
@@ -76,6 +78,10 @@ class ReferenceDevice(Device):
         program.validate(self.target)
         for slot in zeroed:
             storage[slot][:] = 0
-        interpreter.run(program.kernel, values, storage, program.options.checks_bounds, self.report)
+        batches = self._watch and self._watch()
+        if batches:
+            interpreter.run_setup(program.kernel, values, batches)  # again, to be watched
+        checks_bounds = program.options.checks_bounds or bool(batches)
+        interpreter.run(program.kernel, values, storage, checks_bounds, self.report, batches)
         self.counters.dispatches += len(program.kernel.loops)
         self.counters.submissions += 1

@@ -1,0 +1,12 @@
+"""Property-based testing of your own kernels. It needs hypothesis: `lanewise[testing]`."""
+
+from importlib.util import find_spec
+
+if find_spec("hypothesis") is None:
+    raise ImportError("lanewise.testing needs hypothesis; install `lanewise[testing]`")
+
+from lanewise.testing.numbers import between, edge_values
+from lanewise.testing.parity import assert_parity
+from lanewise.testing.strategies import arguments, arrays, sizes, values
+
+__all__ = ["arguments", "arrays", "assert_parity", "between", "edge_values", "sizes", "values"]

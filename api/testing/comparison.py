@@ -1,0 +1,61 @@
+"""Whether two results agree: integers exactly, and floats within a budget."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.types import Lanes, from_dtype
+from lanewise.testing.numbers import float_info, keeps_subnormals
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    ulps: float
+    rtol: float = 0
+    atol: float = 0
+
+
+def is_float(array: Lanes) -> bool:
+    return array.dtype.kind not in "bui"
+
+
+def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> Lanes:
+    """`got` is a kernel's result. `expected` has its shape, and any dtype."""
+    type_ = from_dtype(got.dtype)
+    assert type_ is not None
+    with np.errstate(all="ignore"):
+        if not is_float(got):
+            plain = expected.dtype.kind in "bui"
+            # As Python's numbers, an integer and a float compare exactly.
+            return np.asarray(
+                got != expected if plain else got.astype(object) != expected.astype(object), bool
+            )
+        info, ours, theirs = float_info(type_), got.astype("f8"), expected.astype("f8")
+        exponents = np.maximum(np.frexp(theirs)[1] - 1, info.minexp)
+        unit = np.ldexp(float(info.eps), np.where(theirs == 0, info.minexp, exponents))
+        allowed = budget.ulps * unit + budget.rtol * abs(theirs) + budget.atol + slack
+        same = np.isfinite(theirs) & (abs(ours - theirs) <= allowed)
+        same |= (ours == theirs.astype(got.dtype).astype("f8")) | (
+            np.isnan(ours) & np.isnan(theirs)
+        )
+        if not keeps_subnormals(type_):
+            same |= (ours == 0) & (abs(theirs) < float(info.tiny))
+        return np.asarray(~same)
+
+
+def spread(plain: Lanes, variants: list[Lanes]) -> Lanes:
+    """How far rounding alone moves each element, where that is finite."""
+    with np.errstate(all="ignore"):
+        moves = [abs(variant.astype("f8") - plain.astype("f8")) for variant in variants]
+    found: Lanes = np.max(np.where(np.isfinite(moves), moves, 0), axis=0)
+    return found
+
+
+def shown(number: Any) -> str:
+    """In decimal, and its bits in hexadecimal."""
+    array = np.asarray(number)
+    if array.dtype.kind in "bO":
+        return f"{number} ({int(number):#x})" if isinstance(number, int | np.bool_) else str(number)
+    bits = int(array.view(f"u{array.itemsize}")) if array.itemsize <= 8 else 0
+    return f"{array[()]!s} (0x{bits:0{2 * array.itemsize}x})"

@@ -1,0 +1,240 @@
+"""Builds a call's arguments from a signature, the user's constraints and a source of choices."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+from hypothesis.strategies import SearchStrategy
+
+from lanewise import host_values
+from lanewise.callables import Compiled, python_value
+from lanewise.driver import Program
+from lanewise.frontend.declarations import CALLABLE, Kind, Parameter, is_unnamed
+from lanewise.frontend.values import TypeVariable, stored
+from lanewise.ir import dims
+from lanewise.ir.errors import ArgumentError, suggestion
+from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of
+from lanewise.testing.numbers import Bounds, EmptyError, clipped
+from lanewise.ufuncs import Function
+
+# The length of a function's arguments, as if it were a dimension.
+LENGTH = "len"
+_MOST_ELEMENTS = 1 << 22
+_ANY_TYPE = ("u32", "i32", "u64", "i64", "f32", "u8", "i16")
+
+
+class Choices(Protocol):
+    def type(self, choices: list[Scalar]) -> Scalar: ...
+
+    def size(self, name: str, bounds: Bounds | None, workgroups: list[int]) -> int: ...
+
+    def numbers(self, name: str, type_: Scalar, count: int, bounds: Bounds | None) -> Lanes: ...
+
+    def draw(self, strategy: SearchStrategy[Any]) -> Any: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    arguments: dict[str, Any]
+    """The call's keywords."""
+    known: dict[str, Any]
+    """Those, and every size and type variable."""
+
+    @property
+    def has_elements(self) -> bool:
+        arrays = [x for _, x in leaves("", tuple(self.arguments.values())) if np.ndim(x)]
+        return not arrays or any(map(np.size, arrays))
+
+
+class Signature:
+    def __init__(self, compiled: Compiled, given: Mapping[str, Any] | None) -> None:
+        if not isinstance(compiled, Compiled):
+            kind = type(compiled).__name__
+            raise ArgumentError(f"this needs a Lanewise kernel or function, not {kind}")
+        self.compiled, self.declaration = compiled, compiled._declaration
+        self.given = dict(given or {})
+        self.is_function = isinstance(compiled, Function)
+        if isinstance(compiled, Function):
+            compiled._refuse_arrays()
+        self.inputs = [p for p in self.declaration.parameters if p.kind is not Kind.OUT]
+        self.dimensions = [LENGTH] if self.is_function else self.declaration.dimensions
+        names = [*(p.name for p in self.inputs), *self.dimensions]
+        names += map(str, self.declaration.type_variables)
+        for name in self.given.keys() - names:
+            hint = suggestion(name, names) or f"it has {', '.join(names)}"
+            raise ArgumentError(f"`{compiled.__name__}` has no input `{name}` to constrain; {hint}")
+        for p in self.inputs:
+            if p.kind is Kind.CONST and p.name not in self.given:
+                if p.default is None:
+                    raise ArgumentError(f"`{p.name}` is a `Const`; give it a value or a strategy")
+                self.given[p.name] = python_value(p.default)
+
+    def build(self, choices: Choices, settled: Mapping[str, Any] | None = None) -> Case:
+        """Raises `EmptyError` if these choices make no call. `settled` need not be chosen."""
+        return _Builder(self, choices, dict(settled or {})).build()
+
+
+class _Builder:
+    def __init__(self, signature: Signature, choices: Choices, known: dict[str, Any]) -> None:
+        self._signature = signature
+        self._choices = choices
+        self._known = known
+        self._types: dict[Scalar, Scalar] = {}
+
+    def build(self) -> Case:
+        signature, known = self._signature, self._known
+        declaration = signature.declaration
+        for variable in declaration.type_variables:
+            self._types[variable] = self._type(variable)
+            known[variable.name] = self._types[variable].name
+        constants = [p for p in signature.inputs if p.kind is Kind.CONST]
+        for p in constants:
+            if p.name not in known:
+                rule = self._rule(p.name, may_depend=p.type is not CALLABLE)
+                is_range = isinstance(rule, Bounds)
+                known[p.name] = (
+                    self._choices.size(p.name, rule, []) if is_range else self._value(rule)
+                )
+        statics = [*map(str, declaration.type_variables), *(p.name for p in constants)]
+        program = signature.compiled._shown({name: known[name] for name in statics})
+        self._choose_sizes(program)
+        for p in signature.inputs:
+            if p.name not in known:
+                known[p.name] = self._argument(p)
+
+        fixed = {axis for p in signature.inputs for axis in p.shape} | {LENGTH}
+        free = [name for name in signature.dimensions if name not in fixed and not is_unnamed(name)]
+        names = [*(p.name for p in signature.inputs), *free, *map(str, declaration.type_variables)]
+        arguments = {name: known[name] for name in names}
+        for p in declaration.parameters:
+            if p.kind is Kind.OUT and any(map(is_unnamed, p.shape)):
+                type_ = stored(p.concrete(self._types))
+                arguments[p.name] = np.zeros(self._shape(p, type_), element_of(type_).dtype)
+        return Case(arguments, known)
+
+    def _type(self, variable: TypeVariable) -> Scalar:
+        rule = self._known.get(variable.name) or self._rule(variable.name, may_depend=False)
+        if rule is not None:
+            return host_values.named_type(self._value(rule), variable.name)
+        for p in self._signature.inputs:
+            fixed = self._signature.given.get(p.name)
+            if p.type is variable and isinstance(fixed, np.ndarray):
+                return host_values.named_type(fixed.dtype, p.name)
+        choices = variable.choices or map(SCALARS.__getitem__, _ANY_TYPE)
+        return self._choices.type([element_of(stored(choice)) for choice in choices])
+
+    def _rule(self, name: str, may_depend: bool = True) -> Any:
+        """None, bounds, a strategy or a fixed value."""
+        rule = self._signature.given.get(name)
+        if may_depend and callable(rule) and not isinstance(rule, SearchStrategy):
+            rule = self._dependent(name, rule)
+        if isinstance(rule, range):
+            if not rule:
+                raise EmptyError
+            from hypothesis.strategies import sampled_from
+
+            return Bounds(rule.start, rule.stop - 1) if rule.step == 1 else sampled_from(rule)
+        return rule
+
+    def _dependent(self, name: str, rule: Callable[..., Any]) -> Any:
+        wanted = list(inspect.signature(rule).parameters)
+        for missing in set(wanted) - self._known.keys():
+            raise ArgumentError(
+                f"the constraint on `{name}` asks for `{missing}`, which is not drawn before it; "
+                f"it can have {', '.join(self._known) or 'nothing'}"
+            )
+        try:
+            return rule(*(self._known[key] for key in wanted))
+        except ArgumentError:
+            raise EmptyError from None  # from `between(0, n - 1)`, when n is 0
+
+    def _value(self, rule: Any) -> Any:
+        return self._choices.draw(rule) if isinstance(rule, SearchStrategy) else rule
+
+    def _choose_sizes(self, program: Program) -> None:
+        signature, known = self._signature, self._known
+        for p in signature.inputs:
+            # A whole array from the user decides its own dimensions.
+            rule = signature.given.get(p.name)
+            if p.name not in known and rule is not None and not callable(rule):
+                value = None if isinstance(rule, Bounds | range) else self._value(rule)
+                axes = self._axes(p)
+                if axes and isinstance(value, np.ndarray | list):
+                    known[p.name] = self._converted(p, value)
+                    for axis, size in zip(axes, np.shape(value), strict=False):
+                        known.update(filter(None, [dims.solve(dims.substitute(axis, known), size)]))
+        workgroups = [size for loop in program.kernel.loops for size in loop.workgroup]
+        workgroups += [prod(loop.workgroup) for loop in program.kernel.loops if loop.workgroup]
+        scalars = [
+            p for p in signature.inputs if p.kind is Kind.SCALAR and p.name in program.size_keys
+        ]
+        integers = {
+            p.name: element_of(stored(p.concrete(self._types)))
+            for p in scalars
+            if isinstance(p.type, Scalar)
+        }
+        integers = {name: type_ for name, type_ in integers.items() if type_.is_integer}
+        for name in [*signature.dimensions, *integers]:
+            if name not in known:
+                rule = self._rule(name)
+                if rule is None or isinstance(rule, Bounds):
+                    rule = self._choices.size(name, rule, workgroups)
+                known[name] = int(self._value(rule))
+                if name in integers:
+                    clipped(integers[name], Bounds(known[name], known[name]))
+
+    def _axes(self, p: Parameter) -> tuple[Any, ...]:
+        return (LENGTH,) if self._signature.is_function and p.kind is Kind.SCALAR else p.shape
+
+    def _shape(self, p: Parameter, type_: Type) -> tuple[int, ...]:
+        shape = tuple(dims.evaluate(axis, self._known) for axis in self._axes(p))
+        if min(shape, default=0) < 0 or prod(shape) > _MOST_ELEMENTS:
+            raise EmptyError
+        return shape + ((type_.size,) if isinstance(type_, Vector) else ())
+
+    def _converted(self, p: Parameter, value: Any) -> Any:
+        type_ = stored(p.concrete(self._types))
+        if isinstance(type_, Tuple):
+            return value
+        return host_values.input_array(value, element_of(type_), f"the value given for `{p.name}`")
+
+    def _argument(self, p: Parameter) -> Any:
+        rule, type_ = self._rule(p.name), p.concrete(self._types)
+        if rule is None or isinstance(rule, Bounds):
+            return self._drawn(p, p.name, type_, rule)
+        first = self._converted(p, self._value(rule))
+        if isinstance(type_, Tuple):
+            return first
+        shape = self._shape(p, type_)
+        if first.ndim == 0 and shape:
+            # A rule for one element. A few dozen of them, repeated in a random order, fill it.
+            more = min(prod(shape), 24) * isinstance(rule, SearchStrategy)
+            pool = np.array([first, *(self._converted(p, self._value(rule)) for _ in range(more))])
+            picks = self._choices.numbers(p.name, SCALARS["u8"], prod(shape), Bounds(0, more))
+            first = pool[picks].reshape(shape)
+        return _as_argument(first, type_)
+
+    def _drawn(self, p: Parameter, name: str, type_: Type, bounds: Bounds | None) -> Any:
+        if isinstance(type_, Tuple):
+            parts = enumerate(type_.items)
+            return tuple(self._drawn(p, f"{name}.{k}", item, bounds) for k, item in parts)
+        shape, element = self._shape(p, type_), element_of(stored(type_))
+        count = prod(shape)
+        numbers: Any = self._choices.numbers(name, element, count, bounds) if count else []
+        return _as_argument(np.array(numbers, element.dtype).reshape(shape), type_)
+
+
+def _as_argument(array: Lanes, type_: Type) -> Any:
+    """An `int` is weak, like Python's. Any other scalar promotes as numpy's does."""
+    return array if array.ndim else array.item() if stored(type_) != type_ else array[()]
+
+
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, tuple):
+        for position, item in enumerate(value):
+            yield from leaves(f"{name}.{position}", item)
+    else:
+        yield name, value

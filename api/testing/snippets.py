@@ -1,0 +1,82 @@
+"""Writes a failure as a message, with Python that reproduces it."""
+
+import keyword
+from dataclasses import asdict
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import numpy as np
+
+from lanewise.callables import Compiled
+from lanewise.frontend.values import Builtin, FunctionRef
+from lanewise.ir.target import Options
+from lanewise.ir.types import Lanes
+from lanewise.testing.trial import Failure
+
+
+def message(failure: Failure) -> str:
+    compiled = failure.compiled
+    mode = ' with int64="native"' * compiled._options.native_int64
+    head = f"`{compiled.__name__}` fails on {failure.device}{mode}."
+    return "\n".join(
+        [head, *failure.lines, "To reproduce it:", "", indent(_snippet(failure), "    ")]
+    )
+
+
+def _snippet(failure: Failure) -> str:
+    compiled, arguments = failure.compiled, failure.case.arguments
+    entries = [f"    {name!r}: {_literal(value)}," for name, value in arguments.items()]
+    updated = [
+        p.name for p in compiled._declaration.parameters if p.is_written and p.name in arguments
+    ]
+    shown = "".join(f", arguments[{name!r}]" for name in updated)
+    imports = [
+        "import lanewise as lw, numpy as np" + ", ml_dtypes" * ("ml_dtypes" in "".join(entries))
+    ]
+    imports += ["from numpy import inf, nan"] * any("inf" in e or "nan" in e for e in entries)
+    lines = [*imports, f"f = {_loading(compiled)}", "arguments = {", *entries, "}"]
+    return "\n".join(
+        [*lines, f"with lw.device({str(failure.device)!r}):", f"    print(f(**arguments){shown})"]
+    )
+
+
+def _loading(compiled: Compiled | FunctionRef) -> str:
+    declaration = (
+        compiled.declaration if isinstance(compiled, FunctionRef) else compiled._declaration
+    )
+    given = asdict(compiled._options) if isinstance(compiled, Compiled) else {}
+    options = "".join(f", {k}={v!r}" for k, v in given.items() if v != getattr(Options(), k))
+    source, name = declaration.unit.source, declaration.name
+    member = f".{name}" if name.isidentifier() and not keyword.iskeyword(name) else f"[{name!r}]"
+    if source.name.endswith(".lw") and Path(source.name).is_file():
+        return f"lw.load({source.name!r}{options}){member}"
+    return f"lw.compile({source.text!r}{options}){member}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))},)"
+    if isinstance(value, Compiled | FunctionRef):
+        return _loading(value)
+    if isinstance(value, Builtin) or callable(value):
+        return repr(value.name if isinstance(value, Builtin) else value.__name__)
+    if not isinstance(value, np.ndarray | np.generic):
+        return repr(value)
+    name = value.dtype.name
+    dtype = "ml_dtypes.bfloat16" if name == "bfloat16" else f"np.{name}"
+    if value.ndim == 0:
+        return f"{dtype}({_numbers(np.asarray(value))[0]})"
+    numbers = _numbers(np.asarray(value))
+    runs = np.flatnonzero([k == 0 or numbers[k] != numbers[k - 1] for k in range(len(numbers))])
+    if len(numbers) > 8 and len(runs) < len(numbers) // 2:
+        lengths = np.diff([*runs, len(numbers)]).tolist()
+        text = f"np.array([{', '.join(numbers[k] for k in runs)}], {dtype}).repeat({lengths})"
+    else:
+        text = f"np.array([{', '.join(numbers)}], {dtype})"
+    return text if value.ndim == 1 else f"{text}.reshape{value.shape}"
+
+
+def _numbers(array: Lanes) -> list[str]:
+    exact = array.astype("f4") if array.dtype.name == "bfloat16" else array
+    return [str(number) for number in exact.reshape(-1)]

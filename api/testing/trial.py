@@ -1,0 +1,216 @@
+"""Runs one case on the devices, the interpreter and the user's function, and judges it."""
+
+import contextlib
+import inspect
+import io
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.callables import Compiled, python_value
+from lanewise.frontend.declarations import Kind
+from lanewise.ir.errors import ArgumentError, IntOverflowError, KernelError, RaceError
+from lanewise.ir.types import Lanes
+from lanewise.runtime.device import Device
+from lanewise.testing import witnesses
+from lanewise.testing.comparison import Budget, differing, is_float, shown, spread
+from lanewise.testing.signature import Case, Signature, leaves
+
+Results: TypeAlias = dict[str, Lanes]
+Outcome: TypeAlias = Results | Exception
+
+_DEFAULT_BUDGET = Budget(ulps=4)
+# Six trials can fall short of the worst rounding by a few times.
+_SPREADS = 8
+
+
+class Unfit(Exception):
+    """The case says nothing: the kernel rightly refuses it, or it runs too long."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    case: Case
+    compiled: Compiled
+    device: Device
+    lines: list[str]
+    """What differs, and whose fault that is."""
+
+
+class Trial:
+    def __init__(
+        self,
+        signature: Signature,
+        reference: Callable[..., Any] | None,
+        runs: Sequence[tuple[Compiled, Device]],
+        budget: Budget | None,
+    ) -> None:
+        self._signature = signature
+        self._reference = reference
+        self._runs = runs
+        self._budget = budget
+        self._interpreter = witnesses.Patience().interpreter()
+        self._written = [p for p in signature.declaration.parameters if p.is_written]
+        self._passed = _reference_inputs(signature, reference) if reference else None
+
+    def judge(self, case: Case) -> Failure | None:
+        plain = self._run(self._signature.compiled, self._interpreter, case)
+        expected = self._expected(case, plain) if self._reference else plain
+        for compiled, device in self._runs:
+            got = self._run(compiled, device, case)
+            if lines := self._difference(case, got, expected, plain):
+                return Failure(case, compiled, device, lines)
+        if isinstance(plain, Exception):
+            raise Unfit(str(plain))
+        return None
+
+    def _run(self, compiled: Compiled, device: Device, case: Case) -> Outcome:
+        arguments = _copied(case.arguments)
+        quiet = io.StringIO()
+        try:
+            with device, contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
+                returned = compiled(**arguments)
+        except KernelError as problem:
+            return problem
+        except witnesses.TooLongError:
+            raise Unfit("it loops for too long") from None
+        except ArgumentError as problem:
+            raise Unfit(str(problem)) from None
+        return self._named(
+            returned, arguments, [p.name for p in self._written if p.kind is Kind.OUT]
+        )
+
+    def _named(self, returned: Any, arguments: dict[str, Any], names: list[str]) -> Results:
+        arrays = [] if returned is None else [array for _, array in leaves("", returned)]
+        if self._signature.is_function:
+            names = ["result"] if len(arrays) == 1 else [f"result {k}" for k in range(len(arrays))]
+        found = arguments | dict(zip(names, arrays, strict=True))
+        order = [p.name for p in self._written] or names
+        return {name: np.asarray(found[name]) for name in order}
+
+    def _expected(self, case: Case, plain: Outcome) -> Outcome:
+        assert self._reference and self._passed
+        positional, keywords = self._passed
+        arguments = _copied(case.known)
+        try:
+            with np.errstate(all="ignore"):
+                returned = self._reference(
+                    *(arguments[name] for name in positional), **{k: arguments[k] for k in keywords}
+                )
+        except Exception as problem:
+            return problem
+        if isinstance(plain, Exception):
+            return {}
+        outs = [p.name for p in self._written if p.kind is Kind.OUT]
+        several = isinstance(returned, list) and len(plain) > 1 and len(outs) != 1
+        returned = tuple(returned) if several else returned
+        count = 0 if returned is None else len(list(leaves("", returned)))
+        if count != len(plain) and (self._signature.is_function or count != len(outs)):
+            raise ArgumentError(
+                f"the reference function must return {', '.join(plain)}, but it gave {count} values"
+            )
+        return self._named(returned, arguments, list(plain) if count == len(plain) else outs)
+
+    def _difference(self, case: Case, got: Outcome, expected: Outcome, plain: Outcome) -> list[str]:
+        source = "your function" if self._reference else "the interpreter"
+        if (
+            isinstance(got, Exception)
+            or isinstance(expected, Exception)
+            or isinstance(plain, Exception)
+        ):
+            raised = [isinstance(outcome, Exception) for outcome in (got, expected, plain)]
+            if all(raised):
+                return []
+            lines = [_fate("the device", got), _fate(source, expected)]
+            if raised[0] == raised[2]:
+                lines.append("If such inputs need not work, rule them out with `given` or `where`.")
+            return [*lines, self._blame(case, with_device=raised[0] == raised[2])]
+        for name, ours in got.items():
+            theirs = expected[name]
+            if theirs.shape != ours.shape:
+                if theirs.ndim and not theirs.size == ours.size == 1:
+                    return [f"`{name}` has shape {ours.shape}, but {source} gave {theirs.shape}"]
+                theirs = np.broadcast_to(theirs.reshape(()), ours.shape)
+            wrong = differing(ours, theirs, self._budget or _DEFAULT_BUDGET)
+            if wrong.any() and self._budget is None:
+                wrong &= ~self._excused(case, name, ours, theirs, plain[name])
+            for at in map(tuple, np.argwhere(wrong)[:1].tolist()):
+                lines = [f"{name}{list(at)} is the first of {wrong.sum():,} that differ:"]
+                rows = {"the device": ours, source: theirs, "the interpreter": plain[name]}
+                lines += [f"  {who:16}{shown(array[at])}" for who, array in rows.items()]
+                budget = self._budget or _DEFAULT_BUDGET
+                device_is_off = differing(ours, plain[name], budget)[at]
+                function_is_off = differing(plain[name], theirs, budget)[at]
+                lines.append(self._blame(case, not device_is_off, function_is_off))
+                return lines
+        return []
+
+    def _excused(self, case: Case, name: str, got: Lanes, expected: Lanes, plain: Lanes) -> Any:
+        """The elements whose difference comes from liberties that a driver has with floats."""
+        devices = witnesses.with_other_floats()
+        outcomes = [self._run(self._signature.compiled, device, case) for device in devices]
+        variants = [plain if isinstance(each, Exception) else each[name] for each in outcomes]
+        slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
+        # Where they can change the answer outright, only the interpreter can be held to it.
+        unstable = np.any([differing(v, plain, _DEFAULT_BUDGET, slack) for v in variants], axis=0)
+        close = ~differing(got, expected, _DEFAULT_BUDGET, slack)
+        return close | unstable & ~differing(plain, expected, _DEFAULT_BUDGET, slack)
+
+    def _blame(self, case: Case, with_device: bool, against_function: bool = True) -> str:
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                self._signature.compiled.check(**_copied(case.arguments))
+        except KernelError as problem:
+            if isinstance(problem, RaceError | IntOverflowError):
+                return f"The kernel is at fault:\n{problem}"
+        if with_device and self._reference:
+            return "The interpreter agrees with the device, so the kernel and your function differ."
+        suspects = (
+            "Unless the result depends on the order of atomics or on the subgroup size, "
+            "the fault is in Lanewise or the driver."
+        )
+        if not self._reference:
+            return suspects
+        ally = "neither" if against_function and not with_device else "your function"
+        return f"The interpreter agrees with {ally}. {suspects}"
+
+
+def _fate(who: str, outcome: Outcome) -> str:
+    raised = isinstance(outcome, Exception)
+    return f"{who} raised {type(outcome).__name__}: {outcome}" if raised else f"{who} returned"
+
+
+def _copied(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        k: deepcopy(v) if isinstance(v, np.ndarray | tuple) else v for k, v in arguments.items()
+    }
+
+
+def _reference_inputs(signature: Signature, reference: Any) -> tuple[list[str], list[str]]:
+    """What the user's function takes by position, and by keyword. The rest keep their defaults."""
+    names = [p.name for p in signature.inputs]
+    try:
+        own = inspect.signature(reference)
+    except (TypeError, ValueError):
+        return names, []
+    if isinstance(reference, np.ufunc):
+        own = inspect.Signature([inspect.Parameter(f"x{k}", 0) for k in range(reference.nin)])  # type: ignore[arg-type]
+    # A default marks a parameter that only shares a dimension's name, as `n` of `np.diff` does.
+    required = (name for name, p in own.parameters.items() if p.default is p.empty)
+    keywords = [name for name in required if name in signature.dimensions]
+    for count in range(len(names), -1, -1):
+        with contextlib.suppress(TypeError):
+            own.bind(*names[:count], **dict.fromkeys(keywords))
+            for p in signature.inputs[count:]:
+                if p.default is not None:
+                    signature.given.setdefault(p.name, python_value(p.default))
+            return names[:count], keywords
+        if not count or (
+            signature.inputs[count - 1].default is None
+            and signature.inputs[count - 1].kind is not Kind.CONST
+        ):
+            break
+    raise ArgumentError(f"the reference function must take ({', '.join(names)}), not {own}")

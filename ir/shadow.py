@@ -1,0 +1,113 @@
+"""Shadow memory: who has touched each element, as far as finding a race needs it.
+
+Two accesses race if they come from different lanes, one writes, they are not both atomic, and no
+barrier lies between them, which is always so between groups. To find one it is enough to know, for
+each kind of access, the lowest and highest lane to make it: over the whole loop, and since the
+group's last barrier. Each such record is an integer that only grows, with the site in its low bits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from lanewise.ir.types import Lanes
+
+_SITE_BITS, _LANE_BITS, _LOCAL_BITS = 20, 42, 10
+
+
+class Kind(Enum):
+    READ = "reads"
+    WRITE = "writes"
+    ATOMIC_READ = "atomically reads"
+    ATOMIC_WRITE = "atomically updates"
+
+
+_CONFLICTS = {
+    Kind.READ: (Kind.WRITE, Kind.ATOMIC_WRITE),
+    Kind.WRITE: tuple(Kind),
+    Kind.ATOMIC_READ: (Kind.WRITE,),
+    Kind.ATOMIC_WRITE: (Kind.WRITE, Kind.READ),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Touch:
+    lane: int
+    """Counted through all the groups of the loop."""
+    site: int
+    kind: Kind
+
+
+class _Extremes:
+    """For each element, the lowest and highest lane of the latest period."""
+
+    def __init__(self, elements: int, lane_bits: int) -> None:
+        self._records = np.zeros((2, elements), np.int64)
+        self._lane_bits = lane_bits
+        self._top = (1 << lane_bits) - 1
+
+    def add(self, cells: Lanes, period: Any, lanes: Lanes, site: int) -> None:
+        for records, ranked in zip(self._records, (self._top - lanes, lanes), strict=True):
+            np.maximum.at(records, cells, (period << self._lane_bits | ranked) << _SITE_BITS | site)
+
+    def find(self, cells: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
+        """The period (0 if there was no access), lane and record of each extreme."""
+        for records, flip in zip(self._records, (self._top, 0), strict=True):
+            found = records[cells]
+            yield (
+                found >> _SITE_BITS + self._lane_bits,
+                found >> _SITE_BITS & self._top ^ flip,
+                found,
+            )
+
+
+class Shadow:
+    """Of one array, during one loop."""
+
+    def __init__(self, elements: int, group_size: int, shared_by_groups: bool) -> None:
+        self._elements = elements
+        self._group_size = group_size
+        self._shared_by_groups = shared_by_groups
+        self._in_loop: dict[Kind, _Extremes] = {}
+        self._in_period: dict[Kind, _Extremes] = {}
+
+    def touch(
+        self, cells: Lanes, lanes: Lanes, periods: Lanes, site: int, kind: Kind
+    ) -> tuple[int, Touch] | None:
+        """Records accesses. If one races, gives its position among them, and the other access.
+
+        `periods` counts, from 1, the barriers that each lane has passed.
+        """
+        size = self._group_size
+        groups, local = np.divmod(lanes, size)
+        if self._shared_by_groups:
+            self._extremes(self._in_loop, kind, _LANE_BITS).add(cells, 1, lanes, site)
+        if size > 1:
+            self._extremes(self._in_period, kind, _LOCAL_BITS).add(cells, periods, local, site)
+        for other in _CONFLICTS[kind]:
+            for seen, lane, record in self._find(self._in_loop, other, cells):
+                for at in np.flatnonzero((seen > 0) & (lane // size != groups))[:1]:
+                    return at, _touch(lane[at], record[at], other)
+            # No other group has made this kind of access, so these records are the lane's group's.
+            for period, lane, record in self._find(self._in_period, other, cells):
+                for at in np.flatnonzero((period == periods) & (lane != local))[:1]:
+                    return at, _touch(groups[at] * size + lane[at], record[at], other)
+        return None
+
+    def _extremes(self, known: dict[Kind, _Extremes], kind: Kind, lane_bits: int) -> _Extremes:
+        if kind not in known:
+            known[kind] = _Extremes(self._elements, lane_bits)
+        return known[kind]
+
+    @staticmethod
+    def _find(
+        known: dict[Kind, _Extremes], kind: Kind, cells: Lanes
+    ) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
+        return known[kind].find(cells) if kind in known else iter(())
+
+
+def _touch(lane: int, record: int, kind: Kind) -> Touch:
+    return Touch(int(lane), int(record) & (1 << _SITE_BITS) - 1, kind)

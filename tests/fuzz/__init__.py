@@ -1,0 +1,1 @@
+"""Random programs, and the witnesses that must agree on them."""

@@ -1,0 +1,91 @@
+"""The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters."""
+
+import argparse
+import random
+import sys
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from multiprocessing import get_context
+from os import cpu_count
+
+from fuzz import oracle, programs, witnesses
+from support import browser as chromium
+from support.devices import ADAPTERS, label
+
+SEEDS_A_JOB = 100
+
+
+def failure(case, *settings):
+    try:
+        witnesses.agree(case, *settings)
+    except oracle.Unspecified:
+        raise
+    except Exception as problem:
+        return problem
+    return None
+
+
+def reduced(case, problem, *settings):
+    """Drops each statement, with its block, whose absence leaves the same kind of failure."""
+    lines = case.text.split("\n")
+    for at in reversed(range(len(lines))):
+        indent = len(lines[at]) - len(lines[at].lstrip())
+        end = next(
+            (k for k in range(at + 1, len(lines)) if lines[k][indent : indent + 1] != " "), at + 1
+        )
+        shorter = lines[:at] + lines[end:]
+        try:
+            found = failure(replace(case, text="\n".join(shorter)), *settings)
+        except oracle.Unspecified:
+            continue
+        if type(found) is type(problem) and hasattr(found, "__notes__") == hasattr(
+            problem, "__notes__"
+        ):
+            lines, problem = shorter, found
+    return replace(case, text="\n".join(lines)), problem
+
+
+def job(seeds):
+    tally = Counter()
+    with chromium.open_browser() if chromium.CHROMIUM else nullcontext() as browser:
+        for seed in seeds:
+            case, adapter = programs.generate(random.Random(seed)), ADAPTERS[seed % len(ADAPTERS)]
+            int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
+            try:
+                problem = failure(case, [adapter], browser, int64)
+            except oracle.Unspecified:
+                tally["unspecified"] += 1
+                continue
+            tally["failed" if problem else label(adapter)] += 1
+            if problem:
+                case, problem = reduced(case, problem, [adapter], browser, int64)
+                print(
+                    f"seed {seed}:{case}\n{''.join(traceback.format_exception(problem, limit=-2))}",
+                    flush=True,
+                )
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--programs", type=int, default=20_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=cpu_count())
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.programs)
+    step = min(SEEDS_A_JOB, -(-len(seeds) // options.jobs))
+    total = Counter()
+    from fuzz.__main__ import job  # workers cannot import it as `__main__`
+
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        for tally in pool.map(job, [seeds[k : k + step] for k in range(0, len(seeds), step)]):
+            total += tally
+            print(dict(total), flush=True)
+    sys.exit(bool(total["failed"]))
+
+
+if __name__ == "__main__":
+    main()

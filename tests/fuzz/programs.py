@@ -1,0 +1,214 @@
+"""Random race-free kernels, with their functions and their arguments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fuzz.expressions import Expressions, Scope
+from support.numbers import DTYPES, FLOATS, INTEGERS
+
+GROUP = 4
+
+
+@dataclass
+class Case:
+    text: str
+    arguments: dict
+    """Of the kernel `main`. Those whose names start with `out` are written."""
+
+    def __repr__(self):
+        return f"\n{self.text}\n{self.arguments}"
+
+
+def cases():
+    return st.randoms(use_true_random=False).map(generate)
+
+
+def generate(rng):
+    return _Generator(rng).case()
+
+
+def _indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+class _Generator(Expressions):
+    def __init__(self, rng):
+        super().__init__(rng)
+        self.count = 0
+        self.atomic = None
+
+    def fresh(self, stem):
+        self.count += 1
+        return f"{stem}{self.count}"
+
+    def block(self, scope, size, depth, exits):
+        """`exits` makes the text of each jump that may stand here."""
+        return [line for _ in range(size) for line in self.statement(scope, depth, exits)]
+
+    def statement(self, scope, depth, exits):
+        rng, way = self.rng, self.rng.randrange(12)
+        places = list((scope.variables | scope.own).items())
+        if way in (2, 3, 4) and places:
+            place, type_ = rng.choice(places)
+            operator = rng.choice(["", "+", "-", "*", "^", ">>"]) if type_ in INTEGERS else ""
+            return [f"{place} {operator}= {self.any(scope, type_, 2)}"]
+        if way in (5, 6) and depth:
+            lines = []
+            for keyword in ["if", "elif", "else"][: rng.randrange(1, 4)]:
+                test = "" if keyword == "else" else f" {self.any(scope, 'bool', 2)}"
+                body = self.block(scope.nested(), 1, depth - 1, exits)
+                jump = (
+                    [rng.choice(exits)(scope)]
+                    if keyword == "if" and exits and self.chance(0.5)
+                    else []
+                )
+                lines += [f"{keyword}{test}:", *_indented(body + jump)]
+            return lines
+        if way in (7, 8) and depth:
+            return self.loop(scope, depth, [e for e in exits if e is not _continue])
+        if way == 9 and self.atomic:
+            name, type_ = self.atomic
+            return [f"{name}(out_total[{self.index(scope, '3', 1)}], {self.any(scope, type_, 1)})"]
+        type_, name = rng.choice(scope.types), self.fresh("v")
+        if way == 10:
+            scope.arrays[name] = type_, ["3"]
+            store = f"{name}[{self.index(scope, '3', 1)}] = {self.any(scope, type_, 1)}"
+            return [f"{name} = local({type_}, 3)", store]
+        if way == 11 and type_ in INTEGERS:
+            pair = rng.choice(["divmod", "mul_wide", "add_carry", "sub_borrow"])
+            line = f"{name}, {name}b = {pair}({self.any(scope, type_, 1)}, {self.any(scope, type_, 1)})"
+            scope.variables[f"{name}b"] = type_
+        else:
+            line = f"{name} = {self.any(scope, type_, 2)}"
+        scope.variables[name] = type_
+        return [line]
+
+    def loop(self, scope, depth, exits):
+        rng, inner, name, way = self.rng, scope.nested(), self.fresh("k"), self.rng.randrange(5)
+        ranges = [
+            "3",
+            "-1, 2",
+            "4, 0, -2",
+            f"{self.weak(scope)} % 4",
+            f"{self.weak(scope)} % 3, 5, 2",
+        ]
+        head, first = [f"for {name} in range({rng.choice(ranges)}):"], []
+        if way == 2:
+            head = [f"for {name} in unroll(range(2)):"]
+        elif way == 3:
+            head = [f"{name} = 0", f"while {name} < 3 and {self.any(scope, 'bool', 1)}:"]
+            first = [f"{name} += 1"]
+        inner.ints.append(name)
+        body = self.block(inner, rng.randrange(1, 3), depth - 1, [*exits, _break, _continue])
+        return [*head, *_indented(first + body)]
+
+    def function(self, outer):
+        rng, name = self.rng, self.fresh("f")
+        types, result = [rng.choice(outer.types) for _ in "ab"], rng.choice(outer.types)
+        scope = outer.nested()
+        scope.variables = dict(zip("ab", types, strict=True))
+
+        def leave(where):
+            return f"return {self.any(where, result, 2)}"
+
+        body = [*self.block(scope, rng.randrange(3), 1, [leave]), leave(scope)]
+        outer.functions[name] = types, result
+        return [f"def {name}(a: {types[0]}, b: {types[1]}) -> {result}:", *_indented(body), ""]
+
+    def data(self, type_, shape):
+        numbers = [self.number(type_) for _ in range(min(int(np.prod(shape)), 7))]
+        values = [
+            text == "True" if type_ == "bool" else float(text) if type_ in FLOATS else int(text)
+            for text in numbers
+        ]
+        return np.resize(np.array(values, DTYPES[type_]), shape)
+
+    def case(self):
+        rng = self.rng
+        scope = Scope([rng.choice([*DTYPES, "u64", "i64", "u32", "i32"]) for _ in range(3)])
+        lines = []
+        if self.chance(0.2):
+            type_, size = rng.choice(scope.types), rng.choice([3, 40])
+            entries = [self.number(type_) for _ in range(5)] * 8
+            lines.append(f"TABLE: {type_}[{size}] = [{', '.join(entries[:size])}]")
+            scope.arrays["TABLE"] = type_, [str(size)]
+        for _ in range(rng.randrange(3)):
+            lines += self.function(scope)
+
+        form = rng.choice(["line", "line", "plane", "groups"])
+        sizes = {"n": rng.choice([1, 2, 5, 8, 19])}
+        if form == "plane":
+            sizes = {"h": rng.choice([1, 2, 3]), "w": rng.choice([1, 3, 4, 8, 16])}
+        axes, shape = list(sizes), tuple(sizes.values())
+        scope.position = dict(zip(axes, "ij", strict=False))
+        scope.ints += [*scope.position.values(), *axes]
+        params, arguments = [], {}
+
+        def declare(name, type_, annotation, shape):
+            params.append(f"{name}: {annotation}")
+            arguments[name] = self.data(type_, shape)[()]
+
+        for name, type_ in zip("xy", scope.types, strict=False):
+            declare(name, type_, f"{type_}[{', '.join(axes)}]", shape)
+            scope.arrays[name] = type_, axes
+        scope.variables["s"] = rng.choice(scope.types)
+        declare("s", scope.variables["s"], scope.variables["s"], ())
+        for name in ["out", "out_more"][: rng.randrange(1, 3)]:
+            type_, kind = rng.choice(scope.types), rng.choice(["Out", "InOut"])
+            declare(name, type_, f"{kind}[{type_}[{', '.join(axes)}]]", shape)
+            at = [f"{n} - 1 - {k}" if self.chance(0.15) else k for n, k in scope.position.items()]
+            scope.own[f"{name}[{', '.join(at)}]"] = type_
+        if self.chance(0.3):
+            type_ = rng.choice(["u32", "i32", "u64", "i64"])
+            names = ["add", "sub", "xor", "or", *(["min", "max"] if "32" in type_ else [])]
+            self.atomic = f"atomic_{rng.choice(names)}", type_
+            declare("out_total", type_, f"InOut[{type_}[3]]", (3,))
+        # A loop cannot assign a kernel's scalar, so it gets a copy.
+        scope.variables = {"v0": scope.variables["s"]}
+        lines += [f"@kernel(workgroup={GROUP})" if form == "groups" else "@kernel"]
+        lines += [f"def main({', '.join(params)}):"]
+        body = self.groups(scope) if form == "groups" else self.grid(scope)
+        return Case("\n".join([*lines, *_indented(body), ""]), arguments)
+
+    def lane(self, scope):
+        body = self.block(scope, self.rng.randrange(4), 2, [_continue])
+        # Every variable reaches a result, so that none is dead.
+        (place, type_), *_ = scope.own.items()
+        value = self.any(scope, type_, 2)
+        for name, source in scope.variables.items():
+            used = self.cast(name, source, type_)
+            value = (
+                f"({value} if {self.cast(name, source, 'bool')} else {used})"
+                if type_ in FLOATS
+                else f"{value} ^ {used}"
+            )
+        rest = [f"{other} = {self.any(scope, t, 2)}" for other, t in list(scope.own.items())[1:]]
+        return [*body, f"{place} = {value}", *rest]
+
+    def grid(self, scope):
+        head = f"for {', '.join(scope.position.values())} in grid({', '.join(scope.position)}):"
+        return [head, *_indented(["v0 = s", *self.lane(scope)])]
+
+    def groups(self, scope):
+        type_, alone = self.rng.choice(scope.types), scope.nested()
+        alone.own, alone.position = {}, {}
+        body = ["t = local_id()", f"i = g * {GROUP} + t", "v0 = s"]
+        body += [f"if {self.any(alone, 'bool', 1)}:", f"    tile[t] = {self.any(alone, type_, 2)}"]
+        scope.arrays["tile"] = type_, [str(GROUP)]
+        scope.ints += ["t", "g"]
+        body += ["barrier()", "if i < n:", *_indented(self.lane(scope))]
+        return [
+            f"tile = shared({type_}, {GROUP})",
+            f"for g in groups(cdiv(n, {GROUP})):",
+            *_indented(body),
+        ]
+
+
+def _break(_):
+    return "break"
+
+
+def _continue(_):
+    return "continue"

@@ -1,0 +1,125 @@
+"""A seeded share of the long runs."""
+
+import re
+from pathlib import Path
+
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+
+import lanewise as lw
+from fuzz import oracle, programs, witnesses
+from support.devices import int64_modes
+
+EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
+INTRUDERS = [
+    *[
+        "(",
+        ")",
+        "[",
+        "]",
+        ",",
+        ":",
+        ".",
+        "=",
+        "==",
+        "->",
+        "+",
+        "-",
+        "*",
+        "**",
+        "//",
+        "<<",
+        "not",
+        "and",
+        "or",
+        "if",
+        "else",
+        "for",
+        "while",
+        "in",
+        "def",
+        "return",
+    ],
+    *[
+        "0",
+        "-1",
+        "1e99",
+        "2**64",
+        "0x",
+        "1_",
+        "''",
+        '"x"',
+        "None",
+        "True",
+        "n",
+        "i",
+        "_",
+        "u8",
+        "f32",
+        "int",
+        "bool",
+        "vec3",
+        "Out",
+        "Const",
+        "T",
+        "tuple",
+    ],
+    *[
+        "grid",
+        "groups",
+        "range",
+        "unroll",
+        "local",
+        "shared",
+        "scratch",
+        "barrier",
+        "uniform",
+        "print",
+        "len",
+        "min",
+        "kernel",
+    ],
+    *["\n", "\n    ", "\t", "\\", "@", "#", "\0", "é", "\ud800"],
+]
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(programs.cases(), st.integers(0, 1))
+def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
+    try:
+        witnesses.agree(case, [adapter], browser, int64_modes(adapter)[-mode])
+    except oracle.Unspecified:
+        reject()
+
+
+@st.composite
+def mutated(draw):
+    rng = draw(st.randoms(use_true_random=True))
+    text = rng.choice(EXAMPLES) if rng.random() < 0.5 else programs.generate(rng).text
+    tokens = re.findall(r"\w+|\n *|\S| +", text)
+    solid = [k for k, token in enumerate(tokens) if token.strip(" ")]
+    words = [k for k in solid if tokens[k][0].isalnum()]
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at, word = rng.choice(solid), rng.choice(words)
+        match rng.randrange(6):
+            case 0:
+                tokens[at] = ""
+            case 1:
+                tokens[at] += f" {rng.choice(INTRUDERS)} "
+            case 2:
+                tokens[word] = rng.choice(INTRUDERS)
+            case _:  # it still parses, and so reaches the type checker
+                tokens[word] = tokens[rng.choice(words)]
+    return "".join(tokens)
+
+
+@settings(max_examples=60 * settings().max_examples)
+@given(mutated())
+def test_mutated_source_compiles_or_is_refused(text):
+    try:
+        module = lw.compile(text)
+        for member in map(module.__getitem__, module):
+            if isinstance(member, lw.Kernel) and not member._declaration.is_generic:
+                assert "@compute" in member.wgsl()
+    except lw.CompileError as refusal:
+        assert f"error[{refusal.code}]" in str(refusal) and refusal.line >= 1

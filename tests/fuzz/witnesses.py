@@ -1,0 +1,67 @@
+"""Holds one program's every witness against plain Python."""
+
+import numpy as np
+
+import lanewise as lw
+from fuzz import oracle
+from lanewise.emit.writer import emit
+from lanewise.ir.target import WEBGPU
+from lanewise.ir.verifier import verify
+from lanewise.lowering import passes
+from lanewise.runtime.reference import ReferenceDevice
+from support.numbers import assert_same
+from support.stages import interpret
+
+
+class OneStage(ReferenceDevice):
+    """Interprets the given kernel in place of the program's own."""
+
+    def __init__(self, kernel):
+        super().__init__()
+        self.kernel = kernel
+
+    def launch(self, program, values, storage, zeroed):
+        for slot in zeroed:
+            storage[slot][:] = 0
+        self.report.error = interpret(self.kernel, program, values, storage).error
+
+
+def _compare(main, case, expected, witness):
+    arrays, faulted = expected
+    arguments = {name: value.copy() for name, value in case.arguments.items()}
+    try:
+        try:
+            main(**arguments)
+            assert not faulted, "a bad index went unreported"
+        except lw.BoundsError:
+            assert faulted, "a good index was reported"
+        for name, array in arrays.items():
+            assert_same(arguments[name], array)
+    except Exception as problem:
+        problem.add_note(f"witness: {witness}")
+        raise
+
+
+def agree(case, adapters, browser=None, int64="emulate"):
+    """Raises `oracle.Unspecified` if the program has no one answer."""
+    with np.errstate(all="ignore"):
+        expected = oracle.run(case)
+    compiled = lw.compile(case.text, int64=int64).main
+    for optimize in (True, False):
+        main = compiled._with_options(optimize=optimize)
+        program = main._shown({})
+        for position, adapter in enumerate(adapters):
+            stages = list(passes.stages(program.kernel, adapter.target, program.options))
+            lowered = stages[-1][1]
+            for name, kernel in stages if optimize and not position else ():
+                verify(kernel, name)
+                with OneStage(kernel):
+                    _compare(main, case, expected, f"the interpreter after `{name}`")
+            program._shaders[adapter.target] = emit(lowered, adapter.target)
+            with adapter:
+                _compare(main, case, expected, f"{adapter}, {program.options}")
+            if browser and not position and int64 == "emulate":
+                errors = browser.errors(emit(lowered, WEBGPU).text)
+                assert not errors or "enable f16" in program.shader(adapter.target).text, (
+                    f"Chromium refuses it: {errors}"
+                )
