@@ -28,7 +28,7 @@ docs: | $(UV)
 	$(RUN) python docs/make_builtins.py > docs/builtins.md
 
 bench: | $(UV)
-	$(RUN) python benchmarks/elementwise.py
+	$(RUN) --extra bench python benchmarks/kernels.py $(ARGS)
 
 install-check: | $(UV)
 	UV=$(abspath $(UV)) PYTHON=$(PYTHON) bash .ci/install-check

@@ -3,7 +3,11 @@
 `compile` or `load` a program, then call its kernels and functions with numpy arrays.
 """
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from lanewise.array import Array, to_device
+from lanewise.autotuning import autotune
 from lanewise.creation import empty, from_wgpu, zeros
 from lanewise.ir.errors import (
     ArgumentError,
@@ -36,6 +40,7 @@ __all__ = [
     "LanewiseError",
     "Module",
     "RaceError",
+    "autotune",
     "compile",
     "device",
     "devices",
@@ -45,3 +50,10 @@ __all__ = [
     "to_device",
     "zeros",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """`lw.ops` and `lw.testing` are imported on first use."""
+    if name not in ("ops", "testing"):
+        raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+    return _import_module(f"lanewise.{name}")

@@ -10,6 +10,7 @@ from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.reports import Report
 from lanewise.ir.types import SCALARS, Lanes, from_dtype
+from lanewise.operators import Operators
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 
@@ -17,7 +18,7 @@ _NONE = frozenset[Report]()
 _LOCK_RETRY_SECONDS = 1e-3
 
 
-class Array:
+class Array(Operators):
     """A C-ordered array in a device's memory. Make one with `to_device`.
 
     A call that is given one returns its results as `Array`s, without waiting for them.
@@ -68,9 +69,42 @@ class Array:
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
-    def __eq__(self, other: object) -> bool:
-        # Comparing by identity would pass for an element-wise answer.
-        raise ArgumentError("a device array has no `==`; compare its `.numpy()`")
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def item(self) -> Any:
+        """Its one element, as a Python number."""
+        if self.size != 1:
+            raise ArgumentError(f"an array of shape {self._shape} is not one number")
+        return self.numpy().item()
+
+    def reshape(self, *shape: Any) -> "Array":
+        """The same memory with another shape, in which one size may be -1."""
+        sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
+        if prod(sizes) != self.size:
+            raise ArgumentError(f"an array of shape {self._shape} cannot take the shape {sizes}")
+        return self._view(sizes, self._dtype)
+
+    def view(self, dtype: Any) -> "Array":
+        """The same memory, read as another type of the same size."""
+        element = host_values.named_type(dtype, "dtype")
+        if element.dtype.itemsize != self._dtype.itemsize:
+            raise ArgumentError(f"{self._dtype.name} and {element} are not of one size")
+        return self._view(self._shape, element.dtype)
+
+    def _view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Array":
+        view = Array(self._device, self._memory, shape, dtype)
+        view._reports = self._reports
+        return view
+
+    def copy(self) -> "Array":
+        with self._device.lock:
+            twin = self._view(self._shape, self._dtype)
+            twin._memory = self._device.duplicate(self._memory)
+        return twin
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -161,11 +195,7 @@ class Array:
         return to_device, (self.numpy(),)
 
     def __deepcopy__(self, _: object = None) -> "Array":
-        with self._device.lock:
-            memory = self._device.duplicate(self._memory)
-        twin = Array(self._device, memory, self._shape, self._dtype)
-        twin._reports = self._reports
-        return twin
+        return self.copy()
 
     __copy__ = __deepcopy__
 

@@ -1,6 +1,5 @@
 """Making device arrays without uploading anything."""
 
-import operator
 import sys
 from math import prod
 from typing import Any
@@ -11,12 +10,10 @@ from lanewise.ir.errors import ArgumentError
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device, padded
 
-_MOST_AXES = 64
-
 
 def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
     """An array whose contents are undefined. `dtype` is numpy's, or a name such as "u64"."""
-    sizes, element = _shape(shape), host_values.named_type(dtype, "dtype")
+    sizes, element = host_values.shape_of(shape), host_values.named_type(dtype, "dtype")
     target = registry.device(device)
     with target.lock:
         return Array(target, target.allocate(prod(sizes) * element.bits // 8), sizes, element.dtype)
@@ -37,7 +34,7 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
     """
     from lanewise.runtime import gpu, gpu_device
 
-    sizes, element = _shape(shape), host_values.named_type(dtype, "dtype")
+    sizes, element = host_values.shape_of(shape), host_values.named_type(dtype, "dtype")
     if "wgpu" not in sys.modules or not isinstance(buffer, sys.modules["wgpu"].GPUBuffer):
         raise ArgumentError(f"`buffer` must be a wgpu.GPUBuffer, not {type(buffer).__name__}")
     target = registry.device(device)
@@ -53,13 +50,3 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
         )
     with target.lock:
         return Array(target, target.borrow(buffer, size), sizes, element.dtype)
-
-
-def _shape(shape: Any) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
-    except TypeError:
-        raise ArgumentError(f"a shape is an int or a tuple of them, not {shape!r:.60}") from None
-    if min(sizes, default=0) < 0 or len(sizes) > _MOST_AXES or prod(filter(None, sizes)) >> 56:
-        raise ArgumentError(f"no array can have the shape {sizes!r:.100}")
-    return sizes

@@ -6,7 +6,7 @@ the launch's params, and dispatches indirectly.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from lanewise.driver import Program
@@ -58,7 +58,7 @@ def _is_exact(formula: Dim) -> bool:
 @lru_cache(maxsize=64)
 def prologue(program: Program, target: Target, arrays: tuple[tuple[str, Scalar], ...]) -> Prologue:
     """`arrays` has the key of each deferred scalar, and the type of the array that holds it."""
-    return _Builder(program, dict(arrays)).build(replace(target, max_immediate_bytes=0))
+    return _Builder(program, dict(arrays)).build(target.deferring())
 
 
 class _Builder:

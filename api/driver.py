@@ -59,7 +59,7 @@ class Program:
         return shader
 
     @cached_property
-    def _content(self) -> bytes | None:
+    def content(self) -> bytes | None:
         """All that the frontend made, spans and source too, so nothing can be left out of a key."""
         try:
             return pickle.dumps(self.kernel)
@@ -67,10 +67,10 @@ class Program:
             return None
 
     def _load_or_compile(self, target: Target) -> Shader:
-        if self._content is None:
+        if self.content is None:
             return self._compile(target)
         settings = repr((self.options, target, sys.version, np.__version__)).encode()
-        key = disk_cache.compiler_version() + settings + self._content
+        key = disk_cache.compiler_version() + settings + self.content
         shader: Shader = pickle.loads(
             disk_cache.fetch("kernel", key, lambda: pickle.dumps(self._compile(target)))
         )

@@ -1,5 +1,7 @@
 """Turns what a caller passes into numbers and arrays of a parameter's type, or says why not."""
 
+import operator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from lanewise.ir.types import (
 )
 
 _PYTHON_DATA = (bool, int, float, list, tuple, range)
+_MOST_AXES = 64
 
 
 def converts_by_value(value: Any) -> bool:
@@ -137,3 +140,16 @@ def named_type(value: Any, name: str) -> Scalar:
             f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
         )
     return found
+
+
+def shape_of(shape: Any, unknown: int | None = None) -> tuple[int, ...]:
+    """With `unknown`, one size may be -1, and becomes what gives that many elements."""
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        raise ArgumentError(f"a shape is an int or a tuple of them, not {shape!r:.60}") from None
+    if unknown is not None and sizes.count(-1) == 1 and all(sizes):
+        sizes = tuple(unknown // -prod(sizes) if size == -1 else size for size in sizes)
+    if min(sizes, default=0) < 0 or len(sizes) > _MOST_AXES or prod(filter(None, sizes)) >> 56:
+        raise ArgumentError(f"no array can have the shape {sizes!r:.100}")
+    return sizes

@@ -31,6 +31,7 @@ class Torch:
     def __init__(self):
         import torch
 
+        torch.backends.cuda.matmul.allow_tf32 = False
         self.module, self.wait = torch, torch.cuda.synchronize
         self.send = lambda array: torch.from_numpy(array).cuda()
         self.fetch = lambda tensor: tensor.cpu().numpy()

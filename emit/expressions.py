@@ -23,7 +23,10 @@ class ExpressionWriter:
         return self.define(value) if value in self._inlined else Expression(self.names[value])
 
     def element(self, inst: Inst) -> str:
-        return f"{self._module.names[inst.attr.buffer]}[{self.use(inst.args[0]).text}]"
+        indices = inst.args[: 2 if inst.op.endswith("_part") else 1]
+        return self._module.names[inst.attr.buffer] + "".join(
+            f"[{self.use(k).text}]" for k in indices
+        )
 
     def define(self, inst: Inst) -> Expression:
         op, args = inst.op, inst.args
@@ -33,7 +36,7 @@ class ExpressionWriter:
             suffixed = op.startswith("subgroup")  # elsewhere another operand gives the type
             return spelling.call(spelling.FUNCTIONS[op], [self.use(x, suffixed) for x in args])
         if isinstance(inst.attr, Access):
-            if op == "load":
+            if op in ("load", "load_part"):
                 return Expression(self.element(inst))
             operands = [
                 Expression(f"&{self.element(inst)}"),

@@ -20,7 +20,7 @@ _COMPOUND = ("+", "-", "*", "&", "|", "^", "<<", ">>")
 _NOUNS = {
     "add": "sum", "sub": "difference", "mul": "product", "raw_floordiv": "quotient",
     "select": "choice", "call": "result", "bitcast": "bits", "raw_shl": "shifted",
-    "raw_shr": "shifted", "and": "masked", "construct": "parts",
+    "raw_shr": "shifted", "and": "masked", "construct": "parts", "min": "least", "max": "greatest",
 }  # fmt: skip
 
 
@@ -32,6 +32,8 @@ def write_function(module: Declarations, function: Function, workgroup: int | No
 def _noun(inst: Inst) -> str:
     if isinstance(inst.attr, Access):
         return f"{inst.attr.buffer.name}_value"
+    if inst.op == "call" and inst.attr.name.endswith("_load"):
+        return f"{inst.attr.name.removesuffix('load')}value"
     if inst.op == "get":
         return f"old_{inst.attr.name}"
     if inst.op == "cast" and inst.args[0].name:
@@ -133,8 +135,8 @@ class _FunctionWriter:
                 return self._loop(inst)
             case "set":
                 text = self._assignment(values.names[inst.attr], inst.args[0])
-            case "store":
-                text = f"{values.element(inst)} = {values.use(inst.args[1]).text}"
+            case "store" | "store_part":
+                text = f"{values.element(inst)} = {values.use(inst.args[-1]).text}"
             case "return" | "break" | "continue":
                 text = " ".join([inst.op, *(values.use(arg).text for arg in inst.args)])
             case "clear":

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from struct import Struct, calcsize
 
-from lanewise.ir.nodes import Inst, Site
+from lanewise.ir.nodes import Argument, Inst, Site
 from lanewise.ir.source import Span
-from lanewise.ir.types import Scalar
 
 PARAMS_BINDING = 0
 
 _FORMATS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "f32": "f"}
 
 
-def param_layout(types: Iterable[Scalar]) -> Struct:
-    fields = "".join(_FORMATS[type_.widened.name] for type_ in types)
+def param_layout(params: Iterable[Argument]) -> Struct:
+    fields = "".join(_FORMATS[param.type.widened.name] for param in params)
     return Struct(f"<{fields}{-calcsize(f'<{fields}') % 16}x")
 
 
@@ -44,8 +43,7 @@ class Shader:
     source_map: tuple[Span | None, ...]
     """Where each line of `text` came from."""
     sites: tuple[Site, ...]
-    param_keys: tuple[str, ...]
-    param_types: tuple[Scalar, ...]
+    params: tuple[Argument, ...]
     immediate: bool
     """The params are immediates, rather than a uniform buffer."""
     tables: Mapping[str, bytes]
@@ -55,12 +53,12 @@ class Shader:
 
     @cached_property
     def param_layout(self) -> Struct:
-        return param_layout(self.param_types)
+        return param_layout(self.params)
 
     def param_places(self) -> Iterator[tuple[str, int, int]]:
         """Each param's key, offset and size."""
         offset = 0
-        for key, type_ in zip(self.param_keys, self.param_types, strict=True):
-            size = type_.widened.bits // 8
-            yield key, offset, size
+        for param in self.params:
+            size = param.type.widened.bits // 8
+            yield param.key, offset, size
             offset += size

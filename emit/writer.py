@@ -20,8 +20,7 @@ def emit(kernel: Kernel, target: Target) -> Shader:
     lanes = {loop.body: prod(loop.workgroup) for loop in kernel.loops}
     functions = [f for f in callees_first(*lanes) if f not in lanes] + list(lanes)
     module = Declarations(functions, list(lanes))
-    types = tuple(argument.type for argument in module.fields)
-    immediate = 0 < param_layout(types).size <= target.max_immediate_bytes
+    immediate = 0 < param_layout(module.fields).size <= target.max_immediate_bytes
     bodies = [write_function(module, function, lanes.get(function)) for function in functions]
 
     ops = {inst.op for function in functions for inst in walk(function.body)}
@@ -51,8 +50,7 @@ def emit(kernel: Kernel, target: Target) -> Shader:
         tuple(entries),
         tuple(None if span is None or span.is_nowhere else span for _, span in lines[:-1]),
         kernel.sites,
-        tuple(argument.key for argument in module.fields),
-        types,
+        tuple(module.fields),
         immediate,
         {
             buffer.slot: np.array([word.attr for word in buffer.data], np.uint32).tobytes()

@@ -34,12 +34,18 @@ class Builder:
         inst = Inst(op, tuple(args), type_, attr, regions, self.span)
         if (folded := fold(self, inst)) is not None:
             return folded
-        if self._deduplicate and not regions and not effects.of(inst):
-            known = self._available.setdefault((op, inst.args, type_, attr), inst)
+        if self._deduplicate and not regions and effects.is_repeatable(inst):
+            # Only the indices that it checks matter to a check.
+            key = tuple(args[k] for k in attr.checked) if op == "in_bounds" else inst.args
+            known = self._available.setdefault((op, key, type_, attr), inst)
             if known is not inst:
                 return known
         self.block.append(inst)
         return inst
+
+    def known(self, op: str, args: tuple[Inst, ...], type_: Type) -> Inst | None:
+        """The equal value that is already computed, if there is one."""
+        return self._available.get((op, args, type_, None))
 
     def op(self, name: str, first: Inst, *rest: Inst | Number) -> Inst:
         """An arithmetic op. Plain numbers take the type of the first operand."""

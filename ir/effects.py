@@ -25,6 +25,12 @@ def of(inst: Inst) -> Effect:
     return effects
 
 
+def is_repeatable(inst: Inst) -> bool:
+    """Whether running it again gives the same value, and tells the host nothing new."""
+    reads_constant = inst.op in ("load", "load_chunk") and not inst.attr.buffer.writable
+    return reads_constant or inst.op == "in_bounds" or not of(inst)
+
+
 def of_block(block: Block) -> Effect:
     effects = Effect.NONE
     for found in {of(inst) for inst in walk(block)}:

@@ -123,6 +123,8 @@ def _unary(b: "Builder", inst: Inst) -> Inst | None:
 
 def _binary(b: "Builder", inst: Inst) -> Inst | None:
     op, left, right = inst.op, inst.args[0], inst.args[-1]
+    if op == "within":
+        return left if left.is_constant else None
     if op == "join":
         halves_of_one = (left.op, right.op) == ("low", "high") and left.args == right.args
         return b.cast(left.args[0], U64) if halves_of_one else None

@@ -16,8 +16,6 @@ import numpy as np
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.lane_memory import SUBGROUP_SIZE, LaneMemory, across_subgroups, update_atomically
 from lanewise.ir.nodes import (
-    LAUNCH_ID,
-    OPAQUE_ZERO,
     Access,
     Block,
     Function,
@@ -30,14 +28,13 @@ from lanewise.ir.nodes import (
     group_counts,
 )
 from lanewise.ir.ops import OPS, apply, is_arithmetic
-from lanewise.ir.reports import LOG_WORDS, Report, leaf_value, line_words
+from lanewise.ir.reports import LOG_WORDS, Report, argument_value, leaf_value, line_words
 from lanewise.ir.types import Lanes, Scalar, Type, Vector
 
 Value: TypeAlias = Any
 
 _BATCH_LANES = 1 << 16
 _BATCH_ELEMENTS = 1 << 24
-_HIDDEN_VALUES = {OPAQUE_ZERO: 0, LAUNCH_ID: 1}
 
 
 def run_setup(
@@ -158,8 +155,7 @@ class Batch:
         if leaf not in self._leaves:
             value = leaf.attr
             if not leaf.is_constant:
-                known = value in _HIDDEN_VALUES
-                value = _HIDDEN_VALUES[value] if known else self.launch.values[value.key]
+                value = argument_value(value, self.launch.values, launch=1)
                 if isinstance(leaf.type, Vector):
                     value = int(value) & 0xFFFFFFFF, int(value) >> 32 & 0xFFFFFFFF
             self._leaves[leaf] = _broadcast(leaf.type, value)
@@ -289,7 +285,11 @@ class Batch:
         if inst.op == "clear":
             cells.reshape(self._lanes, -1)[mask] = 0
             return None
+        if inst.op.endswith(("_chunk", "_part")):
+            return self._access_flat(inst, args, mask)
         where, mask = self.locate(inst, args[: buffer.rank], mask)
+        if inst.op == "in_bounds":
+            return mask
         operands = args[buffer.rank :]
         if inst.op == "store" and isinstance(operands[0], tuple):
             for column, part in enumerate(operands[0]):
@@ -307,6 +307,26 @@ class Batch:
         if inst.op == "weak_cas":
             return found, found == args[buffer.rank]
         return tuple(found.T.copy()) if found.ndim > 1 else found
+
+    def _access_flat(self, inst: Inst, args: list[Value], mask: Lanes) -> Value:
+        buffer, stores = inst.attr.buffer, inst.op.startswith("store")
+        cells, start = self.memory.elements(buffer), self.memory.offsets(buffer)
+        if inst.op.endswith("_part"):
+            size = cells.shape[1]
+            places = [(args[0].astype(np.intp) + start) * size + args[1]]
+        else:
+            width = len((inst.args[1] if stores else inst).type.items)  # type: ignore[union-attr]
+            places = [args[0].astype(np.intp) * width + start + k for k in range(width)]
+        cells = cells.reshape(-1)
+        inside = mask & (places[-1] < len(cells))
+        assert not self.launch.check_bounds or (inside == mask).all(), f"a bad chunk at {inst.span}"
+        if stores:
+            parts = args[-1] if isinstance(args[-1], tuple) else args[-1:]
+            for place, part in zip(places, parts, strict=True):
+                cells[self._active(place, inside)] = self._active(part, inside)
+            return None
+        found = tuple(cells[np.where(inside, place, 0)] for place in places)
+        return found[0] if inst.op == "load_part" else found
 
     def locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
         """The flat positions of the lanes whose indices are good, and the mask of those lanes."""

@@ -33,6 +33,11 @@ def floor_divide(a: Interval, b: Interval) -> Interval | None:
     return min(quotients), max(quotients)
 
 
+def ceiling_divide(a: Interval, b: Interval) -> Interval | None:
+    floors = floor_divide(negate(a), b) if b[0] > 0 else None
+    return floors and negate(floors)
+
+
 def modulo(a: Interval, b: Interval) -> Interval | None:
     return (0, max(b[1] - 1, 0)) if b[0] >= 0 else None
 

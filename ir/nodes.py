@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from lanewise.ir.dims import Dim
+from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import U32, VOID, Scalar, Type
 
@@ -101,6 +102,8 @@ class Argument:
     """It lies in 0..MAX_SIZE."""
     formula: "Dim | None" = None
     """Its exact value in terms of other keys; the host refuses one beyond ±MAX_SIZE."""
+    reciprocal: Reciprocal | None = None
+    """How it follows from another, if lowering made it."""
     _leaves: dict[Type, Inst] = field(default_factory=dict, repr=False)
 
     def leaf(self, type_: Type | None = None) -> Inst:

@@ -129,7 +129,8 @@ _GENERAL = [
     _same("max", 2, "uif", np.maximum, interval=iv.maximum,
           doc="The greatest of two or more values; NaN if any is."),
     _same("sign", 1, "uif", np.sign, doc="-1, 0 or 1; NaN for NaN."),
-    _same("cdiv", 2, "ui", nx.ceiling_divide, doc="Division rounded up; 0 for a zero divisor."),
+    _same("cdiv", 2, "ui", nx.ceiling_divide, interval=iv.ceiling_divide,
+          doc="Division rounded up; 0 for a zero divisor."),
     _ring("pow", 2, "uif", nx.power, doc="`a ** b`."),
 ]
 
@@ -227,6 +228,8 @@ _MACHINE = [
     Op("recast", Form.CONVERT, 1, "uif", nx.convert),
     # Through the device's own f16, for a finite value in its range.
     _same("raw_round_f16", 1, "f", lambda x: x.astype(np.float16).astype(np.float32)),
+    # The first operand, which is known to lie from 0 to below the second.
+    _same("within", 2, "i", lambda x, _: x),
     # The same value, hidden from the driver's algebra.
     _same("opaque", 1, "f", lambda x: x),
 ]
@@ -238,6 +241,13 @@ _STRUCTURE = [
     Op("break", effects=Effect.JUMPS), Op("continue", effects=Effect.JUMPS),
     Op("return", effects=Effect.JUMPS),
     Op("load", effects=Effect.READS), Op("store", arity=1, effects=Effect.WRITES),
+    # Whether the indices are good. If not, it reports them as the access would have.
+    Op("in_bounds"),
+    # A tuple of neighbouring elements, at its position among such tuples in the flattened array.
+    Op("load_chunk", effects=Effect.READS), Op("store_chunk", arity=1, effects=Effect.WRITES),
+    # One component of an element that is a vector.
+    Op("load_part", arity=1, effects=Effect.READS),
+    Op("store_part", arity=2, effects=Effect.WRITES),
     Op("clear", effects=Effect.WRITES),
     # Like atomic_cas, but it may fail spuriously, and gives (old value, whether it stored).
     Op("weak_cas", arity=2, effects=Effect.READS | Effect.WRITES),

@@ -1,20 +1,26 @@
 """What is known about the size of each integer: an interval, and ceilings such as `n - 1`.
 
 Ceilings relate a value to the kernel's arguments, which is what proves an index in bounds when
-the array's size is known only at run time.
+the array's size is known only at run time. An index that they cannot prove gets a second try, as a
+linear form against the conditions that enclose it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Any
 
-from lanewise.ir import effects
-from lanewise.ir.nodes import Block, Function, Inst, Loop, Var, ends
+from lanewise.ir import effects, linear
+from lanewise.ir.linear import Linear
+from lanewise.ir.nodes import Access, Argument, Block, Function, Inst, Loop, Var, ends
 from lanewise.ir.ops import OPS
 from lanewise.ir.types import MAX_SIZE, Scalar
 
 _FLIPPED = {"gt": "lt", "ge": "le"}
 _NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-_MAX_CEILINGS = 8
+_ORDERS = ("lt", "le", "gt", "ge", "min", "max")
+_MAX_CEILINGS = _MAX_TERMS = 8
+_MAX_FACTS = 16
 _MAX_FACTS_A_CONDITION = 32
 
 
@@ -35,10 +41,19 @@ class Range:
         return self.ceilings.get(key, offset) < offset
 
 
-def operand_ranges(function: Function, loop: Loop | None = None) -> dict[Inst, list[Range | None]]:
+@dataclass(frozen=True, slots=True)
+class Findings:
+    operands: dict[Inst, list[Range | None]] = field(default_factory=dict)
     """For each instruction, the ranges of its integer operands where it stands."""
-    analysis = _Analysis(prod(loop.workgroup) if loop else MAX_SIZE)
-    if loop and function is loop.body:
+    outcomes: dict[Inst, bool] = field(default_factory=dict)
+    """Of comparisons that have only one. For `min` and `max`: whether the first operand wins."""
+
+
+def analyse(
+    function: Function, arguments: Sequence[Argument], loop: Loop | None = None
+) -> Findings:
+    analysis = _Analysis(prod(loop.workgroup) if loop else MAX_SIZE, arguments)
+    if loop and function is loop.body and not loop.dispatched:
         for index, extent in zip(function.params, loop.extents, strict=True):
             analysis.enter_loop(index, extent)
     analysis.block(function.body)
@@ -80,9 +95,13 @@ def _whole(value: Inst | Var) -> Range | None:
 
 
 class _Analysis:
-    def __init__(self, lanes: int) -> None:
+    def __init__(self, lanes: int, arguments: Sequence[Argument]) -> None:
         self._lanes = lanes
-        self.found: dict[Inst, list[Range | None]] = {}
+        self._arguments = {argument.key: argument for argument in arguments}
+        self._forms: dict[Inst, Linear] = {}
+        self._facts: list[Linear] = []
+        """Each is at most zero here."""
+        self.found = Findings()
         self._known: dict[Inst, Range] = {}
         self._undo: list[tuple[Inst, Range]] = []
         self._variables: dict[Var, Range] = {}
@@ -94,6 +113,56 @@ class _Analysis:
             self._floors[key] = max(1 - offset, self._floors.get(key, 1 - offset))
         size = self._integer(extent)
         self._known[index] = Range(0, max(size.high - 1, 0), size.shifted(-1))
+        self._facts.append(self._form(index) + 1 - self._form(extent))
+        match None if extent.is_constant else extent.attr.formula:
+            case ("cdiv" | "floordiv" as op, whole, int(part)) if part > 0:
+                spare = 1 if op == "cdiv" else part
+                self._facts.append(self._form(index) * part + spare - linear.of_formula(whole))
+
+    def _form(self, value: Inst) -> Linear:
+        if value.is_constant:
+            return Linear({}, int(value.attr))
+        if value.op == "arg":
+            return linear.of_formula(
+                value.attr.key if value.attr.formula is None else value.attr.formula
+            )
+        return self._forms.get(value) or linear.unknown(value)
+
+    def _bounds(self, unknown: Any) -> tuple[int, int]:
+        """Of an instruction, or of a formula."""
+        if isinstance(unknown, int):
+            return unknown, unknown
+        if isinstance(unknown, Inst) or unknown in self._arguments:
+            leaf = unknown if isinstance(unknown, Inst) else self._arguments[unknown].leaf()
+            found = self._integer(leaf)
+            return found.low, found.high
+        rule = None if isinstance(unknown, str) else OPS[unknown[0]].interval
+        return (rule and rule(*map(self._bounds, unknown[1:]))) or (-(2**64), 2**64)
+
+    def _prove_index(self, index: Inst, known: Range, size: Inst) -> Range:
+        facts, form = self._facts[-_MAX_FACTS:], self._form(index)
+        if known.low < 0 and linear.at_most_zero(form * -1, facts, self._bounds):
+            known = replace(known, low=0)
+        wanted = known.low >= 0 and not known.is_below(size)
+        if wanted and linear.at_most_zero(form + 1 - self._form(size), facts, self._bounds):
+            below = self._integer(size)
+            return Range(known.low, min(known.high, below.high - 1), below.shifted(-1))
+        return known
+
+    def _decide(self, inst: Inst) -> None:
+        left, right = inst.args[::-1] if inst.op in ("gt", "ge", "max") else inst.args
+        gap, a, b = int(inst.op in ("lt", "gt")), self._integer(left), self._integer(right)
+        # Either way round will do for `min` and `max`, where the two are equal.
+        opposite_gap = 0 if inst.op in ("min", "max") else 1 - gap
+        difference, facts = self._form(left) - self._form(right), self._facts[-_MAX_FACTS:]
+        if a.high + gap <= b.low or linear.at_most_zero(difference + gap, facts, self._bounds):
+            self.found.outcomes[inst] = True
+        elif b.high + opposite_gap <= a.low or linear.at_most_zero(
+            difference * -1 + opposite_gap, facts, self._bounds
+        ):
+            self.found.outcomes[inst] = False
+        if inst.op in ("min", "max") and inst in self.found.outcomes:
+            self._forms[inst] = self._form(inst.args[not self.found.outcomes[inst]])
 
     def _range(self, value: Inst) -> Range | None:
         whole = self._known.get(value) or _whole(value)
@@ -106,6 +175,9 @@ class _Analysis:
             low, high = whole.low, whole.high
             if value.attr.is_size or value.attr.formula is not None:
                 low, high = 0 if value.attr.is_size else -MAX_SIZE, MAX_SIZE
+            if value.attr.formula is not None:
+                least, most = self._bounds(value.attr.formula)
+                low, high = max(low, least), max(min(high, most), low, least)
             if key in self._floors:
                 low = max(low, self._floors[key] + offset)
             return Range(low, high, {key: offset})
@@ -118,9 +190,18 @@ class _Analysis:
 
     def block(self, block: Block) -> None:
         for inst in block:
-            operands = self.found[inst] = [self._range(arg) for arg in inst.args]
+            operands = self.found.operands[inst] = [self._range(arg) for arg in inst.args]
+            for axis in inst.attr.checked if isinstance(inst.attr, Access) else ():
+                index = inst.args[axis]
+                operands[axis] = self._prove_index(
+                    index, self._integer(index), inst.attr.buffer.shape[axis]
+                )
+            if inst.op in _ORDERS and operands[0]:
+                self._decide(inst)
             if inst.op == "if":
                 self._branch(inst)
+            elif inst.op == "within":
+                self.enter_loop(inst, inst.args[1])
             elif inst.regions:
                 self._loop(inst)
             elif inst.op == "set" and operands[0]:
@@ -131,12 +212,16 @@ class _Analysis:
                 self._known[inst] = Range(0, self._lanes - 1)
             elif result := _result(inst, operands):
                 self._known[inst] = result
+                form = linear.combine(inst.op, list(map(self._form, inst.args)))
+                if form and len(form.terms) <= _MAX_TERMS:
+                    self._forms[inst] = form
 
     def _region(self, block: Block, condition: Inst | None = None, holds: bool = True) -> None:
-        mark = len(self._undo)
+        mark, facts = len(self._undo), len(self._facts)
         if condition is not None:
             self._assume(condition, holds)
         self.block(block)
+        del self._facts[facts:]
         while len(self._undo) > mark:
             value, before = self._undo.pop()
             self._known[value] = before
@@ -159,9 +244,12 @@ class _Analysis:
                 self._variables[variable] = joined
 
     def _loop(self, inst: Inst) -> None:
+        facts = len(self._facts)
         if inst.op == "for":
             start, stop, step = map(self._integer, inst.args)
             if step.low >= 0:
+                index, first, last = map(self._form, (inst.attr, *inst.args[:2]))
+                self._facts += first - index, index + 1 - last
                 high = max(start.low, stop.high - 1)
                 self._known[inst.attr] = Range(start.low, high, stop.shifted(-1))
             elif step.high <= 0:
@@ -170,6 +258,7 @@ class _Analysis:
         for variable in assigned:
             self._variables.pop(variable, None)
         self._region(inst.regions[0])
+        del self._facts[facts:]
         for variable in assigned:
             self._variables.pop(variable, None)
 
@@ -196,6 +285,7 @@ class _Analysis:
                 self._narrow(left, replace(a, low=a.low + 1))
             return
         gap = int(op == "lt")
+        self._facts.append(linear.tightened(self._form(left) + gap - self._form(right)))
         ceilings = _tightest(a.ceilings, b.shifted(-gap))
         self._narrow(left, Range(a.low, min(a.high, b.high - gap), ceilings))
         self._narrow(right, replace(b, low=max(b.low, a.low + gap)))

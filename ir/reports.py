@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lanewise.ir.errors import BoundsError, KernelError, located
-from lanewise.ir.nodes import Inst, Site
+from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Argument, Inst, Site
 from lanewise.ir.types import Lanes, Scalar
 
 STATUS_SLOT = "<status>"
@@ -24,6 +24,14 @@ Values = Mapping[str, Any]
 
 def leaf_value(leaf: Inst, values: Values) -> int:
     return int(leaf.attr if leaf.is_constant else values[leaf.attr.key])
+
+
+def argument_value(argument: Argument, values: Values, launch: int = 0) -> Any:
+    """What a shader is given for it. Lowering's own arguments are not among `values`."""
+    if argument.reciprocal:
+        return argument.reciprocal.of(values[argument.reciprocal.key])
+    hidden = {OPAQUE_ZERO.key: 0, LAUNCH_ID.key: launch}
+    return hidden[argument.key] if argument.key in hidden else values[argument.key]
 
 
 def words_in(type_: Scalar) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lanewise.ir.builder import Builder, named
-from lanewise.ir.callgraph import callees_first
+from lanewise.ir.callgraph import callees_first, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Loop, Var, walk
 from lanewise.ir.types import Type
 
@@ -22,7 +22,16 @@ class Rewriter:
         self._functions: dict[Function, Function] = {}
 
     def kernel(self, kernel: Kernel) -> Kernel:
+        found = instructions(*(loop.body for loop in kernel.loops))
+        if type(self).applies_to is not Rewriter.applies_to and not any(
+            map(self.applies_to, found)
+        ):
+            return kernel
         return replace(kernel, loops=tuple(map(self.loop, kernel.loops)))
+
+    def applies_to(self, inst: Inst) -> bool:
+        """A kernel with no such instruction is not worth rebuilding."""
+        return True
 
     def loop(self, loop: Loop) -> Loop:
         stale: set[Function] = set()
@@ -81,7 +90,11 @@ class Rewriter:
         elif isinstance(attr, Var):
             attr = self.variable(attr)
         elif isinstance(attr, Access):
-            attr = replace(attr, buffer=self.buffer(attr.buffer))
+            attr = (
+                attr
+                if (buffer := self.buffer(attr.buffer)) is attr.buffer
+                else replace(attr, buffer=buffer)
+            )
         regions = tuple(map(self.region, inst.regions))
         b.span = inst.span
         return b.emit(inst.op, args, self.type(inst.type), attr, regions)

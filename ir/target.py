@@ -1,6 +1,6 @@
 """What a target can do, and what the user asked the compiler for."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from lanewise.ir.errors import ArgumentError
 
@@ -30,6 +30,13 @@ class Target:
     """It converts to f16 by rounding to nearest even; WGSL also allows truncation."""
     cuts_loops: bool = False
     """Its driver silently ends loops once a shader has made 65,535 trips."""
+    stores_components: bool = False
+    """A store to one component of a vector leaves the others alone; WGSL does not promise that."""
+    host_knows_scalars: bool = True
+
+    def deferring(self) -> "Target":
+        """For scalars that the device fills in, which it can do only to a uniform buffer."""
+        return replace(self, max_immediate_bytes=0, host_knows_scalars=False)
 
 
 WEBGPU = Target()
@@ -40,6 +47,7 @@ REFERENCE = Target(
     f16=True,
     subgroups=True,
     subgroup_size=32,
+    stores_components=True,
     max_workgroup_lanes=1024,
     max_shared_bytes=1 << 20,
     max_storage_buffers=1024,

@@ -74,6 +74,14 @@ def _well_typed_access(inst: Inst, types: list[Type]) -> bool:
     buffer = inst.attr.buffer
     if inst.op == "clear":
         return not types
+    if inst.op == "in_bounds":
+        return len(types) == buffer.rank and inst.type is BOOL
+    if inst.op.endswith("_chunk"):
+        chunk = types[-1] if inst.op == "store_chunk" else inst.type
+        return types[0] is U32 and isinstance(chunk, Tuple) and set(chunk.items) == {buffer.element}
+    if inst.op.endswith("_part"):
+        part = types[-1] if inst.op == "store_part" else inst.type
+        return types[:2] == [U32, U32] and part is element_of(buffer.element) != buffer.element
     indices, operands = types[: buffer.rank], types[buffer.rank :]
     results = {"store": [VOID], "weak_cas": [Tuple((buffer.element, BOOL))]}
     return (

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from lanewise.ir.builder import Builder, new_function
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Site, constant, parameter
-from lanewise.ir.types import U32, VOID
+from lanewise.ir.types import BOOL, U32, VOID
 from lanewise.lowering import words
 from lanewise.lowering.settings import Settings
 from lanewise.lowering.sites import SiteRewriter
@@ -27,9 +27,12 @@ class _Guards(SiteRewriter):
         self._checks_bounds = checks_bounds
         self._helpers: dict[Hashable, Function] = {}
 
+    def applies_to(self, inst: Inst) -> bool:
+        return isinstance(inst.attr, Access) and bool(inst.attr.checked)
+
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         access = inst.attr
-        if not isinstance(access, Access) or not access.checked:
+        if not self.applies_to(inst):
             return super().rewrite(inst, args)
         b, rank = self.b, access.buffer.rank
         # WGSL refuses a constant index outside a fixed array, so those stay guarded regardless.
@@ -55,7 +58,12 @@ class _Guards(SiteRewriter):
 
         def check(axes: tuple[int, ...]) -> None:
             if not axes:
-                value = b.emit(inst.op, params, inst.type, Access(buffer))
+                only_tests = inst.op == "in_bounds"
+                value = (
+                    constant(BOOL, True)
+                    if only_tests
+                    else b.emit(inst.op, params, inst.type, Access(buffer))
+                )
                 if result:
                     b.set(result, value)
                 return

@@ -46,6 +46,9 @@ class _ConstantOperands(Rewriter):
         self._native_int64 = native_int64
         self._helpers: dict[tuple[str, Scalar, int], Function] = {}
 
+    def applies_to(self, inst: Inst) -> bool:
+        return inst.op in (*_DIVISIONS, "pow", "div")
+
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         if len(args) == 2 and args[1].is_constant and not args[0].is_constant:
             b, value, number = self.b, args[0], args[1].attr

@@ -83,15 +83,14 @@ def _entry_point(loop: Loop, name: str, optimize: bool) -> Loop:
             b.call(body, *(named(arg, p.name) for arg, p in zip(args, body.params, strict=True)))
         else:
             harmless = not others and all(stream.covered for stream in found if stream.written)
-            vectorise.build_lane(
-                b,
-                body,
-                found,
-                width,
+            lane = vectorise.Lane(
                 position,
+                width,
                 lambda k: _indices(b, named(b.op("add", first, k), f"index_{k}"), sizes),
                 None if harmless else lambda k: b.op("lt", b.op("add", first, k), total),
+                loop.extents,
             )
+            vectorise.build_lane(b, body, found, lane)
     overwrites = frozenset(stream.buffer.slot for stream in found if stream.overwritten)
     return replace(
         loop, body=entry, workgroup=workgroup, dispatched=True, width=width, overwrites=overwrites

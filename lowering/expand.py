@@ -121,7 +121,11 @@ class _Expand(Rewriter):
         type_ = args[0].scalar
         if f"narrow_{op}" in definitions():
             return self._call(f"narrow_{op}", *args, spelled=f"{type_}_{op}")
-        result = self._op(op, *(self._cast(arg, arg.scalar.widened) for arg in args))
+        wide = [self._cast(arg, arg.scalar.widened) for arg in args]
+        if type_.kind == "f" and op in ("add", "sub", "mul"):
+            # Each of these has one right answer, so a driver must not fold `x - x` or `x * 0`.
+            wide = [self.b.op("opaque", x) if k or op == "mul" else x for k, x in enumerate(wide)]
+        result = self._op(op, *wide)
         if OPS[op].form is Form.TEST:
             return result
         if type_ is not BOOL and (op in _CLOSED or (type_.kind == "f" and op in ("neg", "abs"))):

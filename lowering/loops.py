@@ -7,19 +7,26 @@ whether to go on from the distance still to go, which cannot overflow.
 
 from lanewise.ir.builder import named
 from lanewise.ir.nodes import Function, Inst, Kernel, walk
-from lanewise.ir.ranges import operand_ranges
+from lanewise.ir.ranges import analyse
 from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering.settings import Settings
 
 
 def lower_ranges(kernel: Kernel, _: Settings) -> Kernel:
-    return _Loops().kernel(kernel)
+    return _Loops(kernel).kernel(kernel)
 
 
 class _Loops(Rewriter):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self._arguments = kernel.arguments
+
+    def applies_to(self, inst: Inst) -> bool:
+        return inst.op == "for"
+
     def body(self, old: Function, new: Function) -> None:
         has_for = any(inst.op == "for" for inst in walk(old.body))
-        self._ranges = operand_ranges(old) if has_for else {}
+        self._ranges = analyse(old, self._arguments).operands if has_for else {}
         self.block(old.body)
 
     def _is_plain(self, inst: Inst) -> bool:

@@ -16,10 +16,11 @@ from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32, U32, Scalar, element_of
+from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
+from lanewise.lowering import words
 from lanewise.lowering.settings import Settings
-from lanewise.lowering.views import View, WordView
+from lanewise.lowering.views import ChunkView, View, WordView
 
 # Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
 _LONGEST_INLINE_TABLE = 32
@@ -77,13 +78,19 @@ class _Memory(Rewriter):
     def loop(self, loop: Loop) -> Loop:
         for buffer, uses in accesses(loop.body).items():
             if buffer not in self._tables:
-                self._views[buffer] = self._view(buffer, {use.op for use in uses})
+                self._views[buffer] = self._view(buffer, uses)
         self._orders_storage = loop.cooperative and _storage_needs_ordering(loop)
         return super().loop(loop)
 
-    def _view(self, buffer: Buffer, ops: set[str]) -> View:
+    def _view(self, buffer: Buffer, uses: list[Inst]) -> View:
         element, stored = element_of(buffer.element), buffer.space is Space.STORAGE
-        written = bool(ops - {"load", "uniform"})
+        ops = {use.op for use in uses}
+        written = bool(ops - {"load", "load_chunk", "uniform"})
+        for use in uses:
+            if use.op.endswith("_chunk"):
+                return self._chunk_view(
+                    buffer, use.type if use.op == "load_chunk" else use.args[1].type, written
+                )
         packed = stored and element.bits < 32
         atomic = (packed and written) or any(op.startswith("atomic_") for op in ops)
         key = buffer.slot if stored else buffer, buffer.element, written, atomic
@@ -101,6 +108,20 @@ class _Memory(Rewriter):
             self._known[key] = WordView(flat, element) if in_words else View(flat)
         return self._known[key]
 
+    def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:
+        key = buffer, chunk, written
+        if key not in self._known:
+            element, width = element_of(buffer.element), len(list(scalars_in(chunk)))
+            chunks = -(-buffer.fixed_size // width) if buffer.space is Space.SHARED else 0
+            flat = replace(
+                buffer,
+                element=words.chunk_type(element, width),
+                shape=(constant(I32, chunks),) if chunks else (),
+                writable=written or bool(chunks),
+            )
+            self._known[key] = ChunkView(flat, element)
+        return self._known[key]
+
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         b = self.b
         if inst.op == "barrier":
@@ -111,6 +132,8 @@ class _Memory(Rewriter):
         view = self._views[buffer]
         if inst.op == "clear":
             return b.emit("clear", attr=Access(view.buffer))
+        if inst.op.endswith("_chunk"):
+            return view.access(b, inst.op, args[0], args[1:], inst.type)
         index = args[0] if args[0].scalar.bits == 32 else b.cast(args[0], I32)
         for size, inner in zip(buffer.shape[1:], args[1:], strict=False):
             index = b.op("add", b.op("mul", b.cast(index, I32), size), b.cast(inner, I32))

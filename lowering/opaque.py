@@ -1,8 +1,8 @@
 """Hides from the shader compiler the floats that it would refuse or fold wrongly.
 
 WGSL forbids a constant that is infinite or NaN, and drivers assume that there are none: they fold
-`x * 0.0` to 0 and `(a + b) - a` to `b`. Bits combined with a zero that arrives at run time are
-safe from both.
+`x * 0.0` and `x - x` to 0, and `(a + b) - a` to `b`. Bits combined with a zero that arrives at
+run time are safe from all that.
 """
 
 import math
@@ -27,7 +27,17 @@ def _is_special(number: float) -> bool:
     return not _SMALLEST_NORMAL <= abs(number) < math.inf
 
 
+def _look_alike(a: Inst, b: Inst, depth: int = 4) -> bool:
+    """Whether a driver is likely to find that they are one value."""
+    if a is b or not depth or a.op in ("param", "const") or (a.op, a.attr) != (b.op, b.attr):
+        return a is b
+    return all(_look_alike(*pair, depth - 1) for pair in zip(a.args, b.args, strict=False))
+
+
 class _Opaque(Rewriter):
+    def applies_to(self, inst: Inst) -> bool:
+        return any(F32 in scalars_in(value.type) for value in (inst, *inst.args))
+
     def _from_bits(self, bits: Inst) -> Inst:
         return self.b.bitcast(self.b.op("xor", bits, OPAQUE_ZERO.leaf()), F32)
 
@@ -53,4 +63,6 @@ class _Opaque(Rewriter):
             return self._from_bits(self.b.cast(args[0], U32))
         if inst.op == "mul" and element_of(inst.type) is F32:
             args = [self._constant(x, zero_too=True) if x.is_constant else x for x in args]
+        if inst.op == "sub" and inst.type is F32 and _look_alike(args[0], args[1]):
+            args[1] = self._from_bits(self.b.bitcast(args[1], U32))
         return super().rewrite(inst, args)

@@ -12,16 +12,23 @@ from lanewise.lowering.dead_code import remove_dead_code
 from lanewise.lowering.dispatch import dispatch
 from lanewise.lowering.expand import expand_to_prelude
 from lanewise.lowering.flatten import flatten_deep_branches
-from lanewise.lowering.inline import inline_generated
+from lanewise.lowering.hoist import hoist_invariants
+from lanewise.lowering.inline import inline_functions, inline_generated
 from lanewise.lowering.loop_budget import detect_cut_loops
 from lanewise.lowering.loops import lower_ranges
 from lanewise.lowering.memory import lay_out_memory
 from lanewise.lowering.opaque import hide_special_floats
 from lanewise.lowering.promote import promote_variables
-from lanewise.lowering.proofs import drop_proven_guards
+from lanewise.lowering.proofs import drop_proven_guards, prove_rows
+from lanewise.lowering.propagate import propagate_arguments
+from lanewise.lowering.reciprocals import divide_by_reciprocals
 from lanewise.lowering.reports import lower_reports
 from lanewise.lowering.represent import change_representation
+from lanewise.lowering.scalarise import scalarise_arrays
 from lanewise.lowering.settings import Settings
+from lanewise.lowering.simplify import simplify
+from lanewise.lowering.unroll import unroll_loops
+from lanewise.lowering.widen import widen_accesses
 from lanewise.lowering.zero_shared import zero_shared_arrays
 
 
@@ -35,11 +42,21 @@ class Pass:
 
 PASSES = (
     Pass("promote", promote_variables),
+    Pass("propagate", propagate_arguments, optional=True),
+    Pass("inline-calls", inline_functions, optional=True),
+    Pass("unroll", unroll_loops, optional=True),
+    Pass("scalarise", scalarise_arrays, optional=True),
+    Pass("forward", promote_variables, optional=True),
+    Pass("simplify", simplify, optional=True),
     Pass("prove", drop_proven_guards, optional=True),
     Pass("constants", exploit_constant_operands, optional=True),
+    Pass("reciprocals", divide_by_reciprocals, optional=True),
     Pass("prune", remove_dead_code, optional=True),
+    Pass("hoist", hoist_invariants, optional=True),
     Pass("dispatch", dispatch),
     Pass("inline", inline_generated),
+    Pass("reprove", prove_rows, optional=True),
+    Pass("widen", widen_accesses, optional=True),
     Pass("loops", lower_ranges),
     Pass("bounds", guard_accesses),
     Pass("memory", lay_out_memory),

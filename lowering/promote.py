@@ -39,6 +39,9 @@ def _must_stay(block: Block, reaching: set[Var], found: set[Var]) -> None:
 
 
 class _Promote(Rewriter):
+    def applies_to(self, inst: Inst) -> bool:
+        return isinstance(inst.attr, Var)
+
     def body(self, old: Function, new: Function) -> None:
         self._staying: set[Var] = set()
         self._current: dict[Var, Inst] = {}

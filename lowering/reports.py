@@ -36,6 +36,9 @@ class _Reports(SiteRewriter):
         self._report = self._build_report()
         self._printers: dict[int, Function] = {}
 
+    def applies_to(self, inst: Inst) -> bool:
+        return inst.op in ("fault", "report", "print")
+
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         b = self.b
         if inst.op == "fault":

@@ -8,52 +8,74 @@ skipped, unless running them could only scribble on that padding.
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
+from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import U32, Tuple, Vector, element_of
-from lanewise.lowering import words
+from lanewise.ir.types import Tuple, element_of
+from lanewise.lowering import budget, words
+from lanewise.lowering.inline import can_inline
 from lanewise.lowering.streams import CHUNK_BYTES, Stream
 
 _LARGEST_INLINED = 4
+_LARGEST_ROW = 1200
 
 
-def build_lane(
-    b: Builder,
-    body: Function,
-    streams: list[Stream],
-    width: int,
-    lane: Inst,
-    indices_at: Callable[[int], list[Inst]],
-    in_range: Callable[[int], Inst] | None,
-) -> None:
-    """`indices_at(k)` and `in_range(k)` describe the lane's k-th index; the first is in range."""
-    element_function, takes_indices = _ElementFunction(streams).build(body)
-    chunks = {stream: _Chunk(stream, width) for stream in streams}
-    old = {s: chunk.load(b, lane) for s, chunk in chunks.items() if not s.overwritten}
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """The indices that one lane handles. The first is in range."""
+
+    number: Inst
+    width: int
+    indices_at: Callable[[int], list[Inst]]
+    in_range: Callable[[int], Inst] | None
+    """None if those past the end are harmless."""
+    extents: Sequence[Inst]
+
+
+def build_lane(b: Builder, body: Function, streams: list[Stream], lane: Lane) -> None:
+    element, takes_indices = _ElementFunction(streams).build(body)
+    chunks = {stream: _Chunk(stream, lane.width) for stream in streams}
+    old = {s: chunk.load(b, lane.number) for s, chunk in chunks.items() if not s.overwritten}
     written = [stream for stream in streams if stream.written]
-    new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
-    for k in range(width):
-        guard = in_range(k) if in_range and k else None
-        kept = [
-            b.variable(
-                f"{s.buffer.name}_{k}", old[s][k] if s in old else constant(s.buffer.element, 0)
-            )
-            for s in (written if guard else ())
-        ]
-        with b.when(guard) if guard else nullcontext():
-            indices = indices_at(k) if takes_indices else []
-            result = b.call(element_function, *indices, *(old[s][k] for s in old))
-            values = [result] if len(written) == 1 else b.components(result)
-            for variable, value in zip(kept, values, strict=False):
-                b.set(variable, value)
-        for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
-            new[stream].append(value)
-    for stream in written:
-        chunks[stream].store(b, lane, new[stream])
+
+    def run(function: Function, indices_at: Callable[[int], list[Inst]], guarded: bool) -> None:
+        new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
+        for k in range(lane.width):
+            guard = lane.in_range(k) if lane.in_range and guarded and k else None
+            kept = [
+                b.variable(
+                    f"{s.buffer.name}_{k}", old[s][k] if s in old else constant(s.buffer.element, 0)
+                )
+                for s in (written if guard else ())
+            ]
+            with b.when(guard) if guard else nullcontext():
+                indices = indices_at(k) if takes_indices else []
+                result = b.call(function, *indices, *(old[s][k] for s in old))
+                values = [result] if len(written) == 1 else b.components(result)
+                for variable, value in zip(kept, values, strict=False):
+                    b.set(variable, value)
+            for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
+                new[stream].append(value)
+        for stream in written:
+            chunks[stream].store(b, lane.number, new[stream])
+
+    shares_work = len(body.params) > 1 or effects.of_function(element) & Effect.READS
+    small = budget.size(element.body) * lane.width <= _LARGEST_ROW and can_inline(element.body)
+    if not (takes_indices and shares_work and small):
+        return run(element, lane.indices_at, guarded=True)
+    # Indices in one row differ by constants, so side by side they share arithmetic and loads.
+    firsts = zip(lane.indices_at(0), lane.extents, body.params, strict=True)
+    *leading, column = (named(b.op("within", at, extent), p.name) for at, extent, p in firsts)
+    in_one_row = b.op("le", b.op("add", column, lane.width), lane.extents[-1])
+    with b.region() as together:
+        run(replace(element, inline=True), lambda k: [*leading, b.op("add", column, k)], False)
+    with b.region() as apart:
+        run(element, lane.indices_at, guarded=True)
+    return b.branch(named(in_one_row, "in_one_row"), together, apart)
 
 
 class _Chunk:
@@ -61,11 +83,9 @@ class _Chunk:
 
     def __init__(self, stream: Stream, width: int) -> None:
         self._element = element_of(stream.buffer.element)
-        size = min(width * stream.element_bytes, CHUNK_BYTES)
-        self._pieces = width * stream.element_bytes // size
-        self._words = size // 4
-        word = self._element if self._element.bits == 32 else U32
-        piece = Vector(word, self._words) if self._words > 1 else word
+        self._each = min(width, CHUNK_BYTES // stream.element_bytes)
+        self._pieces = width // self._each
+        piece = words.chunk_type(self._element, self._each)
         self._access = Access(replace(stream.buffer, element=piece, shape=()))
 
     def _positions(self, b: Builder, lane: Inst) -> list[Inst]:
@@ -74,18 +94,15 @@ class _Chunk:
     def load(self, b: Builder, lane: Inst) -> list[Inst]:
         name = f"{self._access.buffer.name}_chunk"
         pieces = [named(b.load(self._access, at), name) for at in self._positions(b, lane)]
-        parts = [part for piece in pieces for part in b.components(piece)]
-        return parts if self._element.bits == 32 else words.unpack(b, parts, self._element)
+        return [part for piece in pieces for part in words.from_chunk(b, piece, self._element)]
 
     def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
-        buffer = self._access.buffer
-        if self._element.bits != 32:
-            for position, element in enumerate(elements):
-                named(element, None if element.op == "get" else f"{buffer.name}_{position}")
-            elements = words.pack(b, elements)
+        for position, element in enumerate(elements if self._element.bits != 32 else ()):
+            named(
+                element, None if element.op == "get" else f"{self._access.buffer.name}_{position}"
+            )
         for k, at in enumerate(self._positions(b, lane)):
-            parts = elements[k * self._words : (k + 1) * self._words]
-            piece = b.construct(parts, buffer.element) if self._words > 1 else parts[0]
+            piece = words.to_chunk(b, elements[k * self._each : (k + 1) * self._each])
             b.store(self._access, [at], piece)
 
 

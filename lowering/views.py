@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, parameter
-from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type
+from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type, Vector
 from lanewise.lowering import words
 
 _AS_ATOMIC = {"load": "atomic_load", "store": "atomic_store"}
@@ -133,3 +133,30 @@ class WordView(View):
             b.emit("return", [b.bitcast(b.get(seen), self._element)])
 
         return build
+
+
+class ChunkView(WordView):
+    """Elements kept in chunks of up to four words, which are loaded and stored whole or in part."""
+
+    def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
+        element = self._element
+        if op == "load_chunk":
+            chunk = named(b.load(Access(self.buffer), index), f"{self.buffer.name}_chunk")
+            return b.construct(words.from_chunk(b, chunk, element))
+        if op == "store_chunk":
+            chunk = words.to_chunk(b, b.components(operands[0]))
+            return b.emit("store", [index, chunk], VOID, Access(self.buffer))
+        if element.bits == 32:
+            return self._raw(b, op, index, *operands)
+        return super().access(b, op, index, operands, result)
+
+    def _raw(self, b: Builder, op: str, index: Inst, *operands: Inst, wanted: bool = True) -> Inst:
+        chunk = self.buffer.element
+        if not isinstance(chunk, Vector):
+            return super()._raw(b, op, index, *operands)
+        place = (
+            b.op("raw_shr", index, chunk.size.bit_length() - 1),
+            b.op("and", index, chunk.size - 1),
+        )
+        result = chunk.element if op == "load" else VOID
+        return b.emit(f"{op}_part", [*place, *operands], result, Access(self.buffer))

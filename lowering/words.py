@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, U8, U32, U64, Scalar
+from lanewise.ir.types import BOOL, U8, U32, U64, Scalar, Type, Vector
 
 
 def from_words(b: Builder, words: Sequence[Inst], type_: Scalar) -> Inst:
@@ -24,7 +24,24 @@ def to_words(b: Builder, value: Inst) -> list[Inst]:
     return [b.cast(value if type_ is BOOL else b.bitcast(value, type_.unsigned), U32)]
 
 
-def unpack(b: Builder, words: Sequence[Inst], type_: Scalar) -> list[Inst]:
+def chunk_type(element: Scalar, width: int) -> Type:
+    """What holds `width` elements: one word, or a vector of them."""
+    count, word = width * element.bits // 32, element if element.bits == 32 else U32
+    return Vector(word, count) if count > 1 else word
+
+
+def from_chunk(b: Builder, chunk: Inst, element: Scalar) -> list[Inst]:
+    parts = b.components(chunk)
+    return parts if element.bits == 32 else _unpack(b, parts, element)
+
+
+def to_chunk(b: Builder, elements: Sequence[Inst]) -> Inst:
+    element = elements[0].scalar
+    parts = elements if element.bits == 32 else _pack(b, elements)
+    return b.construct(parts, chunk_type(element, len(elements))) if parts[1:] else parts[0]
+
+
+def _unpack(b: Builder, words: Sequence[Inst], type_: Scalar) -> list[Inst]:
     """Every element in `words`."""
     if type_.bits == 64:
         return [from_words(b, words[k : k + 2], type_) for k in range(0, len(words), 2)]
@@ -32,7 +49,7 @@ def unpack(b: Builder, words: Sequence[Inst], type_: Scalar) -> list[Inst]:
     return [from_words(b, [b.op("raw_shr", w, shift)], type_) for w in words for shift in shifts]
 
 
-def pack(b: Builder, elements: Sequence[Inst]) -> list[Inst]:
+def _pack(b: Builder, elements: Sequence[Inst]) -> list[Inst]:
     """The words that `elements` fill exactly."""
     bits = min(elements[0].scalar.bits, 32)
     words: list[Inst] = []

@@ -1,17 +1,20 @@
 """Zeroes shared arrays when a group starts.
 
 WGSL promises this, but wgpu-native turns it off, and a group then finds what an earlier one left.
-An array whose first use is every lane storing its own element needs no zeroing.
+An array needs none if the lanes' first uses of it are stores that between them surely fill it.
 """
 
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder
-from lanewise.ir.callgraph import accesses
-from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
-from lanewise.ir.types import U32, VOID
+from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
+from lanewise.ir.ops import OPS, apply, is_arithmetic
+from lanewise.ir.types import I32, U32, VOID, Scalar
 from lanewise.lowering.settings import Settings
 
 
@@ -25,7 +28,7 @@ def _with_zeroing(loop: Loop) -> Loop:
     needy = [
         buffer
         for buffer, uses in accesses(loop.body).items()
-        if buffer.space is Space.SHARED and not _is_filled_by(uses[0], buffer, loop, lane)
+        if buffer.space is Space.SHARED and not _is_filled(buffer, uses, loop, lane)
     ]
     if not needy:
         return loop
@@ -49,11 +52,32 @@ def _zero(b: Builder, buffer: Buffer, index: Inst) -> None:
     b.emit(op, [index, constant(buffer.element, 0)], VOID, Access(buffer))
 
 
-def _is_filled_by(first_use: Inst, buffer: Buffer, loop: Loop, lane: Inst) -> bool:
-    guarded = loop.body.body[-1].regions[0]
-    if first_use.op != "store" or first_use not in guarded:
-        return False
-    index = first_use.args[0]
-    at_lane = index.op == "cast" and index.args[0] is lane
-    always = not effects.exits_of(guarded[: guarded.index(first_use)])
-    return at_lane and always and buffer.fixed_size == prod(loop.workgroup)
+def _is_filled(buffer: Buffer, uses: list[Inst], loop: Loop, lane: Inst) -> bool:
+    filled, pending = np.zeros(buffer.fixed_size, bool), set(uses)
+    known = {lane: np.arange(prod(loop.workgroup), dtype=np.uint32)}
+    for inst in loop.body.body[-1].regions[0]:
+        operands = [
+            np.array([x.attr], x.scalar.dtype) if _is_number(x) else known.get(x) for x in inst.args
+        ]
+        numbers = [operand for operand in operands if operand is not None]
+        if inst in pending and inst.op in ("store", "atomic_store") and operands[0] is not None:
+            filled[operands[0][(operands[0] >= 0) & (operands[0] < len(filled))]] = True
+        elif effects.exits_of([inst]) or any(_may_use(i, pending) for i in walk([inst])):
+            break
+        elif (
+            is_arithmetic(OPS[inst.op])
+            and isinstance(inst.type, Scalar)
+            and numbers
+            and len(numbers) == len(operands)
+        ):
+            with np.errstate(all="ignore"):
+                known[inst] = apply(OPS[inst.op], numbers, inst.type)
+    return bool(filled.all())
+
+
+def _is_number(value: Inst) -> bool:
+    return value.is_constant and value.type in (I32, U32)
+
+
+def _may_use(inst: Inst, uses: set[Inst]) -> bool:
+    return inst in uses or (inst.op == "call" and not uses.isdisjoint(instructions(inst.attr)))

@@ -40,6 +40,7 @@ def target_of(adapter: Adapter) -> Target:
         max_binding_bytes=min(limits["max-storage-buffer-binding-size"], 2**32 - 1) & -ALIGNMENT,
         max_immediate_bytes=min(limits["max-immediate-size"], 128) * ("immediates" in features),
         enables_subgroups=False,
+        stores_components=adapter.backend == "vulkan",
         cuts_loops="llvmpipe" in adapter.name,
     )
 

@@ -1,13 +1,12 @@
 """A launch with everything worked out that its sizes decide, so that repeating it is cheap."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from math import prod
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Site, group_counts
-from lanewise.ir.reports import Values, leaf_value
+from lanewise.ir.nodes import LAUNCH_ID, Site, group_counts
+from lanewise.ir.reports import Values, argument_value, leaf_value
 from lanewise.runtime.device import Deferred, Program, Timing
 from lanewise.runtime.gpu import CLEAR, COPY, DISPATCH, DISPATCH_INDIRECT, Command, RefusedError
 from lanewise.runtime.pool import Memory
@@ -29,8 +28,7 @@ class GpuLaunch:
         varying: Sequence[str],
         deferred: Deferred | None,
     ) -> None:
-        # The device can fill in a uniform buffer, but not immediates.
-        target = replace(device.target, max_immediate_bytes=0) if deferred else device.target
+        target = device.target.deferring() if deferred else device.target
         shader = self._shader = program.shader(target)
         self.sites: Sequence[Site] = shader.sites
         self.values = values
@@ -42,8 +40,13 @@ class GpuLaunch:
         self._slots = [buffer.slot for buffer in program.kernel.buffers]
         self._cleared = [self._slots.index(s) for s in zeroed if s not in shader.overwrites]
 
-        keys, hidden = shader.param_keys, (OPAQUE_ZERO.key, LAUNCH_ID.key)
-        self._fields = [0 if key in hidden else values[key] for key in keys]
+        keys = [param.key for param in shader.params]
+        self._fields = [argument_value(param, values) for param in shader.params]
+        self._reciprocals = [
+            (field, param.reciprocal, varying.index(param.reciprocal.key))
+            for field, param in enumerate(shader.params)
+            if param.reciprocal and param.reciprocal.key in varying
+        ]
         self._varying = [(keys.index(key), k) for k, key in enumerate(varying) if key in keys]
         self._number_at = keys.index(LAUNCH_ID.key) if LAUNCH_ID.key in keys else -1
         self._params = shader.param_layout.pack(*self._fields) or None
@@ -89,10 +92,12 @@ class GpuLaunch:
     def _begin(self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any]) -> Any:
         """Records what must come before the dispatches, and gives their `params`."""
         params: Any = self._params
-        if self._varying or self._number_at >= 0:
+        if self._varying or self._reciprocals or self._number_at >= 0:
             fields = self._fields
             for field, position in self._varying:
                 fields[field] = scalars[position]
+            for field, reciprocal, position in self._reciprocals:
+                fields[field] = reciprocal.of(scalars[position])
             if self._number_at >= 0:
                 fields[self._number_at] = session.status.number(self)
             params = self._shader.param_layout.pack(*fields)

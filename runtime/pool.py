@@ -46,7 +46,7 @@ class Pool:
     ) -> None:
         """`largest` is the binding limit, and `limit` the most bytes that may lie idle."""
         self.limit = limit
-        self.idle_bytes = 0
+        self.idle_bytes = self.loaned_bytes = self.peak_bytes = 0
         self._create = create
         self._largest = largest
         self._on_drop = on_drop
@@ -70,6 +70,9 @@ class Pool:
         else:
             region = self._create(capacity)
         self._loaned.add(region)
+        self.loaned_bytes += capacity
+        if self.loaned_bytes > self.peak_bytes:
+            self.peak_bytes = self.loaned_bytes
         return _Loan(region, size, self._returned)
 
     def collect(self) -> None:
@@ -79,6 +82,7 @@ class Pool:
             self._idle[region.size] = peers = self._idle.pop(region.size, [])
             peers.append(region)
             self.idle_bytes += region.size
+            self.loaned_bytes -= region.size
         if self.idle_bytes > self.limit:
             self.shrink_to(self.limit)
 

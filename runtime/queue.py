@@ -1,6 +1,7 @@
 """Records commands for a device, and submits them in batches."""
 
 from collections import deque
+from time import monotonic
 from typing import Any
 
 from lanewise.runtime.device import Device
@@ -21,6 +22,7 @@ _PARAMS_BYTES = 1 << 17
 _PARAMS_ALIGNMENT = 256
 _SMALLEST_STAGING = 1 << 12
 _SPARE_STAGINGS = 4
+_FASTEST_MEMORY, _LEAD_SECONDS, _MOST_BYTES = 5e12, 200e-6, 16 << 30
 # The host may run up to twice this many submissions ahead of the device.
 _SUBMISSIONS_A_FENCE = 32
 
@@ -36,6 +38,7 @@ class Queue:
         self._params = bytearray()
         self._launches = self._bytes = 0
         self._written = False
+        self._busy_until = 0.0
         self._to_map: deque[tuple[Staging, int]] = deque()
         self._spare: dict[int, list[Staging]] = {}
         self._fence: Staging | None = None
@@ -53,8 +56,14 @@ class Queue:
         """Notes a launch, copy or write on `size` bytes, and submits the batch if it is full."""
         self._launches += 1
         self._bytes += size
-        if self._launches >= self._device._batch_size or self._bytes >= self._eager_bytes:
+        if self._launches >= self._device._batch_size:
             self.submit()
+        elif self._bytes >= self._eager_bytes:
+            # A submission takes the host's time, so it comes early only if the device may idle.
+            now = monotonic()
+            if now > self._busy_until - _LEAD_SECONDS or self._bytes >= _MOST_BYTES:
+                self._busy_until = max(self._busy_until, now) + self._bytes / _FASTEST_MEMORY
+                self.submit()
 
     def write(self, buffer: Handle, offset: int, data: Any) -> None:
         if self.commands:

@@ -165,7 +165,15 @@ class Runner:
 if __name__ == "__main__":
     runner = Runner(sys.argv[1:])
     pytest.main(
-        ["-q", "-s", "--tb=no", "-p", "no:cacheprovider", *(str(TESTS / name) for name in SUITE)],
+        [
+            "-q",
+            "-s",
+            "--tb=no",
+            "--assert=plain",
+            "-p",
+            "no:cacheprovider",
+            *(str(TESTS / name) for name in SUITE),
+        ],
         [runner],
     )
     print("\n".join(runner.report))

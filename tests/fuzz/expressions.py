@@ -25,6 +25,8 @@ class Scope:
 
     types: list
     variables: dict = field(default_factory=dict)
+    scalars: dict = field(default_factory=dict)
+    """The kernel's own."""
     ints: list = field(default_factory=list)
     """Names of small weak integers."""
     arrays: dict = field(default_factory=dict)
@@ -153,6 +155,8 @@ class Expressions:
     def integer(self, scope, type_, depth, same):
         rng, way = self.rng, self.rng.randrange(12)
         operator = rng.choice(["+", "-", "*", "&", "|", "^", "<<", ">>", "//", "%"])
+        if way == 2 and "s" in scope.scalars:
+            return f"({same()} {operator} {self.cast('s', scope.scalars['s'], type_)})"
         if way < 3:
             return f"({same()} {operator} {same()})"
         if way < 6:

@@ -76,6 +76,8 @@ class _Generator(Expressions):
             scope.arrays[name] = type_, ["3"]
             store = f"{name}[{self.index(scope, '3', 1)}] = {self.any(scope, type_, 1)}"
             return [f"{name} = local({type_}, 3)", store]
+        if way == 1 and scope.arrays and scope.ints and self.chance(0.6):
+            return self.neighbours(scope, name)
         if way == 11 and type_ in INTEGERS:
             pair = rng.choice(["divmod", "mul_wide", "add_carry", "sub_borrow"])
             line = f"{name}, {name}b = {pair}({self.any(scope, type_, 1)}, {self.any(scope, type_, 1)})"
@@ -84,6 +86,30 @@ class _Generator(Expressions):
             line = f"{name} = {self.any(scope, type_, 2)}"
         scope.variables[name] = type_
         return [line]
+
+    def neighbours(self, scope, name):
+        """Loads of one chunk, some guarded and some perhaps out of bounds."""
+        rng, array = self.rng, self.rng.choice(list(scope.arrays))
+        (type_, axes), width = scope.arrays[array], rng.choice([2, 4, 4, 8])
+        leading = "".join(f"{self.index(scope, size, 0)}, " for size in axes[:-1])
+        start = f"({self.weak(scope, 1)}) * {width} + {rng.choice([0, 0, 0, width, 1])}"
+        guard = rng.choice(
+            [
+                "0 <= {0} < {1}",
+                "0 <= {0} < {1}",
+                f"0 <= {start} and {start} + {width} <= {{1}}",
+                "True",
+            ]
+        )
+        lines = [f"{name} = u64(1)"]
+        for k in range(width):
+            at = f"int({start} + {k})"
+            lines += [
+                f"if {guard.format(at, axes[-1])}:",
+                f"    {name} = {name} * 31 + u64({array}[{leading}{at}])",
+            ]
+        scope.variables[name] = "u64"
+        return lines if type_ != "bf16" else lines[:1]
 
     def loop(self, scope, depth, exits):
         rng, inner, name, way = self.rng, scope.nested(), self.fresh("k"), self.rng.randrange(5)
@@ -165,7 +191,17 @@ class _Generator(Expressions):
             names = ["add", "sub", "xor", "or", *(["min", "max"] if "32" in type_ else [])]
             self.atomic = f"atomic_{rng.choice(names)}", type_
             declare("out_total", type_, f"InOut[{type_}[3]]", (3,))
+        if form != "plane" and self.chance(0.25):
+            type_, width = rng.choice(scope.types), rng.choice([2, 4, 8])
+            flat = self.chance(0.5)
+            wide_axes, wide_shape = (
+                (f"n * {width}", (shape[0] * width,)) if flat else (f"n, {width}", (*shape, width))
+            )
+            declare("out_wide", type_, f"InOut[{type_}[{wide_axes}]]", wide_shape)
+            at = f"i * {width} + " if flat else "i, "
+            scope.own |= {f"out_wide[{at}{k}]": type_ for k in range(width)}
         # A loop cannot assign a kernel's scalar, so it gets a copy.
+        scope.scalars = scope.variables
         scope.variables = {"v0": scope.variables["s"]}
         lines += [f"@kernel(workgroup={GROUP})" if form == "groups" else "@kernel"]
         lines += [f"def main({', '.join(params)}):"]
@@ -184,7 +220,7 @@ class _Generator(Expressions):
                 if type_ in FLOATS
                 else f"{value} ^ {used}"
             )
-        rest = [f"{other} = {self.any(scope, t, 2)}" for other, t in list(scope.own.items())[1:]]
+        rest = [f"{other} = {self.any(scope, t, 1)}" for other, t in list(scope.own.items())[1:]]
         return [*body, f"{place} = {value}", *rest]
 
     def grid(self, scope):

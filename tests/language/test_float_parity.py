@@ -116,6 +116,8 @@ def test_representable_powers_are_exact(arithmetic_device):
     [
         ("a * inf", lambda a: a * np.inf),
         ("a * 0.0", lambda a: a * np.float32(0)),
+        ("a - a", lambda a: a - a),
+        ("f32(f16(a) - f16(a)) + f32(bf16(a) + -bf16(a))", lambda a: a - a),
         ("a + nan", lambda a: a + np.nan),
         ("a / 0.0", lambda a: a / np.float32(0)),
         ("a / 4", lambda a: a / 4),

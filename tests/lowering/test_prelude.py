@@ -27,7 +27,7 @@ def test_every_built_in_reaches_wgsl_on_every_type(op):
 
 
 def test_every_machine_op_has_a_spelling():
-    written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "opaque"}
+    written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "opaque", "within"}
     assert not ops.MACHINE_OPS - written_out - spelling.BINARY.keys() - spelling.FUNCTIONS.keys()
 
 

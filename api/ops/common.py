@@ -1,0 +1,100 @@
+"""What the array functions share: their kernels, where they run, and axes."""
+
+import operator
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import host_values
+from lanewise.execution import device_for
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import from_dtype
+
+Shape = tuple[int, ...]
+# Whether to use the tiles meant for a GPU. Software adapters take seconds to compile those.
+_LARGE_TILES = ("discrete", "integrated", "other")
+
+
+class AxisError(ArgumentError, IndexError):
+    pass
+
+
+@cache
+def library(name: str) -> lw.Module:
+    return lw.load(Path(__file__).with_name(f"{name}.lw"))
+
+
+def likes_large_tiles(device: lw.Device) -> bool:
+    return device.kind in _LARGE_TILES
+
+
+def supported(dtype: Any, what: str) -> np.dtype[Any]:
+    element = from_dtype(np.dtype(dtype))
+    if element is None:
+        raise ArgumentError(f"{what} would be {np.dtype(dtype).name}, which Lanewise lacks")
+    return element.dtype
+
+
+def as_array(value: Any, what: str) -> Any:
+    return value if isinstance(value, lw.Array) else host_values.as_ndarray(value, what)
+
+
+class Site:
+    """Where one call runs. Its result stays on the device if any argument is there."""
+
+    def __init__(self, *arguments: Any) -> None:
+        resident = [argument for argument in arguments if isinstance(argument, lw.Array)]
+        self.device = device_for(resident)
+        self._stays = bool(resident)
+
+    def put(self, value: Any, what: str = "the array") -> lw.Array:
+        if isinstance(value, lw.Array):
+            return value
+        array = host_values.as_ndarray(value, what)
+        supported(array.dtype, what)
+        return lw.to_device(array, self.device)
+
+    def give(self, result: lw.Array, out: Any = None) -> Any:
+        if out is None:
+            return result if self._stays else result.numpy()[()]
+        if not isinstance(out, lw.Array | np.ndarray) or out.shape != result.shape:
+            raise ArgumentError(f"`out` must be an array of shape {result.shape}")
+        if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+            raise ArgumentError(f"`out` of {out.dtype.name} cannot take {result.dtype.name}")
+        module, to = library("elementwise"), host_values.named_type(out.dtype, "`out`").name
+        return module.unary(result, op=module.positive, Left=to, Result=to, out=out)
+
+
+def like(array: lw.Array, shape: Shape, dtype: Any = None) -> lw.Array:
+    return lw.empty(shape, array.dtype if dtype is None else dtype, array.device)
+
+
+def axis_of(axis: Any, ndim: int) -> int:
+    try:
+        index = operator.index(axis)
+    except TypeError:
+        raise ArgumentError(f"an axis must be an integer, not {axis!r:.60}") from None
+    if not -ndim <= index < ndim:
+        raise AxisError(f"axis {index} is out of bounds for an array with {ndim} axes")
+    return index % ndim
+
+
+def axes_of(axis: Any, ndim: int) -> list[int]:
+    given = range(ndim) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
+    axes = [axis_of(each, ndim) for each in given]
+    if len(set(axes)) < len(axes):
+        raise ArgumentError(f"{axis} names an axis twice")
+    return axes
+
+
+def around(shape: Shape, axis: int, count: int = 1) -> tuple[int, int, int]:
+    """The sizes before, of, and after `count` axes."""
+    return prod(shape[:axis]), prod(shape[axis : axis + count]), prod(shape[axis + count :])
+
+
+def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype("f4") if dtype.kind not in "bui" and dtype.itemsize == 2 else dtype

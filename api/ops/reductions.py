@@ -1,0 +1,218 @@
+"""Reductions. Their tree depends only on the shape, so a float result repeats exactly."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import host_values
+from lanewise.ir.errors import ArgumentError
+from lanewise.ops.common import (
+    Shape,
+    Site,
+    accumulator,
+    around,
+    axes_of,
+    library,
+    like,
+    likes_large_tiles,
+    supported,
+)
+from lanewise.ops.elementwise import converted
+from lanewise.ops.transposing import transposed
+
+LANES, COLUMN_RUN = 256, 64
+_ORDERED_RUN = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    combine: Any
+    dtype: np.dtype[Any]
+    lift: str = "itself"
+    other: lw.Array | None = None
+    """The lift's second operand, with three axes, each of the data's size or of 1."""
+    in_order: bool = False
+    """`combine` may not commute."""
+
+
+def adding(dtype: np.dtype[Any]) -> Fold:
+    return Fold(library("elementwise").add, accumulator(dtype))
+
+
+def by_rows(x: lw.Array) -> bool:
+    """Whether whole groups share each row. Otherwise a lane takes a short run of one column."""
+    return x.shape[2] == 1 and x.shape[1] > LANES
+
+
+def partial_results(x: lw.Array, fold: Fold, block_run: int | None = None) -> lw.Array:
+    """One for each block of the middle axis. `block_run` sets how many each lane takes."""
+    module, (outer, n, inner) = library("reductions"), x.shape
+    other = like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
+    by_row, by_index, by_column = (int(size > 1) for size in other.shape)
+    lift = module[fold.lift]
+    if not by_rows(x):
+        out = like(x, (outer, -(-n // COLUMN_RUN), inner), fold.dtype)
+        module.reduce_columns(x, other, out, lift, fold.combine, by_row, by_index, by_column)
+        return out
+    width = 16 // x.dtype.itemsize
+    align = width if n % width == 0 and not block_run else 1
+    each = block_run or (64 if likes_large_tiles(x.device) else 16)
+    run, runs = (block_run or _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
+    out = like(x, (outer, -(-n // (LANES * run * runs))), fold.dtype)
+    arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out
+    module.reduce_rows(*arrays, lift, fold.combine, by_row, by_index, align, run, runs)
+    return out.reshape(*out.shape, 1)
+
+
+def folded(x: lw.Array, fold: Fold) -> lw.Array:
+    """Reduces the middle axis to a size of 1. An empty one gives zeros."""
+    if not x.size:
+        return lw.zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
+    while (x := partial_results(x, fold)).shape[1] > 1:
+        fold = replace(fold, lift="itself", other=None)
+    return x
+
+
+class _Reduction:
+    """An array arranged as [outer, reduced, inner], and the shape that its result must have."""
+
+    def __init__(self, a: Any, axis: Any, out: Any, keepdims: bool) -> None:
+        self._site, self._out = Site(a, out), out
+        array = self._site.put(a)
+        axes = sorted(axes_of(axis, array.ndim))
+        kept = [k for k in range(array.ndim) if k not in axes]
+        sizes = [1 if k in axes else size for k, size in enumerate(array.shape)]
+        self.shape: Shape = tuple(sizes if keepdims else (sizes[k] for k in kept))
+        first = axes[0] if axes else array.ndim
+        if axes != list(range(first, first + len(axes))):
+            array, first = transposed(array, kept + axes), len(kept)
+        self.x = array.reshape(around(array.shape, first, len(axes)))
+
+    def refuse_empty(self, name: str) -> None:
+        if self.x.shape[1] == 0:
+            raise ArgumentError(f"`{name}` of no elements has no value")
+
+    def give(self, result: lw.Array, dtype: Any) -> Any:
+        return self._site.give(converted(result, dtype).reshape(self.shape), self._out)
+
+
+def sum_type(source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
+    if dtype is not None or isinstance(out, lw.Array | np.ndarray):
+        return host_values.named_type(out.dtype if dtype is None else dtype, "dtype").dtype
+    return np.dtype("u8" if source.kind == "u" else "i8") if source.kind in "bui" else source
+
+
+def sum(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+) -> Any:
+    """The sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
+    reduction = _Reduction(a, axis, out, keepdims)
+    result = sum_type(reduction.x.dtype, dtype, out)
+    return reduction.give(folded(reduction.x, adding(result)), result)
+
+
+def _extreme(name: str, reduction: _Reduction) -> lw.Array:
+    reduction.refuse_empty(name)
+    return folded(reduction.x, Fold(name[-3:], reduction.x.dtype))
+
+
+def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """The least element, or NaN if there is one."""
+    reduction = _Reduction(a, axis, out, keepdims)
+    return reduction.give(_extreme("min", reduction), reduction.x.dtype)
+
+
+def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """The greatest element, or NaN if there is one."""
+    reduction = _Reduction(a, axis, out, keepdims)
+    return reduction.give(_extreme("max", reduction), reduction.x.dtype)
+
+
+def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
+    if isinstance(axis, tuple | list):
+        raise ArgumentError(f"`{name}` takes one axis")
+    reduction = _Reduction(a, axis, out, keepdims)
+    search = Fold("min", np.dtype("i4"), "index_if_equal", _extreme(name, reduction))
+    return reduction.give(folded(reduction.x, search), np.intp)
+
+
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """The index of the first least element, or of the first NaN."""
+    return _position("argmin", a, axis, out, keepdims)
+
+
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
+    """The index of the first greatest element, or of the first NaN."""
+    return _position("argmax", a, axis, out, keepdims)
+
+
+def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """Whether any element is true."""
+    return sum(a, axis, bool, out, keepdims)
+
+
+def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """Whether every element is true."""
+    reduction = _Reduction(a, axis, out, keepdims)
+    result = folded(reduction.x, Fold("min", np.dtype(bool)))
+    return reduction.give(result if reduction.x.shape[1] else ~result, bool)
+
+
+def norm(
+    x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, *, out: Any = None
+) -> Any:
+    """The Euclidean or Frobenius norm, with no overflow on the way; or a vector's 1 or inf norm."""
+    rank = len(axes_of(axis, np.ndim(x) if not isinstance(x, lw.Array) else x.ndim))
+    if ord not in (None, *{1: (1, 2, np.inf), 2: ("fro",)}.get(rank, ())):
+        raise ArgumentError(f"`norm` over {rank} axes has no `ord={ord!r}`")
+    reduction, module = _Reduction(x, axis, out, keepdims), library("reductions")
+    data = reduction.x
+    result = supported("f8", "the norm of integers") if data.dtype.kind in "bui" else data.dtype
+    total = adding(result)
+    if ord == 1:
+        return reduction.give(folded(data, replace(total, lift="magnitude")), result)
+    peak = folded(data, Fold("max", total.dtype, "magnitude"))
+    if ord == np.inf:
+        return reduction.give(peak, result)
+    scale = module.scale_for(peak, np.finfo(total.dtype).maxexp - 8)
+    squares = folded(data, replace(total, lift="scaled_square", other=scale))
+    return reduction.give(module.unscaled_root(squares, scale), result)
+
+
+def own_fold(function: Any, source: np.dtype[Any], dtype: Any) -> Fold:
+    """A user's function accumulates in its own type, or in the array's if it is generic."""
+    if isinstance(function, np.ufunc) and function.__name__ in library("elementwise"):
+        function = library("elementwise")[function.__name__]
+    if dtype is None and isinstance(function, lw.Function):
+        result = function._declaration.result
+        dtype = None if result in function._declaration.type_variables else str(result)
+    chosen = (
+        source if dtype is None else host_values.named_type(dtype, "the function's result").dtype
+    )
+    return Fold(function, chosen, in_order=True)
+
+
+def reduce(
+    function: Any,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Any:
+    """Combines the elements, in order, with an associative Lanewise function of two values."""
+    reduction = _Reduction(a, axis, out, keepdims)
+    fold = own_fold(function, reduction.x.dtype, dtype)
+    result = folded(reduction.x, fold)
+    if initial is None:
+        reduction.refuse_empty("reduce")
+        return reduction.give(result, fold.dtype)
+    element, module = host_values.named_type(fold.dtype, "dtype"), library("elementwise")
+    start = fold.dtype.type(host_values.scalar(initial, element, "`initial`"))
+    if reduction.x.shape[1] == 0:
+        return reduction.give(module.where(result, start, start, Result=element.name), fold.dtype)
+    types = dict.fromkeys(("Left", "Right", "Result"), element.name)
+    return reduction.give(module.binary(start, result, fold.combine, **types), fold.dtype)

@@ -1,0 +1,95 @@
+"""`sort` and `argsort`. Both are stable, and put NaN last."""
+
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.ir.errors import ArgumentError
+from lanewise.ops.common import Site, axis_of, library, like, likes_large_tiles
+from lanewise.ops.elementwise import converted
+from lanewise.ops.reductions import adding
+from lanewise.ops.scans import scanned
+from lanewise.ops.transposing import transposed
+
+_LONGEST_COUNTED = 256
+_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+
+
+def sort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    return_indices: bool = False,
+    out: Any = None,
+) -> Any:
+    """A sorted copy. With `return_indices`, also what `argsort` gives, at little more cost."""
+    site = Site(a, out)
+    keys, order = _sorted(site.put(a), axis, kind, return_indices)
+    return (site.give(keys, out), site.give(order)) if return_indices else site.give(keys, out)
+
+
+def argsort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    *,
+    stable: bool | None = None,
+    out: Any = None,
+) -> Any:
+    """The indices that sort the array. Equal elements keep their order."""
+    site = Site(a, out)
+    return site.give(_sorted(site.put(a), axis, kind, True)[1], out)
+
+
+def _sorted(
+    array: lw.Array, axis: int | None, kind: Any, tracks: bool
+) -> tuple[lw.Array, lw.Array]:
+    if kind not in _KINDS:
+        raise ArgumentError(f"there is no kind of sort called {kind!r}")
+    array = array.reshape(-1) if axis is None else array
+    chosen = axis_of(-1 if axis is None else axis, array.ndim)
+    axes = [*(k for k in range(array.ndim) if k != chosen), chosen]
+    rows, back = transposed(array, axes), np.argsort(axes).tolist()
+    if array.size:
+        keys, order = _sort_rows(rows.reshape(-1, rows.shape[-1]), tracks)
+    else:
+        keys, order = like(rows, rows.shape), like(rows, rows.shape, np.intp)
+    keys = transposed(keys.reshape(rows.shape), back)
+    return keys, converted(
+        transposed(order.reshape(rows.shape), back), np.intp
+    ) if tracks else order
+
+
+def _sort_rows(rows: lw.Array, tracks: bool) -> tuple[lw.Array, lw.Array]:
+    module, dtype, (count, n) = library("sorting"), rows.dtype, rows.shape
+    keys, bits = rows.view(np.dtype(f"u{dtype.itemsize}")), dtype.itemsize * 8
+    infinity = 0 if dtype.kind in "bui" else int(np.array(np.inf, dtype).view(keys.dtype))
+    ordering = 0 if dtype.kind in "bu" else 1 << bits - 1, infinity
+    if n <= _LONGEST_COUNTED:
+        result, order = like(keys, keys.shape), like(keys, keys.shape, "i32")
+        module.sort_by_counting(keys, result, order, *ordering)
+        return result.view(dtype), order
+
+    lanes, items, tiles = _tiling(rows.device, rows.size)
+    counts = like(keys, (count, lanes, -(-n // (lanes * items * tiles))), "u32")
+    order = like(keys, keys.shape if tracks else (1, 1), "i32")
+    for shift in range(0, bits, lanes.bit_length() - 1):
+        module.count_digits(keys, shift, counts, lanes, items, tiles, *ordering)
+        counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
+        moved = like(keys, keys.shape), like(order, order.shape)
+        inputs = keys, order, counted.reshape(count, -1), shift
+        module.move_keys(*inputs, *moved, lanes, items, tiles, *ordering, int(tracks))
+        keys, order = moved
+    return keys.view(dtype), order
+
+
+def _tiling(device: lw.Device, size: int) -> tuple[int, int, int]:
+    """Lanes (one for each digit), keys for each lane, and tiles for each group."""
+    room = device.target.max_shared_bytes
+    lanes = 256 if room >= 32 << 10 else 128
+    fitting = room // (4 * lanes) - 2 * (lanes // 32) - 2
+    items = min(fitting, 16 if likes_large_tiles(device) else 4)
+    return lanes, items, 4 if size > 1 << 23 else 1

@@ -1,0 +1,50 @@
+"""Reordering axes. The result is a new array in C order, never a view."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.ir.errors import ArgumentError
+from lanewise.ops.common import Site, axes_of, library, like, likes_large_tiles
+
+_NARROWEST_TILED = 8
+
+
+def transposed(array: lw.Array, axes: Sequence[int]) -> lw.Array:
+    """It is `array`'s own memory if no element has to move."""
+    shape = tuple(array.shape[axis] for axis in axes)
+    # Axes that stay next to each other move as one.
+    sizes: list[int] = []
+    strides: list[int] = []
+    for axis in (axis for axis in axes if array.shape[axis] > 1):
+        size, stride = array.shape[axis], prod(array.shape[axis + 1 :])
+        if strides and strides[-1] == size * stride:
+            size *= sizes.pop()
+            strides.pop()
+        sizes.append(size)
+        strides.append(stride)
+    if len(sizes) < 2 or not array.size:
+        return array.reshape(shape)
+    module, out, (n, m) = library("matrices"), like(array, shape), sizes[-2:]
+    if len(sizes) <= 3 and strides[-2:] == [1, n] and min(m, n) >= _NARROWEST_TILED:
+        fits = 64 * 65 * max(array.dtype.itemsize, 4) <= array.device.target.max_shared_bytes
+        side = 64 if fits and likes_large_tiles(array.device) else 32
+        module.transpose(array.reshape(-1, m, n), out.reshape(-1, n, m), side)
+    else:
+        layout = np.array(sizes, "i4"), np.array(strides, "i4")
+        module.permute(array.reshape(-1), *layout, out.reshape(-1), len(sizes))
+    return out
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Any:
+    """A copy with its axes reversed, or in the order `axes`."""
+    site = Site(a, out)
+    array = site.put(a)
+    order = axes_of(axes, array.ndim)[:: -1 if axes is None else 1]
+    if len(order) != array.ndim:
+        raise ArgumentError(f"{axes} is not an order of {array.ndim} axes")
+    result = transposed(array, order)
+    return site.give(result.copy() if result._memory is array._memory else result, out)

@@ -1,0 +1,10 @@
+"""How large code is, for the passes that copy it."""
+
+from lanewise.ir.nodes import Block, walk
+
+_FREE = ("get", "set", "extract", "construct", "cast", "return")
+_CALL = 8
+
+
+def size(block: Block) -> int:
+    return sum(_CALL if inst.op == "call" else inst.op not in _FREE for inst in walk(block))
