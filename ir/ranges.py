@@ -70,13 +70,10 @@ def fits_within(size: Inst, limit: Inst) -> bool:
 
 def _affine(leaf: Inst) -> tuple[str, int]:
     """An argument as another plus a constant, so that `n` and `n + 1` can be compared."""
-    match leaf.attr.formula:
-        case ("add", str(key), int(offset)) | ("add", int(offset), str(key)):
-            return key, offset
-        case ("sub", str(key), int(offset)):
-            return key, -offset
-        case str(key):
-            return key, 0
+    form = linear.of_formula(leaf.attr.key if leaf.attr.formula is None else leaf.attr.formula)
+    for key, factor in form.terms.items():
+        if len(form.terms) == factor == 1 and isinstance(key, str):
+            return key, form.constant
     return leaf.attr.key, 0
 
 
@@ -98,6 +95,7 @@ class _Analysis:
     def __init__(self, lanes: int, arguments: Sequence[Argument]) -> None:
         self._lanes = lanes
         self._arguments = {argument.key: argument for argument in arguments}
+        self._sizes = {argument.formula for argument in arguments if argument.is_size}
         self._forms: dict[Inst, Linear] = {}
         self._facts: list[Linear] = []
         """Each is at most zero here."""
@@ -117,6 +115,8 @@ class _Analysis:
         match None if extent.is_constant else extent.attr.formula:
             case ("cdiv" | "floordiv" as op, whole, int(part)) if part > 0:
                 spare = 1 if op == "cdiv" else part
+                if isinstance(whole, str):
+                    self._floors[whole] = max(spare, self._floors.get(whole, spare))
                 self._facts.append(self._form(index) * part + spare - linear.of_formula(whole))
 
     def _form(self, value: Inst) -> Linear:
@@ -137,7 +137,8 @@ class _Analysis:
             found = self._integer(leaf)
             return found.low, found.high
         rule = None if isinstance(unknown, str) else OPS[unknown[0]].interval
-        return (rule and rule(*map(self._bounds, unknown[1:]))) or (-(2**64), 2**64)
+        low, high = (rule and rule(*map(self._bounds, unknown[1:]))) or (-(2**64), 2**64)
+        return (max(low, 0), min(high, MAX_SIZE)) if unknown in self._sizes else (low, high)
 
     def _prove_index(self, index: Inst, known: Range, size: Inst) -> Range:
         facts, form = self._facts[-_MAX_FACTS:], self._form(index)
@@ -268,6 +269,7 @@ class _Analysis:
             if not pending:
                 return
             condition, holds = pending.pop()
+            self._narrow(condition, Range(int(holds), int(holds)))
             if condition.op == "not":
                 pending.append((condition.args[0], not holds))
             elif condition.op == ("and" if holds else "or"):

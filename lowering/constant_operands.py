@@ -8,10 +8,12 @@ so it gets a plain unsigned division.
 
 import math
 
+from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Function, Inst, Kernel, constant, parameter
+from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import F32, U32, Scalar
+from lanewise.ir.types import F32, I16, I32, I64, U32, U64, Scalar
 from lanewise.lowering.settings import Settings
 
 _DIVISIONS = ("floordiv", "mod", "trunc_div", "trunc_rem", "cdiv")
@@ -19,7 +21,9 @@ _LARGEST_INLINE_EXPONENT = 1024
 
 
 def exploit_constant_operands(kernel: Kernel, settings: Settings) -> Kernel:
-    return _ConstantOperands(settings.options.native_int64).kernel(kernel)
+    # Without loops a kernel waits for memory, and the plain product reads better.
+    computes = any(effects.of_function(loop.body) & Effect.LOOPS for loop in kernel.loops)
+    return _ConstantOperands(settings.options.native_int64, computes).kernel(kernel)
 
 
 def reciprocal(divisor: int, numerator_bits: int) -> tuple[int, int] | None:
@@ -41,13 +45,14 @@ def _shifted(b: Builder, value: Inst, count: int) -> Inst:
 
 
 class _ConstantOperands(Rewriter):
-    def __init__(self, native_int64: bool) -> None:
+    def __init__(self, native_int64: bool, computes: bool) -> None:
         super().__init__()
+        self._splits_factors = computes and not native_int64
         self._native_int64 = native_int64
         self._helpers: dict[tuple[str, Scalar, int], Function] = {}
 
     def applies_to(self, inst: Inst) -> bool:
-        return inst.op in (*_DIVISIONS, "pow", "div")
+        return inst.op in (*_DIVISIONS, "pow", "div") or (self._splits_factors and inst.op == "mul")
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         if len(args) == 2 and args[1].is_constant and not args[0].is_constant:
@@ -55,6 +60,9 @@ class _ConstantOperands(Rewriter):
             if inst.op in _DIVISIONS and inst.scalar.is_integer:
                 wide = b.cast(value, inst.scalar.widened)
                 return b.cast(self._divide(inst.op, wide, number), inst.type)
+            is_wide_product = inst.op == "mul" and inst.type in (U64, I64) and self._splits_factors
+            if is_wide_product and (helper := self._multiplier(number % 2**64)):
+                return b.cast(b.call(helper, b.cast(value, U64)), inst.type)
             if inst.op == "pow":
                 small = inst.scalar.is_integer and 0 <= number <= _LARGEST_INLINE_EXPONENT
                 if small or number == 2:
@@ -63,6 +71,32 @@ class _ConstantOperands(Rewriter):
             if inst.type is F32 and abs(fraction) == 0.5 and abs(exponent) < 120:
                 return b.op("mul", value, 1 / number)
         return super().rewrite(inst, args)
+
+    def _multiplier(self, factor: int) -> Function | None:
+        """A product with the low word in signed halves, so that its cross terms fit one word."""
+        low = I16.wrap(factor)
+        high = I16.wrap(factor - low >> 16)
+        if factor % 2**32 < 2**16 or abs(low) + abs(high) > 0xFFFE:
+            return None
+        if ("mul", U64, factor) not in self._helpers:
+            a = parameter(U64, "a")
+            self._helpers["mul", U64, factor], b = new_function(
+                f"u64_mul_{factor:#x}", [a], U64, self.b.span
+            )
+            word = named(b.op("low", a), "word")
+            a0, a1 = named(b.op("and", word, 0xFFFF), "a0"), named(_shifted(b, word, 16), "a1")
+            carried = b.cast(_shifted(b, b.cast(b.op("mul", a0, low), I32), 16), U32)
+            # The bias keeps the sum from going below zero.
+            bias = -min(low, 0) - min(high, 0)
+            cross = b.op(
+                "add", b.op("add", b.op("mul", a1, low), bias << 16), b.op("mul", a0, high)
+            )
+            middle = _shifted(b, named(b.op("add", cross, carried), "middle"), 16)
+            top = b.op("add", b.op("sub", b.op("mul", a1, high), bias), middle)
+            top = b.op("add", top, b.op("mul", word, factor - low - (high << 16) >> 32))
+            top = b.op("add", top, b.op("mul", b.op("high", a), factor))
+            b.emit("return", [b.op("join", b.op("mul", word, factor), named(top, "top"))])
+        return self._helpers["mul", U64, factor]
 
     def _divide(self, op: str, value: Inst, divisor: int) -> Inst:
         b, type_ = self.b, value.scalar

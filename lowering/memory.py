@@ -11,14 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lanewise.ir import effects
-from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
-from lanewise.ir.ops import Effect
+from lanewise.ir.callgraph import accesses
+from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
+from lanewise.lowering.fences import ordering_barriers
 from lanewise.lowering.settings import Settings
 from lanewise.lowering.views import ChunkView, View, WordView
 
@@ -33,27 +32,6 @@ def lay_out_memory(kernel: Kernel, settings: Settings) -> Kernel:
 def _is_inline_table(table: Buffer) -> bool:
     plain = (entry.attr == 0 or 1e-37 < abs(entry.attr) < math.inf for entry in table.data)
     return len(table.data) <= _LONGEST_INLINE_TABLE and all(plain)
-
-
-def _storage_needs_ordering(loop: Loop) -> bool:
-    """Whether the loop can touch a writable array and then reach a barrier."""
-    touched = False
-    for statement in _statements(loop.body.body):
-        inner = list(walk([statement]))
-        inner += instructions(*{inst.attr for inst in inner if inst.op == "call"})
-        buffers = [inst.attr.buffer for inst in inner if isinstance(inst.attr, Access)]
-        touched |= any(buffer.space is Space.STORAGE and buffer.writable for buffer in buffers)
-        if touched and any(effects.of(inst) & Effect.SYNCHRONISES for inst in inner):
-            return True
-    return False
-
-
-def _statements(block: list[Inst]) -> list[Inst]:
-    """`block` in execution order, with branches opened up and loops kept whole."""
-    found = []
-    for inst in block:
-        found += _statements(inst.regions[0] + inst.regions[1]) if inst.op == "if" else [inst]
-    return found
 
 
 class _Memory(Rewriter):
@@ -79,7 +57,7 @@ class _Memory(Rewriter):
         for buffer, uses in accesses(loop.body).items():
             if buffer not in self._tables:
                 self._views[buffer] = self._view(buffer, uses)
-        self._orders_storage = loop.cooperative and _storage_needs_ordering(loop)
+        self._ordering = ordering_barriers(loop.body) if loop.cooperative else set()
         return super().loop(loop)
 
     def _view(self, buffer: Buffer, uses: list[Inst]) -> View:
@@ -125,7 +103,7 @@ class _Memory(Rewriter):
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         b = self.b
         if inst.op == "barrier":
-            return b.emit("barrier", attr=self._orders_storage)
+            return b.emit("barrier", attr=inst in self._ordering)
         if not isinstance(inst.attr, Access):
             return super().rewrite(inst, args)
         buffer = inst.attr.buffer
@@ -140,7 +118,7 @@ class _Memory(Rewriter):
         if view.buffer.atomic or isinstance(view, WordView):
             index = b.cast(index, U32)
         if inst.op == "uniform":
-            if self._orders_storage:
+            if inst in self._ordering:
                 b.emit("barrier", attr=True)
             if view.buffer.atomic:
                 return self._relayed(view, index, inst.scalar)

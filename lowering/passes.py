@@ -18,7 +18,7 @@ from lanewise.lowering.loop_budget import detect_cut_loops
 from lanewise.lowering.loops import lower_ranges
 from lanewise.lowering.memory import lay_out_memory
 from lanewise.lowering.opaque import hide_special_floats
-from lanewise.lowering.promote import promote_variables
+from lanewise.lowering.promote import forward_values, promote_variables
 from lanewise.lowering.proofs import drop_proven_guards, prove_rows
 from lanewise.lowering.propagate import propagate_arguments
 from lanewise.lowering.reciprocals import divide_by_reciprocals
@@ -46,7 +46,7 @@ PASSES = (
     Pass("inline-calls", inline_functions, optional=True),
     Pass("unroll", unroll_loops, optional=True),
     Pass("scalarise", scalarise_arrays, optional=True),
-    Pass("forward", promote_variables, optional=True),
+    Pass("forward", forward_values, optional=True),
     Pass("simplify", simplify, optional=True),
     Pass("prove", drop_proven_guards, optional=True),
     Pass("constants", exploit_constant_operands, optional=True),

@@ -9,6 +9,7 @@ from lanewise.ir.builder import named
 from lanewise.ir.effects import assigned_in
 from lanewise.ir.nodes import Block, Function, Inst, Kernel, Var
 from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import BOOL, I32
 from lanewise.lowering.settings import Settings
 
 
@@ -16,14 +17,28 @@ def promote_variables(kernel: Kernel, _: Settings) -> Kernel:
     return _Promote().kernel(kernel)
 
 
-def _must_stay(block: Block, reaching: set[Var], found: set[Var]) -> None:
+def forward_values(kernel: Kernel, _: Settings) -> Kernel:
+    """The same, but without regard for the source's shape where other passes need the values."""
+    return _Promote(eager=True).kernel(kernel)
+
+
+def _steers(variable: Var) -> bool:
+    """Indices and conditions are what range analysis and wide loads look at."""
+    return variable.type in (I32, BOOL)
+
+
+def _must_stay(block: Block, reaching: set[Var], found: set[Var], eager: bool) -> None:
     """Adds to `found` the variables of `block` that cannot, or should not, become values."""
     set_here: set[Var] = set()
     for inst in block:
         if inst.op == "get" and inst.attr not in reaching:
             found.add(inst.attr)
         elif inst.op == "set":
-            if inst.attr in set_here and not inst.attr.generated:
+            if (
+                inst.attr in set_here
+                and not inst.attr.generated
+                and not (eager and _steers(inst.attr))
+            ):
                 found.add(inst.attr)
             if inst.args[0].op != "param":
                 set_here.add(inst.attr)
@@ -34,18 +49,22 @@ def _must_stay(block: Block, reaching: set[Var], found: set[Var]) -> None:
             for region in inst.regions:
                 reaching -= assigned
                 reaching |= before
-                _must_stay(region, reaching, found)
+                _must_stay(region, reaching, found, eager)
             reaching -= assigned
 
 
 class _Promote(Rewriter):
+    def __init__(self, eager: bool = False) -> None:
+        super().__init__()
+        self._eager = eager
+
     def applies_to(self, inst: Inst) -> bool:
         return isinstance(inst.attr, Var)
 
     def body(self, old: Function, new: Function) -> None:
         self._staying: set[Var] = set()
         self._current: dict[Var, Inst] = {}
-        _must_stay(old.body, set(), self._staying)
+        _must_stay(old.body, set(), self._staying, self._eager)
         self.block(old.body)
 
     def region(self, block: Block) -> Block:
@@ -68,7 +87,7 @@ class _Promote(Rewriter):
                 )
                 return None
             self._current.pop(variable, None)
-            if args[0].is_constant:
+            if args[0].is_constant or (self._eager and _steers(variable) and args[0].op != "get"):
                 self._current[variable] = args[0]
         if not inst.regions or (inst.op == "if" and args[0].is_constant):
             return super().rewrite(inst, args)

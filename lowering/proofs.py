@@ -51,6 +51,8 @@ class _Proofs(Rewriter):
         access, ranges = inst.attr, self._found.operands[inst]
         if (outcome := self._found.outcomes.get(inst)) is not None:
             return constant(BOOL, outcome) if inst.type is BOOL else args[not outcome]
+        if inst.op in ("if", "select") and ranges[0] and ranges[0].low == ranges[0].high:
+            return super().rewrite(inst, [constant(BOOL, ranges[0].low), *args[1:]])
         if inst.op == "within":
             return args[0]
         if isinstance(access, Access):

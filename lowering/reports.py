@@ -1,7 +1,12 @@
-"""Turns faults and `print` into writes to the status buffer, which `ir.reports` reads back."""
+"""Turns faults and `print` into writes to the status buffer, which `ir.reports` reads back.
+
+A lane keeps its first fault to itself until it ends. So a bounds check has no effect on memory, and
+a driver can still start many loads at once.
+"""
 
 from lanewise.ir import reports as layout
 from lanewise.ir.builder import Builder, named, new_function
+from lanewise.ir.callgraph import instructions
 from lanewise.ir.nodes import (
     LAUNCH_ID,
     Access,
@@ -9,11 +14,12 @@ from lanewise.ir.nodes import (
     Function,
     Inst,
     Kernel,
+    Loop,
     Space,
     constant,
     parameter,
 )
-from lanewise.ir.types import U32, VOID
+from lanewise.ir.types import I32, U32, VOID
 from lanewise.lowering import words
 from lanewise.lowering.settings import Settings
 from lanewise.lowering.sites import SiteRewriter
@@ -33,7 +39,10 @@ class _Reports(SiteRewriter):
         self._status = Buffer(
             "status", U32, (), Space.STORAGE, slot=layout.STATUS_SLOT, atomic=True
         )
-        self._report = self._build_report()
+        self._fault = Access(
+            Buffer("fault", U32, (constant(I32, 4),), Space.PRIVATE), reports_fault=True
+        )
+        self._report, self._publish = self._build_report(), self._build_publish()
         self._printers: dict[int, Function] = {}
 
     def applies_to(self, inst: Inst) -> bool:
@@ -52,13 +61,29 @@ class _Reports(SiteRewriter):
             return b.call(self._printers[len(parts)], self.site_number(inst.attr), *parts)
         return super().rewrite(inst, args)
 
+    def loop(self, loop: Loop) -> Loop:
+        lowered = super().loop(loop)
+        if any(inst.op in ("fault", "report") for inst in instructions(loop.body)):
+            Builder(lowered.body.body, lowered.body.span).call(self._publish)
+        return lowered
+
     def _build_report(self) -> Function:
         params = [parameter(U32, name) for name in ("site", "axis", "index_low", "index_high")]
-        function, b = new_function("report_fault", params)
+        function, b = new_function("note_fault", params)
+        with b.when(b.op("eq", b.load(self._fault, _word(0)), 0)):
+            for position, value in enumerate([b.op("add", params[0], 1), *params[1:]]):
+                b.store(self._fault, [_word(position)], value)
+        return function
+
+    def _build_publish(self) -> Function:
+        function, b = new_function("report_fault", [])
         access = Access(self._status, reports_fault=True)
-        earlier = b.emit("atomic_exchange", [_word(layout.FAULTED), _word(1)], U32, access)
-        with b.when(b.op("eq", earlier, 0)):
-            _store_all(b, access, _word(layout.FAULT_LAUNCH), [LAUNCH_ID.leaf(), *params])
+        with b.when(b.op("ne", b.load(self._fault, _word(0)), 0)):
+            earlier = b.emit("atomic_exchange", [_word(layout.FAULTED), _word(1)], U32, access)
+            with b.when(b.op("eq", earlier, 0)):
+                site, *rest = (b.load(self._fault, _word(position)) for position in range(4))
+                record = [LAUNCH_ID.leaf(), b.op("sub", site, 1), *rest]
+                _store_all(b, access, _word(layout.FAULT_LAUNCH), record)
         return function
 
     def _build_printer(self, count: int) -> Function:

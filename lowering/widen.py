@@ -12,6 +12,7 @@ does not touch the array otherwise.
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from math import prod
 
 from lanewise.ir import effects, linear
 from lanewise.ir.callgraph import accesses, callees_first
@@ -29,11 +30,13 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import BOOL, I32, U32, VOID, Scalar, Tuple, element_of
+from lanewise.ir.types import BOOL, I32, MAX_SIZE, U32, VOID, Scalar, Tuple, element_of
 from lanewise.lowering.settings import Settings
 
 _CHUNK_BYTES = (16, 8, 4)
 _DEEPEST_INDEX = 12
+# A position less this much still fits an i32.
+_LARGEST_OFFSET = 2**31 - MAX_SIZE
 
 _Path = tuple[tuple[int, Inst], ...]
 """For each enclosing block, its identity and the statement in it that leads on."""
@@ -230,13 +233,22 @@ class _Widen(Rewriter):
 
     def _number(self, chunk: _Chunk) -> Inst:
         """Which chunk of the flattened array it is."""
-        b, flat = self.b, constant(U32, 0)
-        for index, size in zip(chunk.leading, chunk.buffer.shape[1:], strict=True):
-            flat = b.op("mul", b.op("add", flat, b.cast(self.value(index), U32)), b.cast(size, U32))
-        for value, factor in chunk.start.terms.items():
-            assert isinstance(value, Inst)
-            flat = b.op("add", flat, b.op("mul", b.cast(self.value(value), U32), factor))
-        return self._divided(b.op("add", flat, chunk.start.constant), chunk)
+        b, flat, offset = self.b, constant(I32, 0), 0
+        shape, forms = chunk.buffer.shape, [*map(_form, chunk.leading), chunk.start]
+        for axis, form in enumerate(forms):
+            # A constant is added last, where a driver can fold it into the address.
+            later = shape[axis + 1 :]
+            step = (
+                prod(size.attr for size in later) if all(size.is_constant for size in later) else 0
+            )
+            apart = step and abs(offset + form.constant * step) < _LARGEST_OFFSET
+            offset += form.constant * step if apart else 0
+            flat = b.op("mul", flat, shape[axis])
+            for value, factor in form.terms.items():
+                assert isinstance(value, Inst)
+                flat = b.op("add", flat, b.op("mul", b.cast(self.value(value), I32), factor))
+            flat = flat if apart else b.op("add", flat, form.constant)
+        return b.cast(b.op("add", self._divided(flat, chunk), offset // chunk.width), U32)
 
     def _divided(self, position: Inst, chunk: _Chunk) -> Inst:
-        return self.b.op("raw_shr", position, chunk.width.bit_length() - 1)
+        return self.b.op("raw_shr", position, constant(U32, chunk.width.bit_length() - 1))

@@ -1,10 +1,11 @@
 """Zeroes shared arrays when a group starts.
 
 WGSL promises this, but wgpu-native turns it off, and a group then finds what an earlier one left.
-An array needs none if the lanes' first uses of it are stores that between them surely fill it.
+An array needs none if the lanes surely store every element that they later read.
 """
 
 from dataclasses import replace
+from itertools import takewhile
 from math import prod
 
 import numpy as np
@@ -14,7 +15,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
 from lanewise.ir.ops import OPS, apply, is_arithmetic
-from lanewise.ir.types import I32, U32, VOID, Scalar
+from lanewise.ir.types import I32, U32, VOID
 from lanewise.lowering.settings import Settings
 
 
@@ -53,26 +54,31 @@ def _zero(b: Builder, buffer: Buffer, index: Inst) -> None:
 
 
 def _is_filled(buffer: Buffer, uses: list[Inst], loop: Loop, lane: Inst) -> bool:
+    body = loop.body.body[-1].regions[0]
     filled, pending = np.zeros(buffer.fixed_size, bool), set(uses)
     known = {lane: np.arange(prod(loop.workgroup), dtype=np.uint32)}
-    for inst in loop.body.body[-1].regions[0]:
+    certain = set(takewhile(lambda inst: not effects.exits_of([inst]), body))
+    for inst in walk(body):
         operands = [
             np.array([x.attr], x.scalar.dtype) if _is_number(x) else known.get(x) for x in inst.args
         ]
         numbers = [operand for operand in operands if operand is not None]
-        if inst in pending and inst.op in ("store", "atomic_store") and operands[0] is not None:
-            filled[operands[0][(operands[0] >= 0) & (operands[0] < len(filled))]] = True
-        elif effects.exits_of([inst]) or any(_may_use(i, pending) for i in walk([inst])):
-            break
+        if _may_use(inst, pending):
+            at = operands[0] if inst in pending else None
+            at = None if at is None else at[(at >= 0) & (at < len(filled))]
+            if inst.op not in ("store", "atomic_store", "store_part"):
+                if not (filled if at is None else filled[at]).all():
+                    return False
+            elif inst in certain and at is not None and inst.op != "store_part":
+                filled[at] = True
         elif (
             is_arithmetic(OPS[inst.op])
-            and isinstance(inst.type, Scalar)
-            and numbers
+            and inst.type in (I32, U32)
             and len(numbers) == len(operands)
         ):
             with np.errstate(all="ignore"):
-                known[inst] = apply(OPS[inst.op], numbers, inst.type)
-    return bool(filled.all())
+                known[inst] = apply(OPS[inst.op], numbers, inst.scalar)
+    return True
 
 
 def _is_number(value: Inst) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from threading import RLock, local
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
@@ -97,6 +97,28 @@ class Counters:
     submissions: int = 0
 
 
+@dataclass(slots=True)
+class Tape:
+    """What a device was asked to do, with each memory as a slot's number."""
+
+    slots: dict[int, int]
+    """By the memory's identity."""
+    given: int
+    sizes: dict[int, int] = field(default_factory=dict)
+    """Of the slots that were allocated meanwhile."""
+    launches: list[tuple[Launch, Sequence[int], Sequence[Any]]] = field(default_factory=list)
+    is_whole: bool = True
+    """Nothing happened but allocations and launches."""
+
+    def allocated(self, memory: Any, size: int) -> None:
+        slot = self.slots[id(memory)] = self.given + len(self.sizes)
+        self.sizes[slot] = size
+
+    def launched(self, launch: Launch, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+        self.launches.append((launch, [self.slots.get(id(m), -1) for m in memories], scalars))
+        self.is_whole &= -1 not in self.launches[-1][1]
+
+
 class _PerThread(local):
     def __init__(self) -> None:
         self.report = Report()
@@ -124,6 +146,7 @@ class Device(ABC):
         self.this_thread = _PerThread()
         self.verdict: Verdict | None = None
         self.timings: list[Timing] | None = None
+        self.tape: Tape | None = None
         self.gave_up = False
         """The last wait timed out or was interrupted."""
         self._batch_size = 32

@@ -81,6 +81,9 @@ class GpuDevice(Device):
 
     @contextmanager
     def _using(self) -> Iterator[Session]:
+        """For all but launches and plain allocations."""
+        if self.tape:
+            self.tape.is_whole = False
         try:
             yield self.session()
         except RefusedError as problem:
@@ -134,7 +137,10 @@ class GpuDevice(Device):
                 f"{self} cannot hold {size:,} bytes in one array; its limit is {largest:,}"
             )
         with suppress(RefusedError):
-            return self.session().pool.take(size)
+            memory = self.session().pool.take(size)
+            if self.tape:
+                self.tape.allocated(memory, size)
+            return memory
         with self._using() as session:
             return session.with_room(lambda: session.pool.take(size), size)
 
@@ -168,8 +174,7 @@ class GpuDevice(Device):
 
     def read(self, memory: Memory, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
         self.gave_up = True
-        try:
-            session = self.session()
+        with self._using() as session:
             session.check(memory.region)
             if meanwhile and len(into) > PIECE_BYTES // 2:
                 memory = self.duplicate(memory)
@@ -179,8 +184,6 @@ class GpuDevice(Device):
                 memory.region.buffer, memory.region.offset + offset, into
             )
             yield from session.status.collect()
-        except RefusedError as problem:
-            raise self.failure(problem) from problem
         self.gave_up = False
 
     def duplicate(self, memory: Memory) -> Memory:

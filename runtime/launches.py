@@ -65,6 +65,8 @@ class GpuLaunch:
 
     def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
         device, shader = self._device, self._shader
+        if device.tape:
+            device.tape.launched(self, memories, scalars)
         try:
             session = device.session()
             queue, regions = session.queue, tuple(map(_region, memories))

@@ -1,11 +1,12 @@
 """Breaks the prelude in one small way at a time, and reports the share that the tests catch.
 
-`make mutants ARGS="int64 divide64"` keeps to those files. The tests are the suite's own, on the
+`make mutants ARGS="int64 divide64"` keeps to those files or functions. The tests are the suite's own, on the
 device that interprets lowered IR; each mutant gets those that reach its function, in a forked process.
 """
 
 import ast
 import os
+import re
 import signal
 import sys
 import time
@@ -77,9 +78,10 @@ def changes(node):
 
 def mutants(files):
     for source in dict.fromkeys(prelude_loader.definitions().values()):
-        if not files or Path(source.name).stem in files:
-            for function in ast.parse(source.text).body:
-                for node in ast.walk(function) if isinstance(function, ast.FunctionDef) else ():
+        for function in ast.parse(source.text).body:
+            is_function = isinstance(function, ast.FunctionDef)
+            if is_function and (not files or {Path(source.name).stem, function.name} & set(files)):
+                for node in ast.walk(function):
                     yield from (
                         Mutant(function.name, kind, node, new) for kind, new in changes(node)
                     )
@@ -111,7 +113,7 @@ class Runner:
         from support import browser
 
         browser.CHROMIUM = None
-        wanted = ("lowered", "every-stage", "worst")
+        wanted = ("lowered", "every-stage", "worst", "just_below")
         items[:] = [item for item in items if any(word in item.nodeid for word in wanted)]
 
     def reach(self, items):
@@ -123,12 +125,13 @@ class Runner:
 
             def note(self, old, new, item=item):
                 if old.from_prelude:
-                    reached[old.span.text.split()[1].partition("(")[0]].append(item)
+                    reached[re.match(r"(?:def )?(\w+)", old.span.text)[1]].append(item)
                 body(self, old, new)
 
             programs.build.cache_clear(), stages.verified_stages.cache_clear()
             expand._Expand.body, start = note, time.perf_counter()
-            assert passes(item), item.nodeid
+            for report in runtestprotocol(item, log=False):
+                assert not report.failed, report.longreprtext
             seconds[item] = time.perf_counter() - start
         expand._Expand.body = body
         return {name: sorted(set(found), key=seconds.get) for name, found in reached.items()}
@@ -168,7 +171,7 @@ if __name__ == "__main__":
         [
             "-q",
             "-s",
-            "--tb=no",
+            "--tb=line",
             "--assert=plain",
             "-p",
             "no:cacheprovider",

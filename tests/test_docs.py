@@ -28,7 +28,8 @@ def having(language):
 
 
 @having("python")
-def test_python_examples(page):
+def test_python_examples(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)

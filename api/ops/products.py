@@ -22,6 +22,7 @@ from lanewise.ops.common import (
 from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding, folded
 from lanewise.ops.transposing import transposed
+from lanewise.replay import replayed
 
 # Past this depth the sum is split between groups, which also keeps inside any loop budget.
 _LONGEST_SLICE = 1 << 14
@@ -29,6 +30,7 @@ _SMALL_MATRIX, _SHORT_SUM = 16 * 16, 256
 _WORTH_TUNING = 1 << 33
 
 
+@replayed
 def matmul(a: Any, b: Any, out: Any = None) -> Any:
     """The matrix product, of vectors, matrices or stacks of them. f16 and bf16 sum in f32."""
     site = Site(a, b, out)
@@ -93,7 +95,7 @@ def _tiled(a: lw.Array, b: lw.Array, out: lw.Array) -> None:
     if likes_large_tiles(a.device) and size == 4 and min(m, n) > 64 and room >= 8 * (132 + 128):
         tuned = count * m * n * k >= _WORTH_TUNING
         kernel, tiling = (_tuned(), {}) if tuned else (kernel, {"tall": 8, "wide": 8, "depth": 8})
-    kernel(a, b, _LONGEST_SLICE, out, align, **tiling)
+    kernel(a, b, count, _LONGEST_SLICE, out.reshape(-1, m, n), align, **tiling)
 
 
 @cache
@@ -101,6 +103,7 @@ def _tuned() -> Any:
     return lw.autotune(library("matrices").tiled_products, tall=[8], wide=[8], depth=[8, 16])
 
 
+@replayed
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     """The sum of products over the last axis of `a` and the second last, or only, axis of `b`."""
     site = Site(a, b, out)

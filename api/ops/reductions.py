@@ -21,6 +21,7 @@ from lanewise.ops.common import (
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.transposing import transposed
+from lanewise.replay import replayed
 
 LANES, COLUMN_RUN = 256, 64
 _ORDERED_RUN = 8
@@ -46,8 +47,8 @@ def by_rows(x: lw.Array) -> bool:
     return x.shape[2] == 1 and x.shape[1] > LANES
 
 
-def partial_results(x: lw.Array, fold: Fold, block_run: int | None = None) -> lw.Array:
-    """One for each block of the middle axis. `block_run` sets how many each lane takes."""
+def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = None) -> lw.Array:
+    """One for each block of the middle axis. `block` sets each lane's run, and how many."""
     module, (outer, n, inner) = library("reductions"), x.shape
     other = like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
     by_row, by_index, by_column = (int(size > 1) for size in other.shape)
@@ -57,9 +58,9 @@ def partial_results(x: lw.Array, fold: Fold, block_run: int | None = None) -> lw
         module.reduce_columns(x, other, out, lift, fold.combine, by_row, by_index, by_column)
         return out
     width = 16 // x.dtype.itemsize
-    align = width if n % width == 0 and not block_run else 1
-    each = block_run or (64 if likes_large_tiles(x.device) else 16)
-    run, runs = (block_run or _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
+    align = block[0] if block else width if n % width == 0 else 1
+    each = block[0] * block[1] if block else 64 if likes_large_tiles(x.device) else 16
+    run, runs = (each if block else _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
     out = like(x, (outer, -(-n // (LANES * run * runs))), fold.dtype)
     arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out
     module.reduce_rows(*arrays, lift, fold.combine, by_row, by_index, align, run, runs)
@@ -104,6 +105,7 @@ def sum_type(source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
     return np.dtype("u8" if source.kind == "u" else "i8") if source.kind in "bui" else source
 
 
+@replayed
 def sum(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
@@ -118,12 +120,14 @@ def _extreme(name: str, reduction: _Reduction) -> lw.Array:
     return folded(reduction.x, Fold(name[-3:], reduction.x.dtype))
 
 
+@replayed
 def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The least element, or NaN if there is one."""
     reduction = _Reduction(a, axis, out, keepdims)
     return reduction.give(_extreme("min", reduction), reduction.x.dtype)
 
 
+@replayed
 def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The greatest element, or NaN if there is one."""
     reduction = _Reduction(a, axis, out, keepdims)
@@ -138,11 +142,13 @@ def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
     return reduction.give(folded(reduction.x, search), np.intp)
 
 
+@replayed
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The index of the first least element, or of the first NaN."""
     return _position("argmin", a, axis, out, keepdims)
 
 
+@replayed
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The index of the first greatest element, or of the first NaN."""
     return _position("argmax", a, axis, out, keepdims)
@@ -160,6 +166,7 @@ def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
     return reduction.give(result if reduction.x.shape[1] else ~result, bool)
 
 
+@replayed
 def norm(
     x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, *, out: Any = None
 ) -> Any:

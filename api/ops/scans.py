@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.ops.common import Site, around, axis_of, library, like, likes_large_tiles
+from lanewise.ops.common import Site, around, axis_of, library, like
 from lanewise.ops.reductions import (
     COLUMN_RUN,
     LANES,
@@ -16,24 +16,26 @@ from lanewise.ops.reductions import (
     partial_results,
     sum_type,
 )
+from lanewise.replay import replayed
 
-_LONGEST_RUN, _SHORT_RUN = 15, 5
+_RUN_BYTES, _RUNS = 16, 5
 
 
 def scanned(x: lw.Array, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
     """Along the middle axis of three."""
     module, (outer, n, inner), out = library("reductions"), x.shape, like(x, x.shape, dtype)
-    # The tile shares the memory with two values for each lane.
-    room = x.device.target.max_shared_bytes // (LANES * max(fold.dtype.itemsize, 4)) - 2
-    run = min(room - 1 | 1, _LONGEST_RUN if likes_large_tiles(x.device) else _SHORT_RUN)
+    run = min(_RUN_BYTES // max(x.dtype.itemsize, dtype.itemsize), 8)
+    run, runs = run if n % run == 0 else 1, _RUNS
     if not x.size:
         return out
-    if n <= (LANES * run if by_rows(x) else COLUMN_RUN):
+    if n <= (LANES * run * runs if by_rows(x) else COLUMN_RUN):
         so_far = like(x, (outer, 1, inner), fold.dtype)
     else:
-        so_far = scanned(partial_results(x, fold, run), fold, fold.dtype)
+        so_far = scanned(partial_results(x, fold, (run, runs)), fold, fold.dtype)
     if by_rows(x):
-        module.scan_rows(*(each.reshape(outer, -1) for each in (x, so_far, out)), fold.combine, run)
+        module.scan_rows(
+            *(each.reshape(outer, -1) for each in (x, so_far, out)), fold.combine, run, runs
+        )
     else:
         module.scan_columns(x, so_far, out, fold.combine)
     return out
@@ -45,6 +47,7 @@ def _along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.A
     return scanned(arranged, fold, dtype).reshape(array.shape)
 
 
+@replayed
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
     site = Site(a, out)

@@ -11,11 +11,13 @@ from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding
 from lanewise.ops.scans import scanned
 from lanewise.ops.transposing import transposed
+from lanewise.replay import replayed
 
 _LONGEST_COUNTED = 256
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
+@replayed
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -31,6 +33,7 @@ def sort(
     return (site.give(keys, out), site.give(order)) if return_indices else site.give(keys, out)
 
 
+@replayed
 def argsort(
     a: Any,
     axis: int | None = -1,
@@ -73,23 +76,14 @@ def _sort_rows(rows: lw.Array, tracks: bool) -> tuple[lw.Array, lw.Array]:
         module.sort_by_counting(keys, result, order, *ordering)
         return result.view(dtype), order
 
-    lanes, items, tiles = _tiling(rows.device, rows.size)
-    counts = like(keys, (count, lanes, -(-n // (lanes * items * tiles))), "u32")
+    lanes, items = module.LANES, 16 if likes_large_tiles(rows.device) else 4
+    counts = like(keys, (count, lanes, -(-n // (lanes * items))), "u32")
     order = like(keys, keys.shape if tracks else (1, 1), "i32")
-    for shift in range(0, bits, lanes.bit_length() - 1):
-        module.count_digits(keys, shift, counts, lanes, items, tiles, *ordering)
+    for shift in range(0, bits, module.DIGIT_BITS):
+        module.count_digits(keys, shift, counts, items, *ordering)
         counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
         moved = like(keys, keys.shape), like(order, order.shape)
         inputs = keys, order, counted.reshape(count, -1), shift
-        module.move_keys(*inputs, *moved, lanes, items, tiles, *ordering, int(tracks))
+        module.move_keys(*inputs, *moved, items, *ordering, int(tracks))
         keys, order = moved
     return keys.view(dtype), order
-
-
-def _tiling(device: lw.Device, size: int) -> tuple[int, int, int]:
-    """Lanes (one for each digit), keys for each lane, and tiles for each group."""
-    room = device.target.max_shared_bytes
-    lanes = 256 if room >= 32 << 10 else 128
-    fitting = room // (4 * lanes) - 2 * (lanes // 32) - 2
-    items = min(fitting, 16 if likes_large_tiles(device) else 4)
-    return lanes, items, 4 if size > 1 << 23 else 1

@@ -9,6 +9,7 @@ import numpy as np
 import lanewise as lw
 from lanewise.ir.errors import ArgumentError
 from lanewise.ops.common import Site, axes_of, library, like, likes_large_tiles
+from lanewise.replay import replayed
 
 _NARROWEST_TILED = 8
 
@@ -39,6 +40,7 @@ def transposed(array: lw.Array, axes: Sequence[int]) -> lw.Array:
     return out
 
 
+@replayed
 def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Any:
     """A copy with its axes reversed, or in the order `axes`."""
     site = Site(a, out)

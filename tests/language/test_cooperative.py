@@ -315,3 +315,9 @@ def test_float_atomic_extremes_keep_nan(device):
     """
     assert build(source).f([3, -np.inf, -1]).tolist() == [-np.inf, 3]
     assert np.isnan(build(source).f([3, np.nan, -1])).all()
+
+
+def test_a_subgroup_maximum_keeps_a_negative_nan(device):
+    source = "@kernel(workgroup=4)\ndef f(x: f32[4], out: Out[f32[4]]):\n  for _ in groups(1):\n    out[local_id()] = subgroup_max(x[local_id()])"
+    if device.target.subgroups:
+        assert np.isnan(build(source).f(np.float32([1, -np.nan, 3, 2]))).all()

@@ -1,6 +1,7 @@
 """Floats against numpy: exact where IEEE 754 is, and within the stated ULP elsewhere."""
 
 import operator
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from support import float_functions
 from support.numbers import FLOATS, assert_same, float_columns, ulp_errors
 from support.programs import function
 
+FLOATS_PAGE = (Path(__file__).parents[2] / "docs/floats.md").read_text("utf-8")
 TINY = np.finfo("f4").tiny
 EXACT = {
     "a + b": np.add,
@@ -76,7 +78,12 @@ def test_math_function_accuracy(expression, arithmetic_device):
     got = function(expression, "f32", *["f32"] * len(columns))(*columns)
     errors = ulp_errors(got, float_functions.exact(expression, columns))
     worst = errors.argmax()
-    budget = 0.5001 if expression in float_functions.CORRECTLY_ROUNDED else 4
+    # The manual's worst figure, from many more inputs; the language promises only 4.
+    (row,) = [line for line in FLOATS_PAGE.splitlines() if line.startswith(f"| `{expression}` |")][
+        :1
+    ]
+    budget = max(map(float, row.split("|")[2:-1])) + 0.1
+    budget = 0.5001 if expression in float_functions.CORRECTLY_ROUNDED else budget
     assert errors[worst] <= budget, f"{[c[worst] for c in columns]} gave {got[worst]}"
 
 
@@ -145,3 +152,39 @@ def test_fast_math_uses_the_devices_functions(arithmetic_device):
     a, b = np.random.default_rng(0).uniform(0.1, 3, (2, 1000)).astype("f4")
     np.testing.assert_allclose(f(a, b), np.sin(a) / np.exp(b) + np.sqrt(b), rtol=1e-2)
     assert "sin(a) / exp(b) + sqrt(b)" in f.wgsl()
+
+
+def test_fma_rounds_once_where_a_far_smaller_addend_breaks_a_tie(arithmetic_device):
+    a = np.float32(1 + 2**-12)  # its square lies half-way between two floats
+    c = np.float32([sign * 2.0**-k for k in range(25, 120) for sign in (1, -1)])
+    expected = np.float32(1 + 2**-11) + np.float32(2**-23) * (c > 0)
+    assert_same(function("fma(a, a, b)", "f32", "f32", "f32")(a, c), expected, c)
+
+
+def test_floor_division_where_the_quotient_rounds_to_a_half(arithmetic_device):
+    rng = np.random.default_rng(0)
+    b = rng.uniform(1, 2, 20_000).astype("f4")
+    a = (b * rng.uniform(2**22, 2**23, 20_000)).astype("f4")
+    assert_same(function("a // b", "f32", "f32", "f32")(a, b), a // b, a, b)
+
+
+def test_narrowing_keeps_every_nan_and_overflows_on_time(arithmetic_device):
+    a = np.array([0x7F800001, 0xFF801000, 0x477FF000, 0x477FEFFF], "u4").view("f4")
+    got = function("f32(f16(a)), f32(bf16(a))", "tuple[f32, f32]", "f32")(a)
+    assert_same(got[0], np.float32([np.nan, np.nan, np.inf, 65504]))
+    assert_same(got[1], np.float32([np.nan, np.nan, 65536, 65536]))
+
+
+def test_huge_arguments_next_to_a_multiple_of_a_right_angle(arithmetic_device):
+    """For each of the largest exponents, the floats whose tangent is least and greatest."""
+    mantissas = np.arange(2**23, 2**24, 31, dtype="f8")
+    sizes = [abs(np.tan(np.ldexp(mantissas, e))) for e in range(96, 105)]
+    a = np.float32(
+        [
+            np.ldexp(mantissas[at], e)
+            for e, s in enumerate(sizes, 96)
+            for at in (s.argmin(), s.argmax())
+        ]
+    )
+    a = np.append(a, np.float32(float.fromhex("0x1.f37c8ap+95")))
+    assert ulp_errors(function("tan(a)", "f32", "f32")(a), np.tan(a.astype("f8"))).max() <= 4

@@ -282,3 +282,35 @@ def test_a_widened_value_compares_with_a_constant(source, arithmetic_device, mod
         results = function(body, SIX_BOOLS, source, int64=mode)(a)
         for got, name in zip(results, COMPARISONS.values(), strict=True):
             assert_same(got, getattr(operator, name)(a, 5), a)
+
+
+@pytest.mark.parametrize("name", ["u8", "i16", "u32", "i32", "u64", "i64"])
+def test_division_by_a_run_time_scalar(name, arithmetic_device, modes):
+    dtype = INTEGERS[name]
+    (a,) = columns(integer_rows(dtype, 1, 200), dtype)
+    for mode in modes():
+        f = function(
+            "a // b, a % b, trunc_div(a, b), trunc_rem(a, b)",
+            f"tuple[{', '.join([name] * 4)}]",
+            name,
+            name,
+            int64=mode,
+        )
+        on_device = lw.to_device(a)
+        for b in [*edges(dtype), 3, 7, 100]:
+            with np.errstate(all="ignore"):
+                rest = np.fmod(a, dtype.type(b))
+                expected = a // dtype.type(b), a % dtype.type(b), (a - rest) // dtype.type(b), rest
+            for got, wanted in zip(f(on_device, b), expected, strict=True):
+                assert_same(got, wanted, a, b)
+
+
+@pytest.mark.parametrize(
+    "factor", [0xBF58476D1CE4E5B9, 0x7FFF7FFF, 0x80008001, 0xFFFF8000_7FFF8000, 2**64 - 2**17 + 1]
+)
+def test_a_product_with_a_constant_in_a_loop(factor, arithmetic_device):
+    (a,) = columns(integer_rows(INTEGERS["u64"], 1), INTEGERS["u64"])
+    f = build(
+        f"def f(a: u64, trips: int) -> u64:\n  for _ in range(trips):\n    a *= {factor}\n  return a"
+    ).f
+    assert_same(f(a, 1), a * np.uint64(factor), a)

@@ -1,7 +1,9 @@
 """What the passes leave behind, counted."""
 
 import re
+from collections import Counter
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
@@ -96,3 +98,126 @@ def test_long_chains_of_exits_are_flattened():
     chain = "".join(f"  elif a == {k}:\n    a = {k * k}\n" for k in range(100))
     wgsl = build(f"def f(a: int) -> int:\n  if a < 0:\n    a = 1\n{chain}  return a").f.wgsl()
     assert max(len(re.findall("else if", part)) for part in re.split(r"\n    if", wgsl)) < MAX_DEPTH
+
+
+def ops_after(stage, source, **options):
+    return Counter(inst.op for inst in instructions_after(stage, build(source, **options).f))
+
+
+def lane(body, params="x: u32[n], out: Out[u32[n]]"):
+    return f"@kernel\ndef f({params}):\n  for i in grid(n):\n{indent(body, '    ')}"
+
+
+def group(body, params="x: f32[n], out: InOut[f32[n]]"):
+    head = f"@kernel(workgroup=64)\ndef f({params}):\n  tile = shared(f32, 256)\n"
+    return f"{head}  for g in groups(cdiv(n, 256)):\n    t = local_id()\n{indent(body, '    ')}"
+
+
+def test_algebra_removes_what_cancels():
+    found = ops_after(
+        "prune", lane("a = x[i]\nout[i] = (a + 3 + 4 - 7) * 2 * 5 + (a ^ a) + (a * i - i * a)")
+    )
+    assert (found["mul"], found["add"], found["sub"], found["xor"]) == (1, 0, 0, 0)
+
+
+def test_a_read_only_element_is_loaded_once():
+    assert ops_after("prune", lane("out[i] = x[i // 2] * x[i // 2]"))["load"] == 1
+
+
+def test_invariants_leave_the_loop():
+    f = build(lane("a = x[i]\nfor k in range(n):\n  out[i] += (a * a + a // 3) ^ k")).f
+    (loop,) = (inst for inst in instructions_after("hoist", f) if inst.op == "for")
+    assert [inst.op for inst in loop.regions[0]] == ["load", "cast", "xor", "add", "store"]
+
+
+@pytest.mark.parametrize(("trips", "loops"), [(4, 0), (17, 1)])
+def test_short_loops_are_unrolled(trips, loops):
+    source = lane(
+        f"own = local(u32, {trips})\nfor k in range({trips}):\n  own[k] = x[i] * k\nout[i] = own[2]"
+    )
+    found = ops_after("prune", source)
+    assert (found["for"], found["clear"]) == (loops, loops)
+    assert ops_after("prune", source, optimize=False)["for"] == 1
+
+
+def test_a_function_is_inlined_only_where_that_proves_something():
+    helpers = "def at(x: u32[m], k: int) -> u32:\n  if k < 0:\n    return 0\n  return x[k]\n"
+    helpers += "def mix(a: u32) -> u32:\n  return (a ^ a >> 7) * 5 + 1\n"
+    f = build(helpers + lane("out[i] = mix(at(x, i - 1))")).f
+    assert checks_left(f) == 0 and "fn mix(" in f.wgsl() and "fn at(" not in f.wgsl()
+
+
+def test_work_that_fits_32_bits_is_narrowed():
+    source = lane("a = u64(x[i])\nout[i] = u32((a >> 4) // ((a & 255) + 1) + min(a, 9) % 7)")
+    assert "u64" not in build(source).f.wgsl() and "u64" in build(source, optimize=False).f.wgsl()
+
+
+def test_a_divisor_known_not_to_be_zero_is_not_guarded():
+    assert ops_after("clean", lane("out[i] = x[i] // ((x[i] & 15) + 1)"))["select"] == 0
+
+
+@pytest.mark.parametrize("name", ["u32", "i64"])
+def test_division_by_a_scalar_only_multiplies(name):
+    source = f"def g(a: {name}, b: {name}) -> {name}:\n  return a // b + a % b\n"
+    found = ops_after(
+        "clean",
+        source + lane("out[i] = g(x[i], d)", f"x: {name}[n], d: {name}, out: Out[{name}[n]]"),
+    )
+    assert found["mul"] and not found.keys() & {"raw_div", "raw_floordiv", "raw_mod"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if g * 256 + t < n:\n  out[g * 256 + t] = 1",
+        "if (g + 1) * 256 <= n:\n  for k in range(4):\n    out[g * 256 + t * 4 + k] = tile[k * 64 + t]",
+        "for i in range(g * 256 + t, min(g * 256 + 256, n), 64):\n  out[i] = x[min(g * 256, n - 1)]",
+    ],
+)
+def test_tiles_prove_their_indices(body):
+    assert checks_left(build(group(body)).f) == 0
+
+
+def test_a_group_moves_16_bytes_a_lane():
+    body = "i = g * 256 + t * 4\nfor k in range(4):\n  tile[t * 4 + k] = x[i + k] if i + k < n else 0\nbarrier()\n"
+    body += "if i + 4 <= n:\n  for k in range(4):\n    out[i + k] = tile[252 - t * 4 + k]"
+    found = ops_after("widen", group(body))
+    assert (found["load_chunk"], found["store_chunk"], found["load"], found["store"]) == (
+        2,
+        2,
+        0,
+        0,
+    )
+
+
+@pytest.mark.parametrize(("name", "width"), [("u8", 16), ("i16", 8), ("f32", 4), ("u64", 2)])
+def test_rows_of_any_element_move_whole(name, width):
+    source = lane(
+        f"for k in unroll(range({width})):\n  out[i, k] = x[i, {width - 1} - k]",
+        f"x: {name}[n, {width}], out: Out[{name}[n, {width}]]",
+    )
+    found = ops_after("clean", source)
+    assert (found["load"], found["store"], found["atomic_or"]) == (1, 1, 0)
+
+
+def test_neighbours_in_a_stencil_share_their_loads():
+    blur = lw.load(EXAMPLES / "blur.lw").blur
+    (row,) = (
+        i
+        for i in instructions_after("widen", blur)
+        if i.op == "if" and i.args[0].name == "in_one_row"
+    )
+    assert [inst.op for inst in row.regions[0]].count("load") == 18
+
+
+def test_only_what_needs_it_is_zeroed_or_fenced():
+    filled = build(
+        group("tile[t] = 1\nbarrier()\nout[0] = tile[63 - t]\nbarrier()\nbarrier()")
+    ).f.wgsl()
+    assert (filled.count("storageBarrier"), filled.count("workgroupBarrier")) == (1, 3)
+    assert (
+        build(group("tile[t] = 1\nbarrier()\nout[0] = tile[64 - t]"))
+        .f.wgsl()
+        .count("workgroupBarrier")
+        == 2
+    )

@@ -90,3 +90,25 @@ def test_exact_float_operations_survive_the_worst_floats(worst_device):
     with np.errstate(all="ignore"):
         for part, expected in zip(got, (a / b, np.sqrt(a), a % b), strict=True):
             assert_same(part, expected, a, b)
+
+
+def test_division_just_below_a_whole_quotient(worst_device):
+    """The remainder is then one short of the divisor, where an estimate is likeliest to overshoot."""
+    bottoms = range(2**23 + 1, 2**24, 2002)
+    pairs = [(b + -pow(2**25, -1, b) % b, b) for b in bottoms]
+    a, b = np.array([pair for pair in pairs if pair[0] < 2**24], "f4").T
+    assert_same(function("a / b", "f32", "f32", "f32")(a, b), a / b, a, b)
+
+
+def test_lowered_subnormals_are_right_where_a_device_keeps_them():
+    a, b = np.random.default_rng(0).integers(1, 2**24, (2, 4000), "u4")
+    a, b = (a >> a % 23).view("f4"), b.view("f4")
+    with LOWERED:
+        got = function(
+            "a / b, sqrt(a), a / 6, a * 2**100 * 2**20 / 2**127",
+            "tuple[f32, f32, f32, f32]",
+            "f32",
+            "f32",
+        )(a, b)
+    for part, expected in zip(got, (a / b, np.sqrt(a), a / 6, a / 128), strict=True):
+        assert_same(part, expected, a, b)

@@ -164,11 +164,18 @@ def test_every_dtype_sorts(name, somewhere):
     assert ops.sort(x[:99]).tobytes() == x[order[order < 99]].tobytes()
 
 
-def test_a_group_sorts_several_tiles(anywhere, monkeypatch):
-    tiling = ops.sorting._tiling
-    monkeypatch.setattr(ops.sorting, "_tiling", lambda device, _: tiling(device, 2**30))
-    x = data("u16", 40_001)
-    assert_same(ops.sort(x), np.sort(x))
+def test_a_repeated_call_is_replayed(adapter, monkeypatch):
+    hosts = [data("i16", 3000, seed=seed) for seed in range(3)]
+    arrays = list(map(lw.to_device, hosts))
+    results = [
+        (ops.cumsum(x), ops.sort(x), ops.dot(x, x), ops.dot(x, arrays[0])) for x in arrays[:2]
+    ]
+    monkeypatch.setattr(lw.Kernel, "__call__", None)
+    x = arrays[2]
+    results.append((ops.cumsum(x), ops.sort(x), ops.dot(x, x), ops.dot(x, arrays[0])))
+    for x, found in zip(hosts, results, strict=True):
+        for got, expected in zip(found, (x.cumsum(), np.sort(x), x @ x, x @ hosts[0]), strict=True):
+            assert_same(got, expected)
 
 
 @pytest.mark.parametrize(
