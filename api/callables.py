@@ -32,7 +32,7 @@ from lanewise.frontend.values import (
 from lanewise.ir.errors import ArgumentError, counted, suggestion
 from lanewise.ir.nodes import constant
 from lanewise.ir.target import WEBGPU, Options, Target
-from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, element_of, from_dtype
+from lanewise.ir.types import BOOL, F32, F64, Scalar, Tuple, Type, element_of, from_dtype
 from lanewise.plans import MISSED, Plans
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
@@ -292,7 +292,7 @@ class Compiled(ABC):
             return Literal(float(value), parameter.span)
         if type_ is INT and type(value) is int and value.bit_length() <= 64:
             return Literal(value, parameter.span)
-        number = host_values.scalar(value, F32 if type_ is WEAK_FLOAT else type_, what)
+        number = host_values.scalar(value, F64 if type_ is WEAK_FLOAT else type_, what)
         if type_ in (INT, WEAK_FLOAT):
             return Literal(number, parameter.span)
         return Typed(constant(type_, number, parameter.name), type_)

@@ -41,6 +41,7 @@ def _compiler_options(command: Any) -> Any:
         click.option("--optimize/--no-optimize", default=True, help="Run the optional passes."),
         click.option("--fast-math", is_flag=True, help="Use the device's own float functions."),
         click.option("--bounds", type=click.Choice(["checked", "unchecked"]), default="checked"),
+        click.option("--float64", type=click.Choice(["emulate", "native"]), default="emulate"),
         click.option("--int64", type=click.Choice(["emulate", "native"]), default="emulate"),
     ):
         command = option(command)

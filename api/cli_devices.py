@@ -9,7 +9,7 @@ from typing import Any
 from lanewise.ir.errors import DeviceError
 from lanewise.runtime import registry
 
-_FEATURES = ("int64", "int64_atomics", "f16", "subgroups")
+_FEATURES = ("int64", "int64_atomics", "f16", "f64", "subgroups")
 
 
 def records() -> list[dict[str, Any]]:

@@ -27,7 +27,7 @@ _MOST_AXES = 64
 
 def converts_by_value(value: Any) -> bool:
     """Python's own numbers and sequences have no dtype, so they act like literals."""
-    return isinstance(value, _PYTHON_DATA)
+    return isinstance(value, _PYTHON_DATA) and not isinstance(value, np.generic)
 
 
 def as_ndarray(value: Any, what: str) -> Lanes:

@@ -80,8 +80,8 @@ def _options(given: dict[str, Any]) -> Options:
 def compile(text: str, **options: Any) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
-    The options are `int64="emulate"` or "native", `bounds="checked"` or "unchecked",
-    `fast_math=False` and `optimize=True`.
+    The options are `int64` and `float64`, each "emulate" or "native"; `bounds="checked"` or
+    "unchecked"; `fast_math=False` and `optimize=True`.
     """
     chosen = _options(options)
     if not isinstance(text, str):

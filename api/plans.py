@@ -14,12 +14,11 @@ import numpy as np
 from lanewise.array import Array
 from lanewise.execution import Call
 from lanewise.frontend.declarations import Kind
-from lanewise.ir.types import BOOL, F32, Scalar
+from lanewise.ir.types import BOOL, F32, F64, Scalar
 from lanewise.runtime.device import entered
 
 MISSED = object()
 _MOST_PLANS = 512
-_LARGEST_F32 = float(np.finfo(np.float32).max)
 
 Picker: TypeAlias = Callable[[Sequence[Any]], Any]
 _memory = attrgetter("_memory")
@@ -118,10 +117,9 @@ class Plans(dict[Hashable, tuple[list[int], Picker, dict[Hashable, Plan]]]):
 def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:
     """Within it, values of this Python type reach the device as they are."""
     own = isinstance(value, np.generic) and value.dtype == to.dtype
-    if to is F32 and type(value) is int:
-        return -(2**53), 2**53
-    if to is F32:
-        return (-_LARGEST_F32, _LARGEST_F32) if own or type(value) is float else None
+    if to in (F32, F64):
+        largest = float(np.finfo(to.dtype).max) if own or type(value) is float else 2**53
+        return (-largest, largest) if own or type(value) in (int, float) else None
     exact = own or type(value) is (bool if to is BOOL else int)
     return (to.min, to.max) if exact and to.kind != "f" and type(value) is not np.bool_ else None
 

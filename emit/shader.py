@@ -10,7 +10,7 @@ from lanewise.ir.source import Span
 
 PARAMS_BINDING = 0
 
-_FORMATS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "f32": "f"}
+_FORMATS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "f32": "f", "f64": "d"}
 
 
 def param_layout(params: Iterable[Argument]) -> Struct:

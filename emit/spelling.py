@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import BOOL, F32, I32, I64, U32, U64, Number, Scalar
+from lanewise.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Number, Scalar
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 BINARY = {
@@ -103,6 +103,8 @@ def literal(type_: Scalar, value: Number, suffixed: bool = False) -> Expression:
         # The shortest decimal for the largest f32 is above it, and browsers refuse that.
         largest = abs(value) == float(np.finfo(np.float32).max)
         text = "0x1.fffffep+127f" if largest else f"{np.float32(abs(value))!s}f"
+    elif type_ is F64:
+        text = f"{abs(value)!r}lf"
     elif value == type_.min != 0:
         smallest = "i32(-2147483648)" if type_ is I32 else f"({type_.min + 1}li - 1li)"
         return Expression(smallest)

@@ -45,7 +45,8 @@ _ROUNDINGS = ("floor", "ceil", "trunc", "round")
 _FLOAT_CLASSES = {"isnan": False, "isinf": False, "isfinite": True}
 _CHEAP = {"get", "extract", "construct", "select", "cast", "bitcast", "add", "sub", "mul", "neg",
           "and", "or", "xor", "not", "shl", "shr", "min", "max", "abs", "isnan", "isinf",
-          "low", "high", "join", "raw_shl", "raw_shr", "raw_cast", *COMPARISONS}  # fmt: skip
+          "low", "high", "join", "raw_shl", "raw_shr", "raw_cast", "clz", "ctz", "popcount",
+          *COMPARISONS}  # fmt: skip
 _MOST_SPECULATED = 16
 
 
@@ -88,7 +89,10 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     else:
         args = [as_type(b, value, common) for value in values]
     inst = emit_op(b, op, args)
-    return Typed(inst, inst.type)
+    told = [value.meets_f64 for value in values if isinstance(value, Typed) and value.type is F32]
+    return Typed(
+        inst, inst.type, meets_f64=told[0] if inst.type is F32 and told and all(told) else None
+    )
 
 
 def boolean(inst: Inst) -> Typed:

@@ -39,7 +39,7 @@ from lanewise.ir.errors import Code, counted, error
 from lanewise.ir.nodes import Inst, Site, Space
 from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Form, Op
 from lanewise.ir.source import NOWHERE
-from lanewise.ir.types import BF16, BOOL, F32, I32, SCALARS, U32, VOID, Scalar, Vector
+from lanewise.ir.types import BF16, BOOL, F32, F64, I32, SCALARS, U32, VOID, Scalar, Vector
 
 ALLOCATORS = ("local", "shared", "scratch")
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
@@ -94,7 +94,11 @@ def _saturate(cx: Context, value: Value, to: Value) -> Value:
     if source.kind == "f" and target.is_integer:
         return cast(b, value, target)
     if source.kind == "f":
-        inst = b.op("min", b.op("max", as_type(b, value, F32), low), high)
+        inst = b.op(
+            "min",
+            b.op("max", as_type(b, value, F64 if F64 in (source, target) else F32), low),
+            high,
+        )
     else:
         inst = settle(b, value)
         inst = b.op("max", inst, int(low)) if source.min < low else inst
@@ -254,7 +258,7 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds:
+    if element.bits < 32 or element.kind not in op.kinds or element is F64:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
@@ -282,6 +286,9 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
         return boolean(b.op(op.name, truth(b, args[0])))
     type_ = scalar_type(b, args[0], f"the argument of `{op.name}`")
     type_ = type_ if type_.kind in op.kinds else INT
+    if type_ is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
+        fix = "add the values up through `shared` memory, in an order of your choice"
+        raise error(Code.OPERANDS, f"`{op.name}` does not work on f64", b.span, fix)
     lanes = [b.cast(arrays.integer(b, lane, "a lane"), U32) for lane in args[1:]]
     if lanes and not in_prelude:
         # A lane that does not exist would give each device its own answer.

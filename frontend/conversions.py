@@ -26,7 +26,20 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, CompileError, error
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant
 from lanewise.ir.ops import OPS, Form
-from lanewise.ir.types import BOOL, F32, I32, I64, U64, Scalar, Tuple, Type, Vector, holds, promote
+from lanewise.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    U64,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    holds,
+    promote,
+)
 
 # The low bits of their results depend only on the low bits of their operands.
 _MODULAR = ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "shl", "select")
@@ -70,7 +83,7 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
         return None
     weak = [value for value in values if is_weak(value)]
     strong += [F32 for value in weak if is_float(value) and not acts_as_literal(value)]
-    common: Scalar | None = strong[0]
+    common: Scalar | None = F64 if F64 in strong else strong[0]
     for type_ in strong[1:]:
         common = common and promote(common, type_)
     if common and common.kind != "f" and any(is_float(v) and isinstance(v, Typed) for v in weak):
@@ -88,7 +101,9 @@ def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError
     if U64 in types and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
         fix = "cast one side, with `u64(...)` or `i64(...)`"
     else:
-        fix = "cast the integer with `f32(...)`" + (", or use `//`" if what == "`/`" else "")
+        fix = "cast the integer with `f32(...)` or `f64(...)`" + (
+            ", or use `//`" if what == "`/`" else ""
+        )
     return error(Code.OPERANDS, f"{what} on {operands} would give an f64 in numpy", b.span, fix)
 
 
@@ -97,11 +112,13 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     if isinstance(value, Literal):
         return _literal(value, to)
     if isinstance(value, Typed):
+        if to is F64 and value.meets_f64:
+            value.meets_f64(b.span)
         return b.cast(value.inst, stored(to))
     assert isinstance(value, Deferred)
     if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
         return _choice(b, value, lambda arm: as_type(b, arm, to))
-    width = F32 if value.is_float else I64 if to.bits == 64 else I32
+    width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
     span = b.span
     result = _compute(b, value, width, modular=to is U64)
     b.span = span
@@ -149,6 +166,8 @@ def cast(b: Builder, value: Value, to: Scalar) -> Typed:
     scalar_type(b, value, f"the argument of `{to}`")
     if isinstance(value, Deferred) and is_choice_of_literals(value):
         return Typed(_choice(b, value, lambda arm: cast(b, arm, to).inst), to)
+    if isinstance(value, Typed):
+        return Typed(b.cast(value.inst, stored(to)), to)
     if not isinstance(value, Literal) or to.kind == "f":
         return Typed(as_type(b, value, to), to)
     number = value.value
@@ -184,9 +203,9 @@ def _literal(literal: Literal, to: Scalar) -> Inst:
     number, type_ = literal.value, I32 if to is INT else to
     if to.kind == "f":
         if isinstance(number, int):
-            number = _round_to_odd(number)
+            number = _nearest(number) if to is F64 else _round_to_odd(number)
         inst = constant(type_, number, literal.name)
-        if math.isfinite(inst.attr) or not math.isfinite(number):
+        if math.isfinite(inst.attr) or inst.attr == literal.value or math.isnan(inst.attr):
             return inst
         fix = "use a smaller number, or `inf`"
     elif to.min <= number <= to.max:
@@ -197,6 +216,13 @@ def _literal(literal: Literal, to: Scalar) -> Inst:
             fix = "use a wider type, as in `u64(x)` or `total: i64 = 0`, or wrap it with `i32(...)`"
     shown = str(literal.value) if abs(literal.value) < 1e40 else "this number"
     raise error(Code.LITERAL_RANGE, f"{shown} does not fit in {to}", literal.span, fix)
+
+
+def _nearest(number: int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf
 
 
 def _round_to_odd(number: int) -> float:
@@ -235,14 +261,14 @@ def join_arms(
 def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
     """Emits a weak expression at `width`. If `modular`, only its low 64 bits will be used."""
     chain: list[tuple[Deferred, bool]] = []
-    while isinstance(value, Deferred) and value.is_float == (width is F32) and not value.arms:
+    while isinstance(value, Deferred) and value.is_float == (width.kind == "f") and not value.arms:
         modular = modular and value.op in _MODULAR
         chain.append((value, modular))
         value = value.args[0]
 
     if isinstance(value, Literal) and modular and I64.max < value.value <= U64.max:
         result = constant(width, value.value)
-    elif isinstance(value, Deferred) and value.is_float == (width is F32):
+    elif isinstance(value, Deferred) and value.is_float == (width.kind == "f"):
         result = _choice(b, value, partial(_compute, b, width=width, modular=modular))
     else:
         result = as_type(b, value, INT if width is I32 else width)

@@ -116,7 +116,7 @@ class Instances:
 def _build(instance: Instance) -> None:
     declaration, findings = instance.declaration, Findings()
     for _ in range(_MOST_ROUNDS):
-        findings.changed = False
+        findings.changed, findings.met_f64 = False, {}
         cx = Context(declaration.unit, instance, findings)
         try:
             if declaration.is_kernel:
@@ -133,6 +133,13 @@ def _build(instance: Instance) -> None:
         message = f"the types of the variables in `{declaration.name}` do not settle"
         fix = "annotate those that start from a literal, as in `total: u64 = 0`"
         cx.errors = [Diagnostic(Code.ANNOTATION, message, declaration.span, fix)]
+    for name, span in findings.met_f64.items():
+        message = f"`{name}` is f32 by default, so it has lost digits by the time it meets this f64"
+        cx.errors.append(
+            Diagnostic(
+                Code.ANNOTATION, message, span, f"write `{name}: f64 = ...`, or `{name}: f32`"
+            )
+        )
     chosen = ", ".join(f"{name} = {type_}" for name, type_ in instance.types.items())
     note = [(f"in `{declaration.name}` with {chosen}", declaration.span)] if chosen else []
     instance.errors = [replace(found, notes=(*found.notes, *note)) for found in cx.errors]

@@ -19,9 +19,9 @@ from lanewise.ir.types import I32
 
 _MATH_IS_BUILT_IN = "numpy and math are not here; use built-ins and types such as `sqrt` and `f32`"
 _FROM_PYTHON = {
-    "float": "write `f32`",
-    "f64": "f64 is not available; write `f32`",
-    "double": "write `f32`",
+    "float": "write `f32` or `f64`",
+    "double": "write `f64`",
+    "float64": "write `f64`",
     "true": "write `True`",
     "false": "write `False`",
     "Tuple": "write `tuple[...]`",

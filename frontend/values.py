@@ -4,7 +4,8 @@ Weak values have no type yet. A `Literal` is an exact Python number. A `Deferred
 of only literals and `int`s, whose instructions wait until it meets the width to compute it at.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
 from lanewise.ir.nodes import Block, Buffer, Inst
@@ -48,6 +49,8 @@ class Typed:
     type: Type
     adapts: bool = False
     """It is `s` in `s += x` after `s = 0`: it takes the other operand's type, as a literal does."""
+    meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
+    """What to tell, if it comes from a variable that is f32 only for want of another type."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from lanewise.frontend import syntax as s
 from lanewise.frontend.conversions import check, convert, wrap
@@ -27,6 +28,7 @@ from lanewise.frontend.values import (
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Inst, Site, Var
+from lanewise.ir.source import Span
 from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, holds
 
 
@@ -37,6 +39,8 @@ class Findings:
     flagged: set[Hashable] = field(default_factory=set)
     reads_underscore: bool = False
     """Otherwise `_` only discards values, which need not share a type."""
+    met_f64: dict[str, Span] = field(default_factory=dict)
+    """Where each variable that is f32 by default met an f64, in this round."""
     changed: bool = False
 
 
@@ -141,6 +145,8 @@ class Scope:
         if provisional and variable.only_literals and name == self._updating:
             decider = self._findings.types[self._key, name][1]
             return Typed(inst, variable.type, adapts=decider is None)
+        if provisional and variable.type is F32:
+            return Typed(inst, F32, meets_f64=partial(self._findings.met_f64.setdefault, name))
         return wrap(b, inst, variable.type)
 
     def declare(self, b: Builder, name: str, type_: Type, where: s.Node) -> None:

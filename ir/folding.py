@@ -32,6 +32,8 @@ def fold(b: "Builder", inst: Inst) -> Inst | None:
         return None
     if inst.op in ("cast", "bitcast", "recast") and inst.args[0].type == inst.type:
         return inst.args[0]
+    if inst.op == inst.args[0].op == "bitcast" and inst.args[0].args[0].type is inst.type:
+        return inst.args[0].args[0]
     if all(arg.is_constant for arg in inst.args):
         return _evaluate(inst)
     if inst.op == "select":

@@ -27,9 +27,10 @@ from lanewise.ir.nodes import (
     Var,
     group_counts,
 )
+from lanewise.ir.numerics import float_bits
 from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.reports import LOG_WORDS, Report, argument_value, leaf_value, line_words
-from lanewise.ir.types import Lanes, Scalar, Type, Vector
+from lanewise.ir.types import F64, Lanes, Scalar, Type, Vector
 
 Value: TypeAlias = Any
 
@@ -156,6 +157,8 @@ class Batch:
             value = leaf.attr
             if not leaf.is_constant:
                 value = argument_value(value, self.launch.values, launch=1)
+                if leaf.attr.type is F64 is not leaf.type:
+                    value = float_bits(value)
                 if isinstance(leaf.type, Vector):
                     value = int(value) & 0xFFFFFFFF, int(value) >> 32 & 0xFFFFFFFF
             self._leaves[leaf] = _broadcast(leaf.type, value)

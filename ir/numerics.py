@@ -1,6 +1,8 @@
 """numpy implementations of the ops that numpy has no ufunc for."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,10 @@ from lanewise.ir.types import BF16, Lanes, Scalar
 
 def unsigned(x: Lanes) -> Lanes:
     return x.view(f"u{x.itemsize}")
+
+
+def float_bits(number: float) -> int:
+    return int(np.float64(number).view(np.uint64))
 
 
 def _bits(x: Lanes) -> int:
@@ -88,6 +94,8 @@ def precisely(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Any:
+    if a.itemsize == 8:
+        return np.vectorize(_exact_fma, [np.float64])(a, b, c)
     product, addend = a.astype(np.float64) * b, c.astype(np.float64)
     total = product + addend
     rounded_addend = total - product
@@ -95,6 +103,18 @@ def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Any:
     # Rounding the sum to odd makes the second rounding, to f32, the only one that counts.
     nudge = np.isfinite(total) & (lost != 0) & (unsigned(total) & 1 == 0)
     return np.where(nudge, np.nextafter(total, lost * np.inf), total).astype(a.dtype)
+
+
+def _exact_fma(a: float, b: float, c: float) -> float:
+    if not (math.isfinite(a) and math.isfinite(b) and a and b):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def convert(x: Lanes, to: Scalar) -> Any:
@@ -106,7 +126,11 @@ def convert(x: Lanes, to: Scalar) -> Any:
         return result
     if x.dtype.kind in "ui" and to is BF16:
         return _sticky_f32(x).astype(to.dtype)
-    if x.dtype.kind not in "bui":
+    if x.dtype == np.float64 and to is BF16:
+        nearest = x.astype(np.float32)
+        odd = unsigned(nearest) - (abs(nearest) > abs(x)) | 1
+        x = np.where((nearest != x) & np.isfinite(x), odd.view(np.float32), nearest)
+    elif x.itemsize == 2 and x.dtype.kind not in "ui":
         x = x.astype(np.float32)
     return x.astype(to.dtype)
 

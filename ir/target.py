@@ -13,6 +13,7 @@ class Target:
     int64: bool = False
     int64_atomics: bool = False
     f16: bool = False
+    f64: bool = False
     subgroups: bool = False
     max_workgroup_lanes: int = 256
     max_shared_bytes: int = 16_384
@@ -45,6 +46,7 @@ REFERENCE = Target(
     int64=True,
     int64_atomics=True,
     f16=True,
+    f64=True,
     subgroups=True,
     subgroup_size=32,
     stores_components=True,
@@ -56,6 +58,7 @@ REFERENCE = Target(
 
 _CHOICES: dict[str, tuple[object, ...]] = {
     "int64": ("emulate", "native"),
+    "float64": ("emulate", "native"),
     "bounds": ("checked", "unchecked"),
     "fast_math": (False, True),
     "optimize": (True, False),
@@ -68,6 +71,7 @@ class Options:
     bounds: str = "checked"
     fast_math: bool = False
     optimize: bool = True
+    float64: str = "emulate"
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -79,6 +83,10 @@ class Options:
     @property
     def native_int64(self) -> bool:
         return self.int64 == "native"
+
+    @property
+    def native_float64(self) -> bool:
+        return self.float64 == "native"
 
     @property
     def checks_bounds(self) -> bool:

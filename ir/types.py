@@ -92,9 +92,10 @@ BOOL = Scalar("bool", "b", 8)
 U8, U16, U32, U64 = (Scalar(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
 I8, I16, I32, I64 = (Scalar(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
 F16, BF16, F32 = Scalar("f16", "f", 16), Scalar("bf16", "f", 16), Scalar("f32", "f", 32)
+F64 = Scalar("f64", "f", 64)
 VOID = Tuple(())
 
-SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32)}
+SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64)}
 
 # Room below 2**31 lets range analysis add a small offset to any index without overflow.
 MAX_SIZE = 2**31 - 2**16
@@ -108,8 +109,8 @@ def from_dtype(dtype: np.dtype[Any]) -> Scalar | None:
 
 
 def holds(target: Scalar, source: Scalar) -> bool:
-    """Whether every `source` is exactly a `target`: numpy's safe casting."""
-    if source is target or source is BOOL:
+    """Whether every `source` is a `target`, by numpy's safe casting. To f64 it may round."""
+    if source is target or source is BOOL or target is F64:
         return True
     if target.kind == source.kind != "f":
         return target.bits >= source.bits
@@ -119,8 +120,9 @@ def holds(target: Scalar, source: Scalar) -> bool:
 
 
 def promote(a: Scalar, b: Scalar) -> Scalar | None:
-    """numpy's common type, or None where that would be f64."""
-    return next((t for t in (a, b, *SCALARS.values()) if holds(t, a) and holds(t, b)), None)
+    """numpy's common type, or None where that would be an f64 that neither is."""
+    common = next(t for t in (a, b, *SCALARS.values()) if holds(t, a) and holds(t, b))
+    return None if common is F64 and F64 not in (a, b) else common
 
 
 def element_of(type_: Type) -> Scalar:

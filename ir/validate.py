@@ -7,7 +7,7 @@ from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Buffer, Inst, Kernel, Loop, Space
 from lanewise.ir.reports import STATUS_SLOT
 from lanewise.ir.target import Options, Target
-from lanewise.ir.types import VOID, scalars_in
+from lanewise.ir.types import F64, VOID, scalars_in
 
 TABLES_SLOT = "<tables>"
 _HIDDEN = {STATUS_SLOT: "one for faults and `print`", TABLES_SLOT: "one for constant tables"}
@@ -66,6 +66,14 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
                 inst.span,
                 f'use int64="emulate", which gives the same bits, {_ANOTHER_TARGET}',
             )
+    is_f64 = any(F64 in scalars_in(value.type) for value in (inst, *inst.args))
+    if is_f64 and options.native_float64 and not target.f64:
+        raise error(
+            Code.FEATURE,
+            f'float64="native" needs f64 in shaders, which {target.name} lacks',
+            inst.span,
+            f'use float64="emulate", {_ANOTHER_TARGET}',
+        )
     if inst.op.startswith("atomic_") and inst.attr.buffer.element.bits == 64:
         if options.native_int64 and target.int64_atomics:
             return

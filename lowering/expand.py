@@ -10,7 +10,7 @@ op that does not lead back to them.
 from lanewise.ir.nodes import Function, Inst, Kernel, constant
 from lanewise.ir.ops import COMPARISONS, DEVICE_FLOAT_OPS, MACHINE_OPS, OPS, Form
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import BF16, BOOL, F16, F32, I32, U32, U64, Scalar
+from lanewise.ir.types import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from lanewise.lowering.prelude_loader import definitions, prelude_function
 from lanewise.lowering.settings import Settings
 
@@ -39,6 +39,7 @@ class _Expand(Rewriter):
         super().__init__()
         self._target = settings.target
         self._native_int64 = settings.options.native_int64
+        self._native_float64 = settings.options.native_float64
         self._fast_math = settings.options.fast_math
         self._in_prelude = False
 
@@ -73,6 +74,11 @@ class _Expand(Rewriter):
                 return self._constant_shift(op, first, rest[0].attr)
         if type_ is F32 and self._device_is_enough(op):
             return b.op(f"raw_{op}", first, *rest)
+        if type_ is F64:
+            # The prelude's own steps must be exact, and a driver may fuse the device's.
+            if self._native_float64 and op in ("add", "sub", "mul", "div") and not self._in_prelude:
+                return b.op("raw_div" if op == "div" else op, first, *rest)
+            return self._call(f"f64_{op}", first, *rest)
         if type_.bits == 64:
             native = op in (_INTEGER if self._native_int64 else _BITWISE)
         else:
@@ -148,6 +154,8 @@ class _Expand(Rewriter):
             return self._cast(b.emit("recast", [value], source.widened), to)
         if to is BOOL:
             return self._op("ne", value, constant(source, 0))
+        if F64 in (source, to):
+            return self._cast_f64(value, to)
         if to.bits < 32:
             return b.emit("recast", [self._to_narrow(value, to)], to)
         if F32 in (source, to):
@@ -162,6 +170,20 @@ class _Expand(Rewriter):
         if self._native_int64:
             return b.cast(b.emit("raw_cast", [b.cast(value, source.unsigned)], to.unsigned), to)
         return b.cast(b.op("low", value) if source.bits == 64 else b.op("join", value, 0), to)
+
+    def _cast_f64(self, value: Inst, to: Scalar) -> Inst:
+        source = value.scalar
+        if to is F64:
+            wide = source if source is F32 else I64 if source.kind == "i" else U64
+            return self._call(f"{wide}_to_f64", self._cast(value, wide))
+        if to.kind == "f":
+            return self._cast(
+                self._call("f64_to_f32" if to is F32 else "f64_to_sticky_f32", value), to
+            )
+        if to.bits == 64:
+            return self._call(f"f64_to_{to}", value)
+        whole = self._op("max", self._call("f64_to_i64", value), constant(I64, to.min))
+        return self._cast(self._op("min", whole, constant(I64, to.max)), to)
 
     def _to_narrow(self, value: Inst, to: Scalar) -> Inst:
         """`value` converted to `to`, but still in the widened type."""
@@ -182,7 +204,7 @@ class _Expand(Rewriter):
 
     def _bitcast(self, value: Inst, to: Scalar) -> Inst:
         b, source = self.b, value.scalar
-        if to.bits == 32:
+        if to.bits >= 32:
             return b.bitcast(value, to)
         wide = b.emit("recast", [value], source.widened)
         bits = self._call(f"{source}_to_bits", wide) if source.kind == "f" else b.cast(wide, U32)

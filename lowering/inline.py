@@ -15,7 +15,7 @@ from lanewise.lowering.settings import Settings
 from lanewise.lowering.simplify import Simplify
 
 _LARGEST_INLINED = 1000
-_TRIVIAL = 2
+_TRIVIAL = 8
 
 
 def inline_generated(kernel: Kernel, settings: Settings) -> Kernel:
@@ -24,12 +24,15 @@ def inline_generated(kernel: Kernel, settings: Settings) -> Kernel:
 
 
 def inline_functions(kernel: Kernel, _: Settings) -> Kernel:
-    """Those that index arrays, whose checks only the caller can prove, and those that do little."""
+    """Those that index arrays, whose checks only the caller can prove, or ignore an argument."""
 
     def is_worth_it(callee: Function) -> bool:
         indexes = any(isinstance(inst.attr, Access) for inst in walk(callee.body))
-        size = budget.size(callee.body)
-        return size <= (_LARGEST_INLINED if indexes else _TRIVIAL) and can_inline(callee.body)
+        ignores = not {arg for inst in walk(callee.body) for arg in inst.args}.issuperset(
+            callee.params
+        )
+        limit = _LARGEST_INLINED if indexes else _TRIVIAL if ignores else -1
+        return budget.size(callee.body) <= limit and can_inline(callee.body)
 
     return _Inline(is_worth_it).kernel(kernel)
 

@@ -1,31 +1,38 @@
 """Changes types to ones that WGSL has: narrow types widen, and 64-bit integers become pairs.
 
 After `expand`, such values are only moved, selected, taken apart and combined bitwise, so this
-pass adds no arithmetic. A pair is `vec2<u32>(low, high)`, whatever its sign.
+pass adds no arithmetic. A pair is `vec2<u32>(low, high)`, whatever its sign. An emulated f64 is
+its bits.
 """
 
 from dataclasses import replace
 from typing import Any
 
 from lanewise.ir.nodes import Buffer, Inst, Kernel, constant
+from lanewise.ir.numerics import float_bits
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import BOOL, F64, U32, U64, Scalar, Tuple, Type, Vector, element_of
 from lanewise.lowering.settings import Settings
 
 PAIR = Vector(U32, 2)
 
 
 def change_representation(kernel: Kernel, settings: Settings) -> Kernel:
-    return _Represent(splits=not settings.options.native_int64).kernel(kernel)
+    return _Represent(not settings.options.native_int64, settings.options.native_float64).kernel(
+        kernel
+    )
 
 
 class _Represent(Rewriter):
-    def __init__(self, splits: bool) -> None:
+    def __init__(self, splits: bool, keeps_f64: bool) -> None:
         super().__init__()
+        self._keeps_f64 = keeps_f64
         self._splits = splits
         self._buffers: dict[Buffer, Buffer] = {}
 
     def type(self, old: Type) -> Type:
+        if old is F64:
+            return F64 if self._keeps_f64 else self.type(U64)
         if isinstance(old, Scalar):
             return PAIR if old.bits == 64 and self._splits else old if old is BOOL else old.widened
         items = tuple(map(self.type, old.items))
@@ -36,6 +43,8 @@ class _Represent(Rewriter):
     def _contents(self, type_: Type, value: Any) -> Any:
         if not isinstance(type_, Scalar):
             return tuple(map(self._contents, type_.items, value))
+        if type_ is F64 and not self._keeps_f64:
+            value = float_bits(value)
         return (value, value >> 32) if self.type(type_) == PAIR else value
 
     def leaf(self, old: Inst) -> Inst:
@@ -57,7 +66,22 @@ class _Represent(Rewriter):
             return b.extract(args[0], int(inst.op == "high"))
         if inst.op == "join":
             return b.construct(args, PAIR)
+        if inst.op == "bitcast" and {type_, args[0].type} == {F64, PAIR}:
+            return self._through_native(args[0], type_)
+        if inst.op == "bitcast" and inst.scalar.bits == 64 and not self._splits:
+            return b.bitcast(args[0], element_of(type_))
         if inst.op == "select" and isinstance(type_, Tuple):
             sides = zip(b.components(args[1]), b.components(args[2]), strict=True)
             return b.construct([b.select(args[0], *side) for side in sides], type_)
         return super().rewrite(inst, args)
+
+    def _through_native(self, value: Inst, to: Type) -> Inst:
+        """naga can take the bits of an f64 only as a u64, which every device with f64 has."""
+        b, width = self.b, constant(U32, 32)
+        if to is F64:
+            low, high = (b.emit("raw_cast", [word], U64) for word in b.components(value))
+            return b.bitcast(b.op("or", low, b.op("raw_shl", high, width)), F64)
+        bits = b.bitcast(value, U64)
+        return b.construct(
+            [b.emit("raw_cast", [x], U32) for x in (bits, b.op("raw_shr", bits, width))], PAIR
+        )

@@ -10,7 +10,7 @@ from lanewise.ir.types import BOOL, U8, U32, U64, Scalar, Type, Vector
 def from_words(b: Builder, words: Sequence[Inst], type_: Scalar) -> Inst:
     """An element from two words, from one, or from the low bits of one."""
     if type_.bits == 64:
-        return b.cast(b.op("join", *words), type_)
+        return b.bitcast(b.op("join", *words), type_)
     if type_ is BOOL:
         return b.cast(b.cast(words[0], U8), BOOL)
     return b.bitcast(b.cast(words[0], type_.unsigned), type_)
@@ -20,7 +20,7 @@ def to_words(b: Builder, value: Inst) -> list[Inst]:
     """The element's bits, with zeros above them."""
     type_ = value.scalar
     if type_.bits == 64:
-        return [b.op(half, b.cast(value, U64)) for half in ("low", "high")]
+        return [b.op(half, b.bitcast(value, U64)) for half in ("low", "high")]
     return [b.cast(value if type_ is BOOL else b.bitcast(value, type_.unsigned), U32)]
 
 

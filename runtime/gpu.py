@@ -32,6 +32,7 @@ Command: TypeAlias = tuple[Any, ...]
 FEATURES = (
     "immediates",
     "shader-f16",
+    "shader-f64",
     "shader-int64",
     "shader-int64-atomic-all-ops",
     "subgroup",

@@ -31,6 +31,7 @@ def target_of(adapter: Adapter) -> Target:
         int64="shader-int64" in features,
         int64_atomics="shader-int64-atomic-all-ops" in features,
         f16="shader-f16" in features,
+        f64={"shader-f64", "shader-int64"} <= features,
         subgroups="subgroup" in features,
         max_workgroup_lanes=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]

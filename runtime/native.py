@@ -30,6 +30,7 @@ _LIBRARIES = {"win32": "wgpu_native-release.dll", "darwin": "libwgpu_native-rele
 _FEATURES = {
     "immediates": "WGPUNativeFeature_Immediates",
     "shader-f16": "WGPUFeatureName_ShaderF16",
+    "shader-f64": "WGPUNativeFeature_ShaderF64",
     "shader-int64": "WGPUNativeFeature_ShaderInt64",
     "shader-int64-atomic-all-ops": "WGPUNativeFeature_ShaderInt64AtomicAllOps",
     "subgroup": "WGPUNativeFeature_Subgroup",

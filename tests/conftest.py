@@ -26,7 +26,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-BROWSER_TARGET = replace(ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False)
+BROWSER_TARGET = replace(ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False)
 
 
 def missing(reason):
@@ -123,5 +123,5 @@ def chromium_accepts_what_ran(request, monkeypatch):
     opened = request.getfixturevalue("browser_if_installed")
     yield
     for program in ran if opened else ():
-        if not program.options.native_int64:
+        if not (program.options.native_int64 or program.options.native_float64):
             opened.assert_accepts(program.shader(BROWSER_TARGET).text)

@@ -25,7 +25,7 @@ SUITE = [
     "language/test_float_parity.py",
     "language/test_casts.py",
 ]
-SUITE += ["language/test_cooperative.py", "lowering"]
+SUITE += ["language/test_cooperative.py", "language/test_f64.py", "lowering"]
 SECONDS_A_MUTANT = 120
 # Each line is a mutant that gives the same answers, or answers as good; a comment says why.
 EQUIVALENT = TESTS / "equivalent_mutants.txt"

@@ -59,7 +59,9 @@ def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = Non
         return out
     width = 16 // x.dtype.itemsize
     align = block[0] if block else width if n % width == 0 else 1
-    each = block[0] * block[1] if block else 64 if likes_large_tiles(x.device) else 16
+    # Every device gets one tree for f64, so that its sums have the same bits on all.
+    is_short = fold.dtype == np.float64 or not likes_large_tiles(x.device)
+    each = block[0] * block[1] if block else 16 if is_short else 64
     run, runs = (each if block else _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
     out = like(x, (outer, -(-n // (LANES * run * runs))), fold.dtype)
     arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out

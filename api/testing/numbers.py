@@ -13,7 +13,7 @@ from lanewise.ir.types import BF16, BOOL, F16, Lanes, Scalar
 
 _POWERS = (0, 5, 6, 7, 8, 16, 24, 31, 32, 53, 63)
 _NEGATIVE_POWERS = (0, 31, 32, 63)
-_FLOATS = (0, 1, 2, 0.5, 1.5, 2.5, 3, 0.1, 89, 1e-6, 1e6, 2**24, 2**31, 2**32, 2**63, np.inf)
+_FLOATS = (0, 1, 2, 0.5, 1.5, 2.5, 3, 0.1, 89, 1e-6, 1e6, 2**24, 2**31, 2**32, 2**53, 2**63, np.inf)
 # What one lane loads at a time, and the lanes in a group of a `grid` loop.
 _WIDTHS, _GRID_GROUP = (1, 2, 4, 8, 16), 256
 

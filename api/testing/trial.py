@@ -52,6 +52,8 @@ class Trial:
         self._reference = reference
         self._runs = runs
         self._budget = budget
+        # Emulated f64 is exact, but the user's function may still add in another order.
+        self._rounds_freely = signature.compiled._options.native_float64 or reference is not None
         self._interpreter = witnesses.Patience().interpreter()
         self._written = [p for p in signature.declaration.parameters if p.is_written]
         self._passed = _reference_inputs(signature, reference) if reference else None
@@ -150,7 +152,7 @@ class Trial:
 
     def _excused(self, case: Case, name: str, got: Lanes, expected: Lanes, plain: Lanes) -> Any:
         """The elements whose difference comes from liberties that a driver has with floats."""
-        devices = witnesses.with_other_floats()
+        devices = witnesses.with_other_floats(self._rounds_freely)
         outcomes = [self._run(self._signature.compiled, device, case) for device in devices]
         variants = [plain if isinstance(each, Exception) else each[name] for each in outcomes]
         slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0

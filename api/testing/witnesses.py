@@ -60,10 +60,16 @@ class _Wobbly(_Patient):
     """
 
     def __init__(
-        self, rng: np.random.Generator | None, launch: Launch, loop: Loop | None, groups: Lanes
+        self,
+        rng: np.random.Generator | None,
+        native_f64: bool,
+        launch: Launch,
+        loop: Loop | None,
+        groups: Lanes,
     ) -> None:
         super().__init__(Patience(), launch, loop, groups)
         self._rng = rng
+        self._native_f64 = native_f64
 
     def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
         if inst.op in _SUMS and args[-1].dtype.kind == "f":
@@ -80,6 +86,7 @@ class _Wobbly(_Patient):
 
     def _wobble(self, op: str, type_: Scalar, args: Any, result: Lanes) -> Lanes:
         info, reordered = float_info(type_), op in _REORDERED and type_.bits >= 32
+        reordered &= type_.bits == 32 or self._native_f64
         if self._rng is None:
             if not keeps_subnormals(type_):
                 result = np.where(abs(result) < info.tiny, result * type_.dtype.type(0), result)
@@ -103,7 +110,7 @@ class _Wobbly(_Patient):
         return np.where(np.isfinite(x) & np.isfinite(moved) & (x != 0), moved, x)
 
 
-def with_other_floats() -> list[ReferenceDevice]:
+def with_other_floats(native_f64: bool) -> list[ReferenceDevice]:
     """Several that round differently, and last one that has another range."""
     generators = [*map(np.random.default_rng, range(_TRIALS)), None]
-    return [ReferenceDevice(partial(partial, _Wobbly, rng)) for rng in generators]
+    return [ReferenceDevice(partial(partial, _Wobbly, rng, native_f64)) for rng in generators]

@@ -204,7 +204,6 @@ F4, I8 = np.ones(4, "f4"), np.ones(4, "i8")
             "share memory",
         ),
         (lambda: m.mix([np.ma.array([1], mask=[1])]), "its mask would be lost"),
-        (lambda: lw.to_device(I8) == lw.to_device(I8), "has no `==`"),
         (lambda: m.split(1, out=I8), "must be a tuple of 2 values"),
         (lambda: m.reverse(BASE), "must have 1 axis, but it has shape (4, 6)"),
         (

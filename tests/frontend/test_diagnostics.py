@@ -176,7 +176,7 @@ def test_a_mistake_in_a_loop(line, code, text):
         ("def f(a): pass", "E301", "`a` needs a type"),
         ("def f(a: u32, a: u32): pass", "E202", "two parameters"),
         ("def f(a: Out[u32]): pass", "E301", "needs an array type"),
-        ("def f(a: f64): pass", "E201", "f64 is not available"),
+        ("def f(a: double): pass", "E201", "write `f64`"),
         ("def f(a: u32):\n  return a", "E308", "add `-> u32`"),
         ("def f(a: u32) -> u32:\n  if a:\n    return a", "E308", "can reach its end"),
         ("def f(): pass\ndef f(): pass", "E202", "defined twice"),

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from support.numbers import DTYPES, FLOATS, INTEGERS, biased, edges
+from support.numbers import DTYPES, INTEGERS, biased, edges
 
+FLOATS = DTYPES.keys() - INTEGERS.keys() - {"bool"}
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">="]
 FLOAT_LITERALS = ["0.0", "1.0", "-1.0", "0.5", "2.0", "3.0", "-2.5", "0.1", "1000.0", "inf", "nan"]
 PROMOTING = {
@@ -107,8 +108,8 @@ class Expressions:
         return f"{type_}({self.weak(scope, 1) if self.chance(0.5) else self.number(type_)})"
 
     def cast(self, text, source, to):
-        # ml_dtypes rounds a wide integer twice.
-        return f"{to}(f32({text}))" if to == "bf16" and source in INTEGERS else f"{to}({text})"
+        # ml_dtypes rounds a wide number twice.
+        return f"{to}(f32({text}))" if to == "bf16" and source != "bf16" else f"{to}({text})"
 
     def any(self, scope, type_, depth):
         rng = self.rng

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from fuzz.expressions import Expressions, Scope
-from support.numbers import DTYPES, FLOATS, INTEGERS
+from fuzz.expressions import FLOATS, Expressions, Scope
+from support.numbers import DTYPES, INTEGERS
 
 GROUP = 4
 

@@ -11,7 +11,8 @@ INTEGERS = {
     f"{kind}{bits}": np.dtype(f"{kind}{bits // 8}") for bits in (8, 16, 32, 64) for kind in "ui"
 }
 FLOATS = {"f16": np.dtype("f2"), "bf16": np.dtype(ml_dtypes.bfloat16), "f32": np.dtype("f4")}
-DTYPES = {"bool": np.dtype(bool), **INTEGERS, **FLOATS}
+DOUBLE = np.dtype("f8")
+DTYPES = {"bool": np.dtype(bool), **INTEGERS, **FLOATS, "f64": DOUBLE}
 
 
 def wrap(value, dtype):
