@@ -4,11 +4,14 @@
 """
 
 from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
 from lanewise.array import Array, to_device
 from lanewise.autotuning import autotune
 from lanewise.creation import empty, from_wgpu, zeros
+from lanewise.decorators import function, kernel
+from lanewise.frontend.builtins import NAMES as _LANGUAGE
 from lanewise.ir.errors import (
     ArgumentError,
     BoundsError,
@@ -24,6 +27,13 @@ from lanewise.module import Module, compile, load
 from lanewise.runtime.device import Device
 from lanewise.runtime.registry import device, devices
 from lanewise.ufuncs import Function
+from lanewise.words import word as _word
+
+if _TYPE_CHECKING:
+    from lanewise.graphs.fused import fuse
+    from lanewise.web.exporting import export
+
+_LAZY = {"fuse": "graphs.fused", "export": "web.exporting"}
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,15 +55,23 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "export",
     "from_wgpu",
+    "function",
+    "fuse",
+    "kernel",
     "load",
     "to_device",
     "zeros",
 ]
 
 
-def __getattr__(name: str) -> _ModuleType:
-    """`lw.ops` and `lw.testing` are imported on first use."""
-    if name not in ("ops", "testing"):
-        raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
-    return _import_module(f"lanewise.{name}")
+def __getattr__(name: str) -> _Any:
+    """What is imported on first use, and the language's own names, such as `u64` and `grid`."""
+    if name in ("ops", "testing"):
+        return _import_module(f"lanewise.{name}")
+    if name in _LAZY:
+        return getattr(_import_module(f"lanewise.{_LAZY[name]}"), name)
+    if name in _LANGUAGE:
+        return _word(name)
+    raise AttributeError(f"module 'lanewise' has no attribute {name!r}")

@@ -11,6 +11,7 @@ from lanewise.ir.errors import ArgumentError
 from lanewise.ir.reports import Report
 from lanewise.ir.types import SCALARS, Lanes, from_dtype
 from lanewise.operators import Operators
+from lanewise.recorder import recorded, refuse_contents
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 
@@ -100,6 +101,7 @@ class Array(Operators):
         view._reports = self._reports
         return view
 
+    @recorded
     def copy(self) -> "Array":
         with self._device.lock:
             twin = self._view(self._shape, self._dtype)
@@ -119,6 +121,7 @@ class Array(Operators):
         """Like `numpy`, but other tasks run while it waits."""
         import asyncio
 
+        refuse_contents()
         device, result = self._device, np.empty(self._shape, self._dtype)
         pauses = None
         while True:
@@ -145,6 +148,7 @@ class Array(Operators):
 
     def write(self, data: Any, start: int = 0) -> None:
         """Replaces the rows from `start` on with `data`, after the calls made so far."""
+        refuse_contents()
         element = from_dtype(self._dtype)
         assert element is not None
         rows = host_values.input_array(data, element, "`data`")
@@ -180,6 +184,7 @@ class Array(Operators):
         return prod(self._shape[1:]) * self._dtype.itemsize
 
     def _download(self, offset: int, shape: tuple[int, ...]) -> Lanes:
+        refuse_contents()
         result = np.empty(shape, self._dtype)
         with self._device.lock:
             self._device.download(self._memory, host_values.as_bytes(result), offset)
@@ -200,6 +205,7 @@ class Array(Operators):
     __copy__ = __deepcopy__
 
 
+@recorded
 def to_device(data: Any, device: Device | str | int | None = None) -> Array:
     """Copies `data` to `device`, or to the current one. An `Array` already there is returned."""
     target = registry.device(device)

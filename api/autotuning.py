@@ -13,6 +13,7 @@ from lanewise.execution import device_for
 from lanewise.frontend.declarations import Kind
 from lanewise.ir import disk_cache
 from lanewise.ir.errors import ArgumentError, CapabilityError, KernelError, suggestion
+from lanewise.recorder import recorded
 from lanewise.runtime.device import Device
 
 _RUNS = 3
@@ -47,8 +48,12 @@ class Tuned:
         self._candidates = candidates
         self._chosen: dict[Any, dict[str, Any]] = {}
 
+    @recorded
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         return self._kernel(*args, **keywords, **self.choice(*args, **keywords))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tuned, (self._kernel, self._candidates)  # without the devices that it has met
 
     def choice(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
         """The `Const` values that this call would use."""
@@ -57,8 +62,14 @@ class Tuned:
             raise ArgumentError(f"`{name}` is being tuned, so a call cannot give it")
         given = kernel._bind(args, keywords | self._candidates[0], [*declaration.dimensions, "out"])
         device = device_for([value for value in given.values() if isinstance(value, Array)])
+        is_staging, device = device.is_staging, getattr(device, "real", device)
         situation = device, *(self._rough(name, value) for name, value in given.items())
         if situation not in self._chosen:
+            if is_staging:
+                raise ArgumentError(
+                    f"`{self.__name__}` cannot be tuned inside a fused function, with no data; "
+                    "call it once outside, on arrays of about this size"
+                )
             program = kernel._general_program(kernel._specialise(given))
             described = repr(
                 (device.target, device.driver, kernel._options, self._candidates, situation)

@@ -3,13 +3,13 @@
 import builtins as python_builtins
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from threading import RLock
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
-from lanewise import host_values
+from lanewise import host_values, recipes
 from lanewise.array import Array
 from lanewise.driver import Program
 from lanewise.execution import Call
@@ -29,18 +29,31 @@ from lanewise.frontend.values import (
     TypeVariable,
     Value,
 )
-from lanewise.ir.errors import ArgumentError, counted, suggestion
+from lanewise.ir.errors import ArgumentError, LanewiseError, counted, suggestion
 from lanewise.ir.nodes import constant
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import BOOL, F32, F64, Scalar, Tuple, Type, element_of, from_dtype
 from lanewise.plans import MISSED, Plans
+from lanewise.recorder import active
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 from lanewise.runtime.reference import ReferenceDevice
+from lanewise.words import Word
+
+if TYPE_CHECKING:
+    import inspect
+
+    from lanewise.explain.views import View
 
 # Modules can share functions through `Const[Callable]`, so one lock serves them all.
-_frontend_lock = RLock()
-_NUMPY_NAMES = {"maximum": "max", "minimum": "min", "absolute": "abs", "power": "pow"}
+frontend_lock = RLock()
+_NUMPY_NAMES = {
+    "maximum": "max",
+    "minimum": "min",
+    "absolute": "abs",
+    "power": "pow",
+    "rint": "round",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +97,9 @@ def split_tuples(name: str, type_: Type, value: Any, what: str) -> Iterator[tupl
 
 
 class Compiled(ABC):
+    _is_live = False
+    """It follows Python variables, so it may mean something else at the next call."""
+
     def __init__(self, declaration: Declaration, options: Options) -> None:
         self.__name__ = declaration.name
         self.__doc__ = declaration.docstring
@@ -94,7 +110,42 @@ class Compiled(ABC):
         self._plans = Plans()
 
     def __repr__(self) -> str:
-        return f"<lanewise.{type(self).__name__} {self._declaration}>"
+        kind = "Kernel" if self._declaration.is_kernel else "Function"
+        return f"<lanewise.{kind} {self._declaration}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = tuple(asdict(self._options).items())
+        return recipes.restore, (recipes.recipe_of(self._declaration), options)
+
+    def __get__(self, *_: Any) -> Self:
+        """With this, `help` shows it as a function."""
+        return self
+
+    @property
+    def __signature__(self) -> "inspect.Signature":
+        from lanewise.signatures import signature_of
+
+        return signature_of(self._declaration)
+
+    def explain(self, /, target: Device | str = "webgpu", **consts: Any) -> str:
+        """One self-contained HTML page with the source, the IR and the WGSL side by side."""
+        from lanewise.explain.page import page_of
+
+        return page_of([self._view(target, consts)])
+
+    def _view(self, target: Device | str, consts: dict[str, Any]) -> "View":
+        from lanewise.explain.views import view_of
+
+        where = None if target == "webgpu" else target_named(target)
+        return view_of(self._shown(consts), str(self._declaration), where)
+
+    def _repr_html_(self) -> str | None:
+        from lanewise.explain.page import framed
+
+        try:
+            return framed(self.explain(), repr(self))
+        except LanewiseError:  # it needs a `Const`, or its first type does not suit it
+            return None
 
     def wgsl(self, /, target: Device | str = "webgpu", **consts: Any) -> str:
         """The WGSL for `target`: "webgpu", which needs no device, or a device.
@@ -109,6 +160,8 @@ class Compiled(ABC):
         return self._shown(consts).ir(stage, target_named(target))
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if recorder := active.get():
+            return recorder.call(self, args, keywords)
         values = (*args, *keywords.values()) if keywords else args
         form: Any = (*keywords, *[v._form if type(v) is Array else type(v) for v in values])
         if known := self._plans.get(form):
@@ -116,7 +169,7 @@ class Compiled(ABC):
             if plan and (result := plan.run(values)) is not MISSED:
                 return result
         result, call, finish = self._call(args, keywords)
-        if call and call.is_resident:
+        if call and call.is_resident and not call.device.is_staging:
             names = map(self._slot, [*list(self._parameters)[: len(args)], *keywords])
             named = dict(zip(names, values, strict=True))
             self._plans.learn(form, named, call, self._free_scalars(call.program, named), finish)
@@ -155,7 +208,9 @@ class Compiled(ABC):
     def _free_scalars(self, program: Program, values: Mapping[str, Any]) -> dict[str, Scalar]:
         """The scalars whose values decide neither a size nor a type."""
         parameters = self._parameters.values()
-        settled = {p.type for p in parameters if isinstance(values.get(p.name), Array)}
+        settled = {p.type for p in parameters if isinstance(values.get(p.name), Array | np.generic)}
+        named = values.keys() - self._parameters.keys()
+        settled.update(t for t in self._declaration.type_variables if t.name in named)
         names = {
             p.name
             for p in parameters
@@ -169,6 +224,9 @@ class Compiled(ABC):
         """The program that a call with whole arrays would run."""
 
     def _shown(self, keywords: dict[str, Any]) -> Program:
+        return self._general_program(self._shown_choice(keywords))
+
+    def _shown_choice(self, keywords: dict[str, Any]) -> Specialisation:
         declaration = self._declaration
         constants = [p for p in declaration.parameters if p.kind is Kind.CONST]
         known = [*(p.name for p in constants), *(t.name for t in declaration.type_variables)]
@@ -179,7 +237,7 @@ class Compiled(ABC):
             )
         defaults = {t.name: (t.choices or (F32,))[0].name for t in declaration.type_variables}
         given = self._with_defaults(constants, defaults | keywords)
-        return self._general_program(self._specialise(given))
+        return self._specialise(given)
 
     def _with_options(self, **changed: Any) -> Self:
         return type(self)(self._declaration, replace(self._options, **changed))
@@ -299,7 +357,7 @@ class Compiled(ABC):
 
     def _instance(self, choice: Specialisation) -> Instance:
         instances = self._declaration.unit.instances
-        with _frontend_lock:
+        with frontend_lock:
             instance = instances.get(self._declaration, choice.types, choice.constants)
             raise_any(instances.complete([instance]))
         return instance
@@ -310,12 +368,19 @@ def _callable(value: Any, what: str) -> Value:
         return value
     if isinstance(value, Compiled) and not value._declaration.is_kernel:
         return FunctionRef(value._declaration)
-    name = value if isinstance(value, str) else getattr(value, "__name__", "")
-    same = isinstance(value, str | np.ufunc) or getattr(python_builtins, name, None) is value
-    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
-    if same and isinstance(builtins.NAMES.get(name), Builtin):
+    if name := builtin_for(value):
         return Builtin(name)
     raise ArgumentError(f'{what} must be a Lanewise function, or a built-in\'s name such as "max"')
+
+
+def builtin_for(value: Any) -> str | None:
+    """The built-in that a name, one of Python's built-ins or a ufunc stands for."""
+    if isinstance(value, Word):
+        value = value.name
+    name = value if isinstance(value, str) else str(getattr(value, "__name__", ""))
+    same = isinstance(value, str | np.ufunc) or getattr(python_builtins, name, None) is value
+    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
+    return name if same and isinstance(builtins.NAMES.get(name), Builtin) else None
 
 
 def target_named(target: Device | str) -> Target:

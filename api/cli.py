@@ -1,20 +1,20 @@
 """The `lanewise` command."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 import lanewise as lw
-from lanewise import cli_devices, cli_values
-from lanewise.callables import Compiled, target_named
+from lanewise import cli_devices, cli_files, cli_sources, cli_values, saving
+from lanewise.callables import target_named
+from lanewise.cli_progress import progress
 from lanewise.frontend import program
-from lanewise.frontend.declarations import Kind
 from lanewise.ir import disk_cache
-from lanewise.ir.errors import ArgumentError, counted, suggestion
+from lanewise.ir.errors import ArgumentError, counted
 from lanewise.lowering.passes import STAGES
 from lanewise.module import read
 
@@ -48,34 +48,7 @@ def _compiler_options(command: Any) -> Any:
     return command
 
 
-def _callables(module: lw.Module) -> dict[str, Compiled]:
-    return {name: module[name] for name in module if isinstance(module[name], Compiled)}
-
-
-def _find(module: lw.Module, name: str, file: Path) -> Compiled:
-    found = _callables(module)
-    if name not in found:
-        hint = suggestion(name, found) or f"it has {', '.join(found) or 'none'}"
-        raise ArgumentError(f"{file} has no kernel or function `{name}`; {hint}")
-    return found[name]
-
-
-def _chosen(
-    file: Path, words: tuple[str, ...], options: dict[str, Any]
-) -> Iterator[tuple[Compiled, dict[str, Any]]]:
-    """What `[NAME] [ARG=VALUE]...` picks: one callable, or all that Python can call as they are."""
-    named = bool(words) and "=" not in words[0]
-    texts = cli_values.split_assignments(words[named:])
-    if texts and not named:
-        raise click.UsageError("say which NAME the values are for")
-    module = lw.load(file, **options)
-    for compiled in [_find(module, words[0], file)] if named else _callables(module).values():
-        parameters = compiled._declaration.parameters
-        needs = [p for p in parameters if p.kind is Kind.CONST and p.default is None]
-        if not named and needs:
-            click.echo(f"skipped {compiled.__name__}, which needs {needs[0].name}=VALUE", err=True)
-        elif named or isinstance(compiled, lw.Kernel) or not any(p.is_array for p in parameters):
-            yield compiled, cli_values.read_arguments(compiled, texts)
+_target_option = click.option("--target", default="webgpu", help='"webgpu", or a device.')
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -87,7 +60,7 @@ def commands() -> None:
 @commands.command()
 @click.argument("file", type=Path)
 @click.argument("name")
-@click.argument("arguments", nargs=-1, metavar="[ARG=VALUE]...")
+@click.argument("arguments", nargs=-1, metavar="[ARG=VALUE | ARGS.npz]...")
 @click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the results there.")
 @click.option("--device", help="A backend, an index, or part of a name.")
 @click.option("--check", is_flag=True, help="Run on the reference, looking for races.")
@@ -101,19 +74,32 @@ def run(
     check: bool,
     **options: Any,
 ) -> None:
-    """Run a kernel or function. A VALUE is a number, a [list] or a .npy file."""
+    """Run a kernel or function.
+
+    A VALUE is a number, a [list], FILE.npy or FILE.npz:KEY. ARGS.npz gives each parameter the array
+    of its name.
+    """
     if output is not None and output.suffix.lower() != ".npz":
         raise click.BadParameter("the file's name must end in .npz", param_hint="-o")
-    texts = cli_values.split_assignments(arguments)
-    compiled = _find(lw.load(file, **options), name, file)
-    values = cli_values.with_writable_arrays(compiled, cli_values.read_arguments(compiled, texts))
     if check and device:
         raise click.UsageError("--check runs on the reference, so it takes no --device")
-    with lw.device("reference" if check else device):
-        returned = (compiled.check if check else compiled)(**values)
-    results = cli_values.named_results(compiled, values, returned)
+    archives = [word for word in arguments if "=" not in word and word.lower().endswith(".npz")]
+    texts = cli_values.split_assignments(word for word in arguments if word not in archives)
+    with progress(f"compiling {file}") as shown:
+        compiled = cli_sources.find(cli_sources.members_of(file, options), name, file)
+        shown.doing("reading the arguments")
+        names = {*compiled._parameters, *compiled._declaration.dimensions} - texts.keys()
+        values = {k: v for x in archives for k, v in cli_files.load_all(Path(x), names).items()}
+        values |= cli_values.read_arguments(compiled, texts)
+        values = cli_values.with_writable_arrays(compiled, values)
+        shown.doing(f"running {name}")
+        with lw.device("reference" if check else device):
+            returned = (compiled.check if check else compiled)(**values)
+        results = cli_values.named_results(compiled, values, returned)
+        if output is not None:
+            shown.doing(f"writing {output}")
+            cli_files.save(output, results)
     if output is not None:
-        cli_values.save(output, results)
         click.echo(f"wrote {', '.join(results) or 'no arrays'} to {output}", err=True)
         return
     for label, array in results.items():
@@ -134,17 +120,88 @@ def check(file: Path) -> None:
 @click.argument("file", type=Path)
 @click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
 @click.option("--stage", type=click.Choice([*STAGES, "lowered"]), help="Print the IR after it.")
-@click.option("--target", default="webgpu", help='"webgpu" (the default) or a device.')
+@click.option("--diff", is_flag=True, help="Print what the pass of --stage changed.")
+@click.option("--source", is_flag=True, help="Interleave the source as comments.")
+@click.option("--color/--no-color", default=None, help="By default, only in a terminal.")
+@_target_option
 @_compiler_options
 def emit(
-    file: Path, words: tuple[str, ...], stage: str | None, target: str, **options: Any
+    file: Path,
+    words: tuple[str, ...],
+    stage: str | None,
+    diff: bool,
+    source: bool,
+    color: bool | None,
+    target: str,
+    **options: Any,
 ) -> None:
     """Print the WGSL of NAME, or of everything in FILE, each as a module of its own."""
-    listings = []
-    for compiled, consts in _chosen(file, words, options):
-        shown, where = compiled._shown(consts), target_named(target)
-        listings.append(shown.ir(stage, where) if stage else shown.shader(where).text)
-    click.echo("\n".join(listings), nl=False)
+    from lanewise.explain import listings
+
+    if diff and (source or not stage):
+        raise click.UsageError("--diff needs --stage, and takes no --source")
+    texts = []
+    with progress(f"compiling {file}") as shown:
+        found = cli_sources.chosen(file, words, options)
+        for _, compiled, consts in shown.through(found, lambda each: f"compiling {each[0]}"):
+            kernel, where = compiled._shown(consts), target_named(target)
+            if stage and diff:
+                texts.append(listings.difference(kernel, stage, where))
+            else:
+                texts.append(listings.code(kernel, stage, where, source))
+    text = "\n".join(filter(None, texts))
+    if diff and not text:
+        click.echo(f"`{stage}` changed nothing", err=True)
+    if color or (color is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")):
+        text = listings.for_terminal(text, "diff" if diff else "ir" if stage else "wgsl")
+    click.echo(text, nl=False, color=color)
+
+
+@commands.command()
+@click.argument("file", type=Path)
+@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.option("-o", "--output", type=Path, metavar="OUT.html", required=True, help="The page.")
+@_target_option
+@_compiler_options
+def explain(file: Path, words: tuple[str, ...], output: Path, target: str, **options: Any) -> None:
+    """Write one HTML page with the source, the IR and the WGSL side by side.
+
+    A FILE.py is imported. For a fused function in it, give each argument, as in x=u64[1024].
+    """
+    from lanewise.explain.page import page_of
+
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("the file's name must end in .html", param_hint="-o")
+    with progress(f"compiling {file}") as shown:
+        found = cli_sources.chosen_or_graph(file, words, options)
+        if not found:
+            raise ArgumentError(f"{file} has nothing to explain")
+        if isinstance(found, list):
+            each = shown.through(found, lambda one: f"compiling {one[0]}")
+            page = page_of([compiled._view(target, consts) for _, compiled, consts in each])
+        else:
+            page = found.explain()
+        saving.save_all({output: page.encode(errors="replace")})
+    click.echo(f"wrote {output}", err=True)
+
+
+@commands.command()
+@click.argument("file", type=Path)
+@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.option("-o", "--output", type=Path, metavar="DIR", required=True, help="The folder.")
+@_compiler_options
+def export(file: Path, words: tuple[str, ...], output: Path, **options: Any) -> None:
+    """Write an ES module for browsers, with its types, shaders and manifest.
+
+    A FILE.py is imported. For a fused function in it, give each argument, as in x=u64[1024].
+    """
+    from lanewise.web.exporting import write
+
+    with progress(f"compiling {file}") as shown:
+        found = cli_sources.chosen_or_graph(file, words, options)
+        members: list[Any] = found if isinstance(found, list) else [(words[0], found, {})]
+        write(shown.through(members, lambda each: f"compiling {each[0]}"), output)
+    click.echo(f"exported {', '.join(name for name, *_ in members)} to {output}", err=True)
 
 
 @commands.command()
@@ -174,22 +231,17 @@ def test(
     except ImportError as problem:
         raise ArgumentError(str(problem)) from None
     outcomes = []
-    for compiled, given in _chosen(file, words, options):
-        try:
-            count = assert_parity(
-                compiled,
-                given=given,
-                ulps=ulps,
-                rtol=rtol,
-                devices=device,
-                examples=examples,
-                seed=seed,
-            )
-            click.echo(f"ok    {compiled.__name__}: {counted(count, 'input')}")
-            outcomes.append(True)
-        except (AssertionError, lw.CompileError) as failure:
-            click.echo(f"FAIL  {compiled.__name__}: {failure}\n")
-            outcomes.append(False)
+    settings: Any = {"ulps": ulps, "rtol": rtol, "devices": device, "examples": examples}
+    with progress(f"compiling {file}") as shown:
+        found = cli_sources.chosen(file, words, options)
+        for name, compiled, given in shown.through(found, lambda each: f"testing {each[0]}"):
+            try:
+                count = assert_parity(compiled, given=given, seed=seed, **settings)
+                shown.echo(f"ok    {name}: {counted(count, 'input')}")
+                outcomes.append(True)
+            except (AssertionError, lw.CompileError) as failure:
+                shown.echo(f"FAIL  {name}: {failure}\n")
+                outcomes.append(False)
     if not outcomes:
         raise ArgumentError(f"{file} has nothing to test")
     sys.exit(not all(outcomes))

@@ -1,24 +1,20 @@
-"""Values on the command line: reading arguments, and showing and saving results."""
+"""Values on the command line: reading arguments, and showing results."""
 
 import math
-import os
 import re
-import shutil
 import sys
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from lanewise import host_values
+from lanewise import cli_files, host_values
 from lanewise.callables import Compiled
 from lanewise.frontend.declarations import CALLABLE, Kind
 from lanewise.frontend.values import FunctionRef
 from lanewise.ir.errors import ArgumentError
-from lanewise.ir.types import BF16, Lanes, element_of
+from lanewise.ir.types import element_of
 from lanewise.kernels import Kernel
 
 _TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
@@ -46,9 +42,7 @@ def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, An
         elif parameter and parameter.type is CALLABLE:
             values[name] = _function(compiled, text)
         else:
-            values[name] = (
-                _load(Path(text)) if text.lower().endswith(".npy") else _parse(name, text)
-            )
+            values[name] = value_of(name, text)
     return values
 
 
@@ -75,16 +69,16 @@ def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str
     }
 
 
-def _load(path: Path) -> Lanes:
-    try:
-        with path.expanduser().open("rb") as file:
-            array: Lanes = np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as problem:
-        raise ArgumentError(f"cannot read {path}: {problem.strerror}") from None
-    except Exception as problem:  # numpy raises many kinds for a damaged header
-        raise ArgumentError(f"{path} is not a .npy file of numbers: {problem}") from None
-    # numpy saves bfloat16 as two untyped bytes.
-    return array.view(BF16.dtype) if array.dtype == np.dtype("V2") else array
+def value_of(name: str, text: str) -> Any:
+    return cli_files.load(name, text) if cli_files.is_file(text) else _parse(name, text)
+
+
+def example(name: str, text: str) -> Any:
+    """Where only a dtype and shape matter, `u64[4,256]` stands for an array."""
+    if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
+        return value_of(name, text)
+    shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
+    return np.broadcast_to(np.zeros((), host_values.named_type(found[1], name).dtype), shape)
 
 
 def _parse(name: str, text: str) -> Any:
@@ -108,7 +102,7 @@ def _parse(name: str, text: str) -> Any:
             return result
     except (ValueError, IndexError):
         pass
-    raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list] or a .npy file")
+    raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file")
 
 
 def _number(token: str) -> bool | int | float:
@@ -145,25 +139,3 @@ def show(array: Any) -> str:
     most = 1000 if sys.stdout.isatty() else sys.maxsize
     rows = np.asarray(array)
     return np.array2string(rows, 100, separator=", ", formatter={"all": str}, threshold=most)
-
-
-def save(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Writes a .npz beside `path` and renames it, so that a failure leaves the old file whole."""
-    real = Path(os.path.realpath(path))
-    if real.exists() and not real.is_file():
-        raise ArgumentError(f"cannot write {path}: it is not a regular file")
-    draft = real.parent / f".{real.name}.{os.getpid()}"
-    try:
-        try:
-            # Not np.savez, whose own keywords would clash with arrays named `file`.
-            with zipfile.ZipFile(draft, "w") as archive:
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as problem:
-        raise ArgumentError(f"cannot write {path}: {problem.strerror}") from None

@@ -7,10 +7,12 @@ from typing import Any
 from lanewise import host_values
 from lanewise.array import Array
 from lanewise.ir.errors import ArgumentError
+from lanewise.recorder import recorded
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device, padded
 
 
+@recorded
 def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
     """An array whose contents are undefined. `dtype` is numpy's, or a name such as "u64"."""
     sizes, element = host_values.shape_of(shape), host_values.named_type(dtype, "dtype")
@@ -19,6 +21,7 @@ def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = No
         return Array(target, target.allocate(prod(sizes) * element.bits // 8), sizes, element.dtype)
 
 
+@recorded
 def zeros(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
     """An array of zeros. `dtype` is numpy's, or a name such as "u64"."""
     array = empty(shape, dtype, device)

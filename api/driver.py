@@ -4,6 +4,7 @@ import pickle
 import sys
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,10 @@ class Program:
 
     def ir(self, stage: str, target: Target) -> str:
         from lanewise.ir.printer import print_kernel
+
+        return print_kernel(self.stages_until(stage, target)[-1][1])
+
+    def stages_until(self, stage: str, target: Target) -> list[tuple[str, Kernel]]:
         from lanewise.lowering import passes
 
         wanted = passes.STAGES[-1] if stage == "lowered" else stage
@@ -92,7 +97,7 @@ class Program:
             hint = suggestion(str(stage), known) or f"the stages are {', '.join(known)}"
             raise ArgumentError(f"there is no stage {stage!r}; {hint}")
         stages = passes.stages(self.kernel, target, self.options)
-        return print_kernel(next(kernel for name, kernel in stages if name == wanted))
+        return list(islice(stages, passes.STAGES.index(wanted) + 1))
 
 
 def _keys(values: Iterable[Inst]) -> frozenset[str]:

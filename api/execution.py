@@ -58,11 +58,9 @@ class Values(dict[str, Any]):
         value = dims.evaluate(argument.formula, self)
         in_range = (0 if argument.is_size else -MAX_SIZE) <= value <= MAX_SIZE
         if not in_range or dims.overflows(argument.formula, self):
-            formula = dims.show(argument.formula)
-            what = argument.name if "<" in formula.replace("<<", "") else formula
             problem = "overflows an `int`" if in_range else f"is {value:,}"
             raise ArgumentError(
-                f"`{what}` {problem} in this call; a size is from 0 to {MAX_SIZE:,}"
+                f"`{argument.shown}` {problem} in this call; a size is from 0 to {MAX_SIZE:,}"
             )
         self[key] = value
         return value
@@ -82,16 +80,24 @@ def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
         raise ArgumentError(
             f"{what} is written, so it must be a numpy array or an lw.Array, not {kind}"
         )
+    if value.dtype.kind in "mM":
+        return output_data(host_values.as_ndarray(value, what), element, what)
     if value.dtype != element.dtype and from_dtype(value.dtype) is not from_dtype(element.dtype):
         raise ArgumentError(
             f"{what} is written, so it must be exactly {element}, not {value.dtype.name}"
         )
     if isinstance(value, np.ndarray):
-        if _overlaps_itself(value):
-            raise ArgumentError(f"{what} is written, but some of its elements share memory")
-        if not value.flags.writeable:
-            raise ArgumentError(f"{what} is written, but the array is read-only; pass a copy")
+        check_writable(value, what)
     return value
+
+
+def check_writable(array: Lanes, what: str) -> None:
+    if _overlaps_itself(array):
+        raise ArgumentError(f"{what} is written, but some of its elements share memory")
+    if not array.flags.writeable:
+        staging = (chosen := entered.get()) and chosen[-1].is_staging
+        fix = "make it an argument of the fused function" if staging else "pass a copy"
+        raise ArgumentError(f"{what} is written, but the array is read-only; {fix}")
 
 
 def _overlaps_itself(array: Lanes) -> bool:
@@ -125,7 +131,8 @@ class Call:
         check_apart(self._written)
         self.program, self.operands = program, operands
         self.device = device or device_for(self._resident)
-        self.is_resident = bool(self._resident) and not any(
+        self._stays = bool(self._resident) or self.device.is_staging
+        self.is_resident = self._stays and not any(
             isinstance(operand.data, np.ndarray) for operand in self._written
         )
         """No result goes to the host, so it need not wait."""
@@ -135,7 +142,10 @@ class Call:
         if program.has_setup:
             from lanewise.ir import interpreter
 
-            interpreter.run_setup(program.kernel, self.values).deliver()
+            report = interpreter.run_setup(program.kernel, self.values)
+            if self.device.is_staging:
+                report.lines.clear()  # a replay prints them
+            report.deliver()
         given = {operand.slot: operand for operand in operands}
         self.buffers = [given.get(b.slot) or self._scratch(b) for b in program.kernel.buffers]
         self.zeroed = [operand.slot for operand in self.buffers if operand.kind is Kind.OUT]
@@ -158,7 +168,7 @@ class Call:
             launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
             launch(list(memories.values()), ())
             for operand in self._written:
-                if operand.data is None and self._resident:
+                if operand.data is None and self._stays:
                     dtype = operand.element.dtype
                     operand.data = Array(device, memories[operand], operand.shape, dtype)
                 if isinstance(operand.data, Array):

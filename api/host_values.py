@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.errors import ArgumentError
+from lanewise.ir.errors import ArgumentError, LanewiseError
 from lanewise.ir.types import (
     BOOL,
     F32,
@@ -31,17 +31,25 @@ def converts_by_value(value: Any) -> bool:
 
 
 def as_ndarray(value: Any, what: str) -> Lanes:
-    if type(value) is np.ndarray:
-        return value
+    array = value if type(value) is np.ndarray else _converted(value, what)
+    # Dates and durations are counts of their unit.
+    return array.view(f"{array.dtype.byteorder}i8") if array.dtype.kind in "mM" else array
+
+
+def _converted(value: Any, what: str) -> Lanes:
     rows = value if isinstance(value, list | tuple) else ()
     if any(issubclass(kind, np.ma.MaskedArray) for kind in {type(value), *map(type, rows)}):
         raise ArgumentError(
             f"{what} is a masked array, and its mask would be lost; use `.filled()`"
         )
     try:
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
         array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
-    except (ValueError, TypeError) as problem:
-        raise ArgumentError(f"{what} is not a regular array: {problem}") from None
+    except LanewiseError:
+        raise
+    except (ValueError, TypeError, BufferError, RuntimeError) as problem:
+        raise ArgumentError(f"{what} is not a regular array on the host: {problem}") from None
     if array.dtype.kind in "OUS" and not converts_by_value(value) and not hasattr(value, "dtype"):
         raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}")
     return array

@@ -1,14 +1,17 @@
 """Compiling text and files into modules."""
 
 import os
-from dataclasses import fields
+from collections.abc import Container
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.callables import python_value
+from lanewise import recipes
+from lanewise.callables import Compiled, python_value
 from lanewise.frontend import program, reading
+from lanewise.frontend.declarations import Declaration, Kind
 from lanewise.frontend.unit import Unit
 from lanewise.frontend.values import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
 from lanewise.ir.errors import ArgumentError, LanewiseError, suggestion
@@ -32,6 +35,7 @@ class Module:
 
     def __init__(self, unit: Unit, options: Options) -> None:
         self.__file = unit.source.name
+        self.__unit, self.__options = unit, options
         self.__members: dict[str, Any] = {}
         for name in unit.names:
             member = _member(unit.value(name), options)
@@ -51,6 +55,10 @@ class Module:
         hint = suggestion(name, members) or f"it defines {', '.join(members) or 'nothing'}"
         raise AttributeError(f"{vars(self).get('_Module__file')} does not define `{name}`; {hint}")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        recipe = "module", program.bundle(self.__unit), None
+        return recipes.restore, (recipe, tuple(asdict(self.__options).items()))
+
     def __dir__(self) -> list[str]:
         return list(self.__members)
 
@@ -58,9 +66,28 @@ class Module:
         return f"<lanewise.Module {self.__file}: {', '.join(self.__members)}>"
 
 
+def callable_for(declaration: Declaration, options: Options) -> Compiled:
+    return (Kernel if declaration.is_kernel else Function)(declaration, options)
+
+
+def callable_alone(member: Any, consts: Container[str] = ()) -> bool:
+    """Whether Python can call `member`, with values for only these `Const`s."""
+    if not isinstance(member, Compiled):
+        return False
+    declaration = member._declaration
+    return not lacking_constants(member, consts) and (
+        declaration.is_kernel or not any(p.is_array for p in declaration.parameters)
+    )
+
+
+def lacking_constants(compiled: Compiled, consts: Container[str] = ()) -> list[str]:
+    open_ = (p for p in compiled._declaration.parameters if p.default is None)
+    return [p.name for p in open_ if p.kind is Kind.CONST and p.name not in consts]
+
+
 def _member(value: Value, options: Options) -> Any:
     if isinstance(value, FunctionRef):
-        return (Kernel if value.declaration.is_kernel else Function)(value.declaration, options)
+        return callable_for(value.declaration, options)
     if isinstance(value, ArrayRef):
         table = value.buffer
         entries = np.array([entry.attr for entry in table.data], element_of(table.element).dtype)
@@ -69,7 +96,7 @@ def _member(value: Value, options: Options) -> Any:
     return python_value(value) if isinstance(value, Literal | Typed | Pack) else None
 
 
-def _options(given: dict[str, Any]) -> Options:
+def options_from(given: dict[str, Any]) -> Options:
     known = [option.name for option in fields(Options)]
     for name in given.keys() - known:
         hint = suggestion(name, known) or f"the options are {', '.join(known)}"
@@ -83,7 +110,7 @@ def compile(text: str, **options: Any) -> Module:
     The options are `int64` and `float64`, each "emulate" or "native"; `bounds="checked"` or
     "unchecked"; `fast_math=False` and `optimize=True`.
     """
-    chosen = _options(options)
+    chosen = options_from(options)
     if not isinstance(text, str):
         raise ArgumentError(
             f"`compile` takes text, not {type(text).__name__}; use `load` for a file"
@@ -93,7 +120,7 @@ def compile(text: str, **options: Any) -> Module:
 
 def load(path: str | os.PathLike[str], **options: Any) -> Module:
     """Compiles a `.lw` file, whose imports are found beside it. The options are `compile`'s."""
-    chosen = _options(options)
+    chosen = options_from(options)
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` takes a path, not {type(path).__name__}")
     return Module(program.load(read(Path(path)), Path(path)), chosen)

@@ -129,4 +129,6 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, np.generic | float):
         return bool(isinstance(value, np.integer | np.bool_) or (value == value and value != 0))
     is_hashable = isinstance(value, Hashable) and not isinstance(value, tuple)
+    if getattr(value, "_is_live", False):
+        return False
     return is_hashable and (value is None or isinstance(value, int | str) or callable(value))

@@ -9,6 +9,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from lanewise.array import Array
+from lanewise.recorder import recorded
 from lanewise.runtime.device import Device, Launch, Tape, entered
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -95,4 +96,4 @@ def replayed(function: F) -> F:
             replays[key] = _Replay(tape, results, type(result) is tuple)
         return result
 
-    return cast("F", call)
+    return recorded(cast("F", call))

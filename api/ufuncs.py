@@ -62,8 +62,8 @@ class Function(Compiled):
             call = Call(program, known, [*strided, *full], device=device)
             arrays = call.run()
         else:
-            call = None
-            arrays = chunks.run_in_chunks(program, known, full, [*strided], device, bool(resident))
+            call, stays = None, bool(resident) or device.is_staging
+            arrays = chunks.run_in_chunks(program, known, full, [*strided], device, stays)
         arrays = [
             array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
             for array, new in zip(arrays, allocated, strict=True)

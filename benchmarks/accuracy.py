@@ -1,29 +1,46 @@
-"""Prints the worst error of each f32 function on each adapter, in ULP, against numpy's f64."""
+"""Prints the worst error of each float function on each adapter, in ULP.
+
+f32 is held against numpy's f64, and f64 against its long double. Name a type to keep to it.
+"""
 
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import float_functions
+from support import doubles, float_functions
 from support.devices import ADAPTERS, label
 from support.numbers import ulp_errors
 from support.programs import function
 
-SAMPLES_OF_EACH_KIND = 500_000
 
-
-def main():
-    print(f"| Function | {' | '.join(map(label, ADAPTERS))} |\n|---|{'---|' * len(ADAPTERS)}")
+def f32_cases():
     for expression in float_functions.EXACT:
-        columns = float_functions.inputs(expression, SAMPLES_OF_EACH_KIND)
+        columns = float_functions.inputs(expression, 500_000)
         exact = float_functions.exact(expression, columns)
-        f, cells = function(expression, "f32", *["f32"] * len(columns)), []
-        for adapter in ADAPTERS:
-            with adapter:
-                cells.append(f"{ulp_errors(f(*columns), exact).max():.2f}")
-        print(f"| `{expression}` | {' | '.join(cells)} |", flush=True)
+        yield expression, columns, lambda got, exact=exact: ulp_errors(got, exact)
+
+
+def f64_cases():
+    for expression in doubles.MATH:
+        columns = doubles.inputs(expression, 50_000)
+        yield (
+            expression,
+            columns,
+            lambda got, e=expression, c=columns: doubles.ulp_errors(e, got, c),
+        )
+
+
+def main(types):
+    for name in types:
+        print(f"\n| {name} | {' | '.join(map(label, ADAPTERS))} |\n|---|{'---|' * len(ADAPTERS)}")
+        for expression, columns, errors in {"f32": f32_cases, "f64": f64_cases}[name]():
+            f, cells = function(expression, name, *[name] * len(columns)), []
+            for adapter in ADAPTERS:
+                with adapter:
+                    cells.append(f"{errors(f(*columns)).max():.2f}")
+            print(f"| `{expression}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["f32", "f64"])

@@ -5,17 +5,22 @@ from lanewise.emit.names import Names
 from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.emit.spelling import Expression
 from lanewise.ir.nodes import Access, Argument, Buffer, Function, Inst, Space, constant, walk
+from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
 
 
 class Declarations:
     def __init__(self, functions: list[Function], entries: list[Function]) -> None:
         insts = [inst for function in functions for inst in walk(function.body)]
-        leaves = dict.fromkeys(arg for inst in insts for arg in inst.args if arg.is_leaf)
+        leaves: dict[Inst, Span] = {}
+        for inst in insts:
+            leaves |= {arg: inst.span for arg in inst.args if arg.is_leaf and arg not in leaves}
         self.buffers = list(
             dict.fromkeys(i.attr.buffer for i in insts if isinstance(i.attr, Access))
         )
-        self.constants = [leaf for leaf in leaves if leaf.is_constant and leaf.name]
+        self.constants = {
+            leaf: span for leaf, span in leaves.items() if leaf.is_constant and leaf.name
+        }
         slots = dict.fromkeys(b.slot for b in self.buffers if b.space is Space.STORAGE)
         self.bindings = {slot: number for number, slot in enumerate(slots, PARAMS_BINDING + 1)}
 
@@ -79,7 +84,7 @@ class Declarations:
         element = f"atomic<{element}>" if buffer.atomic else element
         return f"array<{element}, {buffer.fixed_size}>" if buffer.shape else f"array<{element}>"
 
-    def paragraphs(self, immediate: bool) -> list[list[str]]:
+    def paragraphs(self, immediate: bool) -> list[list[tuple[str, Span]]]:
         """Call it once the functions are written, since they decide which structs exist."""
         params, variables = [], []
         if self.fields:
@@ -92,11 +97,15 @@ class Declarations:
             uniform = f"@group(0) @binding({PARAMS_BINDING}) var<uniform>"
             variables = [f"{'var<immediate>' if immediate else uniform} {self.params}: {struct};"]
         by_binding = sorted(self.buffers, key=lambda b: (b.space is not Space.STORAGE,))
-        variables += [self._buffer(buffer) for buffer in by_binding]
+        arrays = [(self._buffer(buffer), buffer.span) for buffer in by_binding]
         constants = [
-            f"const {self.names[c]} = {self._value(c, True).text};" for c in self.constants
+            (f"const {self.names[c]} = {self._value(c, True).text};", first_use)
+            for c, first_use in self.constants.items()
         ]
-        return [part for part in (params, self._struct_lines, variables, constants) if part]
+        fields, structs, uniforms = (
+            [(line, NOWHERE) for line in part] for part in (params, self._struct_lines, variables)
+        )
+        return [part for part in (fields, structs, uniforms + arrays, constants) if part]
 
     def _buffer(self, buffer: Buffer) -> str:
         name, type_ = self.names[buffer], self.array_type(buffer)

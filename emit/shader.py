@@ -41,7 +41,7 @@ class Shader:
     digest: str
     entries: tuple[Entry, ...]
     source_map: tuple[Span | None, ...]
-    """Where each line of `text` came from."""
+    """Where each line of `text` came from; None for a blank one."""
     sites: tuple[Site, ...]
     params: tuple[Argument, ...]
     immediate: bool

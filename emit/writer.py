@@ -30,8 +30,8 @@ def emit(kernel: Kernel, target: Target) -> Shader:
         directives += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
     header = [f"// {identifier(kernel.name)}, compiled by Lanewise.", *directives]
     paragraphs: list[list[Line]] = [
-        [(line, None) for text in part for line in wrapped(text)]
-        for part in (header, *module.paragraphs(immediate))
+        [(line, span) for text, span in part for line in wrapped(text)]
+        for part in ([(text, kernel.span) for text in header], *module.paragraphs(immediate))
     ]
     paragraphs += bodies
     lines = [line for paragraph in paragraphs for line in (*paragraph, ("", None))]
@@ -48,7 +48,7 @@ def emit(kernel: Kernel, target: Target) -> Shader:
         text,
         sha256(text.encode()).hexdigest(),
         tuple(entries),
-        tuple(None if span is None or span.is_nowhere else span for _, span in lines[:-1]),
+        tuple(kernel.span if span and span.is_nowhere else span for _, span in lines[:-1]),
         kernel.sites,
         tuple(module.fields),
         immediate,

@@ -47,8 +47,8 @@ def value_type(cx: Context, node: s.Node) -> Type:
 
 def builtin_named(cx: Context, node: s.Node) -> str | None:
     """Which built-in `node` names, unless the user's own name hides it."""
-    if isinstance(node, s.Name) and not cx.is_local(node.id) and not cx.unit.defines(node.id):
-        return node.id if node.id in builtins.NAMES else None
+    if isinstance(node, s.Name) and not cx.is_local(node.id):
+        return cx.unit.built_in(node.id)
     return None
 
 
@@ -146,8 +146,9 @@ def _parameter(cx: Context, node: s.Parameter, names: list[str]) -> Parameter:
 
 def _const_type(cx: Context, node: s.Node) -> Type:
     head = node.base if isinstance(node, s.Subscript) else node
-    if isinstance(head, s.Name) and head.id in ("float", "Callable"):
-        return WEAK_FLOAT if head.id == "float" else CALLABLE
+    name = cx.unit.aliases.get(head.id, head.id) if isinstance(head, s.Name) else None
+    if name in ("float", "Callable"):
+        return WEAK_FLOAT if name == "float" else CALLABLE
     type_ = value_type(cx, node)
     if not isinstance(type_, Scalar) or isinstance(type_, TypeVariable):
         fix = "write `Const[int]`, `Const[float]`, `Const[bool]` or `Const[Callable]`"
@@ -182,7 +183,9 @@ def _dim(cx: Context, node: s.Node, parameters: list[str], depth: int) -> Dim:
             return known_integer(cx.b, evaluate(cx, node), "a size")
         case s.Binary(op=op, left=left, right=right) if depth and OPERATORS[op] in dims.OPERATIONS:
             op = OPERATORS[op]
-        case s.Call(callee=s.Name(id="cdiv" | "min" | "max" as op), args=[left, right]) if depth:
+        case s.Call(callee=s.Name(id=name), args=[left, right]) if depth and (
+            op := cx.unit.aliases.get(name, name)
+        ) in ("cdiv", "min", "max"):
             pass
         case _:
             fix = "use names, integers, `+ - * // % << >> **`, `cdiv`, `min` and `max`"

@@ -82,7 +82,8 @@ def call(cx: Context, node: s.Call, declaration: Declaration, given: list[Given]
             statics[parameter.name] = constant_value(b, parameter, argument.value)
         else:
             statics[parameter.name] = _array(cx, parameter, type_, argument, destination)
-    instance = cx.unit.instances.get(declaration, types, statics, cx.workgroup, cx.instance)
+    instances = cx.instance.owner if cx.instance else cx.unit.instances
+    instance = instances.get(declaration, types, statics, cx.workgroup, cx.instance)
     b = cx.at(node)
     result = b.call(instance.function, *args)
     return NOTHING if instance.result == VOID else wrap(b, result, instance.result)

@@ -86,6 +86,8 @@ class Declaration:
     result: Type = VOID
     is_kernel: bool = False
     workgroup: s.Node | None = None
+    recipe: tuple[object, ...] = ()
+    """What builds it again, if it stands in a Python file."""
 
     @property
     def name(self) -> str:

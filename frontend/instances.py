@@ -25,6 +25,8 @@ _MOST_ROUNDS = 24
 
 @dataclass(eq=False, slots=True)
 class Instance:
+    owner: "Instances"
+    """It holds the callees too, whichever module they come from."""
     declaration: Declaration
     types: TypeBindings
     statics: dict[str, Value]
@@ -74,7 +76,9 @@ class Instances:
                 span=declaration.span,
                 from_prelude=declaration.unit.is_prelude,
             )
-            instance = Instance(declaration, types, statics, workgroup, result, function, depth)
+            instance = Instance(
+                self, declaration, types, statics, workgroup, result, function, depth
+            )
             self._by_key[key] = self._by_function[function] = instance
         return self._by_key[key]
 

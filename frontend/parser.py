@@ -49,9 +49,12 @@ def _parse_part(text: str, start: int, end: int) -> list[s.Node] | Misparse:
         return problem
 
 
-def parse(source: Source) -> tuple[list[s.Node], list[Diagnostic]]:
-    """The top-level statements that parse, and the errors in those that do not."""
-    text, position = source.text, 0
+def parse(source: Source, text: str | None = None) -> tuple[list[s.Node], list[Diagnostic]]:
+    """The top-level statements that parse, and the errors in those that do not.
+
+    `text` is read in place of the source's own, which has the same length.
+    """
+    text, position = text or source.text, 0
     statements: list[s.Node] = []
     errors: list[Diagnostic] = []
     while isinstance(found := _parse_part(text, position, len(text)), Misparse):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import TypeAlias
 
 from lanewise.frontend import limits, reading
 from lanewise.frontend import syntax as s
@@ -15,6 +16,9 @@ from lanewise.ir.source import NOWHERE, Source
 
 _LIBRARY_PREFIX = "lanewise."
 _PYTHON_MODULES = ("lanewise", "typing", "math", "numpy")
+
+# Each file's name and text, and the position here of each module that it imports.
+Bundle: TypeAlias = tuple[tuple[str, str, tuple[tuple[str, int], ...]], ...]
 
 
 def load(source: Source, path: Path | None = None, probe_generics: bool = False) -> Unit:
@@ -38,6 +42,38 @@ def load(source: Source, path: Path | None = None, probe_generics: bool = False)
                 modules[unit][statement.module.id] = by_path[found.resolve()]
             except CompileError as problem:
                 unit.errors += problem.diagnostics
+    return _checked(units, modules, probe_generics)
+
+
+def bundle(root: Unit) -> Bundle:
+    """`root` and all that it imports, as plain data."""
+    units = [root]
+    for unit in units:
+        units += [m for m in dict.fromkeys(unit.modules.values()) if m and m not in units]
+    return tuple(
+        (
+            u.source.name,
+            u.source.text,
+            tuple((k, units.index(m)) for k, m in u.modules.items() if m),
+        )
+        for u in units
+    )
+
+
+def from_bundle(files: Bundle) -> Unit:
+    instances = Instances()
+    units = [Unit(Source(name, text), instances) for name, text, _ in files]
+    modules: dict[Unit, dict[str, Unit | None]] = {
+        unit: {name: units[position] for name, position in imports}
+        for unit, (_, _, imports) in zip(units, files, strict=True)
+    }
+    return _checked(units, modules, probe_generics=False)
+
+
+def _checked(
+    units: list[Unit], modules: dict[Unit, dict[str, Unit | None]], probe_generics: bool
+) -> Unit:
+    root = units[0]
     for unit in _imported_first(units, modules):
         unit.link(modules[unit])
         unit.check()

@@ -41,17 +41,21 @@ class Unit:
         source: Source,
         instances: Instances,
         prelude: Callable[[str], Value | None] | None = None,
+        statements: list[s.Node] | None = None,
     ) -> None:
         """`prelude` finds the names of the other files, when this is one of the prelude's."""
         self.source = source
         self.instances = instances
         self.is_prelude = prelude is not None
         self.imports: list[s.Import] = []
+        self.modules: Mapping[str, Unit | None] = {}
+        self.aliases: dict[str, str] = {}
+        """Other names for built-ins, such as `np.float32`."""
         self._prelude = prelude
         self._definitions: dict[str, s.Node] = {}
         self._values: dict[str, Value | None] = {}
         self._resolving: list[str] = []
-        statements, self.errors = parse(source)
+        statements, self.errors = (statements, []) if statements else parse(source)
         for statement in statements:
             self._collect(statement)
 
@@ -101,8 +105,13 @@ class Unit:
     def defines(self, name: str) -> bool:
         return name in self._definitions
 
+    def built_in(self, name: str) -> str | None:
+        """Which built-in `name` stands for, unless a definition hides it."""
+        meant = self.aliases.get(name, name)
+        return meant if meant in builtins.NAMES and name not in self._definitions else None
+
     def knows(self, name: str) -> bool:
-        return self.is_prelude or name in self._definitions or name in builtins.NAMES
+        return self.is_prelude or name in self._definitions or bool(self.built_in(name))
 
     def defines_number(self, name: str) -> bool:
         node = self._definitions.get(name)
@@ -110,6 +119,7 @@ class Unit:
 
     def link(self, modules: Mapping[str, "Unit | None"]) -> None:
         """Resolves the imports. A module is None if its own error has been reported."""
+        self.modules = modules
         for statement in self.imports:
             module = modules[statement.module.id]
             for name, alias in statement.names:
@@ -129,7 +139,7 @@ class Unit:
             raise error(Code.CYCLE, message, self.span(node), "write one of the values out")
         if name in self._definitions:
             return self.value(name)
-        found = builtins.NAMES.get(name)
+        found = builtins.NAMES.get(self.aliases.get(name, name))
         if found is None and self._prelude:
             found = builtins.PRELUDE_NAMES.get(name) or self._prelude(name)
         if found is not None:

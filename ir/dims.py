@@ -44,7 +44,7 @@ def overflows(dim: Dim, known: Mapping[str, Any]) -> bool:
     return wraps or overflows(dim[1], known) or overflows(dim[2], known)
 
 
-def substitute(dim: Dim, known: Mapping[str, int]) -> Dim:
+def substitute(dim: Dim, known: Mapping[str, Dim]) -> Dim:
     """`dim` with the known names replaced, and what became constant worked out."""
     if not isinstance(dim, tuple):
         return known.get(dim, dim) if isinstance(dim, str) else dim

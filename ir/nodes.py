@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lanewise.ir.dims import Dim
+from lanewise.ir.dims import Dim, show
 from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import U32, VOID, Scalar, Type
@@ -105,6 +105,12 @@ class Argument:
     reciprocal: Reciprocal | None = None
     """How it follows from another, if lowering made it."""
     _leaves: dict[Type, Inst] = field(default_factory=dict, repr=False)
+
+    @property
+    def shown(self) -> str:
+        """For messages: its formula, unless that has keys that the user never wrote."""
+        text = "<" if self.formula is None else show(self.formula)
+        return self.name if "<" in text.replace("<<", "") else text
 
     def leaf(self, type_: Type | None = None) -> Inst:
         """The node that reads it, as `type_` once lowering has changed its representation."""

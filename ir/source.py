@@ -49,7 +49,7 @@ class Span:
     @property
     def text(self) -> str:
         """The spanned text on one line, shortened to fit inside a message."""
-        text = _printable(" ".join(self.source.text[self.start : self.end].split()))
+        text = printable(" ".join(self.source.text[self.start : self.end].split()))
         return text if len(text) <= 60 else text[:57] + "..."
 
     def to(self, last: "Span") -> "Span":
@@ -70,13 +70,13 @@ class Span:
             if len(marked) + len(after) > 2 * third:
                 marked = marked[:third]
                 after = line[first + len(marked) :][:third] + "..."
-        before, marked, after = map(_printable, (before, marked, after))
+        before, marked, after = map(printable, (before, marked, after))
         gutter = " " * len(str(self.line))
         carets = " " * _columns(before) + "^" * max(1, _columns(marked))
         return f"  {self.line} | {before}{marked}{after}".rstrip() + f"\n  {gutter} | {carets}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     # Control characters in a user's file must not reach their terminal.
     return "".join(c if c.isprintable() else "?" for c in text.replace("\t", "    "))
 

@@ -90,19 +90,19 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
         )
 
 
-def _shared_bytes(buffer: Buffer) -> int:
+def shared_bytes(buffer: Buffer) -> int:
     element = sum(t.widened.bits // 8 for t in scalars_in(buffer.element))
     return -(-buffer.fixed_size * element // 16) * 16  # WebGPU rounds each variable up
 
 
 def _check_shared_memory(loop: Loop, target: Target) -> None:
     shared = [buffer for buffer in accesses(loop.body) if buffer.space is Space.SHARED]
-    needed = sum(map(_shared_bytes, shared))
+    needed = sum(map(shared_bytes, shared))
     if needed > target.max_shared_bytes:
         raise error(
             Code.TARGET_LIMIT,
             f"this loop needs {needed:,} bytes of shared memory, and {target.name} allows "
             f"{target.max_shared_bytes:,}",
-            max(shared, key=_shared_bytes).span,
+            max(shared, key=shared_bytes).span,
             f"make the shared arrays smaller (an element takes 4 bytes or more), {_ANOTHER_TARGET}",
         )

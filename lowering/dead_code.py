@@ -10,7 +10,7 @@ def remove_dead_code(kernel: Kernel, _: Settings) -> Kernel:
     return _Sweep().kernel(kernel)
 
 
-def _live(function: Function) -> set[Inst]:
+def live_instructions(function: Function) -> set[Inst]:
     roots: list[Inst] = []
     # What becomes live with a key: an instruction's parent, a loop's jumps, a variable's stores.
     needs: dict[Inst | Var, list[Inst]] = {}
@@ -40,7 +40,7 @@ def _live(function: Function) -> set[Inst]:
 
 class _Sweep(Rewriter):
     def body(self, old: Function, new: Function) -> None:
-        self._live = _live(old)
+        self._live = live_instructions(old)
         self.block(old.body)
 
     def block(self, block: Block) -> None:

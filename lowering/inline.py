@@ -37,6 +37,11 @@ def inline_functions(kernel: Kernel, _: Settings) -> Kernel:
     return _Inline(is_worth_it).kernel(kernel)
 
 
+def inline_where(kernel: Kernel, wanted: Callable[[Function], bool]) -> Kernel:
+    """`wanted` sees each callee with its own calls inlined, and must check `can_inline`."""
+    return _Inline(wanted).kernel(kernel)
+
+
 def can_inline(block: Block) -> bool:
     """Whether each `return` can be the last thing that runs, with no code written twice."""
     for inst in block:

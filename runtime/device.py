@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import repeat
 from threading import RLock, local
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
@@ -37,6 +39,18 @@ def padded(size: int) -> int:
 
 # It takes the memory of each of the kernel's buffers, in their order, and the varying scalars.
 Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], None]
+# It takes every memory, and each launch's varying scalars, or None if none has any.
+Sequenced: TypeAlias = Callable[[Sequence[Any], Sequence[Sequence[Any]] | None], None]
+
+
+def launch_each(
+    launches: Sequence[Launch],
+    places: Sequence[Sequence[int]],
+    memories: Sequence[Any],
+    scalars: Sequence[Sequence[Any]] | None,
+) -> None:
+    for launch, taken, own in zip(launches, places, scalars or repeat(()), strict=False):
+        launch([memories[place] for place in taken], own)
 
 
 class Program(Protocol):
@@ -134,6 +148,8 @@ class Device(ABC):
 
     defers_scalars = False
     """`prepare` takes `deferred`."""
+    is_staging = False
+    """It only takes notes for `lw.fuse`, so no result can come back to the host."""
 
     def __init__(self, name: str, backend: str, kind: str, target: Target) -> None:
         self.name = name
@@ -260,6 +276,17 @@ class Device(ABC):
     def download(self, memory: Any, into: Lanes, offset: int = 0) -> None:
         """Fills the contiguous bytes `into`, once the work launched so far has finished."""
         block(self.read(memory, offset, into))
+
+    def holds(self, memory: Any) -> bool:
+        """Whether `memory` has outlived every loss and reset."""
+        return True
+
+    def prefetch(self, launch: Launch) -> None:  # noqa: B027
+        """Starts compiling what `launch` will need, if the driver can do so on another thread."""
+
+    def sequence(self, launches: Sequence[Launch], places: Sequence[Sequence[int]]) -> Sequenced:
+        """What queues all of `launches` at once. `places` says which memories each one takes."""
+        return partial(launch_each, launches, places)
 
     @abstractmethod
     def window(self, memory: Any, offset: int, size: int) -> Any:

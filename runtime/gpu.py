@@ -107,6 +107,8 @@ class Gpu(ABC):
     """Why it can no longer be used."""
     timestamp_seconds = 0.0
     """The length of a timestamp's tick, or 0 if it has none."""
+    compiles_aside = False
+    """It has `pipeline_aside`."""
 
     @abstractmethod
     def buffer(self, size: int, usage: int) -> Handle: ...
@@ -123,6 +125,12 @@ class Gpu(ABC):
 
     @abstractmethod
     def pipeline(self, module: Handle, entry: str, layout: Handle) -> Handle: ...
+
+    def pipeline_aside(
+        self, wgsl: str, trusted: bool, entry: str, layout: Handle
+    ) -> Callable[[], Handle | None]:
+        """Starts on another thread. What it gives waits, and has None if anything went wrong."""
+        raise NotImplementedError
 
     @abstractmethod
     def bind_group(self, layout: Handle, entries: Sequence[tuple[int, Handle, int, int]]) -> Handle:
@@ -145,4 +153,4 @@ class Gpu(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Frees the device and every handle, once its work has ended. It never waits."""
+        """Frees the device and every handle, once its work has ended. It never waits for that."""

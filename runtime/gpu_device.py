@@ -12,10 +12,20 @@ from lanewise.ir.errors import ArgumentError, DeviceError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
-from lanewise.runtime.device import ALIGNMENT, Deferred, Device, Launch, Program, Stats, padded
+from lanewise.runtime.device import (
+    ALIGNMENT,
+    Deferred,
+    Device,
+    Launch,
+    Program,
+    Sequenced,
+    Stats,
+    padded,
+)
 from lanewise.runtime.gpu import COPY, Adapter, RefusedError
 from lanewise.runtime.launches import GpuLaunch
 from lanewise.runtime.pool import Memory, Region
+from lanewise.runtime.sequences import GpuSequence
 from lanewise.runtime.session import Session
 from lanewise.runtime.transfers import PIECE_BYTES
 from lanewise.runtime.waiting import Pauses, block
@@ -206,6 +216,18 @@ class GpuDevice(Device):
         deferred: Deferred | None = None,
     ) -> Launch:
         return GpuLaunch(self, program, values, zeroed, varying, deferred)
+
+    def holds(self, memory: Memory) -> bool:
+        return memory.region.gpu is self.session().gpu
+
+    def prefetch(self, launch: Launch) -> None:
+        if isinstance(launch, GpuLaunch):
+            with self._using() as session:
+                for wanted in launch.pipelines():
+                    session.prefetcher.start(wanted)
+
+    def sequence(self, launches: Sequence[Launch], places: Sequence[Sequence[int]]) -> Sequenced:
+        return GpuSequence(self, launches, places)
 
 
 # The parent's sessions are kept, since releasing what they hold could hang too.

@@ -10,6 +10,7 @@ from lanewise.ir.reports import Values, argument_value, leaf_value
 from lanewise.runtime.device import Deferred, Program, Timing
 from lanewise.runtime.gpu import CLEAR, COPY, DISPATCH, DISPATCH_INDIRECT, Command, RefusedError
 from lanewise.runtime.pool import Memory
+from lanewise.runtime.prefetch import Wanted
 from lanewise.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -63,6 +64,9 @@ class GpuLaunch:
                 continue
             self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
 
+    def pipelines(self) -> list[Wanted]:
+        return [Wanted(key, self._shader, entry, self._trusted) for key, entry, *_ in self._steps]
+
     def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
         device, shader = self._device, self._shader
         if device.tape:
@@ -72,6 +76,8 @@ class GpuLaunch:
             queue, regions = session.queue, tuple(map(_region, memories))
             # Everything that can fail comes first, so that a failed call changes no array.
             found = []
+            for region in () if self._steps else regions:
+                session.check(region)
             for key, entry, x, y in self._steps:
                 pipeline = session.pipelines.find(key) or session.compile(
                     key, shader, entry, self._trusted

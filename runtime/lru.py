@@ -17,6 +17,9 @@ class LRU(Generic[K, V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __contains__(self, key: K) -> bool:
+        return key in self._entries
+
     def find(self, key: K) -> V | None:
         """Like `get`, but it neither makes nor counts what is missing."""
         value = self._entries.get(key)

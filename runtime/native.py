@@ -23,6 +23,7 @@ from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.ir import disk_cache
 from lanewise.ir.errors import DeviceError
 from lanewise.runtime import gpu
+from lanewise.runtime.aside import Aside
 from lanewise.runtime.gpu import Adapter, Command, Gpu, Handle, RefusedError, Signature, Staging
 
 _KNOWN_MAJOR_VERSION = 29
@@ -147,6 +148,8 @@ class NativeGpu(Gpu):
         # Metal and Direct3D take an endless loop as licence to drop the checks around it.
         self._checks = _BOUND_LOOPS if backend in ("metal", "dx12") else 0
         self.raw = ffi.NULL
+        self.compiles_aside = backend != "opengl"
+        self._aside = Aside()
         self._live: dict[Any, Any] = {}
         self.closed = self._may_be_busy = False
         self._peers = _unreleased.setdefault(adapter, [])
@@ -199,7 +202,9 @@ class NativeGpu(Gpu):
         return info[0]
 
     def _refuse(self, message: Any) -> None:
-        self._errors.append(RefusedError(_summary(message)))
+        self._aside.errors += 1
+        if not self._aside.is_here:
+            self._errors.append(RefusedError(_summary(message)))
 
     def _raise_any(self) -> None:
         if self._errors:
@@ -210,6 +215,16 @@ class NativeGpu(Gpu):
 
     def scoped(self, function: Callable[..., Any], *args: Any) -> Any:
         """Calls `function` inside an error scope, and raises what the scope caught."""
+        if self._aside.is_here:
+            return function(*args)
+        try:
+            return self._scoped(function, args)
+        except RefusedError:
+            if self.lost or not self._aside.finish():
+                raise
+        return self._scoped(function, args)  # the scope may have caught another thread's error
+
+    def _scoped(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         if self.lost:
             raise RefusedError(self.lost)
         self.lib.wgpuDevicePushErrorScope(self.raw, self.lib.WGPUErrorFilter_Validation)
@@ -269,6 +284,11 @@ class NativeGpu(Gpu):
         name = self.ffi.from_buffer(entry.encode())
         stage = {"module": module.raw, "entryPoint": [name, len(name)]}
         return self._create("ComputePipeline", {"layout": layout[1].raw, "compute": stage})
+
+    def pipeline_aside(
+        self, wgsl: str, trusted: bool, entry: str, layout: Handle
+    ) -> Callable[[], Handle | None]:
+        return self._aside.start(lambda: self.pipeline(self.module(wgsl, trusted), entry, layout))
 
     def bind_group(self, layout: Handle, entries: Sequence[tuple[int, Handle, int, int]]) -> Handle:
         null = self.ffi.NULL
@@ -364,6 +384,7 @@ class NativeGpu(Gpu):
             release(raw)
 
     def close(self) -> None:
+        self._aside.close()
         self.closed, self._may_be_busy = True, not self.lost
         self.lost = self.lost or "it was closed"
         self._release_closed()

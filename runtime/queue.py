@@ -1,6 +1,8 @@
 """Records commands for a device, and submits them in batches."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
@@ -37,7 +39,7 @@ class Queue:
         self._eager_bytes = 256 << 20 if device.kind == "discrete" else 8 << 20
         self._params = bytearray()
         self._launches = self._bytes = 0
-        self._written = False
+        self._written = self._is_held = False
         self._busy_until = 0.0
         self._to_map: deque[tuple[Staging, int]] = deque()
         self._spare: dict[int, list[Staging]] = {}
@@ -52,9 +54,20 @@ class Queue:
         self._params += params + bytes(-len(params) % _PARAMS_ALIGNMENT)
         return offset
 
-    def count(self, size: int) -> None:
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """What is recorded meanwhile is not counted, so that it stays in one submission."""
+        self._is_held = True
+        try:
+            yield
+        finally:
+            self._is_held = False
+
+    def count(self, size: int, launches: int = 1) -> None:
         """Notes a launch, copy or write on `size` bytes, and submits the batch if it is full."""
-        self._launches += 1
+        if self._is_held:
+            return
+        self._launches += launches
         self._bytes += size
         if self._launches >= self._device._batch_size:
             self.submit()

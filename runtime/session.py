@@ -25,6 +25,7 @@ from lanewise.runtime.gpu import (
 )
 from lanewise.runtime.lru import LRU
 from lanewise.runtime.pool import Memory, Pool, Region
+from lanewise.runtime.prefetch import Prefetcher, Wanted
 from lanewise.runtime.queue import Queue
 from lanewise.runtime.status import Status
 from lanewise.runtime.stopwatch import Stopwatch
@@ -45,6 +46,7 @@ class Session:
         self.transfers = Transfers(gpu, self.queue)
         self.status = Status(gpu, self.queue, device)
         self.pipelines: LRU[str, Handle] = LRU(PIPELINES)
+        self.prefetcher = Prefetcher(gpu, self.pipelines, self._layout_of)
         self.bind_groups: dict[Hashable, Handle] = {}
         idle_limit = 8 << 30 if device.kind == "discrete" else 1 << 30
         # A cached bind group would keep a dropped buffer's memory.
@@ -120,10 +122,12 @@ class Session:
 
     def compile(self, key: str, shader: Shader, entry: Entry, trusted: bool) -> Handle:
         def create() -> Handle:
+            if early := self.prefetcher.claim(Wanted(key, shader, entry, trusted)):
+                return early
             module = self._modules.get(
                 (shader.digest, trusted), lambda: self.gpu.module(shader.text, trusted)
             )
-            return self.gpu.pipeline(module, entry.name, self._layout(_signature(shader, entry)))
+            return self.gpu.pipeline(module, entry.name, self._layout_of(shader, entry))
 
         return self.pipelines.get(key, create)
 
@@ -143,11 +147,18 @@ class Session:
         if signature.uniform_bytes:
             entries.append((PARAMS_BINDING, self.queue.params, 0, signature.uniform_bytes))
         group = self.gpu.bind_group(self._layout(signature), entries)
+        if not any(region.foreign for region in regions):
+            self.remember((entry, regions), group)
+        return group
+
+    def remember(self, key: Hashable, bound: Handle) -> None:
+        """Keeps a bind group, or commands that hold some, until any buffer is dropped."""
         if len(self.bind_groups) >= _MOST_BIND_GROUPS:
             self.bind_groups.clear()
-        if not any(region.foreign for region in regions):
-            self.bind_groups[entry, regions] = group
-        return group
+        self.bind_groups[key] = bound
+
+    def _layout_of(self, shader: Shader, entry: Entry) -> Handle:
+        return self._layout(_signature(shader, entry))
 
     def _layout(self, signature: Signature) -> Handle:
         return self._layouts.get(signature, lambda: self.gpu.layout(signature))

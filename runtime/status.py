@@ -52,14 +52,28 @@ class Status:
 
     def number(self, launch: Reporter) -> int:
         """What `launch` must sign its reports with, from 1."""
-        report = self._device.report
         # The buffer holds one fault, so threads take turns with it.
-        if report is not self._report or len(self._launches) >= _MOST_LAUNCHES:
-            self.snapshot()
-            self._report = report
-            if len(self._snapshots) > _MOST_SNAPSHOTS:
-                block(self.collect())
+        if self._device.report is not self._report or len(self._launches) >= _MOST_LAUNCHES:
+            self._take_turn()
         return self._launches.setdefault(launch, len(self._launches) + 1)
+
+    def numbers(self, launches: Sequence[Reporter]) -> list[int] | None:
+        """The same for several; None if they are too many to stay the same until all have run."""
+        if not launches:
+            return []
+        if len(self._launches) + len(launches) >= _MOST_LAUNCHES:
+            self._take_turn()
+        self.number(launches[0])
+        known = self._launches
+        if len(known) + len(launches) >= _MOST_LAUNCHES:
+            return None
+        return [known.setdefault(launch, len(known) + 1) for launch in launches]
+
+    def _take_turn(self) -> None:
+        self.snapshot()
+        self._report = self._device.report
+        if len(self._snapshots) > _MOST_SNAPSHOTS:
+            block(self.collect())
 
     def snapshot(self, even_if_idle: bool = False) -> None:
         """Records that the buffer is to be copied for the host, and emptied."""

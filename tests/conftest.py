@@ -26,7 +26,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-BROWSER_TARGET = replace(ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False)
+BROWSER_TARGET = replace(
+    ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False
+)
 
 
 def missing(reason):

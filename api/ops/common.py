@@ -49,7 +49,7 @@ class Site:
     def __init__(self, *arguments: Any) -> None:
         resident = [argument for argument in arguments if isinstance(argument, lw.Array)]
         self.device = device_for(resident)
-        self._stays = bool(resident)
+        self._stays = bool(resident) or self.device.is_staging
 
     def put(self, value: Any, what: str = "the array") -> lw.Array:
         if isinstance(value, lw.Array):

@@ -1,6 +1,6 @@
 """numpy's ufuncs, `where` and `astype`. numpy itself says which dtypes each computes in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ import lanewise as lw
 from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
 from lanewise.ops.common import as_array, library, supported
+from lanewise.recorder import on_scalars
 
 _BUILT_IN = {
     **{name: name for name in ("sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "sign")},
@@ -26,6 +27,7 @@ _BUILT_IN = {
 }
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _WEAK = (int, float)
+_TIMED = (np.ndarray, np.datetime64, np.timedelta64)
 
 
 def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -> Any:
@@ -35,19 +37,18 @@ def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -
     if len(operands) != ufunc.nin:
         raise ArgumentError(f"`{name}` takes {ufunc.nin} operands, not {len(operands)}")
     (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
-    values = [x if type(x) in _WEAK else as_array(x, f"an operand of `{name}`") for x in operands]
-    kinds: Any = tuple(type(x) if type(x) in _WEAK else x.dtype for x in values)
+    _check_units(name, operands)
+    values = [_operand(x, name) for x in operands]
+    kinds: Any = tuple(x.__class__ if _is_weak(x) else x.dtype for x in values)
     wanted = None if dtype is None else host_values.named_type(dtype, "dtype").dtype
     function, keywords, loop = _route(ufunc, wanted, getattr(out, "dtype", None), *kinds)
     for position, value in enumerate(values):
-        if type(value) in _WEAK:
+        if _is_weak(value):
             if name in _COMPARISONS and _is_beyond(value, loop[position]):
                 # Every element compares with it as 0 does with its sign.
                 answer = ufunc(*((1 if value > 0 else -1) * (k == position) for k in (0, 1)))
                 return where(operands[1 - position], answer, answer, out=out)
-            values[position] = _number(value, loop[position], name)
-        elif type(value) is np.ndarray and not value.ndim:
-            values[position] = value[()]
+            values[position] = as_operand(value, loop[position], name)
     return function(*values, **keywords) if out is None else function(*values, **keywords, out=out)
 
 
@@ -80,11 +81,31 @@ def _route(
     return module["unary" if ufunc.nin == 1 else "binary"], {"op": op, **names}, tuple(loop)
 
 
+def _is_weak(value: Any) -> bool:
+    # Not `type`, which a number that `lw.fuse` is recording cannot answer for.
+    return value.__class__ in _WEAK
+
+
+def _operand(value: Any, name: str) -> Any:
+    if _is_weak(value) or (isinstance(value, np.number) and value.dtype.kind != "m"):
+        return value
+    array = as_array(value, f"an operand of `{name}`")
+    return array[()] if type(array) is np.ndarray and not array.ndim else array
+
+
+def _check_units(name: str, operands: Sequence[Any]) -> None:
+    """Times pass as counts, so numpy's conversion between their units would be missing."""
+    times = [x.dtype for x in operands if type(x) in _TIMED and x.dtype.kind in "mM"]
+    if times[1:] and len(set(map(np.datetime_data, times))) > 1:
+        raise ArgumentError(f"`{name}` got {' and '.join(map(str, times))}; give them one unit")
+
+
 def _is_beyond(value: float, dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "ui" and not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
-def _number(value: float, dtype: np.dtype[Any], name: str) -> Any:
+@on_scalars
+def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
     try:
         with np.errstate(over="ignore"):
             return dtype.type(value)
@@ -94,13 +115,13 @@ def _number(value: float, dtype: np.dtype[Any], name: str) -> Any:
 
 def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     """`x` where `condition` holds, and `y` elsewhere."""
-    sides = [v if type(v) in _WEAK else as_array(v, "an operand of `where`") for v in (x, y)]
-    kinds = [v if type(v) in _WEAK else v.dtype for v in sides]
+    sides = [_operand(v, "where") for v in (x, y)]
+    kinds = [v.__class__() if _is_weak(v) else v.dtype for v in sides]
     try:
         dtype = supported(np.result_type(*kinds), "the result of `where`")
     except np.exceptions.DTypePromotionError as problem:
         raise ArgumentError(f"`where`: {problem}") from None
-    sides = [_number(v, dtype, "where") if type(v) in _WEAK else v for v in sides]
+    sides = [as_operand(v, dtype, "where") if _is_weak(v) else v for v in sides]
     result = host_values.named_type(dtype, "dtype").name
     given = {} if out is None else {"out": out}
     return library("elementwise").where(

@@ -13,6 +13,7 @@ from lanewise.ops.common import Site, around, as_array, axis_of, library, like
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort
+from lanewise.recorder import recorded
 
 _MODES = {"raise": "from_either_end", "wrap": "wrapped", "clip": "clipped"}
 _MOST_TRIPS = 1 << 15
@@ -26,6 +27,7 @@ def _integers(site: Site, value: Any, what: str) -> lw.Array:
     return site.put(array)
 
 
+@recorded
 def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
@@ -44,6 +46,7 @@ def take(
     )
 
 
+@recorded
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Any:
     """The slices along an axis for which `condition` is true."""
     site = Site(condition, a, out)
@@ -56,6 +59,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     return site.give(take(site.put(a), kept, axis), out)
 
 
+@recorded
 def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Any = None) -> Any:
     """How often each integer from 0 occurs, or the sum of its weights."""
     site, module = Site(x, weights, out), library("indexing")

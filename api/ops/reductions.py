@@ -21,6 +21,7 @@ from lanewise.ops.common import (
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.transposing import transposed
+from lanewise.recorder import recorded
 from lanewise.replay import replayed
 
 LANES, COLUMN_RUN = 256, 64
@@ -161,6 +162,7 @@ def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
     return sum(a, axis, bool, out, keepdims)
 
 
+@recorded
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """Whether every element is true."""
     reduction = _Reduction(a, axis, out, keepdims)
@@ -203,6 +205,7 @@ def own_fold(function: Any, source: np.dtype[Any], dtype: Any) -> Fold:
     return Fold(function, chosen, in_order=True)
 
 
+@recorded
 def reduce(
     function: Any,
     a: Any,

@@ -16,6 +16,7 @@ from lanewise.ops.reductions import (
     partial_results,
     sum_type,
 )
+from lanewise.recorder import recorded
 from lanewise.replay import replayed
 
 _RUN_BYTES, _RUNS = 16, 5
@@ -56,6 +57,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) 
     return site.give(_along(array, axis, adding(result), result), out)
 
 
+@recorded
 def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """Each element combined with all before it, by an associative Lanewise function."""
     site = Site(a, out)

@@ -49,6 +49,8 @@ def _loading(compiled: Compiled | FunctionRef) -> str:
     options = "".join(f", {k}={v!r}" for k, v in given.items() if v != getattr(Options(), k))
     source, name = declaration.unit.source, declaration.name
     member = f".{name}" if name.isidentifier() and not keyword.iskeyword(name) else f"[{name!r}]"
+    if declaration.recipe:  # a decorated function, with what it captured
+        return f"lw.recipes.restore({declaration.recipe!r}, {tuple(given.items())!r})"
     if source.name.endswith(".lw") and Path(source.name).is_file():
         return f"lw.load({source.name!r}{options}){member}"
     return f"lw.compile({source.text!r}{options}){member}"

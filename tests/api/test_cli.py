@@ -51,7 +51,7 @@ def test_run_reads_npy_and_writes_npz(lanewise):
         ("run jobs.lw halve k=1", 1, "did you mean `halves`?"),
         ("run jobs.lw halves", 1, "`k` is missing"),
         ("run jobs.lw halves k=-1", 1, "not -1"),
-        ("run jobs.lw halves k=[1,", 1, "is not a number, a [list] or a .npy file"),
+        ("run jobs.lw halves k=[1,", 1, "is not a number, a [list], or a .npy or .npz file"),
         ("run jobs.lw halves k=none.npy", 1, "cannot read none.npy"),
         ("run jobs.lw halves k=pickled.npy", 1, "not a .npy file of numbers"),
         ("run jobs.lw halves k=1 -o no/where.npz", 1, "cannot write"),

@@ -50,7 +50,7 @@ def rounded_once(value, precision):
 
 def expected_cast(values, source, target):
     dtype = DTYPES[target]
-    if source in FLOATS and target in INTEGERS:
+    if source in (*FLOATS, "f64") and target in INTEGERS:
         low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
         floats = values.astype("f8").tolist()
         return np.array(

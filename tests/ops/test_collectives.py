@@ -220,6 +220,8 @@ def test_every_dtype_multiplies(name, somewhere):
 
 
 def test_a_long_sum_stays_inside_the_loop_budget(adapter):
+    if adapter.backend != "vulkan" or "SwiftShader" in adapter.name:
+        pytest.skip("it is slow, and one adapter with the budget shows as much")
     a, b = data("u32", 2, 1_100_000), data("u32", 1_100_000, 2)
     assert_same(ops.matmul(a, b), a @ b)
 

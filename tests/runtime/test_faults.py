@@ -182,6 +182,8 @@ print(f([1], 1))
 @IN_BACKGROUND
 def test_ctrl_c_interrupts_a_wait(name):
     code = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 for _ in range(20):
     slow(x, 60_000)
 try:

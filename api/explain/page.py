@@ -1,0 +1,38 @@
+"""Puts views into one HTML page that needs nothing else."""
+
+import json
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from lanewise.explain.views import View
+
+
+def page_of(views: Sequence[View], title: str | None = None, above: str = "") -> str:
+    """`above` is HTML to stand over the listings."""
+    template, style, script = (
+        (files("lanewise.explain") / f"page.{kind}").read_text("utf-8")
+        for kind in ("html", "css", "js")
+    )
+    return Template(template).substitute(
+        title=escape(title or ", ".join(view.name for view in views)),
+        style=style,
+        above=above,
+        # With no `<`, nothing in a user's text can end the element.
+        data=json.dumps([view.data for view in views], separators=(",", ":")).replace(
+            "<", "\\u003c"
+        ),
+        script=script,
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def framed(page: str, title: str) -> str:
+    """For a notebook, where a frame keeps the two pages' styles and scripts apart."""
+    return (
+        f'<iframe title="{escape(title)}" sandbox="allow-scripts" srcdoc="{escape(page)}" '
+        'style="width: 100%; height: 720px; border: 0; resize: vertical"></iframe>'
+    )

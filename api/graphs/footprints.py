@@ -1,0 +1,101 @@
+"""What fusion needs to know about a program, whatever its arguments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from lanewise.driver import Program
+from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
+
+# Each of this file's kernels loads every element of its arrays once.
+_REDUCTIONS = str(Path(__file__).parents[1] / "ops" / "reductions.lw")
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    touched: frozenset[str]
+    written: frozenset[str]
+    loop: Loop | None
+    """Its one `grid` loop, if that is all it has, with indices in place of variables."""
+    at_own_index: frozenset[str]
+    """The slots that this loop touches only at its own indices."""
+    loaded_once: frozenset[str]
+    """The read-only slots from which a lane loads at most once."""
+    checked: frozenset[str]
+    """The slots with a bounds check, and "" if any other array has one."""
+    is_reduction: bool
+    asserts: bool
+    prints: bool
+    has_loops: bool
+    has_tables: bool
+    local_bytes: int
+
+
+_known: WeakKeyDictionary[Program, Footprint] = WeakKeyDictionary()
+
+
+def footprint(program: Program) -> Footprint:
+    if program not in _known:
+        _known[program] = _analyse(program)
+    return _known[program]
+
+
+def _analyse(program: Program) -> Footprint:
+    kernel = program.kernel
+    is_reduction = kernel.span.source.name == _REDUCTIONS and program.name == kernel.name
+    kernel = kernel if is_reduction else _with_indices_in_view(program)
+    bodies = [loop.body for loop in kernel.loops]
+    uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
+    stored = {b: insts for b, insts in uses.items() if b.space is Space.STORAGE}
+    only = kernel.loops[0] if len(kernel.loops) == 1 else None
+    loop = only if only and not only.cooperative and not is_reduction else None
+    straight = set(_outside_loops(only.body.body)) if only else set()
+    return Footprint(
+        frozenset(b.slot for b in stored),
+        frozenset(b.slot for b, insts in stored.items() if any(i.op != "load" for i in insts)),
+        loop,
+        frozenset(b.slot for b, insts in stored.items() if loop and _is_own(loop, b, insts)),
+        frozenset(
+            b.slot
+            for b, insts in stored.items()
+            if not b.writable and len(insts) == 1 and insts[0] in straight and insts[0].op == "load"
+        ),
+        frozenset(
+            b.slot * (b in stored)
+            for b, insts in uses.items()
+            if any(i.attr.checked for i in insts)
+        ),
+        is_reduction,
+        "fault" in ops,
+        "print" in ops,
+        not ops.isdisjoint(("for", "loop")) or any(op.startswith("atomic_") for op in ops),
+        any(b.space is Space.CONSTANT for b in uses),
+        sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
+    )
+
+
+def _with_indices_in_view(program: Program) -> Kernel:
+    from lanewise.ir.target import WEBGPU
+    from lanewise.lowering.inline import inline_functions
+    from lanewise.lowering.promote import forward_values
+    from lanewise.lowering.settings import Settings
+
+    kernel, settings = program.kernel, Settings(WEBGPU, program.options)
+    return forward_values(inline_functions(kernel, settings), settings)
+
+
+def _is_own(loop: Loop, buffer: Buffer, uses: list[Inst]) -> bool:
+    own, indices = set(walk(loop.body.body)), loop.body.params
+    return buffer.rank == len(indices) and all(
+        use in own
+        and use.op in ("load", "store")
+        and isinstance(use.attr, Access)
+        and use.args[: buffer.rank] == indices
+        for use in uses
+    )
+
+
+def _outside_loops(block: Block) -> list[Inst]:
+    inner = (found for i in block if i.op == "if" for r in i.regions for found in _outside_loops(r))
+    return [*block, *inner]

@@ -1,0 +1,173 @@
+"""Decides which launches go, and which share a dispatch."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from math import prod
+from typing import TYPE_CHECKING, TypeAlias
+
+from lanewise.graphs.footprints import footprint
+from lanewise.graphs.groups import Group, Member, can_pass_between
+from lanewise.graphs.staging import Block, Launch
+from lanewise.ir.reports import leaf_value
+from lanewise.ir.target import Target
+from lanewise.ir.types import element_of
+
+if TYPE_CHECKING:
+    import networkx
+
+Dependences: TypeAlias = "networkx.DiGraph[Group]"
+
+# A scan reads its input twice. Past that, storing it beats computing it again.
+_MOST_CONSUMERS = 2
+
+
+def live(launches: Sequence[Launch], wanted: Iterable[Block]) -> list[Launch]:
+    """Those that lead to a block in `wanted`, print, or assert."""
+    needed, kept = set(wanted), []
+    for launch in reversed(launches):
+        facts = footprint(launch.program)
+        if facts.prints or facts.asserts or not needed.isdisjoint(launch.writes):
+            kept.append(launch)
+            needed.difference_update(launch.writes)
+            needed.update(launch.reads)
+    return kept[::-1]
+
+
+def dependences(groups: Sequence[Group]) -> Dependences:
+    """An edge for each pair that must keep its order."""
+    import networkx
+
+    graph: Dependences = networkx.DiGraph()
+    writer: dict[Block, Group] = {}
+    readers: dict[Block, list[Group]] = defaultdict(list)
+    output = Block(0)
+    for group in groups:
+        graph.add_node(group)
+        writes = [*group.writes, *[output] * group.members[0].facts.prints]
+        earlier = [writer[block] for block in (*group.reads, *writes) if block in writer]
+        earlier += [reader for block in writes for reader in readers.pop(block, ())]
+        graph.add_edges_from((before, group) for before in earlier)
+        for block in group.reads:
+            readers[block].append(group)
+        writer |= dict.fromkeys(writes, group)
+    return graph
+
+
+def _position(group: Group) -> int:
+    return group.members[-1].launch.position
+
+
+class Fusion:
+    def __init__(self, launches: Sequence[Launch], wanted: Collection[Block], target: Target):
+        self._wanted, self._target = wanted, target
+        self._readers: dict[Block, set[Member]] = defaultdict(set)
+        groups = [Group([Member(launch)]) for launch in launches]
+        for group in groups:
+            for block in group.reads:
+                self._readers[block].update(group.members)
+        groups = self._merge(groups, only_chains=True)
+        self.groups = self._merge(self._feed(groups), only_chains=False)
+        """In an order that they can run in."""
+
+    def stored(self, group: Group) -> list[Block]:
+        """What it writes that anything else needs."""
+        inside = set(group.members)
+        return [b for b in group.writes if b in self._wanted or self._readers[b] - inside]
+
+    def _merge(self, groups: list[Group], only_chains: bool) -> list[Group]:
+        import networkx
+
+        graph = dependences(groups)
+        for group in groups:
+            while group in graph and group.extents:
+                partner = self._partner(graph, group, only_chains)
+                if partner is None:
+                    break
+                other, merged = partner
+                pair = other, group
+                edges = [(x, merged) for part in pair for x in graph.pred[part] if x not in pair]
+                edges += [(merged, x) for part in pair for x in graph.succ[part] if x not in pair]
+                graph.remove_nodes_from(pair)
+                graph.add_node(merged)
+                graph.add_edges_from(edges)
+                group = merged
+        return list(networkx.lexicographical_topological_sort(graph, key=_position))
+
+    def _partner(
+        self, graph: Dependences, group: Group, only_chains: bool
+    ) -> tuple[Group, Group] | None:
+        """A group that can join `group`, and what the two would be."""
+        import networkx
+
+        # A path through a third would have to run both before and after the pair.
+        before = {a for direct in graph.pred[group] for a in networkx.ancestors(graph, direct)}
+        after = set() if only_chains else networkx.descendants(graph, group)
+        for other in sorted(graph.pred[group] if only_chains else graph, key=_position)[::-1]:
+            if other is not group and other.extents and other not in before and other not in after:
+                members = sorted(other.members + group.members, key=lambda m: m.launch.position)
+                merged = Group(members)
+                if merged.is_sound() and merged.fits(self._target, self.stored(merged)):
+                    return other, merged
+        return None
+
+    def _feed(self, groups: list[Group]) -> list[Group]:
+        """Moves each element-wise producer into the reductions that are its only readers."""
+        groups = list(groups)
+        for producer in [group for group in groups if group.extents]:
+            stored = self.stored(producer) if producer in groups else []
+            if len(stored) != 1 or stored[0] in self._wanted or not _is_pure(producer):
+                continue
+            start = groups.index(producer)
+            fed = self._consumers(producer, stored[0], groups)
+            last = max(fed, default=start)
+            changed = (block for group in groups[start + 1 : last + 1] for block in group.writes)
+            if fed and not any(block in producer.reads for block in changed):
+                groups = [fed.get(k, group) for k, group in enumerate(groups) if k != start]
+        return groups
+
+    def _consumers(self, producer: Group, block: Block, groups: list[Group]) -> dict[int, Group]:
+        """What each reader of `block` would become, by position; nothing unless all can."""
+        fed = {}
+        for position, group in enumerate(groups):
+            if group is producer or (block not in group.reads and block not in group.writes):
+                continue
+            slots = [s for s, other in group.members[0].launch.blocks.items() if other is block]
+            joined = Group(group.members, group.feeds | dict.fromkeys(slots, producer))
+            in_a_feed = any(block in other.reads for other in group.feeds.values())
+            if (
+                in_a_feed
+                or len(group.members) > 1
+                or block in group.writes
+                or block in producer.reads
+                or position < groups.index(producer)
+                or not all(_loads_once(group.members[0], s, producer, block) for s in slots)
+                or not joined.fits(self._target, group.writes)
+            ):
+                return {}
+            fed[position] = joined
+        return fed if len(fed) <= _MOST_CONSUMERS else {}
+
+
+def _is_pure(producer: Group) -> bool:
+    """Whether computing an element again changes nothing."""
+    return all(block in producer.own for block in producer.writes)
+
+
+def _loads_once(consumer: Member, slot: str, producer: Group, block: Block) -> bool:
+    launch, facts = consumer.launch, consumer.facts
+    buffer = next(b for b in launch.program.kernel.buffers if b.slot == slot)
+    if launch.deferred or not can_pass_between([element_of(buffer.element), *producer.own[block]]):
+        return False
+    if facts.is_reduction:
+        # Its second operand may be broadcast, and so be loaded many times.
+        return slot in ("x", "other") and block.count >= launch.blocks["x"].count
+    # Any other may skip elements, so none may fault; and a load must remain to check its index.
+    loop = launch.program.kernel.loops[0]
+    lanes = prod(loop.workgroup) * prod(leaf_value(e, launch.values) for e in loop.extents)
+    return (
+        loop.cooperative
+        and slot in facts.loaded_once
+        and lanes <= 2 * block.count + prod(loop.workgroup)
+        and bool(producer.reads)
+        and not any(member.may_report for member in producer.members)
+    )

@@ -1,0 +1,146 @@
+"""What a function gets in place of its arrays and numbers, while it is being recorded."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from lanewise.array import Array
+from lanewise.recorder import data_needed
+
+if TYPE_CHECKING:
+    from lanewise.graphs.recording import Recorder
+    from lanewise.runtime.device import Device
+
+
+class TracedArray(Array):
+    __slots__ = ("recorder", "register")
+
+    def __init__(self, recorder: "Recorder", register: int, staged: Array) -> None:
+        super().__init__(staged._device, staged._memory, staged._shape, staged._dtype)
+        self.recorder, self.register = recorder, register
+
+    @property
+    def device(self) -> "Device":
+        self.recorder.check_is_active()
+        return self.recorder.device
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        compute = self.recorder.compute
+        return tuple(compute(_size_of_axis, self, axis) for axis in range(self.ndim))
+
+    @property
+    def size(self) -> int:
+        count: int = self.recorder.compute(operator.attrgetter("size"), self)
+        return count
+
+    def __len__(self) -> int:
+        length: int = self.recorder.fix(len, self)
+        return length
+
+    def __repr__(self) -> str:
+        return f"<lanewise.Array {self._dtype.name}{list(self._shape)}, being recorded>"
+
+    def reshape(self, *shape: Any) -> Array:
+        return self._record(Array.reshape, *shape)
+
+    def view(self, dtype: Any) -> Array:
+        return self._record(Array.view, dtype)
+
+    def copy(self) -> Array:
+        return self._record(Array.copy)
+
+    def _record(self, method: Callable[..., Array], *args: Any) -> Array:
+        result: Array = self.recorder.call(method, (self, *args), {})
+        return result
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        self.recorder.check_is_active()
+        raise data_needed()
+
+    numpy = numpy_async = read = write = item = _refuse
+
+
+def _size_of_axis(array: Array, axis: int) -> int:
+    return array.shape[axis]
+
+
+class TracedScalar:
+    """Arithmetic on it is recorded. Any use that needs its value ties the recording to that."""
+
+    __slots__ = ("recorder", "register", "value")
+
+    def __init__(self, recorder: "Recorder", register: int, value: Any) -> None:
+        self.recorder, self.register, self.value = recorder, register, value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` answers as it would for the number."""
+        return type(self.value)
+
+    def fixed(self) -> Any:
+        return self.recorder.fix(_itself, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        by_type = name in ("dtype", "ndim", "shape") or not hasattr(self.value, name)
+        return getattr(self.value if by_type else self.fixed(), name)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.asarray(self.fixed(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if any(isinstance(value, Array) for value in (*inputs, *keywords.get("out", ()))):
+            return NotImplemented
+        function = partial(getattr(ufunc, method), **keywords)
+        if keywords or method != "__call__" or not all(map(_is_scalar, inputs)):
+            return function(*(x.fixed() if type(x) is TracedScalar else x for x in inputs))
+        return self.recorder.compute(function, *inputs)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_)
+
+
+def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: TracedScalar, *others: Any) -> Any:
+        operands = (*others, self) if reflected else (self, *others)
+        if all(map(_is_scalar, others)):
+            return self.recorder.compute(function, *operands)
+        if isinstance(others[0], Array):
+            return NotImplemented
+        return function(*(self.fixed() if x is self else x for x in operands))
+
+    return method
+
+
+def _conversion(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args: self.recorder.fix(function, self, *args)
+
+
+def _define_operators() -> None:
+    arithmetic = "add sub mul truediv floordiv mod lshift rshift and or xor"
+    binary = {name: getattr(operator, f"__{name}__") for name in arithmetic.split()}
+    binary |= {"pow": pow, "divmod": divmod}
+    for name, function in binary.items():
+        setattr(TracedScalar, f"__{name}__", _operator(function))
+        setattr(TracedScalar, f"__r{name}__", _operator(function, reflected=True))
+    for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+        setattr(TracedScalar, f"__{name}__", _operator(getattr(operator, name)))
+    for rounding in (round, math.floor, math.ceil, math.trunc):
+        setattr(TracedScalar, f"__{rounding.__name__}__", _operator(rounding))
+    for conversion in (bool, int, float, operator.index, repr, str, format):
+        setattr(TracedScalar, f"__{conversion.__name__}__", _conversion(conversion))
+    setattr(TracedScalar, "__hash__", lambda self: hash(self.fixed()))  # noqa: B010
+
+
+_define_operators()

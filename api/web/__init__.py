@@ -1,0 +1,1 @@
+"""Exports kernels as an ES module for browsers."""

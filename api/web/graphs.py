@@ -1,0 +1,132 @@
+"""Describes a launch graph, with the shapes that it was made for, as one exported function."""
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+
+from lanewise.array import Array
+from lanewise.graphs import trees
+from lanewise.graphs.arguments import Register
+from lanewise.graphs.graph import Graph
+from lanewise.graphs.staging import Block, Launch
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import F64, I64, U64, from_dtype
+from lanewise.web.manifest import Json, Manifest, number
+
+
+def describe_graph(graph: Graph, manifest: Manifest) -> Json:
+    name, recording, layout = graph.__name__, graph._recording, graph._layout
+    inputs = graph._registers[: len(recording.names)]
+    arrays = [value._memory for value in inputs if isinstance(value, Array)]
+    obstacles = {
+        "an array is too large for one binding, or a kernel prints between its loops": (
+            not graph._is_planned
+        ),
+        "a kernel takes a scalar from a device array": any(x.deferred for x in graph._after),
+        "two of its arguments are one array": len(set(arrays)) < len(arrays),
+        "two of its arguments have one name": len(set(recording.names)) < len(inputs),
+    }
+    for obstacle in (text for text, applies in obstacles.items() if applies):
+        raise ArgumentError(f"`{name}` cannot be exported: {obstacle}")
+
+    sources, fixed = _scalar_sources(graph)
+    parameters = [_parameter(graph, k, value, k in fixed) for k, value in enumerate(inputs)]
+    described = [_given(graph, block) for block in layout.given]
+    described += [{"type": "u8", "shape": [size]} for size in layout.sizes]
+    shown: dict[int, Any] = {}
+
+    def result(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return list(map(result, value))
+        array = graph._results.get(value.number) if type(value) is Register else None
+        if array is None and value is not None:
+            raise ArgumentError(f"`{name}` cannot be exported: it returns other things than arrays")
+        if array is None:
+            return None
+        place, form = layout.places[array._memory], _form(array)
+        is_input = "parameter" in described[place] and value.number >= len(inputs)
+        if shown.setdefault(place, form) != form or is_input:
+            raise ArgumentError(f"`{name}` cannot be exported: it returns a view; return its copy")
+        described[place] |= form
+        return place
+
+    signature = f"{name}({', '.join(p['text'] for p in parameters)})"
+    call: Json = {"kind": "graph", "name": name, "signature": signature}
+    call |= {"types": {}, "dimensions": []}
+    steps = [_step(graph, launch, sources, manifest) for launch in graph._after]
+    more = {"parameters": parameters, "results": result(recording.result), "arrays": described}
+    return {"doc": graph.__doc__ or "", "variants": [call | more | {"steps": steps}]}
+
+
+def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
+    """The input that each register only converts; and the inputs that Python did more with."""
+    from lanewise.ops.elementwise import as_operand
+
+    recording = graph._recording
+    sources = {k: k for k in range(len(recording.names))}
+    fixed = set(recording.pinned)
+    for step in graph._scalar_steps:
+        first = next(trees.leaves(step.args))
+        converts = step.function is as_operand.__wrapped__  # type: ignore[attr-defined]
+        if converts and first.number in sources:
+            sources[step.first] = sources[first.number]
+        else:
+            fixed |= step.sources
+    return {register: source for register, source in sources.items() if source not in fixed}, fixed
+
+
+def _form(array: Array) -> Json:
+    return {"type": str(from_dtype(array.dtype)), "shape": list(array.shape)}
+
+
+def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
+    name = graph._recording.names[register]
+    if isinstance(value, Array):
+        kind, form = "InOut" if value._memory in graph._written else "array", _form(value)
+        text = f"{name}: {form['type']}{form['shape']}"
+        return {"name": name, "text": text, "kind": kind, **form}
+    type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
+    if type_ is None:
+        # A Python int has no width, so it takes the type of the parameter that it reaches.
+        type_ = F64 if isinstance(value, float) else U64 if _reaches_u64(graph, register) else I64
+    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": str(type_)}
+    return found | ({"only": number(value), "default": number(value)} if is_fixed else {})
+
+
+def _reaches_u64(graph: Graph, register: int) -> bool:
+    return graph._registers[register] > I64.max or any(
+        argument.type is U64 and register in graph._recording.sources[each.varying[argument.key]]
+        for each in graph._after
+        for argument in each.program.kernel.arguments
+        if argument.key in each.varying
+    )
+
+
+def _given(graph: Graph, block: Block) -> Json:
+    recording = graph._recording
+    if block.register is not None and block.register < len(recording.names):
+        return {
+            "parameter": recording.names[block.register],
+            **_form(graph._registers[block.register]),
+        }
+    data = block.data if block.register is None else recording.captured[block.register].numpy()
+    assert data is not None
+    return {"type": "u8", "shape": [block.size], "base64": b64encode(data.tobytes()).decode()}
+
+
+def _step(graph: Graph, launch: Launch, sources: dict[int, int], manifest: Manifest) -> Json:
+    file = manifest.file_of(launch.program, launch.program.name)
+    program, values = manifest.programs[file], []
+    wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
+    wanted.update(size for entry in program["entries"] for size in entry["extents"])
+    wanted.update(size for site in program["sites"] for size in site.get("shape", ()))
+    for argument in launch.program.kernel.arguments:
+        if argument.key in wanted:
+            value = {"key": argument.key, "type": str(argument.type)}
+            if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
+                values.append(value | {"parameter": graph._recording.names[source]})
+            else:
+                values.append(value | {"value": number(launch.values[argument.key])})
+    places = {slot: graph._layout.places[block] for slot, block in launch.blocks.items()}
+    return {"program": file, "values": values, "arrays": places, "cleared": sorted(launch.zeroed)}

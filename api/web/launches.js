@@ -1,0 +1,198 @@
+// The device, its pipelines, and one submission of launches with what they report.
+
+const PADDING = 32; // kernels touch whole chunks of this many bytes
+const MOST_GROUPS_AN_AXIS = 65535;
+const [FAULTED, FAULT_LAUNCH, FAULT_SITE, FAULT_AXIS, FAULT_LOW, FAULT_HIGH, LOG_LENGTH] = Array(7).keys();
+const HEADER_WORDS = 8, LOG_WORDS = 16384;
+const RAISED_LIMITS = [
+  "maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage",
+  "maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX", "maxComputeWorkgroupStorageSize",
+];
+
+const padded = (bytes) => Math.max(Math.ceil(bytes / PADDING) * PADDING, PADDING);
+const inWords = (bytes) => Math.ceil(bytes / 4) * 4;
+const pipelinesByDevice = new WeakMap();
+let currentDevice;
+
+function useDevice(chosen) {
+  const opening = (currentDevice = Promise.resolve(chosen));
+  const forget = () => { if (currentDevice === opening) currentDevice = undefined; };
+  opening.then((opened) => opened.lost).then(forget, forget);
+}
+
+function device() {
+  if (!currentDevice) useDevice(openDevice());
+  return currentDevice;
+}
+
+async function openDevice() {
+  const adapter = await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (!adapter) throw new DeviceError("there is no WebGPU adapter; it needs a browser that has WebGPU, and https or localhost");
+  const wanted = new Set(Object.values(MANIFEST.programs).flatMap((program) => program.features));
+  return adapter.requestDevice({
+    requiredFeatures: [...wanted].filter((feature) => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(RAISED_LIMITS.map((name) => [name, adapter.limits[name]])),
+  });
+}
+
+function pipelinesOf(gpu, file) {
+  if (!pipelinesByDevice.has(gpu)) pipelinesByDevice.set(gpu, new Map());
+  const cache = pipelinesByDevice.get(gpu);
+  if (!cache.has(file)) cache.set(file, compile(gpu, file));
+  return cache.get(file);
+}
+
+async function compile(gpu, file) {
+  const program = MANIFEST.programs[file];
+  const lacking = [
+    ...program.features.filter((feature) => !gpu.features.has(feature)).map((feature) => `the feature "${feature}"`),
+    ...Object.entries(program.limits).filter(([name, needed]) => gpu.limits[name] < needed)
+      .map(([name, needed]) => `${name} of ${grouped(needed)}, not ${grouped(gpu.limits[name])}`),
+  ];
+  if (lacking.length) throw new CapabilityError(`${file} needs a device with ${lacking.join(" and ")}`);
+  const module = gpu.createShaderModule({ label: file, code: WGSL[file] });
+  return Promise.all(program.entries.map(async ({ name, bindings }) => {
+    const buffers = bindings.map(({ number, writable }) => [number, writable ? "storage" : "read-only-storage"]);
+    if (program.params.length) buffers.push([0, "uniform"]);
+    const group = gpu.createBindGroupLayout({
+      entries: buffers.map(([binding, type]) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } })),
+    });
+    const layout = gpu.createPipelineLayout({ bindGroupLayouts: [group] });
+    try {
+      return { group, pipeline: await gpu.createComputePipelineAsync({ layout, compute: { module, entryPoint: name } }) };
+    } catch (cause) {
+      throw new DeviceError(`the device refuses ${file}: ${cause.message}`, { cause });
+    }
+  }));
+}
+
+/** What lets every lane divide by `divisor` with a multiplication. */
+function reciprocal({ bits, isShift }, divisor) {
+  const size = OPERATIONS.max(OPERATIONS.max(divisor, -divisor), 1n);
+  const shift = size > 1n ? BigInt((size - 1n).toString(2).length) : 0n;
+  return isShift ? shift : (1n << (BigInt(bits) + shift)) / size + 1n;
+}
+
+function packParams(program, values, launch) {
+  const bytes = new ArrayBuffer(program.paramBytes);
+  const hidden = new Map([["<zero>", 0n], ["<launch>", BigInt(launch)]]);
+  for (const { key, type, offset, reciprocalOf } of program.params) {
+    const value = reciprocalOf ? reciprocal(reciprocalOf, values.get(reciprocalOf.key)) : (hidden.get(key) ?? values.get(key));
+    new ARRAYS[type](bytes, offset, 1)[0] = type in FLOATS ? value : element(wrapped(value, type), type);
+  }
+  return bytes;
+}
+
+/** Scalars of `types`, one word each or two, from `position` on. */
+function readScalars(words, position, types) {
+  return types.map((type) => {
+    const Wide = ARRAYS[widened(type)];
+    const [value] = new Wide(words.slice(position, (position += Wide.BYTES_PER_ELEMENT / 4)).buffer);
+    return type in FLOATS ? value : BigInt(value);
+  });
+}
+
+/** Records one submission. Its buffers end with it, unless they are kept. */
+class Batch {
+  owned = new Set();
+  #launches = [];
+  #reads = [];
+  #status;
+
+  constructor(gpu) {
+    this.gpu = gpu;
+    this.encoder = gpu.createCommandEncoder();
+  }
+
+  allocate(bytes, usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST) {
+    const buffer = this.gpu.createBuffer({ size: padded(bytes), usage });
+    this.owned.add(buffer);
+    return buffer;
+  }
+
+  upload(data, usage) {
+    const buffer = this.allocate(data.byteLength, usage);
+    const bytes = new Uint8Array(data.buffer ?? data, data.byteOffset, data.byteLength), whole = bytes.length - (bytes.length % 4);
+    this.gpu.queue.writeBuffer(buffer, 0, bytes, 0, whole);
+    if (whole < bytes.length) this.gpu.queue.writeBuffer(buffer, whole, Uint8Array.of(...bytes.subarray(whole), 0, 0, 0), 0, 4);
+    return buffer;
+  }
+
+  copy(from, to, bytes) {
+    this.encoder.copyBufferToBuffer(from, 0, to, 0, inWords(bytes));
+  }
+
+  /** `receive` gets the bytes once everything has arrived. */
+  download(buffer, bytes, receive) {
+    const staging = this.allocate(bytes, GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST);
+    this.copy(buffer, staging, bytes);
+    this.#reads.push({ staging, bytes, receive });
+  }
+
+  /** `buffers` maps each slot to its GPUBuffer and its size in bytes. */
+  launch(program, pipelines, values, buffers) {
+    const number = this.#launches.push({ program, values });
+    const bound = new Map(buffers);
+    for (const [slot, words] of Object.entries(program.tables)) bound.set(slot, [this.upload(Uint32Array.from(words)), 4 * words.length]);
+    if (program.sites.length) bound.set("<status>", [(this.#status ??= this.allocate(4 * (HEADER_WORDS + LOG_WORDS))), 4 * (HEADER_WORDS + LOG_WORDS)]);
+    const params = program.params.length && this.upload(packParams(program, values, number), GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
+    const pass = this.encoder.beginComputePass();
+    program.entries.forEach(({ extents, indicesAGroup, bindings }, k) => {
+      const sizes = extents.map((extent) => evaluate(extent, values));
+      if (sizes.some((size) => size <= 0n)) return;
+      const entries = bindings.map(({ number, slot }) => ({ binding: number, resource: { buffer: bound.get(slot)[0], size: padded(bound.get(slot)[1]) } }));
+      if (params) entries.push({ binding: 0, resource: { buffer: params } });
+      const groups = Math.ceil(product(sizes) / indicesAGroup), rows = Math.ceil(groups / MOST_GROUPS_AN_AXIS);
+      pass.setPipeline(pipelines[k].pipeline);
+      pass.setBindGroup(0, this.gpu.createBindGroup({ layout: pipelines[k].group, entries }));
+      pass.dispatchWorkgroups(Math.ceil(groups / rows), rows);
+    });
+    pass.end();
+  }
+
+  /** Calls `record`, submits, delivers the downloads and printed lines, and then throws any fault. */
+  async run(record) {
+    const { gpu } = this;
+    let status, refusals;
+    try {
+      gpu.pushErrorScope("validation");
+      gpu.pushErrorScope("out-of-memory");
+      try {
+        record();
+        const prints = this.#launches.some(({ program }) => program.sites.some((site) => site.pieces));
+        if (this.#status) this.download(this.#status, 4 * (HEADER_WORDS + prints * LOG_WORDS), (bytes) => (status = new Uint32Array(bytes.slice().buffer)));
+        gpu.queue.submit([this.encoder.finish()]);
+      } finally {
+        refusals = [gpu.popErrorScope(), gpu.popErrorScope()];
+      }
+      const mapped = this.#reads.map(({ staging }) => staging.mapAsync(GPUMapMode.READ));
+      for (const { value, reason } of await Promise.allSettled([...refusals, ...mapped])) {
+        if (value ?? reason) throw new DeviceError(`the device failed: ${(value ?? reason).message}`);
+      }
+      for (const { staging, bytes, receive } of this.#reads) receive(new Uint8Array(staging.getMappedRange(), 0, bytes));
+      if (status) this.#report(status);
+    } finally {
+      for (const buffer of this.owned) buffer.destroy();
+    }
+  }
+
+  #report(status) {
+    const end = HEADER_WORDS + Math.min(status[LOG_LENGTH], LOG_WORDS);
+    // Launches count from 1, so a zero is the room that a dropped line left.
+    for (let at = HEADER_WORDS; at < end && status[at]; ) {
+      const { pieces, types } = this.#launches[status[at] - 1].program.sites[status[at + 1]];
+      const printed = readScalars(status, at + 2, types).map((value, k) => show(value, types[k]));
+      console.log("%s", pieces.map((piece, k) => piece + (printed[k] ?? "")).join(""));
+      at += types.reduce((words, type) => words + bytesOf(widened(type)) / 4, 2);
+    }
+    if (status[LOG_LENGTH] > LOG_WORDS) console.warn("lanewise: more was printed than the log's 64 KiB hold; the rest was dropped");
+    if (!status[FAULTED]) return;
+    const { program, values } = this.#launches[status[FAULT_LAUNCH] - 1];
+    const { message, before, after, array, shape, fromEnd, types } = program.sites[status[FAULT_SITE]];
+    if (array === undefined) throw new KernelError(before + message + after);
+    const axis = status[FAULT_AXIS], sizes = shape.map((size) => evaluate(size, values));
+    const index = wrapped((BigInt(status[FAULT_HIGH]) << 32n) | BigInt(status[FAULT_LOW]), types[axis]) - (fromEnd.includes(axis) ? sizes[axis] : 0n);
+    const where = sizes.length > 1 ? `axis ${axis} of ` : "";
+    throw new BoundsError(`${before}index ${index} is out of bounds for ${where}\`${array}\` with shape ${showShape(sizes)}${after}`);
+  }
+}

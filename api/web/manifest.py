@@ -1,0 +1,198 @@
+"""Describes programs and calls as JSON, which the module's JavaScript interprets."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import product
+from pathlib import PurePath
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise import portable
+from lanewise.callables import Compiled, python_value
+from lanewise.driver import Program
+from lanewise.emit.names import identifier
+from lanewise.emit.writer import emit
+from lanewise.frontend.declarations import Kind, Parameter
+from lanewise.frontend.values import TypeVariable, stored
+from lanewise.ir import dims
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.nodes import Argument, Inst, Site
+from lanewise.ir.types import F32, VOID, Scalar, Tuple, Type, Vector, element_of, map_scalars
+from lanewise.lowering import passes
+from lanewise.web.setups import setup_program
+
+Json: TypeAlias = dict[str, Any]
+
+VERSION = 1
+_MOST_VARIANTS = 32
+
+
+class Manifest:
+    def __init__(self) -> None:
+        self.exports: dict[str, Json] = {}
+        self.programs: dict[str, Json] = {}
+        self.wgsl: dict[str, str] = {}
+        self._files: dict[Program, str] = {}
+
+    def text(self) -> str:
+        whole = {"format": "lanewise", "version": VERSION, "exports": self.exports}
+        return json.dumps(whole | {"programs": self.programs}, indent=1) + "\n"
+
+    def add(self, name: str, compiled: Compiled, consts: Mapping[str, Any]) -> None:
+        variants = [self._call(compiled, chosen) for chosen in _variants(compiled, consts)]
+        self.exports[name] = {"doc": compiled.__doc__ or "", "variants": variants}
+
+    def _call(self, compiled: Compiled, consts: dict[str, Any]) -> Json:
+        declaration, choice = compiled._declaration, compiled._shown_choice(consts)
+        program = compiled._general_program(choice)
+        known = {name: python_value(value) for name, value in choice.constants.items()}
+        parameters = [p for p in declaration.parameters if p.kind is not Kind.CONST]
+        stem = "_".join([declaration.name, *map(str, choice.types.values())])
+        call: Json = {
+            "kind": "kernel" if declaration.is_kernel else "function",
+            "name": declaration.name,
+            "signature": str(declaration),
+            "types": {str(variable): str(type_) for variable, type_ in choice.types.items()},
+            "parameters": [_parameter(p, choice.types, known) for p in parameters],
+            "dimensions": declaration.dimensions,
+            "program": self.file_of(program, stem),
+        }
+        if not declaration.is_kernel:
+            call["result"] = _type(
+                map_scalars(declaration.result, lambda t: choice.types.get(t, t))
+            )
+            if "out" not in compiled._parameters and declaration.result != VOID:
+                call["parameters"].append({"name": "out", "kind": "Out", "type": call["result"]})
+        if program.has_setup:
+            setup, bound = setup_program(program)
+            binds = [{"key": argument.key, "type": str(argument.type)} for argument in bound]
+            call["setup"] = {"program": self.file_of(setup, f"{stem}_setup"), "binds": binds}
+        return call
+
+    def file_of(self, program: Program, stem: str) -> str:
+        if program not in self._files:
+            # Some file systems take names that differ only in case as one.
+            taken, stem = set(map(str.lower, self.programs)), identifier(stem).strip("_")
+            names = (f"{stem}{f'_{k}' * (k > 1)}.wgsl" for k in range(1, len(taken) + 2))
+            file = self._files[program] = next(n for n in names if n.lower() not in taken)
+            self.wgsl[file], self.programs[file] = _program(program)
+        return self._files[program]
+
+
+def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each combination of the types that the type variables list, unless `consts` gives one."""
+    open_ = [t for t in compiled._declaration.type_variables if t.name not in consts]
+    combinations = list(product(*(t.choices or (F32,) for t in open_)))
+    if len(combinations) > _MOST_VARIANTS:
+        raise ArgumentError(
+            f"`{compiled.__name__}` has {len(combinations):,} combinations of types, and at most "
+            f"{_MOST_VARIANTS} are exported; choose some, as in {open_[0]}={combinations[0][0]}"
+        )
+    for types in combinations:
+        yield {**consts, **{t.name: type_.name for t, type_ in zip(open_, types, strict=True)}}
+
+
+def number(value: Any) -> Any:
+    """As text that JavaScript's `BigInt` or `Number` reads exactly."""
+    if isinstance(value, tuple):
+        return list(map(number, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return json.dumps(value if isinstance(value, float) else int(value))
+
+
+def _type(type_: Type) -> Any:
+    if isinstance(type_, Tuple):
+        return {"tuple": list(map(_type, type_.items))}
+    name = str(stored(element_of(type_)))
+    return {"vector": name, "size": type_.size} if isinstance(type_, Vector) else name
+
+
+def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str, Any]) -> Json:
+    type_ = p.concrete(types)
+    found: Json = {"name": p.name, "text": str(p), "kind": p.kind.value, "type": _type(type_)}
+    if not isinstance(p.type, Tuple) and isinstance(element_of(p.type), TypeVariable):
+        found["variable"] = str(element_of(p.type))
+    if p.is_array:
+        sizes = {name: int(v) for name, v in constants.items() if isinstance(v, int)}
+        shape = [dims.substitute(axis, sizes) for axis in p.shape]
+        shape += [type_.size] if isinstance(type_, Vector) else []
+        found |= {"type": _type(element_of(type_)), "shape": shape}
+    if p.default is not None:
+        found["default"] = number(python_value(p.default))
+    return found
+
+
+def _size(leaf: Inst) -> int | str:
+    return int(leaf.attr) if leaf.is_constant else str(leaf.attr.key)
+
+
+def _program(program: Program) -> tuple[str, Json]:
+    lowered = passes.lower(program.kernel, portable.BROWSER, program.options)
+    shader = emit(lowered, portable.BROWSER)
+    return shader.text, {
+        "features": portable.features(lowered),
+        "limits": portable.limits(lowered),
+        "entries": [
+            {
+                "name": entry.name,
+                "extents": list(map(_size, entry.extents)),
+                "indicesAGroup": entry.indices_a_group,
+                "bindings": [
+                    {"number": b.number, "slot": b.slot, "writable": b.writable}
+                    for b in entry.bindings
+                ],
+            }
+            for entry in shader.entries
+        ],
+        "arrays": [
+            {
+                "slot": b.slot,
+                "name": b.name,
+                "type": str(b.element),
+                "shape": [*map(_size, b.shape)],
+            }
+            for b in program.kernel.buffers
+        ],
+        "formulas": list(map(_formula, program.formulas.values())),
+        "params": [
+            _param(param, offset)
+            for param, (_, offset, _) in zip(shader.params, shader.param_places(), strict=True)
+        ],
+        "paramBytes": shader.param_layout.size,
+        "tables": {k: np.frombuffer(data, "u4").tolist() for k, data in shader.tables.items()},
+        "sites": list(map(_site, shader.sites)),
+    }
+
+
+def _formula(argument: Argument) -> Json:
+    return {
+        "key": argument.key,
+        "formula": argument.formula,
+        "text": argument.shown,
+        "isSize": argument.is_size,
+    }
+
+
+def _param(param: Argument, offset: int) -> Json:
+    found: Json = {"key": param.key, "type": str(param.type.widened), "offset": offset}
+    if of := param.reciprocal:
+        found["reciprocalOf"] = {"key": of.key, "bits": of.bits, "isShift": of.is_shift}
+    return found
+
+
+def _site(site: Site) -> Json:
+    found: Json = {"types": list(map(str, site.types))}
+    if site.pieces:
+        return found | {"pieces": site.pieces}
+    # A shipped file should not tell where its author keeps the source.
+    source = replace(site.span.source, name=PurePath(site.span.source.name).name)
+    span = replace(site.span, source=source)
+    known = not site.span.is_nowhere
+    found |= {"before": f"{span}: " * known, "after": f"\n{span.excerpt()}" * known}
+    if site.access is None:
+        return found | {"message": site.message}
+    array = site.access.buffer
+    shape = list(map(_size, array.shape))
+    return found | {"array": array.name, "shape": shape, "fromEnd": site.access.from_end}

@@ -1,0 +1,180 @@
+"""A `def` that stands in a Python file, and the values that it captured there.
+
+Its text goes through the same grammar as a `.lw` file, with every character in its place, so errors
+carry the real line and column. Python's own parser only finds the quotes around annotations.
+"""
+
+import ast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from lanewise.frontend import syntax as s
+from lanewise.frontend.declarations import Declaration
+from lanewise.frontend.instances import Instances
+from lanewise.frontend.parser import parse
+from lanewise.frontend.program import raise_any
+from lanewise.frontend.unit import Unit
+from lanewise.frontend.values import Value
+from lanewise.ir.source import Source, Span
+
+# What lets an indented `def` parse, written over the blank lines that stand for those before it.
+_HEADER = "if 1:"
+
+# A built-in's name, or what gives the value from the place of its first use.
+Meaning: TypeAlias = str | Callable[[Span], Value]
+
+
+class Snippet:
+    def __init__(self, file: str, line: int, text: str) -> None:
+        """`text` is the lines of the `def` and its decorators, from line number `line`."""
+        self._is_indented = text[0] in " \t"
+        before = " " * len(_HEADER) + "\n" * max(line - 1, 1) if self._is_indented else None
+        self.source = Source(file, (before or "\n" * (line - 1)) + text)
+
+    @cached_property
+    def _parsed_text(self) -> str:
+        """Without the decorators, and with brackets in place of the quotes of annotations."""
+        source = self.source
+        text = _HEADER + source.text[len(_HEADER) :] if self._is_indented else source.text
+        found = next(n for n in ast.walk(ast.parse(text)) if hasattr(n, "decorator_list"))
+        assert isinstance(found, ast.FunctionDef | ast.AsyncFunctionDef)
+
+        def offset(line: int | None, column: int | None) -> int:
+            assert line is not None
+            before = source.lines[line - 1].encode()[:column].decode()
+            return source.line_starts[line - 1] + len(before)
+
+        characters = list(text)
+        for at in range(len(_HEADER) * self._is_indented, offset(found.lineno, 0)):
+            characters[at] = "\n" if text[at] == "\n" else " "
+        annotations = [found.returns, *(getattr(n, "annotation", None) for n in ast.walk(found))]
+        for node in (inner for each in annotations if each for inner in ast.walk(each)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                start = offset(node.lineno, node.col_offset)
+                end = offset(node.end_lineno, node.end_col_offset)
+                quotes = len(text[start:end]) - len(text[start:end].lstrip(text[start]))
+                if node.value and text[start] in "'\"":
+                    characters[start : start + quotes] = "(".ljust(quotes)
+                    characters[end - quotes : end] = ")".rjust(quotes)
+        return "".join(characters)
+
+    def definition(self) -> s.Def:
+        """A new tree each time."""
+        statements, errors = parse(self.source, self._parsed_text)
+        raise_any(errors)
+        return next(node for node in s.statements_in(statements) if isinstance(node, s.Def))
+
+    @cached_property
+    def _tree(self) -> s.Def:
+        return self.definition()
+
+    @cached_property
+    def references(self) -> list[tuple[str, ...]]:
+        """The names that it does not bind itself, each with the attributes read from it."""
+        own = {parameter.name.id for parameter in self._tree.parameters}
+        own |= {name.id for node in s.statements_in(self._tree.body) for name in s.targets_of(node)}
+        paths = (_path(node) for node in _nodes(self._tree))
+        return list(dict.fromkeys(path for path in paths if path and path[0] not in own))
+
+    @cached_property
+    def called(self) -> set[str]:
+        calls = (node for node in _nodes(self._tree) if isinstance(node, s.Call))
+        return {call.callee.id for call in calls if isinstance(call.callee, s.Name)}
+
+    @cached_property
+    def in_signature(self) -> set[str]:
+        annotations = (p.annotation for p in self._tree.parameters if p.annotation)
+        return {n.id for each in annotations for n in _nodes(each) if isinstance(n, s.Name)}
+
+    @cached_property
+    def input_axes(self) -> set[str]:
+        """The names that an argument's shape gives a value."""
+        found = set()
+        for annotation in (p.annotation for p in self._tree.parameters):
+            if isinstance(annotation, s.Subscript) and _path(annotation.base)[-1:] != ("Out",):
+                subscripts = (n for n in _nodes(annotation) if isinstance(n, s.Subscript))
+                found |= {i.id for n in subscripts for i in n.indices if isinstance(i, s.Name)}
+        return found
+
+    def declare(
+        self, meanings: Mapping[str, Meaning], is_kernel: bool, workgroup: Any
+    ) -> Declaration:
+        """Checks it, with `meanings` for its dotted references."""
+        node = self.definition()
+        _join_paths(node, meanings)
+        if is_kernel:
+            at = node.name.start, node.name.end
+            sizes = workgroup if isinstance(workgroup, tuple) else (workgroup,)
+            value = s.Display(*at, [s.Constant(*at, size) for size in sizes])
+            keywords = (
+                [] if workgroup is None else [s.Keyword(*at, s.Name(*at, "workgroup"), value)]
+            )
+            node.decorators = [s.Call(*at, s.Name(*at, "kernel"), [], keywords)]
+        unit = _EmbeddedUnit(self.source, node, meanings)
+        unit.check()
+        raise_any(unit.errors)
+        return unit.declarations[0]
+
+
+class _EmbeddedUnit(Unit):
+    def __init__(self, source: Source, node: s.Def, meanings: Mapping[str, Meaning]) -> None:
+        super().__init__(source, Instances(), statements=[node])
+        self._meanings = meanings
+        uses = {use.id: use for use in reversed(list(_nodes(node))) if isinstance(use, s.Name)}
+        for name, meaning in meanings.items():
+            if isinstance(meaning, str):
+                self.aliases[name] = meaning
+            else:
+                self._definitions.setdefault(name, uses.get(name, node.name))
+
+    def _resolve(self, name: str, node: s.Node) -> Value | None:
+        meaning = self._meanings.get(name)
+        if isinstance(node, s.Name) and callable(meaning):
+            return meaning(self.span(node))
+        return super()._resolve(name, node)
+
+
+def _path(node: s.Node) -> tuple[str, ...]:
+    """`a.b.c` as its names; empty for any other expression."""
+    names = []
+    while isinstance(node, s.Attribute):
+        names.append(node.name.id)
+        node = node.base
+    return (node.id, *reversed(names)) if isinstance(node, s.Name) else ()
+
+
+def _parts(node: s.Node) -> Iterator[tuple[str, Any]]:
+    """Its fields that can hold expressions or statements."""
+    skipped = ("start", "end", "depth", "name")
+    return ((f.name, getattr(node, f.name)) for f in fields(node) if f.name not in skipped)
+
+
+def _nodes(root: s.Node) -> Iterator[s.Node]:
+    """In source order, with a path as one node. Chains of operators are too deep to recurse."""
+    pending: list[Any] = [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list | tuple):
+            pending += reversed(item)
+        elif isinstance(item, s.Node):
+            yield item
+            pending += [] if _path(item) else reversed([value for _, value in _parts(item)])
+
+
+def _join_paths(root: s.Def, meanings: Mapping[str, Meaning]) -> None:
+    """Makes one name of each path that has a meaning."""
+
+    def joined(item: Any) -> Any:
+        if isinstance(item, list | tuple):
+            return type(item)(map(joined, item))
+        if isinstance(item, s.Attribute):
+            if (name := ".".join(_path(item))) in meanings:
+                return s.Name(item.start, item.end, name)
+            item.base = joined(item.base)
+        return item
+
+    for node in _nodes(root):
+        for field, value in _parts(node):
+            setattr(node, field, joined(value))
