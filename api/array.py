@@ -91,7 +91,7 @@ class Array(Operators):
 
     def view(self, dtype: Any) -> "Array":
         """The same memory, read as another type of the same size."""
-        element = host_values.named_type(dtype, "dtype")
+        element = host_values.dtype_argument(dtype)
         if element.dtype.itemsize != self._dtype.itemsize:
             raise ArgumentError(f"{self._dtype.name} and {element} are not of one size")
         return self._view(self._shape, element.dtype)

@@ -83,7 +83,6 @@ class Scope:
                 yield name, capture
 
     def is_complete(self) -> bool:
-        """Whether no name awaits a definition further down."""
         known = self._snippet.in_signature | builtins.NAMES.keys()
         references = zip(self._snippet.references, self.look_up(), strict=True)
         return all(found is not MISSING or path[0] in known for path, found in references)

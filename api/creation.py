@@ -15,7 +15,7 @@ from lanewise.runtime.device import Device, padded
 @recorded
 def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
     """An array whose contents are undefined. `dtype` is numpy's, or a name such as "u64"."""
-    sizes, element = host_values.shape_of(shape), host_values.named_type(dtype, "dtype")
+    sizes, element = host_values.shape_of(shape), host_values.dtype_argument(dtype)
     target = registry.device(device)
     with target.lock:
         return Array(target, target.allocate(prod(sizes) * element.bits // 8), sizes, element.dtype)
@@ -37,7 +37,7 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
     """
     from lanewise.runtime import gpu, gpu_device
 
-    sizes, element = host_values.shape_of(shape), host_values.named_type(dtype, "dtype")
+    sizes, element = host_values.shape_of(shape), host_values.dtype_argument(dtype)
     if "wgpu" not in sys.modules or not isinstance(buffer, sys.modules["wgpu"].GPUBuffer):
         raise ArgumentError(f"`buffer` must be a wgpu.GPUBuffer, not {type(buffer).__name__}")
     target = registry.device(device)

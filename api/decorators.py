@@ -67,8 +67,14 @@ class _Decorated(Compiled):
         self._scope = Scope(definition, recipes.snippet(*place))
         self._versions: LRU[Recipe, Compiled] = LRU(_MOST_VERSIONS)
         self._latest: tuple[list[Any], Compiled] | None = None
-        if self._scope.is_complete():
+        if self._is_complete(set()):
             self._current()
+
+    def _is_complete(self, seen: set["_Decorated"]) -> bool:
+        """Whether no name, here or in a callee, awaits a definition further down."""
+        seen.add(self)
+        callees = (found for found in self._scope.look_up() if isinstance(found, _Decorated))
+        return self._scope.is_complete() and all(c in seen or c._is_complete(seen) for c in callees)
 
     def _current(self) -> Compiled:
         found, latest = self._scope.look_up(), self._latest

@@ -135,8 +135,14 @@ def as_bytes(array: Lanes) -> Lanes:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def dtype_argument(dtype: Any) -> Scalar:
+    """numpy's names come first, so "u8" and "i8" are eight bytes."""
+    is_ambiguous = isinstance(dtype, str) and dtype in ("u8", "i8")
+    return named_type(np.dtype(dtype) if is_ambiguous else dtype, "dtype")
+
+
 def named_type(value: Any, name: str) -> Scalar:
-    # Lanewise's names come first: to numpy, "u8" is eight bytes.
+    """The language's names come first, so "u8" and "i8" are one byte."""
     if isinstance(value, str) and value in (*SCALARS, "int"):
         return SCALARS.get(value, I32)
     try:

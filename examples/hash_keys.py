@@ -15,9 +15,9 @@ def numpy_splitmix(k):
     return z ^ (z >> 31)
 
 
-def main():
+def main(count=4_000_000):
     splitmix = lw.load(Path(__file__).with_name("splitmix.lw")).splitmix
-    keys = np.random.default_rng(0).integers(0, 2**64, 4_000_000, dtype=np.uint64)
+    keys = np.random.default_rng(0).integers(0, 2**64, count, dtype=np.uint64)
     splitmix(keys[:1])  # opens the device and compiles
 
     start = perf_counter()

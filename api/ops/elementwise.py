@@ -40,7 +40,7 @@ def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -
     _check_units(name, operands)
     values = [_operand(x, name) for x in operands]
     kinds: Any = tuple(x.__class__ if _is_weak(x) else x.dtype for x in values)
-    wanted = None if dtype is None else host_values.named_type(dtype, "dtype").dtype
+    wanted = None if dtype is None else host_values.dtype_argument(dtype).dtype
     function, keywords, loop = _route(ufunc, wanted, getattr(out, "dtype", None), *kinds)
     for position, value in enumerate(values):
         if _is_weak(value):
@@ -122,7 +122,7 @@ def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     except np.exceptions.DTypePromotionError as problem:
         raise ArgumentError(f"`where`: {problem}") from None
     sides = [as_operand(v, dtype, "where") if _is_weak(v) else v for v in sides]
-    result = host_values.named_type(dtype, "dtype").name
+    result = host_values.dtype_argument(dtype).name
     given = {} if out is None else {"out": out}
     return library("elementwise").where(
         as_array(condition, "the condition"), *sides, Result=result, **given
@@ -131,7 +131,7 @@ def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
 
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     """A conversion, as a cast in a kernel makes it: floats saturate, and NaN gives 0."""
-    array, to = as_array(x, "the array"), host_values.named_type(dtype, "dtype")
+    array, to = as_array(x, "the array"), host_values.dtype_argument(dtype)
     if not copy and array.dtype == to.dtype:
         return array
     module = library("elementwise")

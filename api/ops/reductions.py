@@ -104,7 +104,7 @@ class _Reduction:
 
 def sum_type(source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
     if dtype is not None or isinstance(out, lw.Array | np.ndarray):
-        return host_values.named_type(out.dtype if dtype is None else dtype, "dtype").dtype
+        return host_values.dtype_argument(out.dtype if dtype is None else dtype).dtype
     return np.dtype("u8" if source.kind == "u" else "i8") if source.kind in "bui" else source
 
 
@@ -222,7 +222,7 @@ def reduce(
     if initial is None:
         reduction.refuse_empty("reduce")
         return reduction.give(result, fold.dtype)
-    element, module = host_values.named_type(fold.dtype, "dtype"), library("elementwise")
+    element, module = host_values.dtype_argument(fold.dtype), library("elementwise")
     start = fold.dtype.type(host_values.scalar(initial, element, "`initial`"))
     if reduction.x.shape[1] == 0:
         return reduction.give(module.where(result, start, start, Result=element.name), fold.dtype)

@@ -33,7 +33,7 @@ def between(low: float, high: float) -> Bounds:
 
 def edge_values(dtype: Any) -> Lanes:
     """The ends of the type, powers of two and their neighbours, and a float's special values."""
-    return edges(host_values.named_type(dtype, "dtype")).copy()
+    return edges(host_values.dtype_argument(dtype)).copy()
 
 
 def float_info(type_: Scalar) -> Any:

@@ -45,7 +45,7 @@ def sizes(low: int = 0, high: int = 4097, workgroup: int | None = None) -> st.Se
 
 def values(dtype: Any, bounds: Bounds | None = None) -> st.SearchStrategy[Any]:
     """numpy scalars, biased to `edge_values(dtype)`. `bounds` comes from `between`."""
-    type_ = host_values.named_type(dtype, "dtype")
+    type_ = host_values.dtype_argument(dtype)
     low, high = clipped(type_, bounds)
     any_: st.SearchStrategy[Any] = st.integers(low, high) if type_.kind != "f" else st.floats(
         *((low, high) if bounds else ()),
@@ -62,7 +62,7 @@ def arrays(draw: st.DrawFn, dtype: Any, shape: Any = None, bounds: Bounds | None
     """Arrays biased to edge values. `shape` is an int, a tuple or a strategy, or else `sizes()`."""
     shape = sizes() if shape is None else shape
     shape = draw(shape) if isinstance(shape, st.SearchStrategy) else shape
-    type_, count = host_values.named_type(dtype, "dtype"), int(np.prod(shape))
+    type_, count = host_values.dtype_argument(dtype), int(np.prod(shape))
     return Drawn(draw).numbers("", type_, count, bounds).reshape(shape)
 
 

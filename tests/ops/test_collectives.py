@@ -99,7 +99,7 @@ def test_nan_and_empty_axes(somewhere):
     ):
         with pytest.raises(lw.ArgumentError):
             mistake()
-    out = lw.zeros(2, "u8")
+    out = lw.zeros(2, "u1")
     assert ops.sum(np.full((2, 3), 100, "u1"), 1, out=out) is out and out.numpy().tolist() == [
         44,
         44,

@@ -102,7 +102,7 @@ def test_out_and_updates_in_place(runtime):
     x *= x
     assert rows.numpy().tolist() == [[4, 1, 0], [1, 4, 9]]
     assert ops.negative(rows, out=host) is host and host[1].tolist() == [255, 252, 247]
-    assert ops.add(x, x, dtype="u16").dtype == "u2" and x.view("i8").dtype == "i1"
+    assert ops.add(x, x, dtype="u16").dtype == "u2" and x.view(lw.i8).dtype == "i1"
     for mistake in (
         lambda: ops.add(x, 0.5, out=x),
         lambda: x + 256,
@@ -118,5 +118,12 @@ def test_where_and_astype(device):
     flags, (a, b) = np.array([[0], [2]]), (np.array([1, -2, 3], "i1"), np.float32([0.5, 300.7, -1]))
     for x, y in ((a, b), (a, 7), (1, b), (True, a)):
         assert_same(ops.where(flags, x, y), np.where(flags, x, y))
-    assert ops.astype(b, "u8").tolist() == [0, 255, 0]
+    assert ops.astype(b, "u1").tolist() == [0, 255, 0]
     assert_same(ops.astype(a, np.uint64), a.astype("u8"))
+
+
+@pytest.mark.parametrize("name", ["u8", "i8", "f4", "u1"])
+def test_a_dtype_means_what_it_does_to_numpy(name, reference):
+    x = lw.zeros(2, name)
+    made = [x, x.astype(name), x.view(name), ops.add(x, x, dtype=name), x.sum(dtype=name)]
+    assert {array.dtype for array in made} == {np.dtype(name)}

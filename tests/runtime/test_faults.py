@@ -84,7 +84,7 @@ def test_closed_devices_give_back_their_memory(adapter):
     code = """
 stale, sizes = [], []
 for _ in range(12):
-    stale.append(lw.zeros(20 << 20, "u8"))
+    stale.append(lw.zeros(20 << 20, "u1"))
     lw.device().wait()
     lw.device().reset()
     sizes.append(int(open("/proc/self/statm").read().split()[1]) * 4096)
@@ -113,7 +113,7 @@ def test_running_out_of_memory_frees_the_pool_and_tries_again(adapter, monkeypat
         return create(size, usage)
 
     monkeypatch.setattr(session.gpu, "buffer", only_when_nothing_is_idle)
-    assert not lw.zeros(7_654_321, "u8").numpy().any()
+    assert not lw.zeros(7_654_321, "u1").numpy().any()
     assert kept.numpy()[0] == 4
 
 
@@ -128,11 +128,11 @@ if lw.device().kind == "software":
     resource.setrlimit(resource.RLIMIT_AS, (used + (700 << 20), -1))
 try:
     while len(arrays) < 1000:
-        arrays.append(lw.empty(1 << 29, "u8"))
+        arrays.append(lw.empty(1 << 29, "u1"))
 except lw.DeviceError as problem:
     print(problem)
 arrays.clear()
-print(f(kept, 0).numpy(), lw.zeros(1 << 27, "u8").read(-1))
+print(f(kept, 0).numpy(), lw.zeros(1 << 27, "u1").read(-1))
 """
     result = python(code, LANEWISE_DEVICE=str(adapter))
     assert result.stdout == f"{adapter} has no memory for 536,870,912 more bytes\n[12 12] [0]\n"

@@ -102,7 +102,7 @@ def test_a_repeated_call_is_not_solved_again(runtime, monkeypatch):
 
 def test_a_repeated_call_notices_what_changed(runtime):
     m = lw.compile(KERNELS)
-    x, y = lw.to_device(np.arange(4, dtype="u1")), lw.zeros(4, "u8")
+    x, y = lw.to_device(np.arange(4, dtype="u1")), lw.zeros(4, "u1")
     for _ in range(2):
         m.axpy(1, x, y)
     with pytest.raises(lw.ArgumentError, match="256"):
@@ -110,7 +110,7 @@ def test_a_repeated_call_notices_what_changed(runtime):
     m.axpy(2, y, y)
     assert y.numpy().tolist() == [0, 6, 12, 18]
     with pytest.raises(lw.ArgumentError, match="shape"):
-        m.axpy(1, x, lw.zeros(5, "u8"))
+        m.axpy(1, x, lw.zeros(5, "u1"))
     wide = lw.to_device(np.arange(3))
     for count in (3, 1, 3, 0, 1):
         assert m.head(wide, count).numpy().tolist() == [
@@ -141,7 +141,7 @@ def test_zeros_and_empty(runtime):
     assert not lw.zeros((7, 9), np.uint8).numpy().any()
     assert (lw.empty([2, 0], "bf16").shape, lw.empty(()).dtype) == ((2, 0), np.float32)
     for shape, dtype in [
-        (-1, "u8"),
+        (-1, "u1"),
         (2.5, "u8"),
         ((2**40, 2**40), "u8"),
         (3, "complex64"),
@@ -150,7 +150,7 @@ def test_zeros_and_empty(runtime):
         with pytest.raises(lw.ArgumentError):
             lw.zeros(shape, dtype)
     with pytest.raises(lw.DeviceError, match="bytes"):
-        lw.empty(2**55, "u8")
+        lw.empty(2**55, "u1")
 
 
 def test_the_pool_recycles_and_is_bounded(adapter, monkeypatch):
@@ -158,7 +158,7 @@ def test_the_pool_recycles_and_is_bounded(adapter, monkeypatch):
     monkeypatch.setattr(pool, "limit", 1 << 20)
     first = lw.empty(1000)._memory.region
     assert lw.empty(1001)._memory.region is first
-    arrays = [lw.empty(size << 14, "u8") for size in range(1, 30)]
+    arrays = [lw.empty(size << 14, "u1") for size in range(1, 30)]
     del arrays
     gc.collect()
     adapter.wait()

@@ -1,0 +1,120 @@
+"""Other libraries' arrays, pickles, and Dask."""
+
+import array
+import copy
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import ops
+from support.processes import python
+
+HERE = Path(__file__).parent
+SOURCE = """
+def plus(a: i64, b: i64) -> i64:
+    return a + b
+
+@kernel
+def bump(x: InOut[i64[n]]):
+    for i in grid(n):
+        x[i] += 1
+"""
+
+
+class OnlyArray:
+    def __init__(self, data):
+        self.data = data
+
+    def __array__(self, dtype=None, copy=None):
+        return self.data
+
+
+class OnlyDLPack:
+    def __init__(self, data):
+        self.__dlpack__, self.__dlpack_device__ = data.__dlpack__, data.__dlpack_device__
+
+
+@pytest.fixture(scope="module")
+def m():
+    return lw.compile(SOURCE)
+
+
+@pytest.mark.parametrize("wrap", [memoryview, OnlyArray, OnlyDLPack, lambda x: array.array("q", x)])
+def test_inputs(wrap, m, runtime):
+    data = wrap(np.array([1, -(2**62), 3]))
+    assert m.plus(data, 1).tolist() == [2, 1 - 2**62, 4]
+    assert ops.sum(data) == 4 - 2**62
+    assert lw.to_device(data).numpy().tolist() == [1, -(2**62), 3]
+
+
+def test_bytes_are_u8(m, reference):
+    assert m.plus(b"\x01\xff", bytearray(b"\x02\x03")).tolist() == [3, 258]
+
+
+def test_what_is_refused(m, reference):
+    def on_a_gpu(**keywords):
+        raise BufferError("cannot export to the CPU")
+
+    tensor = OnlyDLPack(np.arange(3))
+    tensor.__dlpack__ = on_a_gpu
+    with pytest.raises(lw.ArgumentError, match=r"`a`.*cannot export"):
+        m.plus(tensor, 1)
+    with pytest.raises(lw.ArgumentError, match="its mask would be lost"):
+        m.plus(np.ma.array([1]), 1)
+    with pytest.raises(lw.ArgumentError, match="`x` of `bump` is written, so it must be a numpy"):
+        m.bump(OnlyArray(np.arange(3)))
+
+
+def test_times_pass_as_i64(m, runtime):
+    times = np.array(["1969-12-31", "2026-01-01"], "datetime64[ns]")
+    later = times + np.timedelta64(5, "ns")
+    assert m.plus(times, np.array([5, 5], "timedelta64[ns]")).tolist() == later.view("i8").tolist()
+    m.bump(times)
+    assert (times == later - np.timedelta64(4, "ns")).all()
+
+
+def test_a_pickle_needs_no_files(tmp_path):
+    (tmp_path / "base.lw").write_text("STEP = 40\ndef up(x: u64) -> u64:\n    return x + STEP")
+    (tmp_path / "top.lw").write_text(
+        "from base import up\nfrom lanewise.hashes import splitmix64\n"
+        "def f(x: u64) -> u64:\n    return up(x) + splitmix64(0)"
+    )
+    module = lw.load(tmp_path / "top.lw", optimize=False)
+    data = pickle.dumps((module, module.f, lw.to_device([1, 2])))
+    for path in tmp_path.glob("*.lw"):
+        path.unlink()
+    code = (
+        f"import pickle; m, f, x = pickle.loads({data!r}); print(m.f(2), f(x.numpy().view('u8')))"
+    )
+    total = 0xE220A8397B1DCDAF + 40
+    assert python(code).stdout == f"{total + 2} [{total + 1} {total + 2}]\n"
+    assert pickle.loads(data)[1].wgsl() == module.f.wgsl() != lw.compile(SOURCE).plus.wgsl()
+
+
+def test_a_closure_pickles_with_what_it_captured(m, reference):
+    table = np.int64([5, 6])
+
+    @lw.function
+    def shifted(x: lw.i64) -> lw.i64:
+        return m.plus(x, table[x])
+
+    data = pickle.dumps(shifted)
+    table[1] = 0
+    assert (pickle.loads(data)(1), shifted(1), copy.deepcopy(shifted)(1)) == (7, 1, 1)
+
+
+def test_pickles_of_the_first_release_load(reference):
+    module, decorated, array = pickle.loads((HERE / "kernels-0.1.pickle").read_bytes())
+    assert module.triple(array).numpy().tolist() == [3, 2**64 - 3]
+    assert decorated([0, 1]).tolist() == [0.5 + 10, 0.5 + 3 + 20]
+
+
+def test_under_dask():
+    example = HERE.parents[1] / "examples" / "cluster" / "with_dask.py"
+    result = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
+    assert "equals numpy's" in result.stdout, result.stderr
