@@ -60,8 +60,8 @@ def measure(title, peer, peer_name, inputs, ours, theirs):
     fused, wait = lw.fuse(ours), lw.device().wait
     assert np.array_equal(fused(*ours_in).numpy(), peer.fetch(theirs(*theirs_in))), title
     sides = [(lambda: fused(*ours_in), wait), (lambda: theirs(*theirs_in), peer.wait)]
-    sides.append((lambda: ours(*ours_in), wait))
-    times = alternate(sides, min(calls_for(*sides[0]), 100))
+    times = alternate(sides, min(calls_for(*side) for side in sides))
+    times += alternate([(lambda: ours(*ours_in), wait)], 10)
     memory = f"{peak_memory(sides[0][0]) / 1024:,.0f}", peer_memory(peer, sides[1][0])
     cells = [f"{seconds * 1e3:.3f}" for seconds in (times[2], times[0], times[1])]
     print_row(title, peer_name, *cells, f"{times[0] / times[1]:.2f}", *memory)

@@ -111,13 +111,29 @@ class _Analysis:
             self._floors[key] = max(1 - offset, self._floors.get(key, 1 - offset))
         size = self._integer(extent)
         self._known[index] = Range(0, max(size.high - 1, 0), size.shifted(-1))
-        self._facts.append(self._form(index) + 1 - self._form(extent))
+        self._note_below(self._form(index), extent)
         match None if extent.is_constant else extent.attr.formula:
-            case ("cdiv" | "floordiv" as op, whole, int(part)) if part > 0:
+            case ("cdiv" | "floordiv" as op, str(whole), int(part)) if part > 0:
                 spare = 1 if op == "cdiv" else part
-                if isinstance(whole, str):
-                    self._floors[whole] = max(spare, self._floors.get(whole, spare))
-                self._facts.append(self._form(index) * part + spare - linear.of_formula(whole))
+                self._floors[whole] = max(spare, self._floors.get(whole, spare))
+
+    def _note_below(self, index: Linear, limit: Inst) -> None:
+        """With what the limit's form adds: below `cdiv(n, 8)`, 8 times it is below `n`."""
+        self._facts.append(index + 1 - self._form(limit))
+        if limit.op in ("cdiv", "floordiv") and limit.args[1].is_constant:
+            self._note_share(index, limit.op, self._form(limit.args[0]), int(limit.args[1].attr))
+        pending = [limit.attr.formula] if limit.op == "arg" else []
+        while pending:
+            match pending.pop():
+                case ("min", *both):
+                    pending += both
+                    self._facts += (index + 1 - linear.of_formula(each) for each in both)
+                case ("cdiv" | "floordiv" as op, whole, int(part)):
+                    self._note_share(index, op, linear.of_formula(whole), part)
+
+    def _note_share(self, index: Linear, op: str, whole: Linear, part: int) -> None:
+        if part > 0:
+            self._facts.append(index * part + (1 if op == "cdiv" else part) - whole)
 
     def _form(self, value: Inst) -> Linear:
         if value.is_constant:
@@ -249,8 +265,8 @@ class _Analysis:
         if inst.op == "for":
             start, stop, step = map(self._integer, inst.args)
             if step.low >= 0:
-                index, first, last = map(self._form, (inst.attr, *inst.args[:2]))
-                self._facts += first - index, index + 1 - last
+                self._facts.append(self._form(inst.args[0]) - self._form(inst.attr))
+                self._note_below(self._form(inst.attr), inst.args[1])
                 high = max(start.low, stop.high - 1)
                 self._known[inst.attr] = Range(start.low, high, stop.shifted(-1))
             elif step.high <= 0:

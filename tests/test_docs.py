@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -69,3 +70,32 @@ def test_every_code_and_pass_is_listed():
     table = (ROOT / "docs/architecture.md").read_text("utf-8").partition("## Passes")[2]
     listed = re.findall(r"^\| `([\w-]+)` (\* )?", table, re.M)
     assert [(name, bool(star)) for name, star in listed] == [(p.name, p.optional) for p in PASSES]
+
+
+@having("python file")
+def test_examples_that_need_their_source(page, tmp_path):
+    for number, block in enumerate(blocks(page, "python file")):
+        (path := tmp_path / f"block{number}.py").write_text(block)
+        runpy.run_path(str(path))
+
+
+@having("js")
+def test_javascript_examples(page, browser, tmp_path):
+    lw.export(lw.load(ROOT / "examples/daily_sums.lw"), tmp_path / "kernels")
+    for block in blocks(page, "js"):
+        (tmp_path / "index.html").write_text(f'<script type="module">{block}</script>')
+        with browser.tab() as tab, tab.expect_console_message(lambda m: m.type == "log") as logged:
+            tab.goto(browser.serve(tmp_path) + "index.html")
+        assert logged.value.text == block.rpartition("// ")[2].strip()
+
+
+def test_shell_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    results = [
+        CliRunner().invoke(commands, shlex.split(line)[1:])
+        for line in lines
+        if line.startswith("lanewise ")
+    ]
+    assert {result.exit_code for result in results} == {0}

@@ -26,6 +26,8 @@ from lanewise.replay import replayed
 
 LANES, COLUMN_RUN = 256, 64
 _ORDERED_RUN = 8
+# A few groups that loop keep a GPU's memory busy to the end, and leave the next pass little to do.
+_LONG_ROW, _SPREAD_GROUPS = 1 << 20, 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +66,16 @@ def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = Non
     is_short = fold.dtype == np.float64 or not likes_large_tiles(x.device)
     each = block[0] * block[1] if block else 16 if is_short else 64
     run, runs = (each if block else _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
-    out = like(x, (outer, -(-n // (LANES * run * runs))), fold.dtype)
+    lanes, stride = LANES, 0
+    if n >= _LONG_ROW and not (is_short or block or fold.in_order):
+        lanes = 512 if x.device.target.max_workgroup_lanes >= 512 else LANES
+        runs, stride = 4 if align > 1 else 16, _SPREAD_GROUPS >> outer.bit_length() - 1 or 1
+    tiles = -(-n // (lanes * run * runs))
+    blocks = stride if 0 < stride < tiles else tiles
+    out = like(x, (outer, blocks), fold.dtype)
     arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out
-    module.reduce_rows(*arrays, lift, fold.combine, by_row, by_index, align, run, runs)
+    tiling = align, run, runs, lanes, stride
+    module.reduce_rows(*arrays, lift, fold.combine, by_row, by_index, *tiling)
     return out.reshape(*out.shape, 1)
 
 

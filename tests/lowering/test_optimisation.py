@@ -31,6 +31,8 @@ def checks_left(compiled):
         "if i + 1 < n and i >= 2:\n      out[i] = x[i + 1] + x[i - 2]",
         "if i + 1 >= n:\n      continue\n    out[i] = x[i + 1]",
         "for j in range(i, n):\n      out[i] += x[j]",
+        "for j in range(cdiv(n, 8)):\n      out[i] += x[8 * j]",
+        "for j in range(n // 8):\n      out[i] += x[8 * j + 7]",
         "for j in range(n - 1, -1, -1):\n      out[i] += x[j]",
         "out[i] = x[clamp(x[i], 0, n - 1)] + x[x[i] % n] + x[i // 2]",
         "out[i] = table[x[i] & 255] + table[u8(x[i])]",
@@ -221,3 +223,8 @@ def test_only_what_needs_it_is_zeroed_or_fenced():
         .count("workgroupBarrier")
         == 2
     )
+
+
+@pytest.mark.parametrize(("count", "index"), [("cdiv(n, 8)", "8 * j + 1"), ("n // 8", "8 * j + 8")])
+def test_a_check_stays_one_past_the_last_tile(count, index):
+    assert checks_left(build(lane(f"for j in range({count}):\n  out[i] += x[{index}]")).f) == 1

@@ -9,6 +9,7 @@ import lanewise as lw
 from lanewise import ops
 from lanewise.ir.checker import Checker
 from lanewise.ir.target import WEBGPU
+from lanewise.ops import reductions
 from lanewise.runtime.reference import ReferenceDevice
 from lanewise.testing import edge_values
 from support.devices import ADAPTERS, LOWERED, REFERENCE, label
@@ -266,3 +267,18 @@ def test_the_library_runs_in_a_browser(browser, monkeypatch):
     with device:
         ops.argsort(x), ops.sort(x, 0), ops.cumsum(x, 0), ops.argmax(x), ops.matmul(x, x.T)
         ops.bincount(x[0] & 7), ops.compress(x[0] > 0, x, 1), ops.norm(x.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("i8", (45_056,)), ("u1", (2, 100_016)), ("i4", (41_003,)), ("i8", (9000,))],
+)
+def test_long_rows_as_a_gpu_tiles_them(dtype, shape, monkeypatch, runtime):
+    monkeypatch.setattr(reductions, "likes_large_tiles", lambda device: True)
+    monkeypatch.setattr(reductions, "_LONG_ROW", 9000)
+    monkeypatch.setattr(reductions, "_SPREAD_GROUPS", 3)
+    x = np.random.default_rng(0).integers(0, 2**64, shape, "u8").astype(dtype) | 1
+    assert_same(ops.sum(x, -1), x.sum(-1))
+    if dtype == "i4":
+        assert_same(ops.argmin(abs(x)), abs(x).argmin())
+        assert_same(lw.fuse(lambda x: ops.max(x * 3))(x), (x * 3).max())
