@@ -25,6 +25,8 @@ class Layout(Enum):
     FULL = auto()
     STRIDED = auto()
     """Broadcast along some axes."""
+    IN_PLACE = auto()
+    """It is the result's own array, as in `x += 1`."""
 
 
 def leaves(name: str, type_: Type) -> Iterator[tuple[str, Scalar | Vector]]:
@@ -66,10 +68,14 @@ def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int)
     def elements(
         name: str, type_: Type, length: Inst, at: Inst, writable: bool
     ) -> list[tuple[Access, list[Inst]]]:
-        shown = name.replace("<out>", "out")
-        buffer = new_array(shown, type_, [length], Space.STORAGE, writable, function.span).buffer
-        buffer.slot = name
-        host.buffers.append(buffer)
+        buffer = next((known for known in host.buffers if known.slot == name), None)
+        if buffer is None:
+            shown = name.replace("<out>", "out")
+            buffer = new_array(
+                shown, type_, [length], Space.STORAGE, writable, function.span
+            ).buffer
+            buffer.slot = name
+            host.buffers.append(buffer)
         if isinstance(type_, Vector):
             return [(Access(buffer), [at, constant(I32, k)]) for k in range(type_.size)]
         return [(Access(buffer), [at])]
@@ -90,9 +96,9 @@ def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int)
             for axis, step in enumerate(position):
                 stride = host.argument(stride_key(name, axis), f"{name}_stride_{axis}", I32, True)
                 at = b.op("add", at, b.op("mul", step, stride))
-        parts = [
-            b.load(access, *where) for access, where in elements(name, type_, length, at, False)
-        ]
+        in_place = layout is Layout.IN_PLACE
+        places = elements("<out>" if in_place else name, type_, length, at, in_place)
+        parts = [b.load(access, *where) for access, where in places]
         return b.construct(parts, type_) if isinstance(type_, Vector) else parts[0]
 
     def store(name: str, value: Inst) -> None:

@@ -31,6 +31,8 @@ class Operand:
     shape: tuple[int, ...]
     data: Lanes | Array | None
     """None for an output that the call allocates."""
+    inputs: tuple[str, ...] = ()
+    """The slots of the inputs that are this very output, and are read through it."""
 
     @property
     def size(self) -> int:
@@ -148,7 +150,7 @@ class Call:
             report.deliver()
         given = {operand.slot: operand for operand in operands}
         self.buffers = [given.get(b.slot) or self._scratch(b) for b in program.kernel.buffers]
-        self.zeroed = [operand.slot for operand in self.buffers if operand.kind is Kind.OUT]
+        self.zeroed = [o.slot for o in self.buffers if o.kind is Kind.OUT and not o.inputs]
         _check_sizes(program, self.device, self.values, self.buffers)
 
     def _scratch(self, buffer: Buffer) -> Operand:

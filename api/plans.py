@@ -50,6 +50,7 @@ class Plan:
         self._arrays = _picker([where[operand.slot] for operand in call.buffers])
         self._written = [k for k, o in enumerate(call.buffers) if o.kind is not Kind.IN]
         self._results = _picker([where[o.slot] for o in call.operands if o.kind is Kind.OUT])
+        self._twins = [(where[slot], where[o.slot]) for o in call.operands for slot in o.inputs]
         self._finish = finish
 
     def run(self, values: tuple[Any, ...]) -> Any:
@@ -58,6 +59,9 @@ class Plan:
             return MISSED
         for position, low, high in self._ranges:
             if not low <= values[position] <= high:
+                return MISSED
+        for first, second in self._twins:
+            if values[first]._memory is not values[second]._memory:
                 return MISSED
         with device.lock:
             for size, shape, dtype in self._new:
@@ -89,7 +93,7 @@ class Plans(dict[Hashable, tuple[list[int], Picker, dict[Hashable, Plan]]]):
         finish: Callable[[Sequence[Any]], Any],
     ) -> None:
         """`values` are by slot or name, in the call's order. `scalars` are those that may vary."""
-        operands = {operand.slot: operand for operand in call.operands}
+        operands = {slot: o for o in call.operands for slot in (o.slot, *o.inputs)}
         positions, varying, fixed = {}, {}, []
         for position, (name, value) in enumerate(values.items()):
             if type(value) is Array:

@@ -39,10 +39,14 @@ class Function(Compiled):
 
         known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
         layouts, full, strided = [], [], {}
+        is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
                 layouts.append(Layout.SCALAR)
                 known |= scalar_values(operand.slot, type_, operand.data, operand.label)
+            elif type_ == result and is_whole and _is_same_array(operand.data, outputs[0][0].data):
+                layouts.append(Layout.IN_PLACE)
+                outputs[0][0].inputs += (operand.slot,)
             elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
                 layouts.append(Layout.STRIDED)
                 strided[operand] = own
@@ -143,6 +147,11 @@ class Function(Compiled):
         by_value = (p for p in self._declaration.parameters if p.kind is Kind.SCALAR)
         count = sum(1 for p in by_value for _ in elementwise.leaves(p.name, p.type))
         return self._program(choice, (Layout.FULL,) * count, 0)
+
+
+def _is_same_array(a: Any, b: Any) -> bool:
+    on_device = isinstance(a, Array) and isinstance(b, Array)
+    return on_device and a._memory is b._memory and a._form == b._form
 
 
 def _components(type_: Type) -> Shape:

@@ -127,3 +127,21 @@ def test_a_dtype_means_what_it_does_to_numpy(name, reference):
     x = lw.zeros(2, name)
     made = [x, x.astype(name), x.view(name), ops.add(x, x, dtype=name), x.sum(dtype=name)]
     assert {array.dtype for array in made} == {np.dtype(name)}
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8"])
+def test_an_update_in_place_needs_no_copy(dtype, runtime, monkeypatch):
+    host = [np.arange(k, k + 1001).astype(dtype) for k in range(3)]
+    resident = list(map(lw.to_device, host))
+    monkeypatch.setattr(runtime, "duplicate", None)
+    for library, (x, y, z) in [(np, host), (ops, resident)]:
+        for _ in range(3):
+            x += y
+            x += y
+            library.add(x, y, out=z)
+            library.add(x, y, out=z)
+            library.add(z, y, out=y)
+            x *= x
+            x ^= 5
+    for got, expected in zip(resident, host, strict=True):
+        assert_same(got.numpy(), expected)
