@@ -23,9 +23,14 @@ _instances = Instances()
 _lock = RLock()
 
 
-@cache
 def definitions() -> dict[str, Source]:
     """The file that defines each name."""
+    with _lock:  # two threads that each read the files would get two copies of every function
+        return _read_definitions()
+
+
+@cache
+def _read_definitions() -> dict[str, Source]:
     found: dict[str, Source] = {}
     for file in sorted((files("lanewise.lowering") / "prelude").iterdir(), key=str):
         if file.name.endswith(".lw"):
