@@ -6,6 +6,8 @@ import typing
 from collections import abc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import Enum
+from functools import cache
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
@@ -14,9 +16,11 @@ import numpy as np
 from lanewise import host_values
 from lanewise.callables import Compiled, builtin_for
 from lanewise.frontend import builtins, limits
-from lanewise.frontend.embedded import Snippet
+from lanewise.frontend.embedded import Snippet, default_of
+from lanewise.frontend.values import INT
 from lanewise.ir.errors import ArgumentError
-from lanewise.ir.types import SCALARS, from_dtype
+from lanewise.ir.types import F32, F64, I32, SCALARS, Scalar, from_dtype
+from lanewise.module import compile as compile_text
 from lanewise.recipes import Capture, refused
 from lanewise.words import Word
 
@@ -38,6 +42,9 @@ class Scope:
         for root, *_ in snippet.references:
             if root in around and root not in function.__code__.co_names:
                 self._cells.setdefault(root, CellType(around[root]))
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        for name, value in zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False):
+            self._cells[default_of(name)] = CellType(value)
 
     def look_up(self) -> list[Any]:
         """What each of the snippet's references leads to now."""
@@ -51,7 +58,7 @@ class Scope:
         except ValueError:  # the variable has no value yet
             found = MISSING
         used = 1
-        while used < len(path) and found is not MISSING and not isinstance(found, _VALUES):
+        while used < len(path) and found is not MISSING and _is_followed(found, path[used]):
             found, used = getattr(found, path[used], MISSING), used + 1
         return used, found
 
@@ -72,8 +79,10 @@ class Scope:
             capture = _capture(found, of_function)
             # A script's own `grid` or `n` is seldom what a kernel means by the name.
             is_data = capture[0] not in ("function", "built-in")
-            is_built_in = name in builtins.NAMES and (
-                capture[0] == "refused" or (is_data and name in snippet.called)
+            is_built_in = (
+                name in builtins.NAMES
+                and not (callable(found) and name in snippet.called and not _is_numpys(found))
+                and (capture[0] == "refused" or (is_data and name in snippet.called))
             )
             is_dimension = name in snippet.in_signature and (
                 capture[0] not in _IN_SIGNATURES
@@ -92,6 +101,16 @@ def can_change_within(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(can_change_within, value))
     return isinstance(value, list | np.ndarray) or (isinstance(value, Compiled) and value._is_live)
+
+
+def _is_followed(value: Any, attribute: str) -> bool:
+    """Otherwise the attribute is the language's, as in `table.shape`."""
+    is_field = isinstance(value, Enum) or attribute in getattr(type(value), "_fields", ())
+    return is_field or not isinstance(value, _VALUES)
+
+
+def _is_numpys(value: Any) -> bool:
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "numpy"
 
 
 def _is_number(capture: Capture) -> bool:
@@ -126,19 +145,46 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
     is_vector = isinstance(value, Word) and value.name in builtins.VECTORS
     if is_vector and len(value.arguments) == 1 and _built_in(value.arguments[0]) in SCALARS:
         return "vector", _built_in(value.arguments[0]), int(value.name[-1])
+    if value is math.pow:
+        return of_function(_float_power())
     if name := _built_in(value):
         return "built-in", name
-    if isinstance(value, FunctionType):
+    if isinstance(value, FunctionType) and not _is_numpys(value):
         return refused("is a plain Python function", "decorate it with `@lw.function`")
+    if callable(value):
+        return refused(
+            "has no built-in of its name",
+            "use those that exist, such as `clamp` and `max`, or `a if c else b`",
+        )
     fix = "a kernel sees numbers, tuples, tables and Lanewise functions; pass anything else in"
     return refused(f"is a Python {type(value).__name__}", fix)
+
+
+@cache
+def _float_power() -> Compiled:
+    """`math.pow` never computes in integers, as the built-in would."""
+    text = 'T = TypeVar("T", f32, f64, f16, bf16)\ndef math_pow(a: T, b: T) -> T:\n    return a**b'
+    power: Compiled = compile_text(text)["math_pow"]
+    return power
+
+
+def _list_type(items: list[Any], array: Any) -> Scalar | None:
+    """Its integers are weak like Python's, and its floats lose no digits."""
+    if all(isinstance(item, np.generic | np.ndarray) for item in items):
+        return from_dtype(array.dtype)
+    type_ = host_values.literal_type(items, "it")
+    if type_ is F32:
+        exact = host_values.input_array(items, F64, "it")
+        with np.errstate(over="ignore"):
+            return F32 if np.array_equal(exact.astype("f4"), exact, equal_nan=True) else F64
+    return INT if type_ is I32 else type_
 
 
 def _numbers(value: Any) -> Capture:
     try:
         array = host_values.as_ndarray(value, "it")
         is_list = isinstance(value, list)
-        type_ = host_values.literal_type(value, "it") if is_list else from_dtype(array.dtype)
+        type_ = _list_type(value, array) if is_list else from_dtype(array.dtype)
         if type_ is None or not 0 < array.size <= _LARGEST_TABLE:
             message = f"is {array.size:,} of {array.dtype.name}, which cannot be a table"
             return refused(message, f"pass it in; a table has 1 to {_LARGEST_TABLE:,} numbers")

@@ -110,6 +110,7 @@ def run(
 @click.argument("file", type=Path)
 def check(file: Path) -> None:
     """Report every error in FILE. Generic code is checked for each type that it lists."""
+    cli_sources.refuse_python(file)
     found = program.load(read(file), file, probe_generics=True).declarations
     kernels = sum(declaration.is_kernel for declaration in found)
     summary = f"{counted(kernels, 'kernel')} and {counted(len(found) - kernels, 'function')}"
@@ -118,7 +119,7 @@ def check(file: Path) -> None:
 
 @commands.command()
 @click.argument("file", type=Path)
-@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
 @click.option("--stage", type=click.Choice([*STAGES, "lowered"]), help="Print the IR after it.")
 @click.option("--diff", is_flag=True, help="Print what the pass of --stage changed.")
 @click.option("--source", is_flag=True, help="Interleave the source as comments.")
@@ -159,7 +160,7 @@ def emit(
 
 @commands.command()
 @click.argument("file", type=Path)
-@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
 @click.option("-o", "--output", type=Path, metavar="OUT.html", required=True, help="The page.")
 @_target_option
 @_compiler_options
@@ -187,7 +188,7 @@ def explain(file: Path, words: tuple[str, ...], output: Path, target: str, **opt
 
 @commands.command()
 @click.argument("file", type=Path)
-@click.argument("words", nargs=-1, metavar="[NAME] [CONST=VALUE]...")
+@click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
 @click.option("-o", "--output", type=Path, metavar="DIR", required=True, help="The folder.")
 @_compiler_options
 def export(file: Path, words: tuple[str, ...], output: Path, **options: Any) -> None:
@@ -206,7 +207,7 @@ def export(file: Path, words: tuple[str, ...], output: Path, **options: Any) -> 
 
 @commands.command()
 @click.argument("file", type=Path)
-@click.argument("words", nargs=-1, metavar="[NAME] [ARG=VALUE]...")
+@click.argument("words", nargs=-1, metavar="[NAME [ARG=VALUE]...]")
 @click.option("--device", help='A backend, an index, part of a name, or "all".')
 @click.option(
     "--examples", type=click.IntRange(1), default=100, help="Drawn inputs, after the edges."

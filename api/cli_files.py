@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import click
 import numpy as np
 
 from lanewise import saving
@@ -44,6 +45,8 @@ def load_all(path: Path, names: Container[str]) -> dict[str, Lanes]:
         found = {key: _array(archive.open(member)) for key, member in keys.items() if key in names}
     if not found:
         raise ArgumentError(f"no array of {path} is named as a parameter; it has {', '.join(keys)}")
+    if unused := [key for key in keys if key not in found]:
+        click.echo(f"not used from {path}: {', '.join(unused)}", err=True)
     return found
 
 

@@ -3,8 +3,8 @@
 import runpy
 import sys
 import traceback
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ import lanewise as lw
 from lanewise import cli_values
 from lanewise.callables import Compiled
 from lanewise.ir.errors import ArgumentError, suggestion
+from lanewise.ir.target import Options
 from lanewise.module import callable_alone, lacking_constants, read
 
 if TYPE_CHECKING:
@@ -29,7 +30,13 @@ def find(members: Mapping[str, Any], name: str, file: Path) -> Any:
     return members[name]
 
 
+def refuse_python(file: Path) -> None:
+    if file.suffix == ".py":
+        raise ArgumentError(f"{file} is Python, which only `explain` and `export` take")
+
+
 def members_of(file: Path, options: dict[str, Any]) -> dict[str, Compiled]:
+    refuse_python(file)
     module = lw.load(file, **options)
     return {name: module[name] for name in module if isinstance(module[name], Compiled)}
 
@@ -71,19 +78,30 @@ def chosen_or_graph(
 
     name, texts = _split(words)
     read(file)  # for the usual message if it cannot be
-    sys.path.insert(0, str(file.parent))
+    changed = {name: value for name, value in options.items() if value != getattr(Options(), name)}
+    with _as_script(file):
+        names = runpy.run_path(str(file), run_name=file.stem)
+        members = {k: v for k, v in names.items() if isinstance(v, Compiled | Fused)}
+        if name and isinstance(fused := find(members, name, file), Fused):
+            if changed:
+                raise ArgumentError("a fused function takes no options; give them to its kernels")
+            return fused.graph(**{k: cli_values.example(k, text) for k, text in texts.items()})
+        found = _picked(members, file, name, texts)
+        return [(own, each._with_options(**changed), consts) for own, each, consts in found]
+
+
+@contextmanager
+def _as_script(file: Path) -> Iterator[None]:
+    argv, path = sys.argv, sys.path
+    sys.argv, sys.path = [str(file)], [str(file.parent), *path]
     try:
         with redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(file), run_name=file.stem)
-            members = {k: v for k, v in names.items() if isinstance(v, Compiled | Fused)}
-            if name and isinstance(fused := find(members, name, file), Fused):
-                return fused.graph(**{k: cli_values.example(k, text) for k, text in texts.items()})
-            return _picked(members, file, name, texts)
+            yield
     except lw.LanewiseError:
         raise
-    except Exception as problem:  # the user's own Python may raise anything
+    except (Exception, SystemExit) as problem:  # the user's own Python may raise anything
         frames = traceback.extract_tb(problem.__traceback__)
         line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
         raise ArgumentError(f"{file}{line}: {type(problem).__name__}: {problem}") from None
     finally:
-        sys.path.remove(str(file.parent))
+        sys.argv, sys.path = argv, path

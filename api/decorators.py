@@ -1,22 +1,20 @@
 """`@lw.kernel` and `@lw.function`."""
 
-import inspect
-import re
 from collections.abc import Callable
 from operator import is_
-from types import FunctionType
 from typing import Any, overload
 
-from lanewise import recipes
+import numpy as np
+
+from lanewise import python_source, recipes
 from lanewise.callables import Compiled, frontend_lock
 from lanewise.captures import Scope, can_change_within
-from lanewise.frontend import reading
-from lanewise.ir.errors import ArgumentError, Code, error
-from lanewise.ir.source import NOWHERE
+from lanewise.ir.errors import ArgumentError, Code
 from lanewise.ir.target import Options
 from lanewise.kernels import Kernel
 from lanewise.module import callable_for, options_from
 from lanewise.recipes import Capture, Recipe
+from lanewise.recorder import active
 from lanewise.runtime.lru import LRU
 from lanewise.ufuncs import Function
 
@@ -31,6 +29,7 @@ def kernel(*, workgroup: Any = None, **options: Any) -> Callable[[Callable[..., 
 def kernel(definition: Any = None, /, *, workgroup: Any = None, **options: Any) -> Any:
     """Compiles a Python `def` as a kernel. The options are those of `lw.compile`."""
     sizes = tuple(workgroup) if isinstance(workgroup, tuple | list) else (workgroup,)
+    sizes = tuple(int(size) if isinstance(size, np.integer) else size for size in sizes)
     if workgroup is not None and not all(isinstance(size, int | str) for size in sizes):
         raise ArgumentError(
             f"`workgroup` takes ints, or the names of `Const` parameters, not {workgroup!r:.60}"
@@ -59,7 +58,7 @@ class _Decorated(Compiled):
     _is_live = True
 
     def __init__(self, definition: Any, options: Options, workgroup: Any = None) -> None:
-        place = _source_of(definition)
+        place = python_source.of(definition)
         self.__name__, self.__doc__ = definition.__name__, definition.__doc__
         self.__module__, self.__qualname__ = definition.__module__, definition.__qualname__
         self._options = options
@@ -107,6 +106,8 @@ class _Decorated(Compiled):
         return getattr(self._current(), name)
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if recorder := active.get():
+            return recorder.call(self, args, keywords)
         return self._current()(*args, **keywords)
 
     def _with_options(self, **changed: Any) -> Any:
@@ -119,29 +120,3 @@ class _DecoratedKernel(_Decorated, Kernel):
 
 class _DecoratedFunction(_Decorated, Function):
     pass
-
-
-def _source_of(definition: Any) -> tuple[str, int, str]:
-    """The file, the first line's number, and the text."""
-    if not isinstance(definition, FunctionType) or definition.__name__ == "<lambda>":
-        found = "a lambda" if isinstance(definition, FunctionType) else type(definition).__name__
-        raise ArgumentError(
-            f"only a plain `def` can be compiled, not {found}; options take keywords"
-        )
-    code = definition.__code__
-    if hasattr(definition, "__wrapped__"):
-        raise ArgumentError(
-            f"`{definition.__name__}` is wrapped by another decorator, which a device cannot run; "
-            "put Lanewise's directly above the `def`"
-        )
-    try:
-        lines, first = inspect.getsourcelines(code)
-    except (OSError, SyntaxError):
-        lines, first = [], 0
-    text = reading.from_text("".join(lines), code.co_filename).text
-    named = re.search(r"^\s*(?:async\s+)?def\s+(\w+)", text, re.M)
-    if not named or (named[1] != code.co_name and named[1].isascii()):
-        message = f"Python does not have the source of `{code.co_name}`, from {code.co_filename}"
-        fix = "define it in a file or a notebook cell, or pass its text to `lw.compile`"
-        raise error(Code.UNREADABLE, message, NOWHERE, fix)
-    return code.co_filename, first, text

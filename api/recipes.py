@@ -19,6 +19,7 @@ from lanewise.frontend.declarations import Declaration
 from lanewise.frontend.embedded import Meaning, Snippet
 from lanewise.frontend.unit import Unit
 from lanewise.frontend.values import (
+    INT,
     FunctionRef,
     Literal,
     Pack,
@@ -27,6 +28,7 @@ from lanewise.frontend.values import (
     TypeRef,
     TypeVariable,
     Value,
+    stored,
 )
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Space, constant
@@ -71,9 +73,11 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             type_ = SCALARS[type_name]
             return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
         case "table", type_name, shape, data:
-            type_, sizes = SCALARS[type_name], [constant(I32, size) for size in shape]
+            type_, sizes = SCALARS.get(type_name, INT), [constant(I32, size) for size in shape]
             table = arrays.new_array(name, type_, sizes, Space.CONSTANT, False, span)
-            table.buffer.data = tuple(constant(type_, x) for x in np.frombuffer(data, type_.dtype))
+            table.buffer.data = tuple(
+                constant(stored(type_), x) for x in np.frombuffer(data, type_.dtype)
+            )
             return table
         case "tuple", *items:
             return Pack(tuple(_value(f"{name}_{k}", item, span) for k, item in enumerate(items)))

@@ -47,7 +47,8 @@ def data_needed() -> ArgumentError:
     return ArgumentError(
         "a fused function cannot read or write an array's contents from Python, since it is "
         "recorded before they exist: no `if` or `while` on them, `.numpy()`, `compress` or "
-        "`bincount`. Choose with `ops.where` or in a kernel, or split the function here"
+        "`bincount`, and no array as a scalar that sets a shape or does not convert safely. "
+        "Choose with `ops.where` or in a kernel, use `.astype`, or split the function here"
     )
 
 

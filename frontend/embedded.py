@@ -26,6 +26,11 @@ _HEADER = "if 1:"
 Meaning: TypeAlias = str | Callable[[Span], Value]
 
 
+def default_of(parameter: str) -> str:
+    """The name under which its default is captured."""
+    return f"the default of {parameter}"
+
+
 class Snippet:
     def __init__(self, file: str, line: int, text: str) -> None:
         """`text` is the lines of the `def` and its decorators, from line number `line`."""
@@ -64,7 +69,12 @@ class Snippet:
         """A new tree each time."""
         statements, errors = parse(self.source, self._parsed_text)
         raise_any(errors)
-        return next(node for node in s.statements_in(statements) if isinstance(node, s.Def))
+        found = next(node for node in s.statements_in(statements) if isinstance(node, s.Def))
+        for p in found.parameters:
+            # Python has worked these out already, once, in the scope around the `def`.
+            if p.default and not isinstance(p.default, s.Constant):
+                p.default = s.Name(p.default.start, p.default.end, default_of(p.name.id))
+        return found
 
     @cached_property
     def _tree(self) -> s.Def:

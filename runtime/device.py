@@ -9,7 +9,7 @@ from functools import partial
 from itertools import repeat
 from threading import RLock, local
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeAlias
 
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.nodes import Kernel
@@ -197,6 +197,9 @@ class Device(ABC):
 
     def __str__(self) -> str:
         return self.name if self.name == self.backend else f"{self.name} ({self.backend})"
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(f"{self} belongs to this process; pickle its name, for `lw.device`")
 
     def __enter__(self) -> Self:
         entered.set((*entered.get(), self))

@@ -14,7 +14,7 @@ if "LANEWISE_CACHE_DIR" not in os.environ:
 import lanewise as lw
 from lanewise.ir.target import REFERENCE as ANYTHING
 from support import browser as chromium
-from support.devices import ADAPTERS, EVERY_STAGE, IN_CI, LOWERED, REFERENCE, int64_modes, label
+from support.devices import ADAPTERS, EVERY_STAGE, LOWERED, REFERENCE, int64_modes, label, missing
 
 settings.register_profile(
     "seeded",
@@ -29,11 +29,6 @@ settings.load_profile("seeded")
 BROWSER_TARGET = replace(
     ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False
 )
-
-
-def missing(reason):
-    """Skips a test that this machine cannot run. CI must be able to run them all."""
-    (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
 def pytest_report_header():

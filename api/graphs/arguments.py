@@ -1,6 +1,6 @@
 """Splits a fused function's arguments into its signature, and the inputs that may vary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -44,10 +44,10 @@ class Arguments:
             return value
         if kind in (tuple, list, dict) or (isinstance(value, tuple) and hasattr(kind, "_make")):
             keys = list(value if kind is dict else range(len(value)))
-            self.signature.append((kind, *keys))
+            self.signature.append((kind, *keys, *map(type, keys)))
             items = [self.add(f"{name}_{key}", value[key]) for key in keys]
             return dict(zip(keys, items, strict=True)) if kind is dict else _like(value, items)
-        if _is_array(value):
+        if is_host_array(value):
             array = host_values.as_ndarray(value, f"`{name}`")
             if (element := from_dtype(array.dtype)) is None:
                 raise ArgumentError(f"`{name}` is {array.dtype.name}, which Lanewise lacks")
@@ -60,7 +60,8 @@ class Arguments:
                 "values, and tuples, lists and dicts of those"
             ) from None
         current = value._current() if getattr(value, "_is_live", False) else value
-        self.signature.append((kind, current))
+        # A field of 1 equals one of 1.0, but gives another dtype.
+        self.signature.append((kind, current, is_dataclass(value) and repr(value)))
         return value
 
     def _input(self, name: str, value: Any, form: Any) -> Register:
@@ -78,7 +79,7 @@ def _is_plain_data(value: Any) -> bool:
     return type(value) in (bool, int, float)
 
 
-def _is_array(value: Any) -> bool:
+def is_host_array(value: Any) -> bool:
     if isinstance(value, np.generic | type | str):
         return False
     if any(hasattr(value, protocol) for protocol in _ARRAY_PROTOCOLS):

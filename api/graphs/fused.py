@@ -2,11 +2,10 @@
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from inspect import Parameter, signature
 from itertools import combinations
 from threading import RLock
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -45,11 +44,14 @@ class _Recorded:
         self.recording, self._bakes_literals = recording, bakes_literals
         self._graphs: LRU[Hashable, Graph] = LRU(_MOST_GRAPHS)
         self._pinned: list[int] = []
+        used = trees.leaves([(step.function, step.args, step.keywords) for step in recording.steps])
+        self._decorated = dict.fromkeys(x for x in used if getattr(x, "_is_live", False))
 
     def _key(self, inputs: Sequence[Any]) -> Hashable:
         arrays = [x for x in inputs if type(x) is Array or type(x) is np.ndarray]
         memories = list(map(memory_of, (*arrays, *self.recording.captured.values())))
-        pinned = [repr(inputs[number]) for number in self._pinned]
+        pinned: list[Any] = [repr(inputs[number]) for number in self._pinned]
+        pinned += [decorated._current() for decorated in self._decorated]
         return *[array.shape for array in arrays], *map(memories.index, memories), *pinned
 
     def graph(self, owner: "Fused", device: Device, inputs: Sequence[Any]) -> Graph | None:
@@ -78,7 +80,11 @@ class Fused:
         return f"<lanewise fused function {self.__name__}>"
 
     def __get__(self, instance: Any, _: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        bound: Any = update_wrapper(partial(self, instance), self, updated=())
+        bound.graph = partial(self.graph, instance)
+        return bound
 
     def __reduce__(self) -> Any:
         # As a decorator it has taken the name by which its function would be found.

@@ -120,8 +120,8 @@ class Graph:
         device, layout = self._device, self._layout
         if not self._is_planned:
             with device:
-                for step in self._recording.steps:
-                    step.repeat(registers)
+                for step in (step for step in self._recording.steps if not step.raised):
+                    step.fill(registers)
             return
         if self._sequence is None:
             compiling, self._compiling = self._compiling, None
@@ -164,7 +164,7 @@ class Graph:
 
 def _conversion(launch: Launch, key: str) -> Callable[[Any], Any]:
     argument = next(a for a in launch.program.kernel.arguments if a.key == key)
-    what, type_ = f"`{argument.name}` of `{launch.label}`", argument.type
+    what, type_ = f"`{argument.name}` of `{launch.owners.get(key, launch.label)}`", argument.type
     return lambda value: (
         value.item()
         if isinstance(value, np.generic) and value.dtype == type_.dtype

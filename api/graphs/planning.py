@@ -39,7 +39,10 @@ def launch_of(group: Group, stored: Collection[Block], name: str) -> Launch:
         if isinstance(old, str) and old in members[k].launch.varying
     }
     values, label = _Values(members, assembled), ", ".join(m.launch.label for m in members)
-    return Launch(program, values, blocks, assembled.zeroed, label=label, varying=varying)
+    owners = {key: members[assembled.keys[key][0]].launch.label for key in varying}
+    return Launch(
+        program, values, blocks, assembled.zeroed, label=label, varying=varying, owners=owners
+    )
 
 
 def _structure(group: Group, stored: Collection[Block]) -> Hashable:

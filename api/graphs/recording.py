@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from lanewise import host_values
 from lanewise import recorder as hook
 from lanewise.array import Array, to_device
 from lanewise.callables import Compiled
 from lanewise.graphs import trees
-from lanewise.graphs.arguments import Register, is_number
+from lanewise.graphs.arguments import Register, is_host_array, is_number
 from lanewise.graphs.staging import Block, Launch, Stage
 from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.ir.errors import ArgumentError
@@ -36,6 +37,8 @@ class Step:
     """Python saw the value, so that counts as its kind."""
     sources: frozenset[int] = frozenset()
     """The scalar inputs that it follows from."""
+    raised: type[Exception] | None = None
+    """What it raised, and the function caught."""
 
     def run(self, registers: list[Any]) -> Any:
         args, keywords = filled((self.args, self.keywords), registers)
@@ -48,9 +51,16 @@ class Step:
 
     def repeat(self, registers: list[Any]) -> bool:
         """Fills its registers, and says whether the recording still holds."""
+        try:
+            results = self.fill(registers)
+        except Exception as problem:  # recording again lets the function catch it, or not
+            return type(problem) is self.raised
+        return not self.raised and list(map(self.kind_of, results)) == self.kinds
+
+    def fill(self, registers: list[Any]) -> list[Any]:
         results = list(trees.leaves(self.run(registers)))
         registers[self.first : self.first + len(results)] = results
-        return list(map(self.kind_of, results)) == self.kinds
+        return results
 
 
 def filled(tree: Any, registers: Sequence[Any]) -> Any:
@@ -98,7 +108,7 @@ class Recording:
     def _note_scalars(self, step: Step, stage: Stage, registers: list[Any], bakes: bool) -> None:
         given: Mapping[Any, Any] = {**dict(enumerate(step.args)), **step.keywords}
         compiled = step.function
-        if isinstance(compiled, Compiled) and stage.can_be_planned:
+        if isinstance(compiled, Compiled) and stage.can_be_planned and not step.raised:
             given = {**dict(zip(compiled._parameters, step.args, strict=False)), **step.keywords}
             launch = stage.launches[-1]
             launch.label = _label(launch, given.get("op"))
@@ -140,19 +150,24 @@ class Recorder:
         self._stage = Stage(device)
         self._blocks: dict[int, Block] = {}
         self._registers: list[Any] = []
-        self._tracers: dict[int, TracedArray] = {}
+        self._tracers: dict[int, Array] = {}
         self._inputs = [self._input(value) for value in inputs]
 
     def record(self, function: Callable[..., Any], args: Any, keywords: Any) -> Recording:
         """`args` and `keywords` have a register in place of each input."""
         args, keywords = filled((args, keywords), self._inputs)
+        before = trees.mapped(id, (args, keywords))
         token = hook.active.set(self)
         try:
             with self.device:
-                result = function(*args, **keywords)
-            self._recording.result = trees.mapped(self._result, result)
+                self._recording.result = trees.mapped(self._result, function(*args, **keywords))
         finally:
             hook.active.reset(token)
+        if trees.mapped(id, (args, keywords)) != before:
+            raise ArgumentError(
+                "a fused function cannot change a list or dict that it is given, since a replay "
+                "would not; return the new values, or update the arrays in place, as in `x += 1`"
+            )
         return self._recording
 
     def check_is_active(self) -> None:
@@ -181,18 +196,21 @@ class Recorder:
 
     def _run(self, step: Step) -> Any:
         self.check_is_active()
+        if not step.launches:
+            used = (self._recording.sources[x.number] for x in step.args if type(x) is Register)
+            step.sources = frozenset[int]().union(*used)
+        step.first = len(self._registers)
+        self._recording.steps.append(step)
         token = hook.active.set(None)
         try:
             with self._stage:
                 result = step.run(self._registers)
+        except Exception as problem:
+            step.raised = type(problem)
+            raise
         finally:
             hook.active.reset(token)
-        sources, used = self._recording.sources, (x for x in step.args if type(x) is Register)
-        step.first = len(self._registers)
         step.kinds = list(map(step.kind_of, trees.leaves(result)))
-        if not step.launches:
-            step.sources = frozenset[int]().union(*(sources[each.number] for each in used))
-        self._recording.steps.append(step)
         traced = trees.mapped(lambda value: self._traced(value, step.sources), result)
         return result if step.fixes else traced
 
@@ -215,15 +233,18 @@ class Recorder:
             self._check_device(value.device)
             captured = self._recording.captured
             if not any(value is known for known in captured.values()):
-                captured[self._input(value).register] = value
+                register = self._input(value).register
+                # `self.x += 1` stores what the call returns, which must be the array itself.
+                captured[register] = self._tracers[id(self._registers[register])] = value
             return Register(next(k for k, known in captured.items() if known is value))
         if type(value) in (TracedScalar, TracedArray):
             value.recorder.check_is_active()
             return Register(value.register)
         if isinstance(value, Device):
             return self._check_device(value)  # a call that names no device runs on the current one
-        if type(value) is np.ndarray:
-            value = value.copy()
+        if is_host_array(value):
+            is_plain = type(value) is np.ndarray
+            value = (value if is_plain else host_values.as_ndarray(value, "an array")).copy()
             value.flags.writeable = False
         return value
 

@@ -51,6 +51,8 @@ class Launch:
     """The register of each scalar that a replay gives anew, by key."""
     literals: set[str] = field(default_factory=set)
     """The keys of the scalars that the function itself spells out."""
+    owners: dict[str, str] = field(default_factory=dict)
+    """If it is fused, the label of the launch that each key came from."""
 
     @cached_property
     def writes(self) -> list[Block]:

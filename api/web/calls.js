@@ -1,7 +1,7 @@
 // Checks a call's arguments, and runs its steps. Nothing is written until all are checked.
 
-// Results, whose padding is ours to overwrite.
-const ownBuffers = new WeakSet();
+// The callers' arrays that unfinished calls will still read or write.
+const claims = new Set();
 
 function exported(name) {
   const variants = MANIFEST.exports[name].variants;
@@ -9,14 +9,32 @@ function exported(name) {
     const given = bindArguments(variants[0], args);
     const variant = chooseVariant(variants, given);
     const prepare = { kernel: prepareKernel, function: prepareFunction, graph: prepareGraph }[variant.kind];
-    return execute(await prepare(variant, given));
+    const mine = claim(variant, given);
+    try {
+      return await execute(await prepare(variant, given));
+    } finally {
+      for (const each of mine) claims.delete(each);
+    }
   };
   return Object.defineProperty(call, "name", { value: name });
 }
 
+function claim(call, given) {
+  const dataIn = (value, type) =>
+    type.tuple && Array.isArray(value) ? type.tuple.flatMap((item, k) => dataIn(value[k], item)) : [isShaped(value) ? value.data : value].filter(isData);
+  const wanted = call.parameters.flatMap(({ name, type, kind }) =>
+    dataIn(given.get(name), type).map((data) => ({ name, data, isWritten: kind.endsWith("Out") })));
+  const busy = wanted.find((mine) => [...claims].some((other) => (mine.isWritten || other.isWritten) && overlap(mine, other)));
+  if (busy) throw new ArgumentError(`\`${busy.name}\` of \`${call.name}\` is in use by an earlier call; await that one first`);
+  const kept = wanted.filter(({ data, isWritten }) => isWritten || isBuffer(data));
+  for (const each of kept) claims.add(each);
+  return kept;
+}
+
 /** A last argument that is a plain object holds keywords. */
 function bindArguments(call, args) {
-  const last = args.at(-1), isKeywords = last?.constructor === Object && !isShaped(last);
+  const last = args.at(-1), isPlain = typeof last === "object" && last && [Object.prototype, null].includes(Object.getPrototypeOf(last));
+  const isKeywords = isPlain && !isShaped(last);
   const positional = isKeywords ? args.slice(0, -1) : args, names = call.parameters.map((p) => p.name);
   if (positional.length > names.length) {
     throw new ArgumentError(`\`${call.signature}\` takes ${names.length} argument${names.length === 1 ? "" : "s"}, and ${positional.length} were given`);
@@ -108,6 +126,7 @@ function prepareFunction(call, given) {
     }
     const own = type.vector ?? type, width = type.size ?? 1, kind = isResult ? "Out" : "array";
     const isSingle = !isResult && (typeof value !== "object" || (width > 1 && Array.isArray(value) && value.length === width && !Array.isArray(value[0])));
+    if (isSingle && width > 1 && !Array.isArray(value)) throw new ArgumentError(`${what} must be a sequence of ${width} values`);
     const array = isResult && value == null ? { type: own, what } : arrayArgument(isSingle ? [value].flat() : value, own, isResult, what);
     slots.set(slot, Object.assign(array, { kind, width }));
     if (isSingle) singles.push(array);
@@ -206,8 +225,8 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   const pipelines = await Promise.all(steps.map(({ file }) => pipelinesOf(gpu, file)));
 
   const batch = new Batch(gpu), returned = new Set([results].flat(Infinity));
-  const place = ({ data, bytes, kind, isDirect }) => {
-    if (!isBuffer(data)) return data && kind !== "Out" ? batch.upload(data) : batch.allocate(bytes);
+  const place = ({ data, snapshot, bytes, kind, isDirect }) => {
+    if (!isBuffer(data)) return data && kind !== "Out" ? batch.upload(snapshot ?? data) : batch.allocate(bytes);
     const buffer = isDirect ? data : batch.allocate(bytes);
     if (!isDirect && kind !== "Out") batch.copy(data, buffer, bytes);
     if (isDirect && kind === "Out") batch.encoder.clearBuffer(data, 0, inWords(bytes));
@@ -216,7 +235,7 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   const deliver = (array) => {
     const { data, buffer, bytes, type, shape } = array;
     if (isBuffer(data)) return array.isDirect || batch.copy(buffer, data, bytes);
-    if (!data && resident) ownBuffers.add((array.data = buffer));
+    if (!data && resident) ownBuffers.set((array.data = buffer), type);
     else {
       const into = (array.data ??= new ARRAYS[type](array.count));
       batch.download(buffer, bytes, (got) => new Uint8Array(into.buffer, into.byteOffset, bytes).set(got));
@@ -235,7 +254,7 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   const unwrapped = (tree) =>
     Array.isArray(tree) ? tree.map(unwrapped)
     : !tree?.isScalar || resident ? tree?.data
-    : tree.type === "bool" ? Boolean(tree.data[0]) : tree.data[0];
+    : fromElement(tree.data[0], tree.type);
   return unwrapped(results);
 }
 

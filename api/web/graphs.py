@@ -20,10 +20,10 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
     inputs = graph._registers[: len(recording.names)]
     arrays = [value._memory for value in inputs if isinstance(value, Array)]
     obstacles = {
+        "a kernel takes a scalar from a device array": any(x.deferred for x in graph._after),
         "an array is too large for one binding, or a kernel prints between its loops": (
             not graph._is_planned
         ),
-        "a kernel takes a scalar from a device array": any(x.deferred for x in graph._after),
         "two of its arguments are one array": len(set(arrays)) < len(arrays),
         "two of its arguments have one name": len(set(recording.names)) < len(inputs),
     }

@@ -15,6 +15,7 @@ const pipelinesByDevice = new WeakMap();
 let currentDevice;
 
 function useDevice(chosen) {
+  if (!chosen?.createBuffer && !chosen?.then) throw new ArgumentError(`useDevice takes a GPUDevice, not ${describe(chosen)}`);
   const opening = (currentDevice = Promise.resolve(chosen));
   const forget = () => { if (currentDevice === opening) currentDevice = undefined; };
   opening.then((opened) => opened.lost).then(forget, forget);

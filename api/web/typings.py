@@ -1,44 +1,52 @@
 """Writes the module's TypeScript declarations."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Any
 
 from lanewise.ir.source import printable
-from lanewise.ir.types import SCALARS
+from lanewise.ir.types import SCALARS, holds
 from lanewise.web.manifest import Json
+
+_TYPED = [name for name in SCALARS if name not in ("bool", "f16", "bf16")]
+
+
+class Form(Enum):
+    """What a call is given, which decides what it returns."""
+
+    SCALARS = auto()
+    ARRAYS = auto()
+    BUFFERS = auto()
 
 
 def declarations(symbol: str, export: Json) -> Iterator[str]:
-    """One overload for each variant, place of the arrays, and way to pass the arguments."""
+    """One overload for each variant, form, and number of positional arguments."""
     text = [export["variants"][0]["signature"], "", *export["doc"].strip().splitlines()]
     # A backslash keeps a user's text from closing the comment or starting a tag.
     lines = (printable(line.strip()).replace("*/", "*\\/").replace("@", "\\@") for line in text)
     comment = "\n".join(["/**", *(f" * {line}".rstrip() for line in lines), " */"])
     for call in export["variants"]:
-        parameters = call["parameters"]
-        needed = max((k for k, p in enumerate(parameters, 1) if _is_needed(p)), default=0)
-        for on_device in (False, True):
-            for positional in dict.fromkeys([needed, len(parameters), 0]):
-                listed = _listed(call, positional, on_device)
-                yield comment
-                yield f"declare function {symbol}({listed}): Promise<{_result(call, on_device)}>;"
+        for form in Form:
+            if form is not Form.SCALARS or call["kind"] == "function":
+                for positional in range(len(call["parameters"]), -1, -1):
+                    listed = _listed(call, positional, form)
+                    yield comment
+                    yield f"declare function {symbol}({listed}): Promise<{_result(call, form)}>;"
 
 
 def _is_needed(parameter: Json) -> bool:
     return parameter["kind"] != "Out" and "default" not in parameter
 
 
-def _listed(call: Json, positional: int, on_device: bool) -> str:
+def _listed(call: Json, positional: int, form: Form) -> str:
     parameters = call["parameters"]
     # The underscore keeps a name clear of JavaScript's reserved words.
     listed = [
-        f"{p['name']}_: {_argument(call, p, on_device)}" + " | undefined" * (not _is_needed(p))
+        f"{p['name']}_: {_argument(call, p, form)}" + " | undefined" * (not _is_needed(p))
         for p in parameters[:positional]
     ]
     rest = parameters[positional:]
-    keywords = [
-        f"{p['name']}{'?' * (not _is_needed(p))}: {_argument(call, p, on_device)}" for p in rest
-    ]
+    keywords = [f"{p['name']}{'?' * (not _is_needed(p))}: {_argument(call, p, form)}" for p in rest]
     keywords += [f"{name}?: Integer" for name in call["dimensions"] if name.isidentifier()]
     keywords += [f'{name}?: "{type_}"' for name, type_ in call["types"].items()]
     if keywords:
@@ -62,31 +70,39 @@ def _scalar(type_: Any) -> str:
     return f"readonly [{', '.join(map(_scalar, items))}]"
 
 
-def _data(type_: Any, is_written: bool, on_device: bool, or_scalar: bool) -> str:
+def _data(type_: Any, p: Json, form: Form) -> str:
     if isinstance(type_, dict) and "tuple" in type_:
-        items = (_data(item, is_written, on_device, or_scalar) for item in type_["tuple"])
+        items = (_data(item, p, form) for item in type_["tuple"])
         return f"readonly [{', '.join(items)}]"
     element = type_ if isinstance(type_, str) else type_["vector"]
-    forms = [_array(element), *["GPUBuffer"] * on_device]
-    forms += [f"Nested<{_scalar(element)}>"] * (not is_written)
-    return f"Shaped<{' | '.join(forms)}>" + f" | {_scalar(type_)}" * or_scalar
+    forms: list[str] = [_array(element), *["GPUBuffer"] * (form is Form.BUFFERS)]
+    forms += ["Uint8ClampedArray"] * (element == "u8")
+    if not p["kind"].endswith("Out"):
+        # An array that chooses a type variable must lead to its own overload.
+        narrower = (
+            [] if "variable" in p else [t for t in _TYPED if holds(SCALARS[element], SCALARS[t])]
+        )
+        forms += [*map(_array, narrower), f"Nested<{_scalar(element)}>"]
+    shaped = f"Shaped<{' | '.join(dict.fromkeys(forms))}>"
+    return f"{shaped} | {_scalar(type_)}" if p["kind"] == "scalar" else shaped
 
 
-def _argument(call: Json, p: Json, on_device: bool) -> str:
-    if p["kind"] == "scalar" and call["kind"] != "function":
+def _argument(call: Json, p: Json, form: Form) -> str:
+    if p["kind"] == "scalar" and (call["kind"] != "function" or form is Form.SCALARS):
         return _scalar(p["type"])
-    return _data(p["type"], p["kind"].endswith("Out"), on_device, p["kind"] == "scalar")
+    return "undefined" if form is Form.SCALARS else _data(p["type"], p, form)
 
 
-def _result(call: Json, on_device: bool) -> str:
+def _result(call: Json, form: Form) -> str:
     def of(type_: Any, is_scalar: bool = False) -> str:
         if isinstance(type_, dict) and "tuple" in type_:
             return f"[{', '.join(map(of, type_['tuple']))}]"
         element = type_ if isinstance(type_, str) else type_["vector"]
-        if is_scalar and not on_device:
+        is_scalar |= form is Form.SCALARS and isinstance(type_, str)
+        if is_scalar and form is not Form.BUFFERS:
             is_big = SCALARS[element].is_integer and SCALARS[element].bits == 64
             return "bigint" if is_big else "boolean" if element == "bool" else "number"
-        return f"Result<{'GPUBuffer' if on_device else _array(element)}>"
+        return f"Result<{'GPUBuffer' if form is Form.BUFFERS else _array(element)}>"
 
     def of_graph(tree: Any) -> str:
         if isinstance(tree, list):

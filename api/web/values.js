@@ -30,6 +30,8 @@ const wrapped = (value, type) => (isSigned(type) ? BigInt.asIntN : BigInt.asUint
 const isBuffer = (value) => typeof GPUBuffer === "function" && value instanceof GPUBuffer;
 const typeOfArray = (value) => (ArrayBuffer.isView(value) ? TYPE_OF_ARRAY[value[Symbol.toStringTag]] : undefined);
 const isData = (value) => isBuffer(value) || typeOfArray(value) !== undefined;
+// The type of each buffer that a call returned. Its padding is ours to overwrite.
+const ownBuffers = new WeakMap();
 const isShaped = (value) => Array.isArray(value?.shape) && (isData(value.data) || Array.isArray(value.data));
 const grouped = (number) => number.toLocaleString("en");
 const showShape = (shape) => `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
@@ -93,6 +95,15 @@ function element(value, type) {
   return ((word >>> 16) & 0x8000) | (size < 2 ** -14 ? size * 2 ** 24 : normal);
 }
 
+/** The value that an element of such an array stands for. */
+function fromElement(bits, type) {
+  if (type === "bf16") return new Float32Array(Uint32Array.of(bits << 16).buffer)[0];
+  if (type !== "f16") return type === "bool" ? Boolean(bits) : bits;
+  const field = (bits >> 10) & 31, fraction = bits & 1023;
+  const size = field === 31 ? (fraction ? NaN : Infinity) : field ? (1024 + fraction) * 2 ** (field - 25) : fraction * 2 ** -24;
+  return bits >> 15 ? -size : size;
+}
+
 function isExactly(data, type) {
   const own = typeOfArray(data);
   return own === type || (own !== undefined && own === TYPE_OF_ARRAY[ARRAYS[type].name]);
@@ -100,16 +111,22 @@ function isExactly(data, type) {
 
 /** An array argument as flat data, and its shape if it came with one. */
 function arrayArgument(value, type, isWritten, what) {
-  let data = isShaped(value) ? value.data : value, shape = value?.shape;
+  let data = isShaped(value) ? value.data : value, shape = value?.shape, snapshot;
+  if (Array.isArray(shape)) shape = shape.map((size) => (typeof size === "bigint" ? Number(size) : size));
+  if ((ownBuffers.get(data) ?? type) !== type) throw new ArgumentError(`${what} must be ${type}, and this buffer holds ${ownBuffers.get(data)}`);
   if (Array.isArray(data) && !isWritten) {
     const nested = [];
     for (let level = [data]; level.length && Array.isArray(level[0]); level = level.flat()) {
       nested.push(level[0].length);
       if (level.some((row) => row?.length !== level[0].length)) throw new ArgumentError(`${what} is not a regular array`);
     }
+    if (shape && nested.length > 1 && String(shape) !== String(nested)) throw new ArgumentError(`${what} has the shape ${showShape(nested)}, not ${showShape(shape)}`);
     shape ??= nested.length > 1 ? nested : undefined;
     data = ARRAYS[type].from([...data].flat(nested.length - 1), (x) => element(scalar(x, type, what), type));
-  } else if (!isBuffer(data) && !isExactly(data, type)) {
+  } else if (isExactly(data, type)) {
+    // The upload comes after an await, when the caller may have changed it.
+    if (!isWritten) snapshot = data.slice();
+  } else if (!isBuffer(data)) {
     const own = typeOfArray(data), wanted = ARRAYS[type].name;
     if (isWritten) throw new ArgumentError(`${what} is written, so it must be exactly a ${wanted} or a GPUBuffer, not ${describe(data)}`);
     if (!own) throw new ArgumentError(`${what} must be a ${wanted}, an Array or a GPUBuffer, not ${describe(data)}`);
@@ -117,12 +134,12 @@ function arrayArgument(value, type, isWritten, what) {
     data = ARRAYS[type].from(data, (x) => element(scalar(x, type, what), type));
   }
   const room = isBuffer(data) ? Math.floor(data.size / bytesOf(type)) : data.length;
-  if (shape === undefined) return { data, type, what, count: room };
+  if (shape === undefined) return { data, snapshot, type, what, count: room };
   const count = Array.isArray(shape) && shape.every((size) => Number.isSafeInteger(size) && size >= 0) ? product(shape) : -1;
   if (count < 0 || (isBuffer(data) ? count > room : count !== room)) {
     throw new ArgumentError(`${what} has ${grouped(room)} elements, which cannot have the shape ${JSON.stringify(shape)}`);
   }
-  return { data, type, what, count, shape };
+  return { data, snapshot, type, what, count, shape };
 }
 
 function product(sizes) {

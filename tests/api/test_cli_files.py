@@ -32,6 +32,7 @@ def lanewise(tmp_path, monkeypatch, reference):
     monkeypatch.chdir(tmp_path)
     Path("jobs.lw").write_text(JOBS)
     Path("pipeline.py").write_text(PIPELINE)
+    Path("exits.py").write_text("import sys\nsys.exit(str(sys.argv))")
     np.savez("in.npz", x=[10, 20, 30], at=np.int32([2, 0]), other=np.int32([1]))
     return lambda line: CliRunner().invoke(commands, line.split(), catch_exceptions=False)
 
@@ -111,6 +112,9 @@ def test_explain_and_export_take_a_fused_function(lanewise):
         ("explain pipeline.py total x=i64[3] -o a.html", "missing 1 required"),
         ("explain pipeline.py totl -o a.html", "`total`"),
         ("explain pipeline.py total x=int7[3] k=1 -o a.html", "`x`"),
+        ("explain pipeline.py total x=i64[3] k=1 --fast-math -o a.html", "takes no options"),
+        ("export exits.py -o web", "exits.py:2: SystemExit: ['exits.py']"),
+        ("check pipeline.py", "only `explain` and `export`"),
         ("explain jobs.lw -o absent/a.html", "cannot write absent/a.html"),
         ("export jobs.lw -o in.npz", "cannot write in.npz"),
     ],
@@ -142,3 +146,16 @@ def test_a_terminal_gets_colour_and_progress(lanewise):
     words = "explain", "slow.py", "total", "x=u32[4]", "k=1", "-o", "a.html"
     assert "compiling slow.py [00:0" in in_terminal(*words)
     assert lanewise(" ".join(words)).stderr == "wrote a.html\n"
+
+
+def test_options_reach_a_decorated_kernel(lanewise):
+    Path("k.py").write_text(
+        "from __future__ import annotations\nimport lanewise as lw\n@lw." + JOBS[1:]
+    )
+    for flags, is_checked in [("", True), ("--bounds unchecked", False)]:
+        assert lanewise(f"export k.py -o web {flags}").exit_code == 0
+        assert ("status" in Path("web/pick.wgsl").read_text()) == is_checked
+
+
+def test_an_unused_array_is_named(lanewise):
+    assert lanewise("run jobs.lw pick in.npz").stderr == "not used from in.npz: other\n"

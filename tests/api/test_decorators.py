@@ -6,6 +6,8 @@ import pydoc
 import runpy
 import subprocess
 import sys
+from collections import namedtuple
+from enum import IntEnum
 from types import SimpleNamespace
 from typing import TypeVar
 
@@ -151,6 +153,7 @@ def test_so_does_a_fault(device):
         ("g = {1: 2}", "g[1]", "`g` is a Python dict"),
         ("", "missing + x", "`missing`"),
         ("import math", "math.nope(x)", "`math.nope` is not defined"),
+        ("import numpy as np", "np.clip(x, 0, 1)", "such as `clamp`"),
         ("", "f(x)", "f -> f"),
         ("@lw.function\ndef g(x: u32) -> u32:\n    return f(x)", "g(x)", "f -> g -> f"),
         ("", "[y for y in x]", "comprehension"),
@@ -170,7 +173,8 @@ def test_bad_uses():
 def test_with_no_source_the_error_says_what_to_do():
     result = python("exec('def g(x): return x'); lw.function(g)")
     assert (
-        "define it in a file or a notebook cell, or pass its text to `lw.compile`" in result.stderr
+        "define it in a file or a plain notebook cell, or pass its text to `lw.compile`"
+        in result.stderr
     )
 
 
@@ -201,3 +205,64 @@ def test_importing_stays_light():
     code = "import lanewise, sys; print(*sorted(set(sys.modules) & set(sys.argv)))"
     heavy = ["wgpu", "networkx", "pygments", "tqdm", "click", "hypothesis", "lanewise.graphs"]
     assert subprocess.check_output([sys.executable, "-c", code, *heavy], text=True) == "\n"
+
+
+def test_a_plain_function_never_gives_way_to_a_built_in(tmp_path, reference):
+    text = "def sign(x): return 1\n@lw.function\ndef f(x: i32) -> i32:\n    return sign(x)"
+    with pytest.raises(lw.CompileError, match="`sign` is a plain Python function"):
+        in_file(tmp_path, text)
+    text = "from numpy import *\n@lw.function\ndef f(x: i32) -> i32:\n    return max(x, 2)"
+    assert in_file(tmp_path, text).f(1) == 2
+
+
+def test_lists_and_math_lose_nothing(device):
+    weights, tenths, halves = [100_000, 3], [0.1, 0.2], [0.5, 1.5]
+
+    @lw.function
+    def f(k: lw.i64, x: lw.f64, y: f32) -> tuple[lw.i64, lw.f64, f32, lw.f64]:
+        return k + weights[k] * weights[k], x * tenths[k], y * halves[k], math.pow(x * 10, 10)
+
+    assert f(0, 1.0, 3.0) == (10**10, 0.1, 1.5, 1e10)
+    with pytest.raises(lw.CompileError):
+
+        @lw.function
+        def power(a: lw.i32) -> lw.i32:
+            return math.pow(a, a)
+
+
+def test_defaults_are_fixed_at_the_def(reference):
+    adders = []
+    for k in range(3):
+
+        @lw.function
+        def add(x: int, k: int = k, twice: int = 2 * k) -> int:
+            return x + k + twice
+
+        adders.append(add)
+    assert [add(10) for add in adders] == [10, 13, 16]
+
+
+def test_fields_and_members_are_followed(reference):
+    point, Colour = namedtuple("Point", "x y")(3, 4), IntEnum("Colour", "RED GREEN")
+
+    @lw.function
+    def f(a: int) -> int:
+        return a + point.y * Colour.GREEN.value + Colour.RED
+
+    assert f(0) == 9
+
+
+def test_an_edited_file_is_not_taken_for_the_imported_one(tmp_path, reference):
+    text = "def make():\n    @lw.function\n    def f(x: int) -> int:\n        return x + {}\n    return f"
+    make = in_file(tmp_path, text.format(1)).make
+    assert make()(0) == 1
+    assert in_file(tmp_path, text.format(1000)).make()(0) == 1000
+    with pytest.raises(lw.CompileError, match="has changed since Python read `f`"):
+        make()
+
+
+def test_a_fused_function_follows_its_captures(reference, monkeypatch):
+    fused = lw.fuse(lambda x: later(x) - 2**40)
+    assert fused(np.uint64([0])).tolist() == [16]
+    monkeypatch.setattr(SETTINGS, "shift", 4)
+    assert fused(np.uint64([0])).tolist() == [32]

@@ -190,10 +190,11 @@ def test_an_extent_can_come_from_the_device(runtime):
 
 def test_asking_for_a_graph_compiles_it_and_runs_nothing(adapter):
     fused, x = lw.fuse(lambda x: (x ^ 0x5A5A1234) * 77), lw.to_device(X)
+    started = adapter.session().prefetcher._started
+    started.clear()
     graph, cost = counts(adapter, lambda: fused.graph(x))
     graph._compiling.result()
     assert cost["dispatches"] == 0
-    started = adapter.session().prefetcher._started
     assert len(started) == adapter.session().gpu.compiles_aside
     assert (fused(x).numpy() == (X ^ 0x5A5A1234) * 77).all()
     assert not started

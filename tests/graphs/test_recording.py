@@ -1,8 +1,10 @@
 """When `lw.fuse` runs the Python function, and what it lets that function do."""
 
+import array
 import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -166,7 +168,7 @@ def test_fused_functions_nest_and_are_methods(reference):
 
     scaler = Scaler()
     assert scaler.twice(X).tolist() == ((X * 2 + 1) * 3).tolist()
-    assert len(Scaler.twice.graph(scaler, X).fused) == 1
+    assert len(scaler.twice.graph(X).fused) == 1
 
 
 def test_it_keeps_its_name_and_pickles(reference):
@@ -186,6 +188,10 @@ def test_threads_share_one(adapter):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (
+            lambda: lw.fuse(lambda d: d.update(x=d["x"] + 1))({"x": X}),
+            "cannot change a list or dict",
+        ),
         (lambda: lw.fuse(3), "takes a function"),
         (lambda: affine({1, 2}, 1), "`x` is a set"),
         (lambda: affine(np.array(["a"]), 1), "`x` is str32"),
@@ -195,3 +201,58 @@ def test_threads_share_one(adapter):
 def test_bad_uses(call, message, reference):
     with pytest.raises(lw.ArgumentError, match=message):
         call()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_caught_exception_is_a_branch(order, reference):
+    def cautious(x, k):
+        try:
+            scale = 12 // k
+        except ZeroDivisionError:
+            scale = 0
+        try:
+            return ops.max(x) * scale
+        except lw.ArgumentError:
+            return ops.sum(x) - 1
+
+    fused = lw.fuse(cautious)
+    for x, k, expected in [(X[:0], 0, -1), (X, 0, 0), (X, 2, 42), (X[:0], 2, -1)][::order]:
+        assert fused(x, k) == expected
+
+
+def test_an_attribute_updated_in_place_stays_the_users_array(runtime):
+    class Counter:
+        x = lw.to_device(X)
+
+        @lw.fuse
+        def step(self):
+            self.x += 1
+            self.x *= 2
+
+    counter = Counter()
+    counter.step()
+    counter.step()
+    assert counter.x is Counter.x
+    assert counter.x.numpy().tolist() == (X * 4 + 6).tolist()
+
+
+def test_captured_host_data_is_taken_when_recorded(reference):
+    offsets = array.array("q", [5])
+    fused = lw.fuse(lambda x: (ops.add(x, offsets), np.ones(2)))
+    fused(X)
+    offsets[0] = 0
+    assert [part.tolist() for part in fused(X[:2])] == [[1, 2], [1, 1]]
+
+
+def test_equal_settings_of_different_types_are_different(reference):
+    Settings = make_dataclass("Settings", ["scale"], frozen=True)
+    fused = lw.fuse(lambda x, settings: x * settings.scale)
+    assert [fused(X, Settings(scale)).dtype for scale in (1, 1.0)] == ["i8", "f8"]
+
+
+def test_a_scalars_error_names_its_own_kernel(reference):
+    plus = lw.compile("def plus(x: i64, k: u8) -> i64:\n  return x + k").plus
+    fused = lw.fuse(lambda x, k: plus(x * 2, k) - 1)
+    fused(X, 1)
+    with pytest.raises(lw.ArgumentError, match="`k` of `plus` is u8"):
+        fused(X, 256)

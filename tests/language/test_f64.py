@@ -233,3 +233,11 @@ def test_parity_takes_f64(adapter):
     )
     with pytest.raises(AssertionError, match="differ"):
         assert_parity(function("f64(f32(a))", "f64", "f64"), lambda a: a)
+
+
+@pytest.mark.parametrize("x", [[1e300, -5e-324, 3, -2], [-1, -np.inf, -7, -2], [1, -np.nan, 3, 2]])
+def test_subgroup_extremes(x, device):
+    source = "@kernel(workgroup=4)\ndef f(x: f64[4], out: Out[f64[4, 2]]):\n  for _ in groups(1):\n    t = local_id()\n    out[t, 0], out[t, 1] = subgroup_min(x[t]), subgroup_max(x[t])"
+    if not device.target.subgroups:
+        pytest.skip("it has no subgroups")
+    assert_same(build(source).f(x), np.tile([np.min(x), np.max(x)], (4, 1)))

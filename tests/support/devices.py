@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 import lanewise as lw
 from support.stages import StagedDevice
 
@@ -24,3 +26,8 @@ def label(device):
 
 def int64_modes(device):
     return ["emulate", "native"] if device.target.int64 and device is not REFERENCE else ["emulate"]
+
+
+def missing(reason):
+    """Skips a test that this machine cannot run. CI must be able to run them all."""
+    (pytest.fail if IN_CI else pytest.skip)(reason)

@@ -1,6 +1,8 @@
 """Exported modules, run in Chromium."""
 
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 import lanewise as lw
 from lanewise import ops
-from support.devices import REFERENCE
+from support.devices import REFERENCE, missing
 from support.exports import Exported
 
 SOURCE = '''
@@ -67,6 +69,23 @@ def speak(x: i64[n], y: f32):
     for i in grid(n):
         print("x is", x[i], y, x[i] < 0)
 '''.replace("<primes>", ", ".join(str(k * k + k + 41) for k in range(40)))
+CLIENT = """
+import { axpy, gather, mix, split, delete as remove } from "./index.js";
+export async function right(buffer: GPUBuffer) {
+    const one: bigint = await mix(5n, 2);
+    const many: BigUint64Array = await mix(Uint32Array.of(1), { b: 3 });
+    const [high, negative]: [number, boolean] = await split(-1);
+    const resident: GPUBuffer = await remove(buffer);
+    const rows: readonly number[] = (await gather([[1n]], { rows: [0] })).shape;
+    await axpy(2, new Uint8ClampedArray(1), new Uint8Array(1));
+    // @ts-expect-error
+    await mix(new Float32Array(1));
+    // @ts-expect-error
+    await axpy(2, [1], [1]);
+    // @ts-expect-error
+    await gather([[1n]]);
+}
+"""
 RNG = np.random.default_rng(0)
 WORDS = RNG.integers(0, 2**64, 1001, "u8")
 
@@ -102,6 +121,7 @@ def test_functions(web):
     assert_same(web.cross(points, 2.0), points * 2)
     halves = RNG.standard_normal(9).astype("f2")
     assert_same(web.halve(halves, 0.1).view("f2"), halves * np.float16(0.1))
+    assert [web.halve(x, 1) for x in (-1.5, 2**-24, float("inf"))] == [-1.5, 2**-24, float("inf")]
     assert web.delete(np.uint32([0, 39])).tolist() == [41, 1601]
     assert web.mix(WORDS[:0]).size == 0
 
@@ -162,6 +182,8 @@ def test_errors_are_pythons(web, module, name, args):
         ("mix('1')", "a string is not one"),
         ("mix(new Float64Array(1))", "does not convert to that safely"),
         ("mix([1, 2], [1, 2, 3])", "must have one shape"),
+        ("cross(1, 2)", "a sequence of 3 values"),
+        ("gather({data: [[1, 2, 3]], shape: [3n, 1n]}, [0])", "has the shape (1, 3), not (3, 1)"),
         ("mix()", "`a` is missing"),
         ("mix(1, {c: 2})", "has no parameter `c`"),
         ("numbered()", "fixes `n`"),
@@ -203,9 +225,33 @@ def test_buffers_stay_on_the_device(web):
         const twice = await m.steps(once);
         const longer = buffer(Int32Array.of(9, 9, 9, 9, 9, 9, 9, 9));
         await m.steps(twice, { data: longer, shape: [2] });
-        return [twice instanceof GPUBuffer, await read(twice, 12), await read(longer, 16)];
+        const refusal = await m.delete(twice).catch((error) => error.message);
+        return [await read(twice, 12), await read(longer, 16), refusal];
     """
-    assert web._script(script) == [True, [12, 18, 24], [6, 6, 9, 9]]
+    refusal = "`__proto__` of `delete` must be u32, and this buffer holds i32"
+    assert web._script(script) == [[12, 18, 24], [6, 6, 9, 9], refusal]
+
+
+def test_calls_that_are_not_awaited(web):
+    script = """
+        const x = new BigUint64Array(1), y = Float32Array.of(0);
+        const reads = [1n, 2n, 3n].map((k) => ((x[0] = k), m.mix(x, 1)));
+        const writes = await Promise.allSettled([m.axpy(1, [1], y), m.axpy(1, [1], y)]);
+        await m.axpy(1, [1], y);
+        return [String(await Promise.all(reads)), writes[1].reason.message, y[0]];
+    """
+    refusal = "`y` of `axpy` is in use by an earlier call; await that one first"
+    assert web._script(script) == ["8192,16384,24576", refusal, 2]
+
+
+def test_the_types_accept_right_calls_and_refuse_wrong_ones(module, tmp_path):
+    lw.export(module, tmp_path)
+    (tmp_path / "client.ts").write_text(CLIENT)
+    command = ["tsc", "--strict", "--noEmit", "--target", "es2022", "--moduleResolution", "node"]
+    if not shutil.which("tsc"):
+        missing("TypeScript is not installed")
+    result = subprocess.run([*command, tmp_path / "client.ts"], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "")
 
 
 def test_it_reopens_a_lost_device(web):
