@@ -40,7 +40,7 @@ class Queue:
         self._params = bytearray()
         self._launches = self._bytes = 0
         self._written = self._is_held = False
-        self._busy_until = 0.0
+        self._busy_until = self._lead = 0.0
         self._to_map: deque[tuple[Staging, int]] = deque()
         self._spare: dict[int, list[Staging]] = {}
         self._fence: Staging | None = None
@@ -72,11 +72,16 @@ class Queue:
         if self._launches >= self._device._batch_size:
             self.submit()
         elif self._bytes >= self._eager_bytes:
-            # A submission takes the host's time, so it comes early only if the device may idle.
-            now = monotonic()
-            if now > self._busy_until - _LEAD_SECONDS or self._bytes >= _MOST_BYTES:
-                self._busy_until = max(self._busy_until, now) + self._bytes / _FASTEST_MEMORY
-                self.submit()
+            self._submit_if_idle()
+
+    def _submit_if_idle(self) -> None:
+        """A submission takes the host's time, so it comes early only if the device may idle."""
+        if monotonic() > self._busy_until - self._lead or self._bytes >= _MOST_BYTES:
+            seconds = self._bytes / _FASTEST_MEMORY
+            self.submit()
+            self._busy_until = max(self._busy_until, monotonic()) + seconds
+            # With a lead as long as the work, a run of short calls would each go alone.
+            self._lead = min(_LEAD_SECONDS, seconds / 4)
 
     def write(self, buffer: Handle, offset: int, data: Any) -> None:
         if self.commands:

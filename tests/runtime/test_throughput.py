@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise.runtime import queue as queues
 from lanewise.runtime import transfers
 from support.processes import TRIPLE
 from support.programs import build
@@ -353,3 +354,24 @@ def test_adopting_a_device_and_its_buffers(own_gpu):
         with pytest.raises(lw.DeviceError, match="destroyed"):
             use()
     assert f(lw.to_device(data, own_gpu), 0).numpy()[2] == 6
+
+
+def test_a_run_of_large_calls_shares_submissions(adapter, monkeypatch):
+    """On a made-up clock, a call takes the host 60 µs, a submission 100, and the device 107."""
+    queue, calls = adapter.session().queue, 0
+    f, x = build(TRIPLE).f, lw.to_device(np.arange(1024, dtype="u8"))
+    f(x, 1).numpy()
+    start = adapter.stats().submissions
+
+    def submissions():
+        return adapter.stats().submissions - start
+
+    monkeypatch.setattr(queue, "_eager_bytes", x.nbytes)
+    monkeypatch.setattr(queue, "_busy_until", 0.0)
+    monkeypatch.setattr(queues, "_FASTEST_MEMORY", 2 * x.nbytes / 107e-6)
+    monkeypatch.setattr(queues, "monotonic", lambda: 1 + 60e-6 * calls + 100e-6 * submissions())
+    for calls in range(1, 101):
+        result = f(x, calls)
+        assert submissions() >= 1
+    assert submissions() <= 12
+    assert result.numpy()[2] == 106
