@@ -57,7 +57,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
     if "f" not in OPS[op].kinds and any(map(is_float, values)):
         operands = " and ".join(map(describe, values))
-        fix = "convert with `int(...)`, or take the bits with `bitcast(x, u32)`"
+        bits = max(t.bits for value, t in zip(values, types, strict=True) if is_float(value))
+        fix = f"convert with `int(...)`, or take the bits with `bitcast(x, u{bits})`"
         raise error(Code.OPERANDS, f"{what} needs integers, not {operands}", b.span, fix)
     numbers = [value.value for value in values if isinstance(value, Literal)]
     if len(numbers) == len(values) and literals.has_exact_rule(op) and op not in _ROUNDINGS:

@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 
+import lanewise as lw
 from support.programs import refusal
 
 
@@ -214,3 +215,10 @@ def test_a_mistake_in_a_definition(source, code, text):
     error = refusal(source)
     assert (error.code, len(error.diagnostics)) == (code, 1)
     assert text in str(error)
+
+
+@pytest.mark.parametrize("bits", [16, 32, 64])
+def test_the_suggested_bitcast_has_the_floats_width(bits):
+    header = f"def f(x: f{bits}) -> u{bits}:\n  return "
+    assert f"`bitcast(x, u{bits})`" in str(refusal(header + "x & 1"))
+    lw.compile(header + f"bitcast(x, u{bits}) & 1")

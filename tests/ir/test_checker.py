@@ -13,7 +13,7 @@ from support.programs import build
 
 def grid(body, n=8, dtype="u32"):
     source = f"@kernel\ndef f(a: InOut[{dtype}[n]]):\n  for i in grid(n):\n{indent(dedent(body), '    ')}"
-    return build(source).f.check(lw.zeros(n, dtype, "reference"))
+    return build(source).f.check(lw.zeros(n, getattr(lw, dtype), "reference"))
 
 
 def groups(body, count=2):

@@ -98,10 +98,10 @@ def test_mixed_operands_promote_as_in_numpy(left, symbol, ufunc):
         try:
             expected = ufunc(a, b)
         except TypeError:
-            expected = np.zeros(0)
+            expected = None
         # Nothing converts to a tuple, so the message names the expression's own type.
         error = refusal(f"def f(a: {left}, b: {right}) -> tuple[u8, u8]:\n  return a {symbol} b")
-        if expected.dtype == np.float64 and "f64" not in (left, right):
+        if expected is None or (expected.dtype == np.float64 and "f64" not in (left, right)):
             assert error.code == "E302", right
         else:
             assert f"cannot hold {names[expected.dtype]}\n" in str(error), right
