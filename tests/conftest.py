@@ -1,6 +1,8 @@
 import atexit
+import gc
 import os
 import tempfile
+import zlib
 from dataclasses import replace
 
 import pytest
@@ -33,6 +35,37 @@ BROWSER_TARGET = replace(
 
 def pytest_report_header():
     return f"adapters: {', '.join(map(str, ADAPTERS)) or 'none'}"
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-adapter", action="store_true", help="run `spread` tests on each software adapter"
+    )
+
+
+def is_another_adapters_turn(item):
+    software = [found for found in ADAPTERS if found.kind == "software"]
+    params = item.callspec.params.values()
+    for position, found in enumerate(software):
+        if any(param is found for param in params):
+            case = item.name.replace(label(found), "")
+            return zlib.crc32(case.encode()) % len(software) != position
+    return False
+
+
+def pytest_collection_modifyitems(config, items):
+    """Deals out the largest tables of cases, whose time goes to the drivers' compilers."""
+    if not config.getoption("--every-adapter"):
+        spread = [item for item in items if item.get_closest_marker("spread")]
+        dropped = set(filter(is_another_adapters_turn, spread))
+        config.hook.pytest_deselected(items=list(dropped))
+        items[:] = [item for item in items if item not in dropped]
+
+
+def pytest_collection_finish():
+    # Otherwise the collector spends a seventh of the run walking thousands of live test items.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 @pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS], ids=label)

@@ -215,6 +215,7 @@ def test_a_plain_function_never_gives_way_to_a_built_in(tmp_path, reference):
     assert in_file(tmp_path, text).f(1) == 2
 
 
+@pytest.mark.spread
 def test_lists_and_math_lose_nothing(device):
     weights, tenths, halves = [100_000, 3], [0.1, 0.2], [0.5, 1.5]
 

@@ -63,6 +63,7 @@ def expected_cast(values, source, target):
 
 @pytest.mark.parametrize("source", DTYPES)
 @pytest.mark.parametrize("target", DTYPES)
+@pytest.mark.spread
 def test_cast(source, target, arithmetic_device, modes):
     values = samples(source)
     with np.errstate(all="ignore"):

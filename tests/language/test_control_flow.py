@@ -169,6 +169,7 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.spread
 def test_same_result_as_python(name, optimize, device):
     python = {"unroll": iter}
     exec(dedent(PROGRAMS[name]), python)

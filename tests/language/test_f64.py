@@ -101,6 +101,7 @@ def test_fma_rounds_once(arithmetic_device):
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than f64")
 @pytest.mark.parametrize("expression", doubles.MATH)
 @pytest.mark.parametrize("found", [LOWERED, *ADAPTERS], ids=label)  # the reference calls numpy
+@pytest.mark.spread
 def test_math_function_accuracy(expression, found):
     inputs = doubles.inputs(expression, 500)
     with found:
@@ -220,6 +221,7 @@ def test_a_sum_has_the_same_bits_on_every_device():
     assert len(results) == 1
 
 
+@pytest.mark.spread
 def test_the_array_library_takes_f64(adapter):
     counts, weights = np.array([3, 0, 3, 7, 3]), np.array([0.1, 0.2, 0.3, 0.4, 1e-17])
     assert_same(ops.bincount(counts, weights), np.bincount(counts, weights))

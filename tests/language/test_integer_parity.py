@@ -78,13 +78,22 @@ def expected_for(expression, dtype, rows):
     return [np.array([wrap(int(value), dtype) for value in part], dtype) for part in parts]
 
 
+fixed_rows = cache(integer_rows)
+
+
 @cache
 def fixed_case(expression, dtype):
-    rows = integer_rows(dtype, arity(expression))
+    rows = fixed_rows(dtype, arity(expression))
     return columns(rows, dtype), expected_for(expression, dtype, rows)
 
 
-@pytest.mark.parametrize("name", INTEGERS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=pytest.mark.spread if t.itemsize < 4 else ())
+        for n, t in INTEGERS.items()
+    ],
+)
 @pytest.mark.parametrize("expression", EXPECTED)
 def test_operation(expression, name, arithmetic_device, modes):
     dtype, types = INTEGERS[name], [name] * arity(expression)
@@ -124,9 +133,10 @@ def test_the_expected_values_are_numpys_too(symbol, name):
 
 @pytest.mark.parametrize("left", INTEGERS)
 @pytest.mark.parametrize("right", ["i8", "u16", "u32", "i32", "int", "u64", "i64"])
+@pytest.mark.spread
 def test_any_two_integer_types_compare_exactly(left, right, arithmetic_device, modes):
     a, b = (np.array(edges(t), t) for t in (INTEGERS[left], INTEGERS.get(right, np.dtype("i4"))))
-    for mode in modes():
+    for mode in modes() if "64" in left + right else ["emulate"]:
         results = function(ALL_COMPARISONS, SIX_BOOLS, left, right, int64=mode)(a[:, None], b)
         for got, name in zip(results, COMPARISONS.values(), strict=True):
             expected = getattr(operator, name)(a.astype(object)[:, None], b.astype(object))
@@ -135,6 +145,7 @@ def test_any_two_integer_types_compare_exactly(left, right, arithmetic_device, m
 
 @pytest.mark.parametrize("name", ["u64", "i64"])
 @pytest.mark.parametrize("count_type", INTEGERS)
+@pytest.mark.spread
 def test_a_64_bit_value_shifts_by_any_integer_type(name, count_type, arithmetic_device, modes):
     dtype = INTEGERS[name]
     rows = [(a, b) for a in edges(dtype) for b in (*edges(INTEGERS[count_type]), *range(66))]
@@ -193,6 +204,7 @@ DIVISIONS = ["a // b", "a % b", "cdiv(a, b)", "trunc_div(a, b)", "trunc_rem(a, b
         if wrap(d, INTEGERS[n]) == d
     ],
 )
+@pytest.mark.spread
 def test_division_by_a_constant(name, divisor, arithmetic_device, modes):
     dtype = INTEGERS[name]
     values = [row[0] for row in integer_rows(dtype, 1, 300)]

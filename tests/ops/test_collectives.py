@@ -67,6 +67,7 @@ SHAPES = [
 
 
 @pytest.mark.parametrize(("shape", "axis"), SHAPES, ids=str)
+@pytest.mark.spread
 def test_sums_and_scans_of_any_shape(shape, axis, anywhere):
     x = data("i64", *shape)
     assert_same(ops.sum(x, axis), x.sum(axis))
@@ -165,6 +166,7 @@ def test_every_dtype_sorts(name, somewhere):
     assert ops.sort(x[:99]).tobytes() == x[order[order < 99]].tobytes()
 
 
+@pytest.mark.spread
 def test_a_repeated_call_is_replayed(adapter, monkeypatch):
     hosts = [data("i16", 3000, seed=seed) for seed in range(3)]
     arrays = list(map(lw.to_device, hosts))
@@ -208,6 +210,7 @@ PRODUCTS = [
 
 
 @pytest.mark.parametrize(("left", "right"), PRODUCTS, ids=str)
+@pytest.mark.spread
 def test_matmul_and_dot(left, right, anywhere):
     a, b = data("f32", *left), data("f32", *right, seed=1)
     assert_same(ops.matmul(a, b), a @ b)
@@ -238,6 +241,7 @@ def test_the_least_limits_and_the_passes_agree(monkeypatch):
         assert_same(ops.sum(data("u8", 40_000)), data("u8", 40_000).sum())
 
 
+@pytest.mark.spread
 def test_take_compress_and_bincount(anywhere):
     x, at = data("i16", 4, 5, 3), np.array([[0, -1], [4, 2]])
     assert_same(ops.take(x, at, 1), x.take(at, 1))

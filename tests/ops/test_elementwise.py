@@ -62,6 +62,7 @@ def test_mixed_dtypes_and_python_numbers(name, reference):
     compare(name, -1, np.arange(3, dtype="u1"))
 
 
+@pytest.mark.spread
 def test_operators_and_numpy_functions_stay_on_the_device(adapter):
     a, b = np.arange(-6, 6, dtype="i4").reshape(3, 4), np.array([1, 2, 3, 200], "u1")
     x = lw.to_device(a)

@@ -1,5 +1,6 @@
 """Devices that interpret the IR after lowering, so that passes are tested with no driver."""
 
+import pickle
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,9 +17,17 @@ TARGET = replace(REFERENCE, name="stages", f16=False, cuts_loops=True)
 
 @lru_cache(maxsize=16)
 def verified_stages(program):
-    stages = list(passes.stages(program.kernel, TARGET, program.options))
-    for name, kernel in stages:
-        verify(kernel, name)
+    """The IR from the frontend, and after each pass that changed it."""
+    stages, before = [], None
+    for name, kernel in passes.stages(program.kernel, TARGET, program.options):
+        try:
+            content = pickle.dumps(kernel)
+        except RecursionError:
+            content = name  # too deep to compare
+        if content != before:
+            verify(kernel, name)
+            stages.append((name, kernel))
+        before = content
     return stages
 
 
