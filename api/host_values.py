@@ -1,6 +1,7 @@
 """Turns what a caller passes into numbers and arrays of a parameter's type, or says why not."""
 
 import operator
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -36,23 +37,35 @@ def as_ndarray(value: Any, what: str) -> Lanes:
     return array.view(f"{array.dtype.byteorder}i8") if array.dtype.kind in "mM" else array
 
 
+def _refuse_masks(value: Any, what: str) -> None:
+    level = [value]
+    for _ in range(_MOST_AXES + 1):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+            raise ArgumentError(
+                f"{what} is a masked array, and its mask would be lost; use `.filled()`"
+            )
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            return
+        rows = {id(row): row for row in level if isinstance(row, list | tuple)}
+        level = list(chain.from_iterable(rows.values()))
+
+
 def _converted(value: Any, what: str) -> Lanes:
-    rows = value if isinstance(value, list | tuple) else ()
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in {type(value), *map(type, rows)}):
-        raise ArgumentError(
-            f"{what} is a masked array, and its mask would be lost; use `.filled()`"
-        )
+    _refuse_masks(value, what)
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
-        array = np.asarray(memoryview(value) if isinstance(value, bytes) else value)
+        array = np.asanyarray(memoryview(value) if isinstance(value, bytes) else value)
     except LanewiseError:
         raise
     except (ValueError, TypeError, BufferError, RuntimeError) as problem:
         raise ArgumentError(f"{what} is not a regular array on the host: {problem}") from None
     if array.dtype.kind in "OUS" and not converts_by_value(value) and not hasattr(value, "dtype"):
         raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}")
-    return array
+    if type(array) is not np.ndarray:
+        _refuse_masks(array, what)  # `__array__` may return one
+    return np.asarray(array)
 
 
 def check_safe(dtype: np.dtype[Any], to: Scalar, what: str) -> None:

@@ -52,6 +52,23 @@ def test_inputs(wrap, m, runtime):
     assert lw.to_device(data).numpy().tolist() == [1, -(2**62), 3]
 
 
+@pytest.mark.parametrize(
+    "wrap", [lambda x: x, lambda x: [x], lambda x: [(x, x)], lambda x: [[0, x[1]]], OnlyArray]
+)
+def test_a_mask_is_never_dropped(wrap, m, reference):
+    data = wrap(np.ma.array([1, 2], mask=[False, True]))
+    for call in (lambda x: m.plus(x, 1), ops.sum, lambda x: ops.add(x, 1), lw.to_device):
+        with pytest.raises(lw.ArgumentError, match="mask would be lost"):
+            call(data)
+
+
+def test_a_list_that_holds_itself(m, reference):
+    endless = []
+    endless.append(endless)
+    with pytest.raises(lw.ArgumentError, match="not a regular array"):
+        m.plus(endless, 1)
+
+
 def test_bytes_are_u8(m, reference):
     assert m.plus(b"\x01\xff", bytearray(b"\x02\x03")).tolist() == [3, 258]
 
