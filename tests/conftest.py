@@ -115,8 +115,13 @@ def arithmetic_device(request):
 
 @pytest.fixture
 def modes():
-    """The values of `int64=` that the current device can run."""
-    return lambda: int64_modes(lw.device())
+    """The values of `int64=` that the current device can run; one, if no type is 64-bit."""
+
+    def modes_for(*types):
+        is_narrow = types and not any("64" in name for name in types)
+        return ["emulate"] if is_narrow else int64_modes(lw.device())
+
+    return modes_for
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def test_cast(source, target, arithmetic_device, modes):
     values = samples(source)
     with np.errstate(all="ignore"):
         expected = expected_cast(values, source, target)
-    for mode in modes() if "64" in source + target else ["emulate"]:
+    for mode in modes(source, target):
         assert_same(function(f"{target}(a)", target, source, int64=mode)(values), expected, values)
 
 

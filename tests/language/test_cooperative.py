@@ -263,7 +263,7 @@ def test_atomic_totals(op, name, device, modes):
     if op in ("and", "or"):
         x = (1 << (x.view(f"u{x.itemsize}") % (x.itemsize * 8)) // 3 * 3).astype(x.dtype)
         x = ~x if op == "and" else x
-    for mode in modes() if "64" in name else ["emulate"]:
+    for mode in modes(name):
         bins = random(name, 7, seed=1)
         expected, tiles = bins.copy(), np.tile(x[0, :4], (30, 1))
         UFUNCS[op].at(expected, np.arange(x.size) % 7, x.ravel())

@@ -98,11 +98,7 @@ def fixed_case(expression, dtype):
 def test_operation(expression, name, arithmetic_device, modes):
     dtype, types = INTEGERS[name], [name] * arity(expression)
     result = f"tuple[{name}, {name}]" if expression.startswith(PAIRS) else name
-    forms = [
-        function(expression, result, *types, int64=m)
-        for m in modes()
-        if "64" in name or m == "emulate"
-    ]
+    forms = [function(expression, result, *types, int64=m) for m in modes(name)]
 
     def check(inputs, expected):
         for f in forms:
@@ -136,7 +132,7 @@ def test_the_expected_values_are_numpys_too(symbol, name):
 @pytest.mark.spread
 def test_any_two_integer_types_compare_exactly(left, right, arithmetic_device, modes):
     a, b = (np.array(edges(t), t) for t in (INTEGERS[left], INTEGERS.get(right, np.dtype("i4"))))
-    for mode in modes() if "64" in left + right else ["emulate"]:
+    for mode in modes(left, right):
         results = function(ALL_COMPARISONS, SIX_BOOLS, left, right, int64=mode)(a[:, None], b)
         for got, name in zip(results, COMPARISONS.values(), strict=True):
             expected = getattr(operator, name)(a.astype(object)[:, None], b.astype(object))
@@ -210,7 +206,7 @@ def test_division_by_a_constant(name, divisor, arithmetic_device, modes):
     values = [row[0] for row in integer_rows(dtype, 1, 300)]
     values += [wrap(v - v % divisor + d, dtype) for v in values for d in (-1, 0, 1) if divisor]
     body = ", ".join(DIVISIONS).replace("b", f"({divisor})")
-    for mode in modes() if "64" in name else ["emulate"]:
+    for mode in modes(name):
         f = function(body, f"tuple[{', '.join([name] * 5)}]", name, int64=mode)
         for got, expression in zip(f(np.array(values, dtype)), DIVISIONS, strict=True):
             assert_same(
@@ -238,7 +234,7 @@ def test_constant_shifts_and_powers(name, arithmetic_device, modes):
         expected_for(e, dtype, rows)[0]
         for e in ("a << b", "a >> b", "rotl(a, b)", "a ** max(b, 0)")
     ]
-    for mode in modes() if "64" in name else ["emulate"]:
+    for mode in modes(name):
         assert_same(build(source, int64=mode).f(a), np.stack(parts, -1).reshape(len(a), -1, 4))
 
 
