@@ -53,5 +53,10 @@ def show(record: dict[str, Any]) -> str:
         notes = [f"all {probe['words_checked']:,} words right"]
         notes += ["fused fma"] * probe["fuses_fma"] + ["rounds to f16"] * probe["rounds_f16"]
         notes += [f"subgroups of {probe['subgroup_size']}"] * bool(probe["subgroup_size"])
+        notes.append(f"exact floats by the {probe['f32_guard']} guard")
         lines.append(f"probe: {', '.join(notes)}")
+        if probe["exact_f64"]:
+            lines.append(f"f64 in hardware: {', '.join(probe['exact_f64'])}")
+        if probe["int64_problem"]:
+            lines.append(f"its own 64-bit types are not used, because {probe['int64_problem']}")
     return "\n   ".join(lines)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from lanewise.emit import spelling
 from lanewise.emit.declarations import Declarations
 from lanewise.emit.expressions import ExpressionWriter
@@ -34,11 +36,23 @@ def _noun(inst: Inst) -> str:
         return f"{inst.attr.buffer.name}_value"
     if inst.op == "call" and inst.attr.name.endswith("_load"):
         return f"{inst.attr.name.removesuffix('load')}value"
+    if inst.op == "call" and inst.attr.comment:
+        return _guarded_noun(inst)
     if inst.op == "get":
         return f"old_{inst.attr.name}"
     if inst.op == "cast" and inst.args[0].name:
         return f"{inst.args[0].name}_{inst.type}"
     return "condition" if inst.type is BOOL else _NOUNS.get(inst.op, "value")
+
+
+def _guarded_noun(guard: Inst) -> str:
+    """A float guard is named after the operation that it stands for, or the value that it hides."""
+    if len(guard.args) == 2:
+        return _NOUNS[guard.attr.name.partition("_")[0]]
+    (value,) = guard.args
+    if value.is_constant:
+        return value.name or ("number" if np.any(value.attr) else "zero")
+    return value.name or _noun(value)
 
 
 class _FunctionWriter:
@@ -68,6 +82,8 @@ class _FunctionWriter:
         params = [
             f"{self._name(p, p.name or 'value')}: {module.type(p.type)}" for p in function.params
         ]
+        if function.comment:
+            self._line(f"// {function.comment}", function.span)
         if workgroup is None:
             result = "" if function.result == VOID else f" -> {module.type(function.result)}"
             self._line(f"fn {name}({', '.join(params)}){result} {{", function.span)

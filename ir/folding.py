@@ -46,7 +46,7 @@ def fold(b: "Builder", inst: Inst) -> Inst | None:
 def _evaluate(inst: Inst) -> Inst | None:
     if inst.op == "select":
         return inst.args[1] if inst.args[0].attr else inst.args[2]
-    if inst.op == "opaque":
+    if inst.op in ("opaque", "distinct"):
         return None
     operands = [np.array(arg.attr, _element(arg).dtype, ndmin=1).reshape(-1) for arg in inst.args]
     with np.errstate(all="ignore"):

@@ -193,6 +193,8 @@ class Function:
     inline: bool = False
     """The compiler made it, and its callers read better without it."""
     from_prelude: bool = False
+    comment: str = ""
+    """One line for readers of the WGSL. Only the compiler writes it."""
 
 
 @dataclass(eq=False, slots=True)

@@ -232,6 +232,12 @@ _MACHINE = [
     _same("within", 2, "i", lambda x, _: x),
     # The same value, hidden from the driver's algebra.
     _same("opaque", 1, "f", lambda x: x),
+    # The same value, which the driver cannot tell is equal to any other, even to an opaque one.
+    _same("distinct", 1, "f", lambda x: x),
+    # `+ - *` as an `fma` with a run-time constant, which some drivers cannot fuse or regroup.
+    _same("guarded_add", 2, "f", np.add),
+    _same("guarded_sub", 2, "f", np.subtract),
+    _same("guarded_mul", 2, "f", np.multiply),
 ]
 
 _STRUCTURE = [

@@ -4,6 +4,9 @@ from dataclasses import dataclass, fields, replace
 
 from lanewise.ir.errors import ArgumentError
 
+# The two ways to keep a driver from changing float arithmetic; `lowering/exact_floats.py` has both.
+BITS_GUARD, FMA_GUARD = "bits", "fma"
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -29,6 +32,10 @@ class Target:
     """Its `fma` is known to round once; WGSL does not promise that."""
     rounds_f16: bool = False
     """It converts to f16 by rounding to nearest even; WGSL also allows truncation."""
+    f32_guard: str = BITS_GUARD
+    f64_guard: str = BITS_GUARD
+    exact_f64: tuple[str, ...] = ()
+    """The f64 operations for which its hardware gives numpy's bits, as the probe names them."""
     cuts_loops: bool = False
     """Its driver silently ends loops once a shader has made 65,535 trips."""
     stores_components: bool = False
@@ -57,10 +64,10 @@ REFERENCE = Target(
 )
 
 _CHOICES: dict[str, tuple[object, ...]] = {
-    "int64": ("emulate", "native"),
-    "float64": ("emulate", "native"),
+    "int64": ("emulate", "native", "auto"),
+    "float64": ("auto", "emulate", "native"),
     "bounds": ("checked", "unchecked"),
-    "fast_math": (False, True),
+    "fast_math": (False, True, "contract"),
     "optimize": (True, False),
 }
 
@@ -69,20 +76,24 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 class Options:
     int64: str = "emulate"
     bounds: str = "checked"
-    fast_math: bool = False
+    fast_math: bool | str = False
     optimize: bool = True
-    float64: str = "emulate"
+    float64: str = "auto"
 
     def __post_init__(self) -> None:
         for option in fields(self):
             value, choices = getattr(self, option.name), _CHOICES[option.name]
-            if not isinstance(value, type(choices[0])) or value not in choices:
+            if not isinstance(value, bool | str) or value not in choices:
                 allowed = " or ".join(map(repr, choices))
                 raise ArgumentError(f"{option.name} must be {allowed}, not {value!r}")
 
     @property
     def native_int64(self) -> bool:
         return self.int64 == "native"
+
+    def uses_int64_of(self, target: Target) -> bool:
+        """Whether 64-bit integers are the device's own, on demand or because it has them."""
+        return self.native_int64 or (self.int64 == "auto" and target.int64)
 
     @property
     def native_float64(self) -> bool:

@@ -72,15 +72,16 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
             Code.FEATURE,
             f'float64="native" needs f64 in shaders, which {target.name} lacks',
             inst.span,
-            f'use float64="emulate", {_ANOTHER_TARGET}',
+            f'use float64="auto", {_ANOTHER_TARGET}',
         )
     if inst.op.startswith("atomic_") and inst.attr.buffer.element.bits == 64:
-        if options.native_int64 and target.int64_atomics:
+        if options.uses_int64_of(target) and target.int64_atomics:
             return
         if inst.op in _EMULATED_ATOMICS and inst.type == VOID:
             return
         what = "using the result of " if inst.op in _EMULATED_ATOMICS else ""
-        missing = f"which {target.name} lacks" if options.native_int64 else "and they are emulated"
+        is_emulated = options.int64 == "emulate"
+        missing = "and they are emulated" if is_emulated else f"which {target.name} lacks"
         raise error(
             Code.FEATURE,
             f"{what}a 64-bit `{inst.op}` needs native 64-bit atomics, {missing}",

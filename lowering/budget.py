@@ -2,7 +2,7 @@
 
 from lanewise.ir.nodes import Block, walk
 
-_FREE = ("get", "set", "extract", "construct", "cast", "return")
+_FREE = ("get", "set", "extract", "construct", "cast", "return", "opaque", "distinct")
 _CALL = 8
 
 

@@ -23,7 +23,7 @@ _LARGEST_INLINE_EXPONENT = 1024
 def exploit_constant_operands(kernel: Kernel, settings: Settings) -> Kernel:
     # Without loops a kernel waits for memory, and the plain product reads better.
     computes = any(effects.of_function(loop.body) & Effect.LOOPS for loop in kernel.loops)
-    return _ConstantOperands(settings.options.native_int64, computes).kernel(kernel)
+    return _ConstantOperands(settings.native_int64, computes).kernel(kernel)
 
 
 def reciprocal(divisor: int, numerator_bits: int) -> tuple[int, int] | None:

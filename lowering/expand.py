@@ -4,7 +4,8 @@ The function for `op` on type `t` is found by name. In order: `native_t_op` (wit
 integers), `t_op`, the unsigned type's if the op ignores signs, then the generic `signed_op` or
 `unsigned_op`, and `integer_op`. Narrow types use `narrow_op` if there is one; otherwise they are
 computed at 32 bits and brought back. Prelude functions are expanded in turn, so they may use any
-op that does not lead back to them.
+op that does not lead back to them. An f64 op that the device does exactly is its own, or goes
+through `hardware_f64_op` if there is one.
 """
 
 from lanewise.ir.nodes import Function, Inst, Kernel, constant
@@ -38,9 +39,9 @@ class _Expand(Rewriter):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._target = settings.target
-        self._native_int64 = settings.options.native_int64
-        self._native_float64 = settings.options.native_float64
-        self._fast_math = settings.options.fast_math
+        self._native_int64 = settings.native_int64
+        self._hardware_f64 = settings.hardware_f64
+        self._fast_math = settings.options.fast_math is True
         self._in_prelude = False
 
     def body(self, old: Function, new: Function) -> None:
@@ -57,6 +58,8 @@ class _Expand(Rewriter):
             return self._bitcast(args[0], inst.type)
         if inst.op in ("low", "high", "join") and self._native_int64:
             return self._native_halves(inst.op, args)
+        if inst.op in ("opaque", "distinct") and inst.type is F64 and not self._hardware_f64:
+            return args[0]  # it is an integer to the driver
         if inst.op in MACHINE_OPS:
             return super().rewrite(inst, args)
         return self._op("subgroup_shuffle" if inst.op == "subgroup_broadcast" else inst.op, *args)
@@ -75,10 +78,7 @@ class _Expand(Rewriter):
         if type_ is F32 and self._device_is_enough(op):
             return b.op(f"raw_{op}", first, *rest)
         if type_ is F64:
-            # The prelude's own steps must be exact, and a driver may fuse the device's.
-            if self._native_float64 and op in ("add", "sub", "mul", "div") and not self._in_prelude:
-                return b.op("raw_div" if op == "div" else op, first, *rest)
-            return self._call(f"f64_{op}", first, *rest)
+            return self._f64_op(op, first, *rest)
         if type_.bits == 64:
             native = op in (_INTEGER if self._native_int64 else _BITWISE)
         else:
@@ -100,6 +100,21 @@ class _Expand(Rewriter):
         name = f"{'signed' if type_.kind == 'i' else 'unsigned'}_{op}"
         name = name if name in definitions() else f"integer_{op}"
         return self._call(name, first, *rest, spelled=spelled)
+
+    def _f64_op(self, op: str, *args: Inst) -> Inst:
+        b = self.b
+        if op not in self._hardware_f64 or f"hardware_f64_{op}" in definitions():
+            return self._f64_call(f"f64_{op}", op, *args)
+        own = f"raw_{op}" if op in DEVICE_FLOAT_OPS else op
+        if not self._in_prelude or op in ("neg", "abs"):
+            return b.op(own, *args)
+        # The prelude's f64 steps must be exact, and `exact_floats` has not seen them.
+        hidden = [b.op("distinct" if k == 1 else "opaque", x) for k, x in enumerate(args)]
+        return b.op("opaque", b.op(own, *hidden))
+
+    def _f64_call(self, name: str, op: str, *args: Inst) -> Inst:
+        """Calls the prelude's `name`, or its `hardware_name` if the device does `op` exactly."""
+        return self._call("hardware_" * (op in self._hardware_f64) + name, *args, spelled=name)
 
     def _has_operators(self, type_: Scalar) -> bool:
         return type_.bits == 32 or (type_.bits == 64 and self._native_int64)
@@ -128,9 +143,6 @@ class _Expand(Rewriter):
         if f"narrow_{op}" in definitions():
             return self._call(f"narrow_{op}", *args, spelled=f"{type_}_{op}")
         wide = [self._cast(arg, arg.scalar.widened) for arg in args]
-        if type_.kind == "f" and op in ("add", "sub", "mul"):
-            # Each of these has one right answer, so a driver must not fold `x - x` or `x * 0`.
-            wide = [self.b.op("opaque", x) if k or op == "mul" else x for k, x in enumerate(wide)]
         result = self._op(op, *wide)
         if OPS[op].form is Form.TEST:
             return result
@@ -172,18 +184,26 @@ class _Expand(Rewriter):
         return b.cast(b.op("low", value) if source.bits == 64 else b.op("join", value, 0), to)
 
     def _cast_f64(self, value: Inst, to: Scalar) -> Inst:
-        source = value.scalar
+        source, converts_words = value.scalar, "words" in self._hardware_f64
+        if source is F32:
+            return self._f64_call("f32_to_f64", "from_f32", value)
         if to is F64:
-            wide = source if source is F32 else I64 if source.kind == "i" else U64
-            return self._call(f"{wide}_to_f64", self._cast(value, wide))
+            if source.bits == 32 and converts_words:
+                return self.b.emit("raw_cast", [value], F64)
+            wide = I64 if source.kind == "i" else U64
+            return self._f64_call(f"{wide}_to_f64", "words", self._cast(value, wide))
+        if to is F32:
+            return self._f64_call("f64_to_f32", "to_f32", value)
         if to.kind == "f":
-            return self._cast(
-                self._call("f64_to_f32" if to is F32 else "f64_to_sticky_f32", value), to
-            )
+            return self._cast(self._call("f64_to_sticky_f32", value), to)
         if to.bits == 64:
             return self._call(f"f64_to_{to}", value)
-        whole = self._op("max", self._call("f64_to_i64", value), constant(I64, to.min))
-        return self._cast(self._op("min", whole, constant(I64, to.max)), to)
+        wide = to.widened if converts_words else I64
+        whole = self._f64_call(f"f64_to_{wide}", "words", value)
+        if wide is not to:
+            whole = self._op("max", whole, constant(wide, to.min))
+            whole = self._op("min", whole, constant(wide, to.max))
+        return self._cast(whole, to)
 
     def _to_narrow(self, value: Inst, to: Scalar) -> Inst:
         """`value` converted to `to`, but still in the widened type."""

@@ -39,7 +39,7 @@ class _Memory(Rewriter):
 
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         super().__init__()
-        self._native_atomics = settings.options.native_int64 and settings.target.int64_atomics
+        self._native_atomics = settings.native_int64 and settings.target.int64_atomics
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
         self._relays: dict[Scalar, Buffer] = {}

@@ -8,8 +8,10 @@ from lanewise.ir.target import Options, Target
 from lanewise.ir.validate import validate, validate_lowered
 from lanewise.lowering.bounds import guard_accesses
 from lanewise.lowering.constant_operands import exploit_constant_operands
+from lanewise.lowering.contract import contract_products
 from lanewise.lowering.dead_code import remove_dead_code
 from lanewise.lowering.dispatch import dispatch
+from lanewise.lowering.exact_floats import guard_floats
 from lanewise.lowering.expand import expand_to_prelude
 from lanewise.lowering.flatten import flatten_deep_branches
 from lanewise.lowering.hoist import hoist_invariants
@@ -17,7 +19,7 @@ from lanewise.lowering.inline import inline_functions, inline_generated
 from lanewise.lowering.loop_budget import detect_cut_loops
 from lanewise.lowering.loops import lower_ranges
 from lanewise.lowering.memory import lay_out_memory
-from lanewise.lowering.opaque import hide_special_floats
+from lanewise.lowering.opaque import hide_floats
 from lanewise.lowering.promote import forward_values, promote_variables
 from lanewise.lowering.proofs import drop_proven_guards, prove_rows
 from lanewise.lowering.propagate import propagate_arguments
@@ -52,6 +54,8 @@ PASSES = (
     Pass("constants", exploit_constant_operands, optional=True),
     Pass("reciprocals", divide_by_reciprocals, optional=True),
     Pass("prune", remove_dead_code, optional=True),
+    Pass("contract", contract_products),
+    Pass("exact-floats", guard_floats),
     Pass("hoist", hoist_invariants, optional=True),
     Pass("dispatch", dispatch),
     Pass("inline", inline_generated),
@@ -67,7 +71,7 @@ PASSES = (
     Pass("represent", change_representation),
     Pass("repromote", promote_variables),
     Pass("flatten", flatten_deep_branches),
-    Pass("opaque", hide_special_floats),
+    Pass("opaque", hide_floats),
     Pass("clean", remove_dead_code),
 )
 STAGES = ("frontend", *(step.name for step in PASSES))

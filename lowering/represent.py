@@ -18,9 +18,7 @@ PAIR = Vector(U32, 2)
 
 
 def change_representation(kernel: Kernel, settings: Settings) -> Kernel:
-    return _Represent(not settings.options.native_int64, settings.options.native_float64).kernel(
-        kernel
-    )
+    return _Represent(not settings.native_int64, bool(settings.hardware_f64)).kernel(kernel)
 
 
 class _Represent(Rewriter):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from itertools import repeat
 from threading import RLock, local
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeAlias
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.reports import Report, Values
-from lanewise.ir.target import Options, Target
+from lanewise.ir.target import BITS_GUARD, Options, Target
 from lanewise.ir.types import Lanes
 from lanewise.runtime.waiting import Pauses, block
 
@@ -74,7 +74,7 @@ class Deferred:
     """Three words for each loop start here."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Verdict:
     """What the probe found."""
 
@@ -83,6 +83,27 @@ class Verdict:
     fuses_fma: bool = False
     rounds_f16: bool = False
     subgroup_size: int = 0
+    f32_guard: str = BITS_GUARD
+    f64_guard: str = BITS_GUARD
+    exact_f64: Sequence[str] = ()
+    int64_problem: str | None = None
+    """Why its own 64-bit integers are not used, if it has them."""
+
+    def applied_to(self, advertised: Target) -> Target:
+        """What the adapter can be trusted with."""
+        sound = self.int64_problem is None  # f64 needs them too, to reach its bits
+        return replace(
+            advertised,
+            int64=advertised.int64 and sound,
+            int64_atomics=advertised.int64_atomics and sound,
+            f64=advertised.f64 and sound,
+            fuses_fma=self.fuses_fma,
+            rounds_f16=self.rounds_f16,
+            subgroup_size=self.subgroup_size,
+            f32_guard=self.f32_guard,
+            f64_guard=self.f64_guard,
+            exact_f64=tuple(self.exact_f64),
+        )
 
 
 @dataclass(slots=True)

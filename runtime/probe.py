@@ -1,25 +1,17 @@
 """Holds an adapter's arithmetic against numpy's on edge values, before it is trusted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
-from lanewise.emit.shader import Shader
-from lanewise.emit.writer import emit
-from lanewise.frontend import program
-from lanewise.frontend.unit import Unit
-from lanewise.frontend.values import FunctionRef
 from lanewise.ir import numerics
-from lanewise.ir.nodes import Kernel
-from lanewise.ir.source import Source
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import I32, Lanes
-from lanewise.lowering import passes
+from lanewise.runtime import float_probe
 from lanewise.runtime.device import Device, Verdict
+from lanewise.runtime.probe_runs import ProbeProgram, compiled, run
 
 _WORDS = (0, 1, 32, 64, 768, 2**31 - 1, 2**31, 2**32 - 1)
 _FLOATS = (0, 1, -1, 7, 21, 0.1, -2.5, 3e9, -3e9, 1e-9, np.inf, -np.inf, np.nan)
@@ -27,44 +19,12 @@ _FLOATS = (0, 1, -1, 7, 21, 0.1, -2.5, 3e9, -3e9, 1e-9, np.inf, -np.inf, np.nan)
 Checks = dict[str, Lanes]
 
 
-@dataclass(slots=True)
-class _Program:
-    kernel: Kernel
-    options: Options
-    name: str = "probe"
-
-    def validate(self, target: Target) -> None:
-        pass  # lowering does
-
-    def shader(self, target: Target) -> Shader:
-        return emit(passes.lower(self.kernel, target, self.options), target)
-
-
-@cache
-def _kernel(name: str) -> Kernel:
-    unit = _unit()
-    found = unit.value(name)
-    assert isinstance(found, FunctionRef)
-    kernel = unit.alone(found.declaration, {}, {}).kernel
-    assert kernel is not None
-    return kernel
-
-
-@cache
-def _unit() -> Unit:
-    text = (files("lanewise.runtime") / "probe.lw").read_text("utf-8")
-    return program.load(Source("probe.lw", text))
-
-
-def _run(device: Device, name: str, *arrays: Lanes, int64: str = "emulate") -> None:
+def _run(
+    device: Device, name: str, *arrays: Lanes, int64: str = "emulate", target: Target | None = None
+) -> None:
     """Runs a kernel of `probe.lw`, and updates the arrays that it writes."""
-    kernel = _kernel(name)
-    memories = [device.upload(array.reshape(-1).view(np.uint8)) for array in arrays]
-    device.prepare(_Program(kernel, Options(int64)), {"n": len(arrays[0])}, ())(memories, ())
-    for array, memory, buffer in zip(arrays, memories, kernel.buffers, strict=True):
-        if buffer.writable:
-            device.download(memory, array.reshape(-1).view(np.uint8))
-    device.deliver()
+    text = (files("lanewise.runtime") / "probe.lw").read_text("utf-8")
+    run(device, ProbeProgram(compiled(text, name), Options(int64)), *arrays, target=target)
 
 
 def _pairs(values: Lanes) -> tuple[Lanes, Lanes]:
@@ -109,46 +69,53 @@ def _narrow(a: Lanes, b: Lanes, f: Lanes, g: Lanes) -> Checks:
     }
 
 
-def _suites(target: Target) -> Iterator[tuple[str, str, tuple[Lanes, ...], Checks]]:
+def _first_mistake(
+    device: Device, name: str, inputs: tuple[Lanes, ...], checks: Checks, int64: str = "emulate"
+) -> str | None:
+    found = np.zeros((len(checks), len(inputs[0])), "u8")
+    _run(device, name, *inputs, found, int64=int64)
+    for row, (what, expected) in zip(found, checks.items(), strict=True):
+        for at in np.flatnonzero(row != expected.astype("u8"))[:1]:
+            floats = what.startswith("f32")
+            operands = [f"{x[at]}" for x in inputs[2:]] if floats else []
+            operands = operands or [f"{x[at]:#x}" for x in inputs[:2]]
+            wrong = f"gave {row[at]:#x}, not {expected.astype('u8')[at]:#x}"
+            return f"{what} of {' and '.join(operands)} {wrong}"
+    return None
+
+
+def probe(device: Device) -> Verdict:
     edges = [high << 32 | low for high in _WORDS for low in _WORDS]
     a, b = _pairs(np.array([*edges, 0x9E3779B97F4A7C15, 0x8000008000000001], "u8"))
     f, g = (np.resize(side, len(a)) for side in _pairs(np.array(_FLOATS, "f4")))
     with np.errstate(all="ignore"):
         wide, narrow = _wide(a, b), _narrow(a, b, f, g)
-    yield "wide", "emulate", (a, b), wide
-    yield "narrow", "emulate", (a, b, f, g), narrow
-    if target.int64:
-        yield "wide", "native", (a, b), {f"native {name}": row for name, row in wide.items()}
+    problem = _first_mistake(device, "wide", (a, b), wide)
+    if problem := problem or _first_mistake(device, "narrow", (a, b, f, g), narrow):
+        return Verdict(problem)
 
-
-def probe(device: Device) -> Verdict:
-    words = 0
-    for name, int64, inputs, checks in _suites(device.target):
-        found = np.zeros((len(checks), len(inputs[0])), "u8")
-        _run(device, name, *inputs, found, int64=int64)
-        for row, (what, expected) in zip(found, checks.items(), strict=True):
-            for at in np.flatnonzero(row != expected.astype("u8"))[:1]:
-                floats = what.startswith("f32")
-                operands = [f"{x[at]}" for x in inputs[2:]] if floats else []
-                operands = operands or [f"{x[at]:#x}" for x in inputs[:2]]
-                wrong = f"gave {row[at]:#x}, not {expected.astype('u8')[at]:#x}"
-                return Verdict(f"{what} of {' and '.join(operands)} {wrong}")
-        words += found.size * 2
-    return Verdict(None, words, *_shortcuts(device), _subgroup_size(device))
+    advertised = device.target
+    words = 2 * len(a) * (len(narrow) + len(wide) * (1 + advertised.int64))
+    verdict = Verdict(None, words, *_shortcuts(device), _subgroup_size(device))
+    if advertised.int64:
+        verdict.int64_problem = _first_mistake(device, "wide", (a, b), wide, "native")
+    device.target = verdict.applied_to(advertised)
+    try:
+        verdict.f32_guard, verdict.problem = float_probe.f32_guard(device)
+        verdict.f64_guard, verdict.exact_f64 = float_probe.exact_f64(device)
+    finally:
+        device.target = advertised
+    return verdict
 
 
 def _shortcuts(device: Device) -> tuple[bool, bool]:
     """Whether its `fma` rounds once, and whether it converts to f16 by rounding to nearest even."""
     a, b = (np.linspace(1, 2, 4097, dtype="f4") * scale for scale in (1, 1.2345678))
     c, fused, rounded = -(a * b), np.zeros_like(a), np.zeros_like(a)
-    cautious = device.target
-    device.target = replace(cautious, fuses_fma=True, rounds_f16=cautious.f16)
-    try:
-        _run(device, "shortcuts", a, b, c, fused, rounded)
-    finally:
-        device.target = cautious
+    hopeful = replace(device.target, fuses_fma=True, rounds_f16=device.target.f16)
+    _run(device, "shortcuts", a, b, c, fused, rounded, target=hopeful)
     exact = (a.astype("f8") * b + c).astype("f4")
-    return np.array_equal(fused, exact), cautious.f16 and np.array_equal(rounded, a.astype("f2"))
+    return np.array_equal(fused, exact), hopeful.f16 and np.array_equal(rounded, a.astype("f2"))
 
 
 def _subgroup_size(device: Device) -> int:

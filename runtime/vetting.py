@@ -1,7 +1,7 @@
 """Decides whether an adapter may be used, and remembers that on disk."""
 
 import json
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 from lanewise.ir import disk_cache
 from lanewise.ir.errors import LanewiseError
@@ -12,12 +12,7 @@ from lanewise.runtime.gpu_device import GpuDevice
 def vet(device: GpuDevice) -> Verdict:
     if device.verdict is None:
         verdict = _verdict(device)
-        device.target = replace(
-            device.target,
-            fuses_fma=verdict.fuses_fma,
-            rounds_f16=verdict.rounds_f16,
-            subgroup_size=verdict.subgroup_size,
-        )
+        device.target = verdict.applied_to(device.target)
         device.verdict = verdict
     return device.verdict
 

@@ -1,4 +1,4 @@
-"""Whether two results agree: integers exactly, and floats within a budget."""
+"""Whether two results agree: to the bit, or within a budget."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -42,6 +42,14 @@ def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> La
         if not keeps_subnormals(type_):
             same |= (ours == 0) & (abs(theirs) < float(info.tiny))
         return np.asarray(~same)
+
+
+def differing_bits(got: Lanes, expected: Lanes) -> Lanes:
+    """Like `differing` with no budget, but a zero's sign counts too, if both have one dtype."""
+    wrong = differing(got, expected, Budget(0))
+    if is_float(got) and got.dtype == expected.dtype:
+        wrong = wrong | (expected == 0) & (np.signbit(got) != np.signbit(expected))
+    return wrong
 
 
 def spread(plain: Lanes, variants: list[Lanes]) -> Lanes:

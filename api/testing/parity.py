@@ -42,8 +42,9 @@ def assert_parity(
     `reference_fn` takes the inputs in order and returns the outputs; it may update `InOut` arrays
     in place instead. `given` constrains an input, dimension or type variable by name: to a value,
     a `range`, `between(low, high)`, a strategy, or a function of earlier names that gives one of
-    those. `where` is a test of the names that it takes. Floats may differ by what rounding
-    explains, unless `ulps`, `rtol` or `atol` sets a budget. `devices` is "all" or a list, and
+    those. `where` is a test of the names that it takes. Floats must have the same bits,
+    except where a math function, `fast_math` or a sum in another order went into them, or `ulps`,
+    `rtol` or `atol` sets a budget. `devices` is "all" or a list, and
     `int64="both"` adds native integers where a device has them.
     """
     __tracebackhide__ = True

@@ -5,7 +5,7 @@ import inspect
 import io
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,16 +15,16 @@ from lanewise.frontend.declarations import Kind
 from lanewise.ir.errors import ArgumentError, IntOverflowError, KernelError, RaceError
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
-from lanewise.testing import witnesses
-from lanewise.testing.comparison import Budget, differing, is_float, shown, spread
+from lanewise.testing import tolerance
+from lanewise.testing.comparison import Budget, differing, is_float, shown
+from lanewise.testing.patience import Patience, TooLongError
 from lanewise.testing.signature import Case, Signature, leaves
 
 Results: TypeAlias = dict[str, Lanes]
 Outcome: TypeAlias = Results | Exception
 
-_DEFAULT_BUDGET = Budget(ulps=4)
-# Six trials can fall short of the worst rounding by a few times.
-_SPREADS = 8
+# A difference within this is more likely a matter of rounding than a bug.
+_NEAR = Budget(ulps=64)
 
 
 class Unfit(Exception):
@@ -52,9 +52,7 @@ class Trial:
         self._reference = reference
         self._runs = runs
         self._budget = budget
-        # Emulated f64 is exact, but the user's function may still add in another order.
-        self._rounds_freely = signature.compiled._options.native_float64 or reference is not None
-        self._interpreter = witnesses.Patience().interpreter()
+        self._interpreter = Patience().interpreter()
         self._written = [p for p in signature.declaration.parameters if p.is_written]
         self._passed = _reference_inputs(signature, reference) if reference else None
 
@@ -77,7 +75,7 @@ class Trial:
                 returned = compiled(**arguments)
         except KernelError as problem:
             return problem
-        except witnesses.TooLongError:
+        except TooLongError:
             raise Unfit("it loops for too long") from None
         except ArgumentError as problem:
             raise Unfit(str(problem)) from None
@@ -136,30 +134,41 @@ class Trial:
                 if theirs.ndim and not theirs.size == ours.size == 1:
                     return [f"`{name}` has shape {ours.shape}, but {source} gave {theirs.shape}"]
                 theirs = np.broadcast_to(theirs.reshape(()), ours.shape)
-            wrong = differing(ours, theirs, self._budget or _DEFAULT_BUDGET)
-            if wrong.any() and self._budget is None:
-                wrong &= ~self._excused(case, name, ours, theirs, plain[name])
+            wrong = self._wrong(case, name, ours, theirs, plain[name])
             for at in map(tuple, np.argwhere(wrong)[:1].tolist()):
                 lines = [f"{name}{list(at)} is the first of {wrong.sum():,} that differ:"]
                 rows = {"the device": ours, source: theirs, "the interpreter": plain[name]}
                 lines += [f"  {who:16}{shown(array[at])}" for who, array in rows.items()]
-                budget = self._budget or _DEFAULT_BUDGET
-                device_is_off = differing(ours, plain[name], budget)[at]
-                function_is_off = differing(plain[name], theirs, budget)[at]
+                device_is_off = self._wrong(case, name, ours, plain[name], plain[name])[at]
+                function_is_off = self._wrong(case, name, plain[name], theirs, plain[name])[at]
                 lines.append(self._blame(case, not device_is_off, function_is_off))
+                is_near = is_float(ours) and not differing(ours, theirs, _NEAR)[at]
+                if is_near and not device_is_off and self._budget is None:
+                    lines.append("If they may round differently, allow it with `ulps` or `rtol`.")
                 return lines
         return []
 
-    def _excused(self, case: Case, name: str, got: Lanes, expected: Lanes, plain: Lanes) -> Any:
-        """The elements whose difference comes from liberties that a driver has with floats."""
-        devices = witnesses.with_other_floats(self._rounds_freely)
-        outcomes = [self._run(self._signature.compiled, device, case) for device in devices]
-        variants = [plain if isinstance(each, Exception) else each[name] for each in outcomes]
-        slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
-        # Where they can change the answer outright, only the interpreter can be held to it.
-        unstable = np.any([differing(v, plain, _DEFAULT_BUDGET, slack) for v in variants], axis=0)
-        close = ~differing(got, expected, _DEFAULT_BUDGET, slack)
-        return close | unstable & ~differing(plain, expected, _DEFAULT_BUDGET, slack)
+    def _wrong(self, case: Case, name: str, got: Lanes, expected: Lanes, plain: Lanes) -> Lanes:
+        """Where the result `name` is too far from `expected`. `plain` is the interpreter's."""
+        if self._budget:
+            return differing(got, expected, self._budget)
+
+        def rerun(device: Device) -> Lanes | None:
+            try:
+                outcome = self._run(self._signature.compiled, device, case)
+            except Unfit:
+                return None
+            return None if isinstance(outcome, Exception) else outcome[name]
+
+        # The device has no freedom that the language does not give it. The user's function has
+        # more, since numpy adds in its own order, and may work in a wider type.
+        own = tolerance.Freedom(self._signature.compiled._options)
+        wrong = tolerance.unexplained(got, plain, plain, own, rerun)
+        if expected is plain:
+            return wrong
+        is_wider = is_float(expected) and expected.dtype != plain.dtype
+        theirs = replace(own, sums=True, rounding=is_wider)
+        return wrong | tolerance.unexplained(got, expected, plain, theirs, rerun)
 
     def _blame(self, case: Case, with_device: bool, against_function: bool = True) -> str:
         try:

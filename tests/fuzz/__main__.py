@@ -1,4 +1,7 @@
-"""The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters."""
+"""The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
+
+With `--floats` they compute only with floats, and every fourth is a fused pipeline.
+"""
 
 import argparse
 import random
@@ -8,10 +11,12 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from os import cpu_count
 
-from fuzz import oracle, programs, witnesses
+import lanewise as lw
+from fuzz import oracle, pipelines, programs, witnesses
 from support import browser as chromium
 from support.devices import ADAPTERS, label
 
@@ -48,24 +53,42 @@ def reduced(case, problem, *settings):
     return replace(case, text="\n".join(lines)), problem
 
 
-def job(seeds):
+def kernel_failure(seed, adapter, browser, floats):
+    case = programs.generate(random.Random(seed), floats)
+    int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
+    if problem := failure(case, [adapter], browser, int64):
+        case, problem = reduced(case, problem, [adapter], browser, int64)
+        problem.add_note(repr(case))
+    return problem
+
+
+def pipeline_failure(seed, adapter, browser):
+    try:
+        pipelines.agree(seed, adapter, browser)
+    except AssertionError as problem:
+        return problem
+    return None
+
+
+def job(options, seeds):
     tally = Counter()
+    adapters = [lw.device(options.device)] if options.device else ADAPTERS
     with chromium.open_browser() if chromium.CHROMIUM else nullcontext() as browser:
         for seed in seeds:
-            case, adapter = programs.generate(random.Random(seed)), ADAPTERS[seed % len(ADAPTERS)]
-            int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
+            adapter = adapters[seed % len(adapters)]
+            is_fused = options.floats and seed // len(adapters) % 4 == 3
             try:
-                problem = failure(case, [adapter], browser, int64)
+                if is_fused:
+                    problem = pipeline_failure(seed, adapter, browser)
+                else:
+                    problem = kernel_failure(seed, adapter, browser, options.floats)
             except oracle.Unspecified:
                 tally["unspecified"] += 1
                 continue
-            tally["failed" if problem else label(adapter)] += 1
+            tally["failed" if problem else label(adapter) + ", fused" * is_fused] += 1
             if problem:
-                case, problem = reduced(case, problem, [adapter], browser, int64)
-                print(
-                    f"seed {seed}:{case}\n{''.join(traceback.format_exception(problem, limit=-2))}",
-                    flush=True,
-                )
+                shown = "".join(traceback.format_exception(problem, limit=-2))
+                print(f"seed {seed}:\n{shown}", flush=True)
     return tally
 
 
@@ -74,14 +97,17 @@ def main():
     parser.add_argument("--programs", type=int, default=20_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=cpu_count())
+    parser.add_argument("--floats", action="store_true")
+    parser.add_argument("--device", help="use this adapter alone")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.programs)
     step = min(SEEDS_A_JOB, -(-len(seeds) // options.jobs))
+    shares = [seeds[k : k + step] for k in range(0, len(seeds), step)]
     total = Counter()
     from fuzz.__main__ import job  # workers cannot import it as `__main__`
 
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        for tally in pool.map(job, [seeds[k : k + step] for k in range(0, len(seeds), step)]):
+        for tally in pool.map(partial(job, options), shares):
             total += tally
             print(dict(total), flush=True)
     sys.exit(bool(total["failed"]))

@@ -9,6 +9,14 @@ from support.numbers import DTYPES, INTEGERS, biased, edges
 FLOATS = DTYPES.keys() - INTEGERS.keys() - {"bool"}
 COMPARISONS = ["==", "!=", "<", "<=", ">", ">="]
 FLOAT_LITERALS = ["0.0", "1.0", "-1.0", "0.5", "2.0", "3.0", "-2.5", "0.1", "1000.0", "inf", "nan"]
+FLOAT_LITERALS += ["-0.0", "4097.0"]
+# Each is something that a driver would like to fuse, regroup or fold.
+TEMPTATIONS = [
+    "({a} * {b} + {c})", "({c} - {a} * {b})", "({a} * {b} - {a} * {c})", "({a} * {b} + {a} * {c})",
+    "(({a} + {b}) - {a})", "(({a} + {k}) - {k})", "({a} + {b} + {c})", "({a} * {k} * {k})",
+    "({a} * {b} * {c})", "({a} - {a})", "({a} + -{a})", "(-({a} - {b}))", "(-({a} * {b}))",
+    "({a} * {k} + {b})", "({k} - {a})", "({a} / {k})", "({a} / {b} * {b})", "({a} / {c} + {b} / {c})",
+]  # fmt: skip
 PROMOTING = {
     name: [
         (a, b)
@@ -54,7 +62,12 @@ class Expressions:
         if type_ == "bool":
             return self.rng.choice(["False", "True"])
         if type_ in FLOATS:
-            return self.rng.choice(FLOAT_LITERALS)
+            if self.chance(0.35):
+                return self.rng.choice(FLOAT_LITERALS)
+            # Every bit of the mantissa matters, so any other rounding shows.
+            return repr(
+                float(np.float32(self.rng.randrange(-9999, 9999) / self.rng.choice([7, 1013])))
+            )
         dtype, way = DTYPES[type_], self.rng.randrange(4)
         if way < 2:
             return str(self.rng.randrange(dtype.itemsize * 8 + 2 if way else 11))
@@ -188,16 +201,19 @@ class Expressions:
         return f"saturate({self.any(scope, rng.choice(list(INTEGERS)), depth - 1)}, {type_})"
 
     def floating(self, scope, type_, depth, same):
-        rng, way = self.rng, self.rng.randrange(5)
-        if way < 2 and type_ == "f32":
-            # A driver may fuse or reorder these, which changes nothing while they are exact.
-            a, b, c = (
-                f"f32({self.any(scope, rng.choice(['i8', 'u8']), depth - 1)} | 1)" for _ in "abc"
-            )
-            return f"({a} * {b} {rng.choice('+-')} {c} * f32(0.25))"
-        if way < 3:
-            operators = ["/", "//", "%"] if type_ == "f32" else "+-*/"
-            return f"({same()} {rng.choice(operators)} {same()})"
-        if way == 3:
+        rng, way = self.rng, self.rng.randrange(12)
+        if way < 4:
+            a, b, c = same(), self.leaf(scope, type_, 0), self.leaf(scope, type_, 0)
+            return rng.choice(TEMPTATIONS).format(a=b, b=a, c=c, k=f"{type_}({self.number(type_)})")
+        if way < 8:
+            others = ["/", "//", "%"] if type_ in ("f32", "f64") else ["/"]
+            return f"({same()} {rng.choice(others if way == 7 else '+-*')} {same()})"
+        if way == 8:
+            vectors = [f"vec2[{type_}]({same()}, {self.leaf(scope, type_, 0)})" for _ in "ab"]
+            first, second = (rng.choice("+-*") for _ in "ab")
+            return f"({vectors[0]} {first} {vectors[1]} {second} {vectors[0]}).{rng.choice('xy')}"
+        if way == 9 and type_ in ("f32", "f64"):
+            return f"fma({same()}, {self.leaf(scope, type_, 0)}, {same()})"
+        if way == 10:
             return f"{rng.choice(['min', 'max'])}({same()}, {same()})"
         return f"{rng.choice(['abs', 'floor', 'ceil', 'trunc', 'round', 'sqrt', '-'])}({same()})"

@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 import re
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,7 @@ class Checked:
 
     def __setitem__(self, key, value):
         assert np.asarray(value).dtype == self.data.dtype
+        _normal(value)
         if at := self._at(key):
             self.data[at] = value
 
@@ -98,6 +100,22 @@ def _extreme(ufunc, builtin):
     return call
 
 
+def _fma(a, b, c):
+    if not np.isfinite([a, b, c]).all():
+        return c if np.isfinite([a, b]).all() else a * b + c
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    if exact == 0:
+        return a * b + c
+    if not 1e-37 < abs(exact) < 1e38:
+        raise Unspecified
+    # An f32 could be rounded twice on the way through Python's float, so try its neighbours too.
+    near = type(a)(float(exact))
+    around = [near, *(np.nextafter(near, type(a)(end)) for end in (-np.inf, np.inf))]
+    return min(
+        around, key=lambda x: (abs(Fraction(float(x)) - exact), x.view(f"u{x.itemsize}") & 1)
+    )
+
+
 def _truncated(a, b):
     return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -111,6 +129,7 @@ NAMES = {
     **{name: Type(dtype) for name, dtype in DTYPES.items()},
     **{name: getattr(np, name) for name in ["sign", "floor", "ceil", "trunc", "sqrt", "isnan", "isinf", "isfinite", "inf", "nan", "divmod"]},
     "round": np.rint,
+    "fma": _fma,
     "min": _min,
     "max": _max,
     "clamp": lambda x, low, high: _min(_max(x, low), high),

@@ -9,6 +9,7 @@ from fuzz.expressions import FLOATS, Expressions, Scope
 from support.numbers import DTYPES, INTEGERS
 
 GROUP = 4
+_WORDS = ["u64", "i64", "u32", "i32"]
 
 
 @dataclass
@@ -25,8 +26,12 @@ def cases():
     return st.randoms(use_true_random=False).map(generate)
 
 
-def generate(rng):
-    return _Generator(rng).case()
+def generate(rng, floats=False):
+    """With `floats`, its arrays and variables are all floats."""
+    names = ["f32"] * 4 + ["f64"] * 3 + ["f16", "bf16"] if floats else [*DTYPES, *_WORDS]
+    first = rng.choice(names)
+    types = [first, *(first if floats and rng.random() < 0.6 else rng.choice(names) for _ in "ab")]
+    return _Generator(rng).case(types)
 
 
 def _indented(lines):
@@ -52,7 +57,10 @@ class _Generator(Expressions):
         places = list((scope.variables | scope.own).items())
         if way in (2, 3, 4) and places:
             place, type_ = rng.choice(places)
-            operator = rng.choice(["", "+", "-", "*", "^", ">>"]) if type_ in INTEGERS else ""
+            operators = ["", "+", "-", "*", "^", ">>"]
+            operator = rng.choice(
+                operators[: 6 if type_ in INTEGERS else 4 if type_ in FLOATS else 1]
+            )
             return [f"{place} {operator}= {self.any(scope, type_, 2)}"]
         if way in (5, 6) and depth:
             lines = []
@@ -144,16 +152,16 @@ class _Generator(Expressions):
         return [f"def {name}(a: {types[0]}, b: {types[1]}) -> {result}:", *_indented(body), ""]
 
     def data(self, type_, shape):
-        numbers = [self.number(type_) for _ in range(min(int(np.prod(shape)), 7))]
+        most = 23 if type_ in FLOATS else 7
+        numbers = [self.number(type_) for _ in range(min(int(np.prod(shape)), most))]
         values = [
             text == "True" if type_ == "bool" else float(text) if type_ in FLOATS else int(text)
             for text in numbers
         ]
         return np.resize(np.array(values, DTYPES[type_]), shape)
 
-    def case(self):
-        rng = self.rng
-        scope = Scope([rng.choice([*DTYPES, "u64", "i64", "u32", "i32"]) for _ in range(3)])
+    def case(self, types):
+        rng, scope = self.rng, Scope(types)
         lines = []
         if self.chance(0.2):
             type_, size = rng.choice(scope.types), rng.choice([3, 40])
@@ -215,11 +223,12 @@ class _Generator(Expressions):
         value = self.any(scope, type_, 2)
         for name, source in scope.variables.items():
             used = self.cast(name, source, type_)
-            value = (
-                f"({value} if {self.cast(name, source, 'bool')} else {used})"
-                if type_ in FLOATS
-                else f"{value} ^ {used}"
-            )
+            if type_ not in FLOATS:
+                value = f"{value} ^ {used}"
+            elif self.chance(0.5):
+                value = f"({value} if {self.cast(name, source, 'bool')} else {used})"
+            else:
+                value = f"({value} - {used})"
         rest = [f"{other} = {self.any(scope, t, 1)}" for other, t in list(scope.own.items())[1:]]
         return [*body, f"{place} = {value}", *rest]
 

@@ -1,15 +1,17 @@
 """Holds one program's every witness against plain Python."""
 
+from tempfile import TemporaryDirectory
+
 import numpy as np
 
 import lanewise as lw
 from fuzz import oracle
 from lanewise.emit.writer import emit
-from lanewise.ir.target import WEBGPU
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
-from support.numbers import assert_same
+from support.exports import Exported
+from support.numbers import assert_same_bits
 from support.stages import interpret
 
 
@@ -36,7 +38,7 @@ def _compare(main, case, expected, witness):
         except lw.BoundsError:
             assert faulted, "a good index was reported"
         for name, array in arrays.items():
-            assert_same(arguments[name], array)
+            assert_same_bits(arguments[name], array)
     except Exception as problem:
         problem.add_note(f"witness: {witness}")
         raise
@@ -60,8 +62,13 @@ def agree(case, adapters, browser=None, int64="emulate"):
             program._shaders[adapter.target] = emit(lowered, adapter.target)
             with adapter:
                 _compare(main, case, expected, f"{adapter}, {program.options}")
-            if browser and not position and int64 == "emulate":
-                errors = browser.errors(emit(lowered, WEBGPU).text)
-                assert not errors or "enable f16" in program.shader(adapter.target).text, (
-                    f"Chromium refuses it: {errors}"
-                )
+    if browser and int64 == "emulate":
+        _compare_in_browser(browser, compiled, case, expected)
+
+
+def _compare_in_browser(browser, compiled, case, expected):
+    errors = browser.errors(compiled._with_options(optimize=False).wgsl())
+    assert not errors, f"Chromium refuses it: {errors}"
+    with TemporaryDirectory() as folder:
+        exported = Exported(browser, compiled, folder).main
+        _compare(lambda **given: exported(*given.values()), case, expected, "Chromium")

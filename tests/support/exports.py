@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 
+import ml_dtypes
 import numpy as np
 
 import lanewise as lw
@@ -21,6 +22,7 @@ TYPED_ARRAYS = {
     "f8": "Float64Array",
 }
 CLASSES = {np.dtype(code): name for code, name in TYPED_ARRAYS.items()}
+CLASSES[np.dtype(ml_dtypes.bfloat16)] = "Uint16Array"
 DTYPES = {name: np.dtype(code) for code, name in TYPED_ARRAYS.items() if code not in ("?", "f2")}
 CALL = """async ([address, name, sent]) => {
     const receive = (x) =>
@@ -35,11 +37,12 @@ CALL = """async ([address, name, sent]) => {
         : ArrayBuffer.isView(x) ? { typed: x.constructor.name, bytes: new Uint8Array(x.buffer).toBase64(), shape }
         : x;
     const args = receive(sent);
+    const after = () => args.map((x) => x?.data && send(x.data, x.shape));
     try {
         const result = await (await import(address))[name](...args);
-        return { result: send(result), after: args.map((x) => x?.data && send(x.data, x.shape)) };
+        return { result: send(result), after: after() };
     } catch (error) {
-        return { error: error.name, message: error.message };
+        return { error: error.name, message: error.message, after: after() };
     }
 }"""
 
@@ -76,11 +79,11 @@ class Exported:
         def call(*args, **keywords):
             named = [{"keywords": sent(list(keywords.items()))}] * bool(keywords)
             reply = self._page.evaluate(CALL, [self._address, name, [*sent(args), *named]])
-            if "error" in reply:
-                raise getattr(lw, reply["error"], AssertionError)(reply["message"])
             for mine, theirs in zip(args, reply["after"], strict=False):
                 if theirs and mine.tobytes() != received(theirs).tobytes():
                     mine[...] = received(theirs).view(mine.dtype)
+            if "error" in reply:
+                raise getattr(lw, reply["error"], AssertionError)(reply["message"])
             return received(reply["result"])
 
         return call

@@ -119,3 +119,11 @@ def assert_same(got, expected, *inputs):
             f"{len(wrong)} of {got.size} differ; at {at}, {given} gave {got.flat[at]!r}, "
             f"not {expected.flat[at]!r}"
         )
+
+
+def assert_same_bits(got, expected, *inputs):
+    """Like `assert_same`, but the sign of a zero counts too."""
+    assert_same(got, expected, *inputs)
+    if np.asarray(got).dtype.kind not in "bui":
+        signs = (np.signbit(x) & (x == 0) for x in (got, expected))
+        assert_same(*signs, *inputs)

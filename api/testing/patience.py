@@ -1,0 +1,44 @@
+"""An interpreter that gives up on a case that runs for too long."""
+
+from functools import partial
+
+from lanewise.ir.interpreter import Batch, Frame, Launch, Value
+from lanewise.ir.nodes import Inst, Loop
+from lanewise.ir.types import Lanes
+from lanewise.runtime.reference import ReferenceDevice
+
+# An edge value as a loop's bound would keep any device busy for hours.
+_MOST_STEPS, _FEWEST_STEPS = 100_000, 3_000
+
+
+class TooLongError(Exception):
+    pass
+
+
+class Patience:
+    """How long the interpreter may run. Once it has had to give up, it does so sooner."""
+
+    def __init__(self) -> None:
+        self.limit = _MOST_STEPS
+
+    def interpreter(self) -> ReferenceDevice:
+        return ReferenceDevice(lambda: partial(PatientBatch, self))
+
+
+class PatientBatch(Batch):
+    """Counts its steps, and raises `TooLongError` at the limit."""
+
+    def __init__(
+        self, patience: Patience, launch: Launch, loop: Loop | None, groups: Lanes
+    ) -> None:
+        super().__init__(launch, loop, groups)
+        self._patience = patience
+        self._steps = 0
+
+    def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
+        patience = self._patience
+        self._steps += 1 + len(mask) // 1024
+        if self._steps > patience.limit:
+            patience.limit = max(patience.limit // 2, _FEWEST_STEPS)
+            raise TooLongError
+        return super().operands(inst, frame, mask)

@@ -1,0 +1,176 @@
+"""How far a float may differ by default: not at all, unless something inexact went into it.
+
+To find out, the interpreter runs the case again, and changes only the results that the language
+leaves open: math functions, sums in no set order, subnormals that a device may flush, and whatever
+`fast_math` allows. An element that none of these changes reaches is held to the bit.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lanewise.ir.interpreter import Frame, Launch, Value
+from lanewise.ir.nodes import Inst, Loop
+from lanewise.ir.ops import GROUPS
+from lanewise.ir.target import Options
+from lanewise.ir.types import F32, F64, Lanes, Scalar, Vector, element_of
+from lanewise.runtime.reference import ReferenceDevice
+from lanewise.testing.comparison import Budget, differing, differing_bits, is_float, spread
+from lanewise.testing.numbers import float_info, keeps_subnormals
+from lanewise.testing.patience import Patience, PatientBatch
+
+BUDGET = Budget(ulps=4)
+
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_UNORDERED_SUMS = ("atomic_add", "atomic_sub", "subgroup_sum", "subgroup_scan")
+_EXACT = ("sqrt", "floor", "ceil", "trunc", "round", "fma", "copysign")
+_MATH = {"pow", *(op.name for op in GROUPS["Float"] if op.name not in _EXACT)}
+# Six trials can fall short of the worst rounding by a few times.
+_TRIALS, _SPREADS = 6, 8
+
+# Runs the case on a device, and gives the result in question, or None if the case raised.
+Rerun: TypeAlias = Callable[[ReferenceDevice], Lanes | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Freedom:
+    """What may be computed in another way, besides math functions and atomic sums."""
+
+    options: Options
+    sums: bool = False
+    """Sums over a loop or a group, which numpy adds in an order of its own."""
+    rounding: bool = False
+    """All arithmetic, as when the other side has more precision."""
+
+    def allows(self, op: str, type_: Scalar, accumulates: bool) -> bool:
+        fast_math, is_native = self.options.fast_math, type_ is F64 and self.options.native_float64
+        if op in _ARITHMETIC:
+            is_sum = self.sums and accumulates and op != "mul"
+            is_contracted = fast_math == "contract" and type_.bits >= 32
+            is_fast = fast_math is True and (type_ is F32 or is_native)
+            return self.rounding or is_sum or is_contracted or is_fast
+        if op in ("div", "sqrt", "fma"):
+            is_fast = fast_math is True and type_ is not F64
+            return self.rounding or is_fast or (is_native and op == "div")
+        return op in _MATH or (self.rounding and op == "cast")
+
+
+def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rerun: Rerun) -> Lanes:
+    """Where `got` differs from `expected` by more than `freedom` explains.
+
+    `plain` is the interpreter's result.
+    """
+    wrong = differing_bits(got, expected)
+    if not wrong.any():
+        return wrong
+
+    def variant(batch: type[_Liberal], **more: Any) -> Lanes | None:
+        return rerun(ReferenceDevice(lambda: partial(batch, freedom, **more)))
+
+    poisoned, flushed = variant(_Poisoned), variant(_Flushed)
+    moved = [variant(_Moved, rng=np.random.default_rng(seed)) for seed in range(_TRIALS)]
+    variants = [plain if each is None else each for each in (*moved, flushed)]
+    is_open = np.any([differing_bits(each, plain) for each in variants], axis=0)
+    is_open |= True if poisoned is None else differing_bits(poisoned, plain)
+
+    slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
+    close = ~differing(got, expected, BUDGET, slack)
+    # Where they can change the answer outright, only the interpreter can be held to it.
+    unstable = np.any([differing(each, plain, BUDGET, slack) for each in variants], axis=0)
+    excused = close | unstable & ~differing(plain, expected, BUDGET, slack)
+    found: Lanes = wrong & ~(is_open & excused)
+    return found
+
+
+class _Liberal(PatientBatch):
+    """An interpreter that changes each float result that is left open."""
+
+    def __init__(self, freedom: Freedom, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+        super().__init__(Patience(), launch, loop, groups)
+        self._freedom = freedom
+        self._accumulates = bool(loop and loop.cooperative)
+
+    def _loop(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Lanes | None:
+        outer, self._accumulates = self._accumulates, True
+        try:
+            return super()._loop(inst, args, frame, mask)
+        finally:
+            self._accumulates = outer
+
+    def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
+        if inst.op in _UNORDERED_SUMS and args[-1].dtype.kind == "f":
+            args = [*args[:-1], self.inexact(inst.op, args, args[-1])]
+        result = super().evaluate(inst, args, frame, mask)
+        if not isinstance(inst.type, Scalar | Vector) or element_of(inst.type).kind != "f":
+            return result
+        if isinstance(inst.type, Scalar):
+            return self.changed(inst.op, inst.type, args, result)
+        if inst.op not in _ARITHMETIC:
+            return result
+        parts = zip(zip(*args, strict=True), result, strict=True)
+        return tuple(self.changed(inst.op, inst.type.element, *part) for part in parts)
+
+    def changed(self, op: str, type_: Scalar, args: Any, result: Lanes) -> Lanes:
+        is_open = self._freedom.allows(op, type_, self._accumulates)
+        return self.inexact(op, args, result) if is_open else result
+
+    def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
+        raise NotImplementedError
+
+
+class _Poisoned(_Liberal):
+    """Makes each NaN, which shows every element that it reaches."""
+
+    def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
+        return np.full_like(result, np.nan)
+
+
+class _Moved(_Liberal):
+    """Moves each up or down by as much as it may be off."""
+
+    def __init__(self, *args: Any, rng: np.random.Generator) -> None:
+        super().__init__(*args)
+        self._rng = rng
+
+    def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
+        ulps = 1 if op in _ARITHMETIC or result.itemsize == 2 else 4
+        bits = result.view(f"i{result.itemsize}")
+        steps = self._rng.choice([-ulps, ulps], result.shape).astype(bits.dtype)
+        moved = (bits + steps).view(result.dtype)
+        moves = np.isfinite(result) & np.isfinite(moved) & (result != 0)
+        if op in _ARITHMETIC:
+            a, b = (x.astype(np.float64).astype(np.longdouble) for x in args)
+            size = abs(result.astype(np.float64))
+            absorbed = op != "mul" and (a != 0) & (b != 0) & ((size == abs(a)) | (size == abs(b)))
+            moves &= (_ARITHMETIC[op](a, b) != result.astype(np.float64)) | absorbed
+        return np.where(moves, moved, result)
+
+
+class _Flushed(_Liberal):
+    """Takes the other choice at the ends of the range.
+
+    It flushes subnormals, picks the other zero in `min` and `max`, and avoids an overflow as
+    another order of operations might.
+    """
+
+    def changed(self, op: str, type_: Scalar, args: Any, result: Lanes) -> Lanes:
+        may_flush = not keeps_subnormals(type_) or (
+            type_ is F64 and self._freedom.options.native_float64
+        )
+        if may_flush:
+            is_tiny = abs(result) < float_info(type_).tiny
+            result = np.where(is_tiny, result * type_.dtype.type(0), result)
+        if op in ("min", "max"):
+            are_zeros = (args[0] == 0) & (args[1] == 0)
+            differ = np.signbit(args[0]) != np.signbit(args[1])
+            result = np.where(are_zeros & differ, -result, result)
+        if op in _ARITHMETIC and self._freedom.allows(op, type_, self._accumulates):
+            overflowed = np.isinf(result) & np.isfinite(args[0]) & np.isfinite(args[1])
+            result = np.where(overflowed, np.copysign(float_info(type_).max, result), result)
+        return result
+
+    def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
+        return result
