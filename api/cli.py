@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +38,22 @@ class _Commands(click.Group):
 
 
 def _compiler_options(command: Any) -> Any:
+    widths = click.Choice(["auto", "emulate", "native"])
     for option in (
         click.option("--optimize/--no-optimize", default=True, help="Run the optional passes."),
         click.option("--fast-math", is_flag=True, help="Use the device's own float functions."),
+        click.option("--contract", is_flag=True, help="Allow a * b + c to become one fma."),
         click.option("--bounds", type=click.Choice(["checked", "unchecked"]), default="checked"),
-        click.option("--float64", type=click.Choice(["emulate", "native"]), default="emulate"),
-        click.option("--int64", type=click.Choice(["emulate", "native"]), default="emulate"),
+        click.option("--float64", type=widths, default="auto"),
+        click.option("--int64", type=widths, default="emulate"),
     ):
         command = option(command)
-    return command
+
+    @wraps(command)
+    def with_one_option_for_floats(*, fast_math: bool, contract: bool, **others: Any) -> Any:
+        return command(fast_math=fast_math or (contract and "contract"), **others)
+
+    return with_one_option_for_floats
 
 
 _target_option = click.option("--target", default="webgpu", help='"webgpu", or a device.')

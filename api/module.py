@@ -107,8 +107,8 @@ def options_from(given: dict[str, Any]) -> Options:
 def compile(text: str, **options: Any) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
-    The options are `int64` and `float64`, each "emulate" or "native"; `bounds="checked"` or
-    "unchecked"; `fast_math=False` and `optimize=True`.
+    The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
+    or "unchecked"; `fast_math=False`, "contract" or True; and `optimize=True`.
     """
     chosen = options_from(options)
     if not isinstance(text, str):

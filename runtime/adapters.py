@@ -50,8 +50,10 @@ def _runtime_dir() -> Iterator[None]:
     if not missing:
         yield
         return
-    os.environ["XDG_RUNTIME_DIR"] = os.path.join(tempfile.gettempdir(), "lanewise-no-display")
-    try:
-        yield
-    finally:
-        del os.environ["XDG_RUNTIME_DIR"]
+    # The folder must exist: newer versions make a file in it, and crash if they cannot.
+    with tempfile.TemporaryDirectory() as empty:
+        os.environ["XDG_RUNTIME_DIR"] = empty
+        try:
+            yield
+        finally:
+            del os.environ["XDG_RUNTIME_DIR"]

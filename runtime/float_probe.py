@@ -94,11 +94,11 @@ def _mistakes(
 def _question(type_: Scalar, formulas: tuple[str, ...]) -> tuple[ProbeProgram, Lanes, Lanes]:
     """A kernel with one column of results for each formula, its inputs, and the right results."""
     count = len(formulas)
-    lines = [f"def f{k}(a: T, b: T, c: T) -> T:\n  return {x}" for k, x in enumerate(formulas)]
+    lines = [f"def row_{k}(a: T, b: T, c: T) -> T:\n  return {x}" for k, x in enumerate(formulas)]
     lines += [f"@kernel\ndef floats(x: T[n, {count}, 3], out: Out[T[n, {count}]]):"]
     lines += ["  for i in grid(n):"]
     lines += [
-        f"    out[i, {k}] = f{k}(x[i, {k}, 0], x[i, {k}, 1], x[i, {k}, 2])" for k in range(count)
+        f"    out[i, {k}] = row_{k}(x[i, {k}, 0], x[i, {k}, 1], x[i, {k}, 2])" for k in range(count)
     ]
     program = ProbeProgram(compiled("\n".join(lines).replace("T", type_.name), "floats"))
     inputs = _operands(type_)[:, None].repeat(count, axis=1)

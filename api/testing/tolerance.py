@@ -41,14 +41,14 @@ class Freedom:
 
     options: Options
     sums: bool = False
-    """Sums over a loop or a group, which numpy adds in an order of its own."""
+    """Arithmetic in a serial loop or a group, since numpy orders and fuses sums as it likes."""
     rounding: bool = False
     """All arithmetic, as when the other side has more precision."""
 
     def allows(self, op: str, type_: Scalar, accumulates: bool) -> bool:
         fast_math, is_native = self.options.fast_math, type_ is F64 and self.options.native_float64
         if op in _ARITHMETIC:
-            is_sum = self.sums and accumulates and op != "mul"
+            is_sum = self.sums and accumulates
             is_contracted = fast_math == "contract" and type_.bits >= 32
             is_fast = fast_math is True and (type_ is F32 or is_native)
             return self.rounding or is_sum or is_contracted or is_fast

@@ -1,13 +1,15 @@
 """A seeded share of the long runs."""
 
+import random
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import lanewise as lw
-from fuzz import oracle, programs, witnesses
+from fuzz import oracle, pipelines, programs, witnesses
 from support.devices import int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
@@ -90,6 +92,17 @@ def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
         witnesses.agree(case, [adapter], browser, int64_modes(adapter)[-mode])
     except oracle.Unspecified:
         reject()
+
+
+def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
+    first, agreed = 1000 * lw.devices().index(adapter), 0
+    for seed in range(first, first + settings().max_examples):
+        with suppress(oracle.Unspecified):
+            case = programs.generate(random.Random(seed), floats=True)
+            witnesses.agree(case, [adapter], browser_if_installed)
+            pipelines.agree(seed, adapter, browser_if_installed)
+            agreed += 1
+    assert agreed > settings().max_examples // 2
 
 
 @st.composite

@@ -27,7 +27,8 @@ def test_every_built_in_reaches_wgsl_on_every_type(op):
 
 
 def test_every_machine_op_has_a_spelling():
-    written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "opaque", "within"}
+    written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "within"}
+    written_out |= {"opaque", "distinct", "guarded_add", "guarded_sub", "guarded_mul"}
     assert not ops.MACHINE_OPS - written_out - spelling.BINARY.keys() - spelling.FUNCTIONS.keys()
 
 

@@ -163,6 +163,40 @@ def test_float_bugs_are_found_within_a_budget(reference):
     assert_parity(off, lambda a: a, given=narrow, ulps=200)
 
 
+@pytest.mark.parametrize("name", ["f16", "f32", "f64"])
+def test_plain_arithmetic_is_held_to_the_bit(name, reference):
+    f = function("(a + b) + c", name, name, name, name)
+    tame = {"given": dict.fromkeys("abc", between(1, 100)), "examples": 5}
+    assert_parity(f, lambda a, b, c: a + b + c, **tame)
+    assert "allow it with `ulps`" in failure(f, lambda a, b, c: a + (b + c), **tame)
+    assert_parity(f, lambda a, b, c: a + (b + c), ulps=2, **tame)
+    assert "-0.0" in failure(function("a + 0.0", name, name), lambda a: a, examples=1)
+
+
+class OneBitOff(ReferenceDevice):
+    def launch(self, program, values, storage, zeroed):
+        super().launch(program, values, storage, zeroed)
+        results = storage[zeroed[-1]].view("f4")
+        results.view("u4")[np.isfinite(results) & (results != 0)] ^= 1
+
+
+def test_only_what_is_approximate_may_be_off_on_a_device():
+    tame = {"given": dict.fromkeys("ab", between(1, 9)), "devices": [OneBitOff()], "examples": 3}
+    assert_parity(function("exp(a) * b", "f32", "f32", "f32"), **tame)
+    assert_parity(function("a * b + a", "f32", "f32", "f32", fast_math=True), **tame)
+    failure(function("exp(a), a * b + a", "tuple[f32, f32]", "f32", "f32"), **tame)
+    # Your function may sum in its own order, but the device may not.
+    message = failure(build(KERNELS).product, lambda a, b: a @ b, **tame)
+    assert "the fault is in Lanewise or the driver" in message
+
+
+def test_sums_and_zeros_that_numpy_leaves_open(reference):
+    given = dict.fromkeys("ab", between(-9, 9)) | dict.fromkeys("mkn", range(40))
+    assert_parity(build(KERNELS).product, lambda a, b: a @ b, given=given, examples=5)
+    relu = function("max(a, 0.0)", "f32", "f32")
+    assert_parity(relu, lambda a: np.where(a < 0, 0, a), examples=5)
+
+
 def test_the_whole_message(reference):
     f = function("a + u64(a == 2**32)", "u64", "u64")
     assert failure(f, lambda a: a) == dedent("""\
