@@ -83,13 +83,13 @@ def run(
         raise click.BadParameter("the file's name must end in .npz", param_hint="-o")
     if check and device:
         raise click.UsageError("--check runs on the reference, so it takes no --device")
-    archives = [word for word in arguments if "=" not in word and word.lower().endswith(".npz")]
+    archives = list(filter(cli_files.is_archive_of_arguments, arguments))
     texts = cli_values.split_assignments(word for word in arguments if word not in archives)
     with progress(f"compiling {file}") as shown:
         compiled = cli_sources.find(cli_sources.members_of(file, options), name, file)
         shown.doing("reading the arguments")
         names = {*compiled._parameters, *compiled._declaration.dimensions} - texts.keys()
-        values = {k: v for x in archives for k, v in cli_files.load_all(Path(x), names).items()}
+        values = cli_files.load_arguments(map(Path, archives), names)
         values |= cli_values.read_arguments(compiled, texts)
         values = cli_values.with_writable_arrays(compiled, values)
         shown.doing(f"running {name}")

@@ -1,8 +1,9 @@
 """Reads and writes the command line's `.npy` and `.npz` files. None is ever unpickled."""
 
+import os
 import re
 import zipfile
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +20,23 @@ _ARCHIVE = re.compile(r"(.+\.npz)(?::(.+))?", re.I | re.S)
 
 def is_file(text: str) -> bool:
     return text.lower().endswith(".npy") or bool(_ARCHIVE.fullmatch(text))
+
+
+def is_archive_of_arguments(word: str) -> bool:
+    """Whether `word` is ARGS.npz rather than NAME=FILE.npz. A path may have `=` in it too."""
+    if not word.lower().endswith(".npz"):
+        return False
+    name, equals, rest = word.partition("=")
+    if not equals or not name.isidentifier():
+        return True
+    if not os.path.exists(word):
+        return False
+    if os.path.exists(os.path.expanduser(rest)):
+        raise click.UsageError(
+            f"`{word}` is a file, and so is `{rest}`; write `./{word}` for the first, "
+            f"or `{name}={os.path.abspath(rest)}` for the second"
+        )
+    return True
 
 
 def load(name: str, text: str) -> Lanes:
@@ -38,7 +56,18 @@ def load(name: str, text: str) -> Lanes:
         return _array(archive.open(keys[key]))
 
 
-def load_all(path: Path, names: Container[str]) -> dict[str, Lanes]:
+def load_arguments(paths: Iterable[Path], names: Container[str]) -> dict[str, Lanes]:
+    """The arrays that have one of `names`. A later file's replace an earlier one's."""
+    found: dict[str, Lanes] = {}
+    for path in paths:
+        arrays = _load_named(path, names)
+        if replaced := [name for name in arrays if name in found]:
+            click.echo(f"{path} replaces {', '.join(replaced)}", err=True)
+        found |= arrays
+    return found
+
+
+def _load_named(path: Path, names: Container[str]) -> dict[str, Lanes]:
     """The arrays of a `.npz` that have one of `names`."""
     with _reading(path, ".npz") as file, zipfile.ZipFile(file) as archive:
         keys = _keys(archive)

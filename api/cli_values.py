@@ -20,6 +20,14 @@ from lanewise.kernels import Kernel
 _TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
 _WORDS = {"true": True, "false": False}
 _DEEPEST_LIST = 32
+# A number as people group it: 1,234,567 or 1.234,5 or 1 234 or 1'234, and decimal commas.
+_SEPARATED = re.compile(r"[+-]?\d+(?:[,.'\u2019\s]\d+)+")
+# Signs that a separator inside a number was taken for one between the items of a list.
+_ZERO_LED_GROUP = re.compile(r"(?<![\w.])(?:0|[1-9]\d*)[, ]0\d[\d,.]*(?<=\d)")
+_UNBROKEN_SPACE = re.compile(r"\d+(?:[\xa0\u2007\u2009\u202f]\d+)+")
+_THOUSANDS = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})+(?!\d)")
+_TIGHT_COMMA = re.compile(r"[\d.]*\d,\d[\d.]*")
+_PADDED_LIST = re.compile(r"[\[(\s]*[+-]?0\d")
 
 
 def split_assignments(words: Iterable[str]) -> dict[str, str]:
@@ -28,6 +36,8 @@ def split_assignments(words: Iterable[str]) -> dict[str, str]:
         name, equals, text = word.partition("=")
         if not equals or not name or name in texts:
             problem = "is given twice" if equals and name else "is not of the form name=value"
+            if not equals and re.fullmatch(r"[-+\d.,\[\]]*[,\]]", word):
+                problem += "; put quotes around a list that has spaces"
             raise click.UsageError(f"`{word}` {problem}")
         texts[name] = text
     return texts
@@ -82,7 +92,13 @@ def example(name: str, text: str) -> Any:
 
 
 def _parse(name: str, text: str) -> Any:
-    tokens = _TOKEN.findall(text)[::-1]
+    tokens = _TOKEN.findall(text.replace("\N{MINUS SIGN}", "-"))[::-1]
+    if grouped := _grouped_number(text.strip()):
+        raise ArgumentError(
+            f"`{name}={text:.60}` seems to have a thousands separator or a decimal comma in "
+            f"`{grouped:.40}`. Write a number as 1000000, 1_000_000 or 0.5, and a list as "
+            '"[1, 0, 250]", with a comma and a space between all its items'
+        )
 
     def value(depth: int) -> Any:
         token = tokens.pop()
@@ -100,9 +116,28 @@ def _parse(name: str, text: str) -> Any:
         result = value(0)
         if not tokens:
             return result
+    except OverflowError as token:
+        raise ArgumentError(f"`{name}` has {str(token):.60}, which even f64 cannot hold") from None
     except (ValueError, IndexError):
         pass
     raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file")
+
+
+def _grouped_number(text: str) -> str | None:
+    """The part of `text` that may be one number, but would not be read as one.
+
+    `[1,234,567]` shows no sign of it, and is three numbers.
+    """
+    if _SEPARATED.fullmatch(text) and not re.fullmatch(r"[+-]?\d+\.\d+", text):
+        return text
+    signs = [_UNBROKEN_SPACE]
+    if not _PADDED_LIST.match(text):
+        signs.append(_ZERO_LED_GROUP)
+    if re.search(r"\d,\s+[+-]?\d", text):  # [1,500, 2,500]
+        signs.append(_THOUSANDS)
+    if re.search(r"\d(?:\s+|\s*;\s*)[+-]?\d", text):  # [1,5 2,5]
+        signs.append(_TIGHT_COMMA)
+    return next((found[0] for sign in signs if (found := sign.search(text))), None)
 
 
 def _number(token: str) -> bool | int | float:
@@ -112,9 +147,10 @@ def _number(token: str) -> bool | int | float:
         return int(token)
     if re.match(r"[+-]?0[xXoObB]", token):
         return int(token, 0)
-    if math.isinf(float(token)) and "inf" not in token.lower():
-        raise ValueError(token)
-    return float(token)
+    number, digits = float(token), token.lower().partition("e")[0]
+    if (math.isinf(number) and "inf" not in digits) or (not number and float(digits)):
+        raise OverflowError(token)
+    return number
 
 
 def named_results(compiled: Compiled, values: Mapping[str, Any], returned: Any) -> dict[str, Any]:

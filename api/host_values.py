@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise import columns
 from lanewise.ir.errors import ArgumentError, LanewiseError
 from lanewise.ir.types import (
     BOOL,
@@ -23,6 +24,7 @@ from lanewise.ir.types import (
 )
 
 _PYTHON_DATA = (bool, int, float, list, tuple, range)
+_NUMBERS, _SEQUENCES = {bool, int, float}, {list, tuple}
 _MOST_AXES = 64
 
 
@@ -32,19 +34,46 @@ def converts_by_value(value: Any) -> bool:
 
 
 def as_ndarray(value: Any, what: str) -> Lanes:
-    array = value if type(value) is np.ndarray else _converted(value, what)
-    # Dates and durations are counts of their unit.
+    """`value` as a numpy array, with dates and durations as counts of their unit."""
+    array = with_times(value, what)
     return array.view(f"{array.dtype.byteorder}i8") if array.dtype.kind in "mM" else array
 
 
-def _refuse_masks(value: Any, what: str) -> None:
+def with_times(value: Any, what: str) -> Lanes:
+    """`value` as a numpy array, in which dates and durations keep their dtype."""
+    array = value if type(value) is np.ndarray else _converted(value, what)
+    if array.dtype.kind in "Vc":
+        _refuse_compound(array.dtype, what)
+    return array
+
+
+def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
+    """Elsewhere the advice is `.astype`, which for these would raise or drop a part."""
+    if dtype.kind == "c":
+        fix = "pass its `.real` and `.imag` parts separately"
+    elif dtype.names:
+        fix = f"pass one field at a time, as in `a[{dtype.names[0]!r}]`"
+    elif dtype.type is np.void:
+        fix = "say what its bytes are with `.view(dtype)`"
+    else:
+        return
+    held = "a structured array" if dtype.names else dtype.name
+    raise ArgumentError(f"a device cannot hold {held}, which {what} is; {fix}")
+
+
+def _check_parts(value: Any, what: str) -> None:
+    """Refuses the masks and nulls that numpy would drop, at any depth of lists and tuples."""
     level = [value]
     for _ in range(_MOST_AXES + 1):
-        kinds = set(map(type, level))
+        kinds = set(map(type, level)) - _NUMBERS
         if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
             raise ArgumentError(
-                f"{what} is a masked array, and its mask would be lost; use `.filled()`"
+                f"{what} is a masked array, and its mask would be lost; use `.filled(value)`"
             )
+        for kind in kinds - _SEQUENCES:
+            if columns.is_tabular(kind):
+                for part in (part for part in level if type(part) is kind):
+                    columns.check_lossless(part, what)
         if not any(issubclass(kind, list | tuple) for kind in kinds):
             return
         rows = {id(row): row for row in level if isinstance(row, list | tuple)}
@@ -52,8 +81,8 @@ def _refuse_masks(value: Any, what: str) -> None:
 
 
 def _converted(value: Any, what: str) -> Lanes:
-    _refuse_masks(value, what)
     try:
+        _check_parts(value, what)
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
         array = np.asanyarray(memoryview(value) if isinstance(value, bytes) else value)
@@ -62,18 +91,22 @@ def _converted(value: Any, what: str) -> Lanes:
     except (ValueError, TypeError, BufferError, RuntimeError) as problem:
         raise ArgumentError(f"{what} is not a regular array on the host: {problem}") from None
     if array.dtype.kind in "OUS" and not converts_by_value(value) and not hasattr(value, "dtype"):
+        if columns.is_tabular(type(value)):
+            fix = "pass columns of numbers, each by itself"
+            raise ArgumentError(f"numpy makes Python objects of {what}; {fix}")
         raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}")
     if type(array) is not np.ndarray:
-        _refuse_masks(array, what)  # `__array__` may return one
+        _check_parts(array, what)  # `__array__` may return a masked array
     return np.asarray(array)
 
 
-def check_safe(dtype: np.dtype[Any], to: Scalar, what: str) -> None:
+def check_safe(dtype: np.dtype[Any], to: Scalar, what: str, spelled: str = "") -> None:
+    """`spelled` is how the advice writes the value, if it has no `astype` of its own."""
     source = from_dtype(dtype)
     if source is None or not holds(to, source):
         raise ArgumentError(
             f"{what} must be {to}, and {dtype.name} does not convert to that safely; "
-            f"convert it yourself with `.astype('{to.dtype.name}')`"
+            f"convert it yourself with `{spelled}.astype('{to.dtype.name}')`"
         )
 
 
@@ -82,7 +115,7 @@ def input_array(value: Any, to: Scalar, what: str) -> Lanes:
     array = as_ndarray(value, what)
     if converts_by_value(value) or isinstance(value, np.generic):
         return _by_value(value, array, to, what)
-    check_safe(array.dtype, to, what)
+    check_safe(array.dtype, to, what, "" if hasattr(value, "astype") else "np.asarray(x)")
     return array.astype(to.dtype, copy=False)
 
 
@@ -165,6 +198,11 @@ def named_type(value: Any, name: str) -> Scalar:
     if found is None:
         raise ArgumentError(
             f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
+        )
+    if not (dtype := np.dtype(value)).isnative:
+        raise ArgumentError(
+            f"`{name}` is {dtype.str!r}, but a device has only the native byte order; "
+            f"ask for {found.dtype.name!r}, and swap the bytes on the host"
         )
     return found
 

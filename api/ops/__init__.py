@@ -10,10 +10,11 @@ import numpy as np
 
 from lanewise.ops.elementwise import apply as _apply
 from lanewise.ops.elementwise import astype, where
+from lanewise.ops.folds import reduce, scan
 from lanewise.ops.indexing import bincount, compress, take
 from lanewise.ops.products import dot, matmul
-from lanewise.ops.reductions import all, any, argmax, argmin, max, min, norm, reduce, sum
-from lanewise.ops.scans import cumsum, scan
+from lanewise.ops.reductions import all, any, argmax, argmin, max, min, norm, sum
+from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort, sort
 from lanewise.ops.transposing import transpose
 

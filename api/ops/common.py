@@ -13,6 +13,7 @@ from lanewise import host_values
 from lanewise.execution import device_for
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import from_dtype
+from lanewise.ops import times
 
 Shape = tuple[int, ...]
 # Whether to use the tiles meant for a GPU. Software adapters take seconds to compile those.
@@ -20,11 +21,12 @@ _LARGE_TILES = ("discrete", "integrated", "other")
 
 
 class AxisError(ArgumentError, IndexError):
-    pass
+    """An axis that the array does not have."""
 
 
 @cache
 def library(name: str) -> lw.Module:
+    """Every kernel of the array library is loaded here, and so takes its options from here."""
     return lw.load(Path(__file__).with_name(f"{name}.lw"))
 
 
@@ -39,8 +41,27 @@ def supported(dtype: Any, what: str) -> np.dtype[Any]:
     return element.dtype
 
 
+def dtype_of(dtype: Any) -> np.dtype[Any]:
+    """A `dtype=` argument. As in numpy, "int" has 64 bits; the language's `int` has 32."""
+    is_int = isinstance(dtype, str) and dtype == "int"
+    return np.dtype(int) if is_int else host_values.dtype_argument(dtype).dtype
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    """The language's name for it, which is what a type variable takes."""
+    return host_values.dtype_argument(dtype).name
+
+
 def as_array(value: Any, what: str) -> Any:
     return value if isinstance(value, lw.Array) else host_values.as_ndarray(value, what)
+
+
+def out_dtype(out: Any) -> np.dtype[Any] | None:
+    if out is None:
+        return None
+    if not isinstance(out, lw.Array | np.ndarray):
+        raise ArgumentError(f"`out` must be a numpy array or an lw.Array, not {type(out).__name__}")
+    return supported(out.dtype, "`out`")
 
 
 class Site:
@@ -51,22 +72,26 @@ class Site:
         self.device = device_for(resident)
         self._stays = bool(resident) or self.device.is_staging
 
-    def put(self, value: Any, what: str = "the array") -> lw.Array:
+    def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> lw.Array:
         if isinstance(value, lw.Array):
             return value
-        array = host_values.as_ndarray(value, what)
+        array = host_values.with_times(value, what)
+        if not allows_nat:
+            times.refuse_nat(array, what)
+        array = host_values.as_ndarray(array, what)
         supported(array.dtype, what)
         return lw.to_device(array, self.device)
 
-    def give(self, result: lw.Array, out: Any = None) -> Any:
-        if out is None:
+    def give(self, result: lw.Array, out: Any = None, any_cast: bool = False) -> Any:
+        """With `any_cast`, `out` may be of a lower kind than `result`, as in numpy's reductions."""
+        if (to := out_dtype(out)) is None:
             return result if self._stays else result.numpy()[()]
-        if not isinstance(out, lw.Array | np.ndarray) or out.shape != result.shape:
+        if out.shape != result.shape:
             raise ArgumentError(f"`out` must be an array of shape {result.shape}")
-        if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-            raise ArgumentError(f"`out` of {out.dtype.name} cannot take {result.dtype.name}")
-        module, to = library("elementwise"), host_values.named_type(out.dtype, "`out`").name
-        return module.unary(result, op=module.positive, Left=to, Result=to, out=out)
+        if not any_cast and not np.can_cast(result.dtype, to, "same_kind"):
+            raise ArgumentError(f"`out` of {to.name} cannot take {result.dtype.name}")
+        module, name = library("elementwise"), type_name(to)
+        return module.unary(result, op=module.positive, Left=name, Result=name, out=out)
 
 
 def like(array: lw.Array, shape: Shape, dtype: Any = None) -> lw.Array:
@@ -84,11 +109,19 @@ def axis_of(axis: Any, ndim: int) -> int:
 
 
 def axes_of(axis: Any, ndim: int) -> list[int]:
-    given = range(ndim) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
+    several = isinstance(axis, tuple | list | range) or (type(axis) is np.ndarray and axis.ndim)
+    given = range(ndim) if axis is None else axis if several else [axis]
     axes = [axis_of(each, ndim) for each in given]
     if len(set(axes)) < len(axes):
         raise ArgumentError(f"{axis} names an axis twice")
     return axes
+
+
+def reduced_axes(axis: Any, ndim: int) -> list[int]:
+    """numpy lets a reduction name the axis 0 or -1 of a 0-dimensional array."""
+    if not ndim and isinstance(axis, int | np.integer) and axis in (0, -1):
+        return []
+    return sorted(axes_of(axis, ndim))
 
 
 def around(shape: Shape, axis: int, count: int = 1) -> tuple[int, int, int]:

@@ -9,7 +9,8 @@ import numpy as np
 import lanewise as lw
 from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
-from lanewise.ops.common import as_array, library, supported
+from lanewise.ops import times
+from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
 from lanewise.recorder import on_scalars
 
 _BUILT_IN = {
@@ -27,7 +28,7 @@ _BUILT_IN = {
 }
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _WEAK = (int, float)
-_TIMED = (np.ndarray, np.datetime64, np.timedelta64)
+_SCALING = ("multiply", "divide", "floor_divide")
 
 
 def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -> Any:
@@ -37,19 +38,83 @@ def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -
     if len(operands) != ufunc.nin:
         raise ArgumentError(f"`{name}` takes {ufunc.nin} operands, not {len(operands)}")
     (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
-    _check_units(name, operands)
     values = [_operand(x, name) for x in operands]
-    kinds: Any = tuple(x.__class__ if _is_weak(x) else x.dtype for x in values)
-    wanted = None if dtype is None else host_values.dtype_argument(dtype).dtype
-    function, keywords, loop = _route(ufunc, wanted, getattr(out, "dtype", None), *kinds)
+    if ufunc.nin == 1 and type(values[0]) is int and -(2**63) <= values[0] < 2**64:
+        values[0] = np.asarray(values[0])[()]  # with no other operand, numpy gives it its own type
+    wanted = None if dtype is None else dtype_of(dtype)
+    if times.are_among(values):
+        return _on_times(ufunc, values, out, wanted)
+    return _on_numbers(ufunc, values, out, wanted)
+
+
+def _on_numbers(ufunc: np.ufunc, values: list[Any], out: Any, dtype: Any) -> Any:
+    name = ufunc.__name__
+    function, keywords, loop = _route(ufunc, dtype, getattr(out, "dtype", None), *_kinds(values))
     for position, value in enumerate(values):
         if _is_weak(value):
             if name in _COMPARISONS and _is_beyond(value, loop[position]):
-                # Every element compares with it as 0 does with its sign.
-                answer = ufunc(*((1 if value > 0 else -1) * (k == position) for k in (0, 1)))
-                return where(operands[1 - position], answer, answer, out=out)
+                return _decided(ufunc, values, position, out)
             values[position] = as_operand(value, loop[position], name)
     return function(*values, **keywords) if out is None else function(*values, **keywords, out=out)
+
+
+def _decided(comparison: np.ufunc, values: list[Any], position: int, out: Any) -> Any:
+    """Compares with the Python int at `position`, which is beyond the range of the other operand."""
+    other = values[1 - position]
+    if _is_weak(other):
+        answer, other = comparison(int(values[0]), int(values[1])), False
+    else:  # every element compares with it as 0 does with its sign
+        sign = 1 if values[position] > 0 else -1
+        answer = comparison(*(sign * (k == position) for k in (0, 1)))
+    return _chosen(other, [np.bool_(answer)] * 2, out)
+
+
+def _on_times(ufunc: np.ufunc, values: list[Any], out: Any, dtype: Any) -> Any:
+    """Works on counts, with numpy's choice of their unit, and its answer for NaT."""
+    name, held = ufunc.__name__, list(map(times.time_of, values))
+    kinds = [
+        kind if time is None else time for time, kind in zip(held, _kinds(values), strict=True)
+    ]
+    if name not in _SCALING or (name != "multiply" and held[0] is None):
+        times.refuse_unknown_units(values, name)
+    try:
+        *loop, result = ufunc.resolve_dtypes((*kinds, None))
+    except (TypeError, OverflowError):  # numpy has no such operation on times, but counts have it
+        times.check_one_unit(values, name)
+        return times.marked(_on_numbers(ufunc, list(map(times.counts, values)), out, dtype), None)
+    time = result if result.kind in "mM" else None
+    if time is not None and times.time_of(out) is not None:
+        times.check_one_unit([np.zeros((), time), out], name)
+        if isinstance(out, np.ndarray):
+            _on_times(ufunc, values, host_values.as_ndarray(out, "`out`"), dtype)
+            return out
+    counts = times.in_units(values, loop, time is not None, name)
+    if name in ("isnan", "isfinite"):
+        ufunc, counts = np.equal if name == "isnan" else np.not_equal, [*counts, times.NAT]
+    elif ufunc.nin == 2 and result.kind != "O":
+        return times.marked(_keeping_nat(ufunc, counts, held, result, out, dtype), time)
+    return times.marked(_on_numbers(ufunc, counts, out, dtype), time)
+
+
+def _keeping_nat(
+    ufunc: np.ufunc, counts: list[Any], held: list[Any], result: Any, out: Any, dtype: Any
+) -> Any:
+    """`held` has each operand's time dtype or None, and `result` is the dtype that numpy gives."""
+    name, module = ufunc.__name__, library("elementwise")
+    if name in _COMPARISONS:
+        counts = [as_operand(x, np.dtype("i8"), name) if _is_weak(x) else x for x in counts]
+    loop, _, final = _dtypes(ufunc, dtype, getattr(out, "dtype", None), _kinds(counts))
+    counts = [
+        as_operand(x, to, name) if _is_weak(x) else x for x, to in zip(counts, loop, strict=True)
+    ]
+    if result.kind in "mM" or name == "divide":
+        missing = np.array(times.NAT if final.kind in "ui" else np.nan).astype(final)[()]
+    else:
+        missing = final.type(name == "not_equal")
+    flags = [int(time is not None) for time in held]
+    types = {"Left": type_name(loop[0]), "Right": type_name(loop[1]), "Result": type_name(final)}
+    given = {} if out is None else {"out": out}
+    return module.binary_on_times(*counts, _op(name), *flags, missing, **types, **given)
 
 
 # Typed, because the dtype int64 equals Python's weak `int`.
@@ -59,6 +124,22 @@ def _route(
 ) -> tuple[Callable[..., Any], dict[str, Any], tuple[Any, ...]]:
     """The function to call, its keywords, and the dtypes that the operands are computed in."""
     name, module = ufunc.__name__, library("elementwise")
+    loop, result, final = _dtypes(ufunc, dtype, out, kinds)
+    exact = all(
+        isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
+    )
+    if exact and final == result and name not in _BUILT_IN:
+        return _op(name), {}, loop
+    types = dict(zip(("Left", "Right"), loop, strict=False), Result=final)
+    names = {key: type_name(value) for key, value in types.items()}
+    return module["unary" if ufunc.nin == 1 else "binary"], {"op": _op(name), **names}, loop
+
+
+def _dtypes(
+    ufunc: np.ufunc, dtype: Any, out: Any, kinds: Sequence[Any]
+) -> tuple[tuple[Any, ...], np.dtype[Any], np.dtype[Any]]:
+    """Those that the operands are computed in, that of the result, and the one it is stored in."""
+    name = ufunc.__name__
     try:
         fixed: Any = {"signature": (*[None] * ufunc.nin, dtype)} if dtype is not None else {}
         *loop, result = ufunc.resolve_dtypes((*kinds, None), **fixed)
@@ -69,16 +150,16 @@ def _route(
     loop = [supported(each, f"an operand of `{name}`") for each in loop]
     if out is not None and not np.can_cast(result, out, "same_kind"):
         raise ArgumentError(f"`{name}` gives {result.name}, which `out` of {out.name} cannot take")
-    final = supported(result if out is None else out, f"the result of `{name}`")
-    op: Any = _BUILT_IN.get(name) or module[name]
-    exact = all(
-        isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
-    )
-    if exact and final == result and name not in _BUILT_IN:
-        return op, {}, tuple(loop)
-    types = dict(zip(("Left", "Right"), loop, strict=False), Result=final)
-    names = {key: host_values.named_type(value, key).name for key, value in types.items()}
-    return module["unary" if ufunc.nin == 1 else "binary"], {"op": op, **names}, tuple(loop)
+    return tuple(loop), result, supported(result if out is None else out, f"the result of `{name}`")
+
+
+def _op(name: str) -> Any:
+    """The built-in's name, or the Lanewise function, that carries out a ufunc."""
+    return _BUILT_IN.get(name) or library("elementwise")[name]
+
+
+def _kinds(values: Sequence[Any]) -> list[Any]:
+    return [x.__class__ if _is_weak(x) else x.dtype for x in values]
 
 
 def _is_weak(value: Any) -> bool:
@@ -87,17 +168,10 @@ def _is_weak(value: Any) -> bool:
 
 
 def _operand(value: Any, name: str) -> Any:
-    if _is_weak(value) or (isinstance(value, np.number) and value.dtype.kind != "m"):
+    if isinstance(value, lw.Array | np.number) or _is_weak(value):
         return value
-    array = as_array(value, f"an operand of `{name}`")
-    return array[()] if type(array) is np.ndarray and not array.ndim else array
-
-
-def _check_units(name: str, operands: Sequence[Any]) -> None:
-    """Times pass as counts, so numpy's conversion between their units would be missing."""
-    times = [x.dtype for x in operands if type(x) in _TIMED and x.dtype.kind in "mM"]
-    if times[1:] and len(set(map(np.datetime_data, times))) > 1:
-        raise ArgumentError(f"`{name}` got {' and '.join(map(str, times))}; give them one unit")
+    array = host_values.with_times(value, f"an operand of `{name}`")
+    return array if array.ndim or array.dtype.kind == "O" else array[()]
 
 
 def _is_beyond(value: float, dtype: np.dtype[Any]) -> bool:
@@ -116,26 +190,43 @@ def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
 def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     """`x` where `condition` holds, and `y` elsewhere."""
     sides = [_operand(v, "where") for v in (x, y)]
+    if times.are_among(sides):
+        return _where_on_times(condition, sides, out)
+    return _chosen(condition, sides, out)
+
+
+def _chosen(condition: Any, sides: list[Any], out: Any) -> Any:
     kinds = [v.__class__() if _is_weak(v) else v.dtype for v in sides]
     try:
         dtype = supported(np.result_type(*kinds), "the result of `where`")
     except np.exceptions.DTypePromotionError as problem:
         raise ArgumentError(f"`where`: {problem}") from None
     sides = [as_operand(v, dtype, "where") if _is_weak(v) else v for v in sides]
-    result = host_values.dtype_argument(dtype).name
-    given = {} if out is None else {"out": out}
-    return library("elementwise").where(
-        as_array(condition, "the condition"), *sides, Result=result, **given
-    )
+    flags, function = as_array(condition, "the condition"), library("elementwise").where
+    if (to := out_dtype(out)) is None:
+        return function(flags, *sides, Result=type_name(dtype))
+    if not np.can_cast(dtype, to, "same_kind"):
+        raise ArgumentError(f"`where` gives {dtype.name}, which `out` of {to.name} cannot take")
+    return function(flags, *sides, Result=type_name(to), out=out)
+
+
+def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
+    times.refuse_unknown_units(sides, "where")
+    try:
+        time = np.result_type(*(t for t in map(times.time_of, sides) if t is not None))
+    except (TypeError, OverflowError) as problem:
+        raise ArgumentError(f"`where`: {problem}") from None
+    counts = times.in_units(sides, [time, time], True, "where")
+    return times.marked(_chosen(condition, counts, out), time)
 
 
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     """A conversion, as a cast in a kernel makes it: floats saturate, and NaN gives 0."""
-    array, to = as_array(x, "the array"), host_values.dtype_argument(dtype)
-    if not copy and array.dtype == to.dtype:
+    array, to = as_array(x, "the array"), dtype_of(dtype)
+    if not copy and array.dtype == to:
         return array
-    module = library("elementwise")
-    return module.unary(array, op=module.positive, Left=to.name, Result=to.name)
+    module, name = library("elementwise"), type_name(to)
+    return module.unary(array, op=module.positive, Left=name, Result=name)
 
 
 def converted(array: lw.Array, dtype: Any) -> lw.Array:

@@ -9,7 +9,7 @@ import lanewise as lw
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import MAX_SIZE
 from lanewise.ops import reductions
-from lanewise.ops.common import Site, around, as_array, axis_of, library, like
+from lanewise.ops.common import Site, around, as_array, axis_of, library, like, out_dtype
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort
@@ -37,13 +37,18 @@ def take(
     site, module = Site(a, indices, out), library("indexing")
     array, at = site.put(a), _integers(site, indices, "the indices")
     array = array.reshape(-1) if axis is None or not array.ndim else array
-    chosen = axis_of(axis or 0, array.ndim)
+    chosen = axis_of(0 if axis is None else axis, array.ndim)
     outer, n, inner = around(array.shape, chosen)
     result = like(array, (outer, at.size, inner))
     module.take(array.reshape(outer, n, inner), at.reshape(-1), result, module[_MODES[mode]])
-    return site.give(
-        result.reshape(array.shape[:chosen] + at.shape + array.shape[chosen + 1 :]), out
-    )
+    shape = array.shape[:chosen] + at.shape + array.shape[chosen + 1 :]
+    return _gathered(site, result.reshape(shape), out)
+
+
+def _gathered(site: Site, result: lw.Array, out: Any) -> Any:
+    """Here numpy takes an `out` that converts safely to the array's dtype."""
+    to = out_dtype(out)
+    return site.give(result, out, any_cast=to is not None and np.can_cast(to, result.dtype))
 
 
 @recorded
@@ -56,7 +61,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     counted = cumsum(flags, dtype="i32")
     kept = like(counted, (int(counted.read(-1).sum()),))
     library("indexing").positions(flags, counted, kept)
-    return site.give(take(site.put(a), kept, axis), out)
+    return _gathered(site, take(site.put(a), kept, axis), out)
 
 
 @recorded
@@ -80,8 +85,10 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Any = None
     amounts = converted(site.put(weights, "the weights"), np.float64)
     if amounts.shape != values.shape:
         raise ArgumentError(f"there are {values.shape} values and {amounts.shape} weights")
+    if not values.size:  # numpy ignores the weights then
+        return site.give(converted(counts, np.intp), out)
     grouped, ends = take(amounts, argsort(values)), cumsum(counts, dtype="i64")
     totals = lw.zeros(bins, amounts.dtype, site.device)
-    for start in range(0, int(reductions.max(counts).numpy()) if bins else 0, _MOST_TRIPS):
+    for start in range(0, int(reductions.max(counts).numpy()), _MOST_TRIPS):
         module.sum_segments(grouped, ends, totals, start, _MOST_TRIPS)
     return site.give(totals, out)

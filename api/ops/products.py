@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
-from lanewise.ops import elementwise
+from lanewise.ops import elementwise, times
 from lanewise.ops.common import (
     Shape,
     Site,
     accumulator,
+    dtype_of,
     library,
     like,
     likes_large_tiles,
@@ -31,10 +33,10 @@ _WORTH_TUNING = 1 << 33
 
 
 @replayed
-def matmul(a: Any, b: Any, out: Any = None) -> Any:
+def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
     """The matrix product, of vectors, matrices or stacks of them. f16 and bf16 sum in f32."""
     site = Site(a, b, out)
-    left, right = site.put(a), site.put(b)
+    left, right = _factors(site, a, b, "matmul")
     problem = f"`matmul` cannot multiply the shapes {left.shape} and {right.shape}"
     if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
         raise ArgumentError(problem)
@@ -43,11 +45,18 @@ def matmul(a: Any, b: Any, out: Any = None) -> Any:
     except ValueError:
         raise ArgumentError(problem) from None
     rows, k, columns = left.shape[-2:-1], left.shape[-1], right.shape[1:][-1:]
-    dtype = _common(left, right)
+    dtype = _common(left, right) if dtype is None else _asked_for(dtype, left, right)
     left = _stacked(converted(left, dtype), stack, (prod(rows), k))
     right = _stacked(converted(right, dtype), stack, (k, prod(columns)))
     result = converted(_products(left, right, prod(stack)), dtype)
     return site.give(result.reshape(stack + rows + columns), out)
+
+
+def _factors(site: Site, a: Any, b: Any, name: str) -> list[lw.Array]:
+    what = f"an operand of `{name}`"
+    given = [x if isinstance(x, lw.Array) else host_values.with_times(x, what) for x in (a, b)]
+    times.check_one_unit(given, name)
+    return [site.put(x, what, allows_nat=False) for x in given]
 
 
 def _common(a: lw.Array, b: lw.Array) -> np.dtype[Any]:
@@ -55,6 +64,14 @@ def _common(a: lw.Array, b: lw.Array) -> np.dtype[Any]:
         return supported(np.result_type(a.dtype, b.dtype), "the product")
     except np.exceptions.DTypePromotionError:
         return np.dtype("f4")  # bf16 with another type, as numpy's own `matmul` has it
+
+
+def _asked_for(dtype: Any, *factors: lw.Array) -> np.dtype[Any]:
+    to = dtype_of(dtype)
+    for factor in factors:
+        if not np.can_cast(factor.dtype, to, "same_kind"):
+            raise ArgumentError(f"`matmul` cannot compute in {to.name} with {factor.dtype.name}")
+    return to
 
 
 def _stacked(array: lw.Array, stack: Shape, matrix: Shape) -> lw.Array:
@@ -107,7 +124,7 @@ def _tuned() -> Any:
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     """The sum of products over the last axis of `a` and the second last, or only, axis of `b`."""
     site = Site(a, b, out)
-    left, right = site.put(a), site.put(b)
+    left, right = _factors(site, a, b, "dot")
     if not left.ndim or not right.ndim:
         return site.give(elementwise.apply(np.multiply, left, right), out)
     axis = max(right.ndim - 2, 0)

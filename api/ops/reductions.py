@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
 from lanewise.ops.common import (
     Shape,
@@ -14,6 +13,9 @@ from lanewise.ops.common import (
     accumulator,
     around,
     axes_of,
+    out_dtype,
+    dtype_of,
+    reduced_axes,
     library,
     like,
     likes_large_tiles,
@@ -32,6 +34,8 @@ _LONG_ROW, _SPREAD_GROUPS = 1 << 20, 1024
 
 @dataclass(frozen=True, slots=True)
 class Fold:
+    """How a reduction or a scan combines its elements, and in which dtype."""
+
     combine: Any
     dtype: np.dtype[Any]
     lift: str = "itself"
@@ -39,10 +43,12 @@ class Fold:
     """The lift's second operand, with three axes, each of the data's size or of 1."""
     in_order: bool = False
     """`combine` may not commute."""
+    from_zero: bool = False
+    """It starts from 0, as numpy's sums do, so that negative zeros add up to 0.0."""
 
 
 def adding(dtype: np.dtype[Any]) -> Fold:
-    return Fold(library("elementwise").add, accumulator(dtype))
+    return Fold(library("elementwise").add, accumulator(dtype), from_zero=dtype.kind not in "bui")
 
 
 def by_rows(x: lw.Array) -> bool:
@@ -55,10 +61,10 @@ def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = Non
     module, (outer, n, inner) = library("reductions"), x.shape
     other = like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
     by_row, by_index, by_column = (int(size > 1) for size in other.shape)
-    lift = module[fold.lift]
+    steps = module[fold.lift], fold.combine, int(fold.from_zero)
     if not by_rows(x):
         out = like(x, (outer, -(-n // COLUMN_RUN), inner), fold.dtype)
-        module.reduce_columns(x, other, out, lift, fold.combine, by_row, by_index, by_column)
+        module.reduce_columns(x, other, out, *steps, by_row, by_index, by_column)
         return out
     width = 16 // x.dtype.itemsize
     align = block[0] if block else width if n % width == 0 else 1
@@ -75,7 +81,7 @@ def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = Non
     out = like(x, (outer, blocks), fold.dtype)
     arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out
     tiling = align, run, runs, lanes, stride
-    module.reduce_rows(*arrays, lift, fold.combine, by_row, by_index, *tiling)
+    module.reduce_rows(*arrays, *steps, by_row, by_index, *tiling)
     return out.reshape(*out.shape, 1)
 
 
@@ -88,13 +94,21 @@ def folded(x: lw.Array, fold: Fold) -> lw.Array:
     return x
 
 
-class _Reduction:
+class Reduction:
     """An array arranged as [outer, reduced, inner], and the shape that its result must have."""
 
-    def __init__(self, a: Any, axis: Any, out: Any, keepdims: bool) -> None:
-        self._site, self._out = Site(a, out), out
-        array = self._site.put(a)
-        axes = sorted(axes_of(axis, array.ndim))
+    def __init__(
+        self,
+        a: Any,
+        axis: Any,
+        out: Any,
+        keepdims: bool,
+        allows_nat: bool = False,
+        site: Site | None = None,
+    ) -> None:
+        self._site, self._out = site or Site(a, out), out
+        array = self._site.put(a, allows_nat=allows_nat)
+        axes = reduced_axes(axis, array.ndim)
         kept = [k for k in range(array.ndim) if k not in axes]
         sizes = [1 if k in axes else size for k, size in enumerate(array.shape)]
         self.shape: Shape = tuple(sizes if keepdims else (sizes[k] for k in kept))
@@ -108,13 +122,27 @@ class _Reduction:
             raise ArgumentError(f"`{name}` of no elements has no value")
 
     def give(self, result: lw.Array, dtype: Any) -> Any:
-        return self._site.give(converted(result, dtype).reshape(self.shape), self._out)
+        return self._site.give(converted(result, dtype).reshape(self.shape), self._out, True)
 
 
-def sum_type(source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
-    if dtype is not None or isinstance(out, lw.Array | np.ndarray):
-        return host_values.dtype_argument(out.dtype if dtype is None else dtype).dtype
-    return np.dtype("u8" if source.kind == "u" else "i8") if source.kind in "bui" else source
+def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
+    """The dtype that numpy reduces in. `out` takes part in promotion, so it narrows no input."""
+    if dtype is not None:
+        return dtype_of(dtype)
+    try:
+        found = ufunc.resolve_dtypes(
+            (out_dtype(out), source, None), reduction=True, casting="unsafe"
+        )
+    except ArgumentError:
+        raise
+    except TypeError as problem:
+        raise ArgumentError(f"`{ufunc.__name__}`: {problem}") from None
+    return supported(found[0], f"the result of `{ufunc.__name__}`")
+
+
+def rounded_for(x: lw.Array, dtype: np.dtype[Any]) -> lw.Array:
+    """f16 and bf16 accumulate in f32, but numpy rounds each element to them first."""
+    return converted(x, dtype) if accumulator(dtype) != dtype else x
 
 
 @replayed
@@ -122,12 +150,12 @@ def sum(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
     """The sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
-    reduction = _Reduction(a, axis, out, keepdims)
-    result = sum_type(reduction.x.dtype, dtype, out)
-    return reduction.give(folded(reduction.x, adding(result)), result)
+    reduction = Reduction(a, axis, out, keepdims, allows_nat=dtype is bool)
+    result = reduced_dtype(np.add, reduction.x.dtype, dtype, out)
+    return reduction.give(folded(rounded_for(reduction.x, result), adding(result)), result)
 
 
-def _extreme(name: str, reduction: _Reduction) -> lw.Array:
+def _extreme(name: str, reduction: Reduction) -> lw.Array:
     reduction.refuse_empty(name)
     return folded(reduction.x, Fold(name[-3:], reduction.x.dtype))
 
@@ -135,21 +163,21 @@ def _extreme(name: str, reduction: _Reduction) -> lw.Array:
 @replayed
 def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The least element, or NaN if there is one."""
-    reduction = _Reduction(a, axis, out, keepdims)
+    reduction = Reduction(a, axis, out, keepdims, allows_nat=True)
     return reduction.give(_extreme("min", reduction), reduction.x.dtype)
 
 
 @replayed
 def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The greatest element, or NaN if there is one."""
-    reduction = _Reduction(a, axis, out, keepdims)
+    reduction = Reduction(a, axis, out, keepdims)
     return reduction.give(_extreme("max", reduction), reduction.x.dtype)
 
 
 def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
     if isinstance(axis, tuple | list):
         raise ArgumentError(f"`{name}` takes one axis")
-    reduction = _Reduction(a, axis, out, keepdims)
+    reduction = Reduction(a, axis, out, keepdims, allows_nat=name == "argmin")
     search = Fold("min", np.dtype("i4"), "index_if_equal", _extreme(name, reduction))
     return reduction.give(folded(reduction.x, search), np.intp)
 
@@ -174,7 +202,7 @@ def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
 @recorded
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """Whether every element is true."""
-    reduction = _Reduction(a, axis, out, keepdims)
+    reduction = Reduction(a, axis, out, keepdims, allows_nat=True)
     result = folded(reduction.x, Fold("min", np.dtype(bool)))
     return reduction.give(result if reduction.x.shape[1] else ~result, bool)
 
@@ -187,7 +215,7 @@ def norm(
     rank = len(axes_of(axis, np.ndim(x) if not isinstance(x, lw.Array) else x.ndim))
     if ord not in (None, *{1: (1, 2, np.inf), 2: ("fro",)}.get(rank, ())):
         raise ArgumentError(f"`norm` over {rank} axes has no `ord={ord!r}`")
-    reduction, module = _Reduction(x, axis, out, keepdims), library("reductions")
+    reduction, module = Reduction(x, axis, out, keepdims), library("reductions")
     data = reduction.x
     result = supported("f8", "the norm of integers") if data.dtype.kind in "bui" else data.dtype
     total = adding(result)
@@ -199,41 +227,3 @@ def norm(
     scale = module.scale_for(peak, np.finfo(total.dtype).maxexp - 8)
     squares = folded(data, replace(total, lift="scaled_square", other=scale))
     return reduction.give(module.unscaled_root(squares, scale), result)
-
-
-def own_fold(function: Any, source: np.dtype[Any], dtype: Any) -> Fold:
-    """A user's function accumulates in its own type, or in the array's if it is generic."""
-    if isinstance(function, np.ufunc) and function.__name__ in library("elementwise"):
-        function = library("elementwise")[function.__name__]
-    if dtype is None and isinstance(function, lw.Function):
-        result = function._declaration.result
-        dtype = None if result in function._declaration.type_variables else str(result)
-    chosen = (
-        source if dtype is None else host_values.named_type(dtype, "the function's result").dtype
-    )
-    return Fold(function, chosen, in_order=True)
-
-
-@recorded
-def reduce(
-    function: Any,
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    initial: Any = None,
-) -> Any:
-    """Combines the elements, in order, with an associative Lanewise function of two values."""
-    reduction = _Reduction(a, axis, out, keepdims)
-    fold = own_fold(function, reduction.x.dtype, dtype)
-    result = folded(reduction.x, fold)
-    if initial is None:
-        reduction.refuse_empty("reduce")
-        return reduction.give(result, fold.dtype)
-    element, module = host_values.dtype_argument(fold.dtype), library("elementwise")
-    start = fold.dtype.type(host_values.scalar(initial, element, "`initial`"))
-    if reduction.x.shape[1] == 0:
-        return reduction.give(module.where(result, start, start, Result=element.name), fold.dtype)
-    types = dict.fromkeys(("Left", "Right", "Result"), element.name)
-    return reduction.give(module.binary(start, result, fold.combine, **types), fold.dtype)

@@ -1,5 +1,6 @@
 """Running totals."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,10 @@ from lanewise.ops.reductions import (
     Fold,
     adding,
     by_rows,
-    own_fold,
     partial_results,
-    sum_type,
+    reduced_dtype,
+    rounded_for,
 )
-from lanewise.recorder import recorded
 from lanewise.replay import replayed
 
 _RUN_BYTES, _RUNS = 16, 5
@@ -42,9 +42,9 @@ def scanned(x: lw.Array, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
     return out
 
 
-def _along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
+def along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
     array = array.reshape(-1) if axis is None or not array.ndim else array
-    arranged = array.reshape(around(array.shape, axis_of(axis or 0, array.ndim)))
+    arranged = array.reshape(around(array.shape, axis_of(0 if axis is None else axis, array.ndim)))
     return scanned(arranged, fold, dtype).reshape(array.shape)
 
 
@@ -52,15 +52,8 @@ def _along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.A
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
     site = Site(a, out)
-    array = site.put(a)
-    result = sum_type(array.dtype, dtype, out)
-    return site.give(_along(array, axis, adding(result), result), out)
-
-
-@recorded
-def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
-    """Each element combined with all before it, by an associative Lanewise function."""
-    site = Site(a, out)
-    array = site.put(a)
-    fold = own_fold(function, array.dtype, dtype)
-    return site.give(_along(array, axis, fold, fold.dtype), out)
+    array = site.put(a, allows_nat=False)
+    result = reduced_dtype(np.add, array.dtype, dtype, out)
+    # Unlike a sum, a running sum starts from its first element.
+    fold = replace(adding(result), from_zero=False)
+    return site.give(along(rounded_for(array, result), axis, fold, result), out, any_cast=True)

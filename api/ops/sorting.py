@@ -29,7 +29,7 @@ def sort(
 ) -> Any:
     """A sorted copy. With `return_indices`, also what `argsort` gives, at little more cost."""
     site = Site(a, out)
-    keys, order = _sorted(site.put(a), axis, kind, return_indices)
+    keys, order = _sorted(site.put(a, allows_nat=False), axis, kind, return_indices)
     return (site.give(keys, out), site.give(order)) if return_indices else site.give(keys, out)
 
 
@@ -44,7 +44,8 @@ def argsort(
 ) -> Any:
     """The indices that sort the array. Equal elements keep their order."""
     site = Site(a, out)
-    return site.give(_sorted(site.put(a), axis, kind, True)[1], out)
+    array = site.put(a, allows_nat=False)
+    return site.give(_sorted(array if array.ndim else array.reshape(1), axis, kind, True)[1], out)
 
 
 def _sorted(

@@ -1,0 +1,137 @@
+"""`reduce` and `scan`, which combine elements with a ufunc or with the caller's own function."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import host_values
+from lanewise.frontend.declarations import Kind
+from lanewise.ir.errors import ArgumentError
+from lanewise.ir.types import Scalar, from_dtype, holds
+from lanewise.ops import times
+from lanewise.ops.common import Site, accumulator, dtype_of, library, type_name
+from lanewise.ops.reductions import Fold, Reduction, folded, reduced_dtype, rounded_for
+from lanewise.ops.scans import along
+from lanewise.recorder import recorded
+
+_ASSOCIATIVE = (
+    *("add", "multiply", "minimum", "maximum", "hypot", "copysign", "gcd"),
+    *(f"{kind}_{op}" for kind in ("bitwise", "logical") for op in ("and", "or", "xor")),
+)
+_ASSOCIATIVE_ON_BOOLS = ("equal", "not_equal")
+
+
+@recorded
+def reduce(
+    function: Any,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> Any:
+    """Combines the elements, in order, with an associative Lanewise function of two values."""
+    site = Site(a, out)
+    array, fold, result = _prepared(site, function, a, dtype, out)
+    reduction = Reduction(array, axis, out, keepdims, site=site)
+    total, is_empty = folded(reduction.x, fold), reduction.x.shape[1] == 0
+    if initial is not None:
+        start = _start(initial, a, result).astype(fold.dtype)
+    elif is_empty and getattr(function, "identity", None) is not None:
+        start = np.array(function.identity).astype(fold.dtype)[()]
+    else:
+        reduction.refuse_empty("reduce")
+        return reduction.give(total, result)
+    module, name = library("elementwise"), type_name(fold.dtype)
+    if is_empty:
+        return reduction.give(module.where(total, start, start, Result=name), result)
+    types = dict.fromkeys(("Left", "Right", "Result"), name)
+    return reduction.give(module.binary(start, total, fold.combine, **types), result)
+
+
+@recorded
+def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
+    """Each element combined with all before it, by an associative Lanewise function."""
+    site = Site(a, out)
+    array, fold, result = _prepared(site, function, a, dtype, out)
+    totals = along(array, axis, replace(fold, from_zero=False), result)
+    return site.give(totals, out, any_cast=isinstance(function, np.ufunc))
+
+
+def _prepared(
+    site: Site, function: Any, a: Any, dtype: Any, out: Any
+) -> tuple[lw.Array, Fold, np.dtype[Any]]:
+    """The elements on the device, how to combine them, and the dtype of the result."""
+    if isinstance(function, np.ufunc):
+        array = site.put(a, allows_nat=function is np.minimum)
+        result = reduced_dtype(function, array.dtype, dtype, out)
+        return rounded_for(array, result), _ufunc_fold(function, result), result
+    if not isinstance(function, lw.Function):
+        array = site.put(a)
+        result = array.dtype if dtype is None else dtype_of(dtype)
+        return array, Fold(function, result, in_order=True), result
+    data = a if isinstance(a, lw.Array) else host_values.as_ndarray(a, "the array")
+    if dtype is not None:
+        result = dtype_of(dtype)
+    else:
+        element = _result_type(function, data.dtype)
+        what, result = f"each element for `{function.__name__}`", element.dtype
+        if host_values.converts_by_value(a) and element.kind == "f":
+            data = host_values.input_array(a, element, what)  # it rounds, as a literal does
+        _refuse_narrowing(data, element, what)
+    return site.put(data), Fold(function, result, in_order=True), result
+
+
+def _ufunc_fold(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Fold:
+    name, module = ufunc.__name__, library("elementwise")
+    if name not in _ASSOCIATIVE and not (name in _ASSOCIATIVE_ON_BOOLS and dtype.kind == "b"):
+        raise ArgumentError(
+            f"`np.{name}` is not associative, so a device cannot combine {dtype.name} with it in "
+            f"parallel; call numpy's own `np.{name}.reduce` or `.accumulate` on a numpy array"
+        )
+    combine = module[name] if name in module else ufunc
+    from_zero = ufunc is np.add and dtype.kind not in "bui"
+    return Fold(combine, accumulator(dtype), in_order=True, from_zero=from_zero)
+
+
+def _result_type(function: lw.Function, source: np.dtype[Any]) -> Scalar:
+    """What `function` gives for two elements of `source`, which is what it accumulates in."""
+    declaration = function._declaration
+    operands = [p.name for p in declaration.parameters if p.kind is Kind.SCALAR][:2]
+    if len(operands) < 2 or not isinstance(declaration.result, Scalar):
+        raise ArgumentError(f"`{declaration}` must take two numbers and return one")
+    if declaration.result not in declaration.type_variables:
+        return host_values.named_type(str(declaration.result), "the function's result")
+    given = function._bind([np.zeros(1, source)] * 2, {}, ())
+    chosen = function._specialise(given).types[declaration.result]
+    return host_values.named_type(str(chosen), "the function's result")
+
+
+def _refuse_narrowing(data: Any, to: Scalar, what: str) -> None:
+    """An array of a wider dtype will do if `to` holds each of its values."""
+    source = from_dtype(data.dtype)
+    if source is not None and holds(to, source):
+        return
+    if source is not None and not (isinstance(data, lw.Array) and data.device.is_staging):
+        with np.errstate(all="ignore"):
+            narrow = data.astype(to.dtype)
+            # The second comparison sees an i64 that an f32 rounds; the first, a change of sign.
+            kept = (narrow == data) & (narrow.astype(data.dtype) == data)
+            if (kept | ((narrow != narrow) & (data != data))).all():
+                return
+    host_values.check_safe(
+        data.dtype, to, what, "" if isinstance(data, lw.Array) else "np.asarray(a)"
+    )
+
+
+def _start(initial: Any, a: Any, dtype: np.dtype[Any]) -> Any:
+    """`initial` as a `dtype`. A time is counted in the unit of the array."""
+    if isinstance(initial, np.datetime64 | np.timedelta64 | np.ndarray):
+        array = a if isinstance(a, lw.Array) else host_values.with_times(a, "the array")
+        times.refuse_unknown_units([array, initial], "reduce")
+        if (time := times.time_of(array)) is not None:
+            (initial,) = times.in_units([initial], [time], False, "reduce")
+    return dtype.type(host_values.scalar(initial, host_values.dtype_argument(dtype), "`initial`"))

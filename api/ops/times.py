@@ -1,0 +1,106 @@
+"""Dates and durations. They are computed as i64 counts, so those that meet must share a unit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import host_values
+from lanewise.ir.errors import ArgumentError
+
+NAT = np.iinfo(np.int64).min
+_GENERIC = np.datetime_data(np.dtype("m8"))
+
+
+def time_of(value: Any) -> np.dtype[Any] | None:
+    """The datetime64 or timedelta64 dtype of an array or a scalar, if it holds times."""
+    if isinstance(value, lw.Array):
+        return getattr(value, "_time", None)
+    dtype = getattr(value, "dtype", None)
+    return dtype if dtype is not None and dtype.kind in "mM" else None
+
+
+def are_among(values: Sequence[Any]) -> bool:
+    return any(time_of(value) is not None for value in values)
+
+
+def counts(value: Any) -> Any:
+    is_host_time = not isinstance(value, lw.Array) and time_of(value) is not None
+    return host_values.as_ndarray(value, "a time")[()] if is_host_time else value
+
+
+def marked(result: Any, time: np.dtype[Any] | None) -> Any:
+    """Notes on a device array which time its counts stand for."""
+    if isinstance(result, lw.Array):
+        result._time = time if result.dtype == np.int64 else None
+    return result
+
+
+def check_one_unit(values: Sequence[Any], name: str) -> None:
+    times = [time for value in values if (time := time_of(value)) is not None]
+    if len(set(map(np.datetime_data, times))) > 1:
+        raise ArgumentError(
+            f"`{name}` got {' and '.join(map(str, times))}; give them one unit with `.astype(...)`"
+        )
+
+
+def refuse_unknown_units(values: Sequence[Any], name: str) -> None:
+    """An i64 array on a device may be the counts that a kernel or a reduction made of times."""
+    if any(isinstance(x, lw.Array) and x.dtype == np.int64 and time_of(x) is None for x in values):
+        for value in values:
+            if not isinstance(value, lw.Array) and (time := time_of(value)) is not None:
+                raise ArgumentError(
+                    f"`{name}` got a {time} and a device array of int64, whose unit of time it "
+                    "cannot know; turn the time into a count of that unit, as in "
+                    f"`t.astype('{time.type.__name__}[ns]').astype('int64')`"
+                )
+
+
+def in_units(
+    values: Sequence[Any], wanted: Sequence[np.dtype[Any]], gives_time: bool, name: str
+) -> list[Any]:
+    """Each value, with a time converted to its `wanted` dtype, as counts."""
+    times = [(x, to) for x, to in zip(values, wanted, strict=True) if time_of(x) is not None]
+    changing = [(x, to) for x, to in times if _unit(x) not in (np.datetime_data(to), _GENERIC)]
+    for value, to in changing:
+        # The counts that come back carry no unit, so they must be in that of the caller's arrays.
+        hides_unit = gives_time and (value.ndim or not any(x.ndim for x, _ in times))
+        if hides_unit or isinstance(value, lw.Array):
+            given = " and ".join(str(time_of(x)) for x, _ in times)
+            where = ", before it goes to the device" if isinstance(value, lw.Array) else ""
+            raise ArgumentError(
+                f"`{name}` got {given}; give them one unit: convert the {time_of(value)} with "
+                f"`.astype('{to}')`{where}"
+            )
+    return [
+        counts(_converted(x, to, name) if any(x is each for each, _ in changing) else x)
+        for x, to in zip(values, wanted, strict=True)
+    ]
+
+
+def _unit(value: Any) -> tuple[str, int]:
+    time = time_of(value)
+    assert time is not None
+    return np.datetime_data(time)
+
+
+def _converted(value: Any, to: np.dtype[Any], name: str) -> Any:
+    try:
+        converted = value.astype(to)
+        if np.array_equal(converted.astype(value.dtype), value, equal_nan=True):
+            return converted
+    except OverflowError:
+        pass
+    raise ArgumentError(
+        f"`{name}` got a {value.dtype} that {to} cannot hold; "
+        "give all its times a unit that holds them, with `.astype(...)`"
+    )
+
+
+def refuse_nat(array: np.ndarray[Any, Any], what: str) -> None:
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ArgumentError(
+            f"{what} has NaT, which would count as the least int64; "
+            "leave it out, as in `t[~np.isnat(t)]`"
+        )
