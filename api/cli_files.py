@@ -34,7 +34,7 @@ def is_archive_of_arguments(word: str) -> bool:
     if os.path.exists(os.path.expanduser(rest)):
         raise click.UsageError(
             f"`{word}` is a file, and so is `{rest}`; write `./{word}` for the first, "
-            f"or `{name}={os.path.abspath(rest)}` for the second"
+            f"or `{name}={os.path.join(os.curdir, rest)}` for the second"
         )
     return True
 

@@ -79,8 +79,9 @@ def _prepared(
     else:
         element = _result_type(function, data.dtype)
         what, result = f"each element for `{function.__name__}`", element.dtype
-        if host_values.converts_by_value(a) and element.kind == "f":
-            data = host_values.input_array(a, element, what)  # it rounds, as a literal does
+        is_literal = element.kind == "f" or (element.is_integer and data.dtype.kind != "f")
+        if is_literal and host_values.converts_by_value(a):
+            data = host_values.input_array(a, element, what)
         _refuse_narrowing(data, element, what)
     return site.put(data), Fold(function, result, in_order=True), result
 

@@ -137,6 +137,9 @@ def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) 
         raise
     except TypeError as problem:
         raise ArgumentError(f"`{ufunc.__name__}`: {problem}") from None
+    if found[0].kind == "f" and source.kind in "ui" and out is not None and out.dtype.kind in "ui":
+        # numpy joins u64 and a signed type in f64, which only loses digits here.
+        return np.dtype(f"{source.kind}8")
     return supported(found[0], f"the result of `{ufunc.__name__}`")
 
 

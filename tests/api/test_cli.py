@@ -116,3 +116,54 @@ def test_devices(lanewise):
     assert [record["name"] for record in listed] == [device.name for device in lw.devices()]
     assert sum(record["default"] for record in listed) == 1
     assert f"{len(listed) - 1}: reference" in lanewise("devices").stdout
+
+
+@pytest.fixture
+def echo(lanewise, reference):
+    Path("echo.lw").write_text("def echo(t: f64) -> f64:\n  return t")
+    return lambda text: lanewise("run", "echo.lw", "echo", f"t={text}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("[1,000,000]", "[2, 1,050.25]", "[-1,000]", "[1,00,000]", "[[12,345,000]]", "(1,000)"),
+        *("[1,500, 2,500]", "[1 000 000]", "[1\u202f234]", "[0,05]", "[1,5 2,5]", "[1,5; 2,5]"),
+        *("1,000", "1,234.5", "1.234,5", "1.234.567", "0,5", "1'000", "1 234"),
+    ],
+)
+def test_a_separator_never_splits_a_number(echo, text):
+    result = echo(text)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "a thousands separator or a decimal comma" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("[20,3,100]", [20, 3, 100]),
+        ("[100,200,0]", [100, 200, 0]),
+        ("[1, 000, 250]", [1, 0, 250]),
+        ("[1,0.05,0x10]", [1, 0.05, 16]),
+        ("[1e-05,1.5e+03 ]", [1e-5, 1500]),
+        ("[09,10,05]", [9, 10, 5]),
+        ("[1 2 300]", [1, 2, 300]),
+        ("[[1,200], [3,400]]", [[1, 200], [3, 400]]),
+        ("[0,0, 1,1]", [0, 0, 1, 1]),
+        ("1_000_000", 1e6),
+        ("1.000", 1),
+        ("\N{MINUS SIGN}2.5", -2.5),
+        ("0e-999", 0),
+    ],
+)
+def test_numbers_as_people_type_them(echo, text, expected):
+    assert json.loads(echo(text).stdout.removeprefix("out = ")) == expected
+
+
+@pytest.mark.parametrize("text", ["1e999", "[1e-999]"])
+def test_a_number_beyond_f64(echo, text):
+    assert "which even f64 cannot hold" in echo(text).stderr
+
+
+def test_a_list_that_the_shell_split(lanewise):
+    assert "put quotes around" in lanewise("run", "jobs.lw", "halves", "k=[1,", "2]").stderr

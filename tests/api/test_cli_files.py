@@ -45,6 +45,26 @@ def test_run_reads_archives(lanewise, words, expected):
     assert lanewise(f"run jobs.lw pick {words}").stdout == f"out = {expected}\n"
 
 
+def test_a_path_may_have_an_equals_sign(lanewise):
+    for folder in ("x=1", "1"):
+        Path(folder).mkdir()
+    np.savez("x=1/args.npz", x=[50], at=np.int32([0]))
+    for words in ("x=1/args.npz", "./x=1/args.npz", "x=x=1/args.npz at=[0]"):
+        assert lanewise(f"run jobs.lw pick {words}").stdout == "out = [5]\n"
+    np.savez("1/args.npz", x=[70])
+    ambiguous = lanewise("run jobs.lw pick x=1/args.npz at=[0]")
+    assert ambiguous.exit_code == 2
+    first, second = re.findall(r"`(\S+)` for the", ambiguous.stderr)
+    assert lanewise(f"run jobs.lw pick {first} at=[0]").stdout == "out = [5]\n"
+    assert lanewise(f"run jobs.lw pick {second} at=[0]").stdout == "out = [7]\n"
+
+
+def test_an_array_that_a_later_archive_replaces_is_named(lanewise):
+    np.savez("more.npz", at=np.int32([1]))
+    result = lanewise("run jobs.lw pick in.npz more.npz")
+    assert result.stdout == "out = [2]\n" and "more.npz replaces at" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -2,12 +2,15 @@
 
 import array
 import copy
+import operator
 import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import lanewise as lw
@@ -60,6 +63,120 @@ def test_a_mask_is_never_dropped(wrap, m, reference):
     for call in (lambda x: m.plus(x, 1), ops.sum, lambda x: ops.add(x, 1), lw.to_device):
         with pytest.raises(lw.ArgumentError, match="mask would be lost"):
             call(data)
+
+
+BIG = 2**60 + 1
+WITH_NULLS = {
+    "pandas": pd.Series([BIG, None], dtype="Int64", index=[0.5, 0.0]),
+    "pandas over Arrow": pd.Series([BIG, None], dtype="int64[pyarrow]"),
+    "pandas bools": pd.Series([True, None], dtype="boolean"),
+    "pandas index": pd.Index([BIG, None], dtype="Int64"),
+    "categories": pd.Categorical.from_codes([0, -1], [BIG]),
+    "Arrow": pa.array([BIG, None]),
+    "Arrow chunks": pa.chunked_array([[BIG], [None]], "int64"),
+    "Arrow dictionary": pa.chunked_array([[BIG, None]]).dictionary_encode(),
+    "frame": pd.DataFrame({"a": [0.5, 1], "b": pd.array([BIG, None])}),
+    "table": pa.table({"a": [BIG, None]}),
+    "list of columns": [pa.array([1, 2]), pa.array([BIG, None])],
+}
+
+
+@pytest.mark.parametrize("kind", WITH_NULLS)
+def test_a_null_never_turns_integers_into_floats(kind, m, reference):
+    calls = [lw.to_device, ops.sum, lw.fuse(lambda x: ops.add(x, 1)), lw.zeros(2, "f8").write]
+    calls += [lambda x: m.plus(x, 1), lambda x: ops.add(x, 1), lambda x: ops.where(True, x, 0)]
+    for call in calls:
+        with pytest.raises(lw.ArgumentError, match="has nulls"):
+            call(WITH_NULLS[kind])
+
+
+def test_columns_that_lose_nothing(reference):
+    for filled in (WITH_NULLS["pandas"].fillna(0), WITH_NULLS["Arrow"].fill_null(0)):
+        assert lw.to_device(filled).numpy().tolist() == [BIG, 0]
+    for floats in (pd.Series([0.5, None]), pd.array([0.5, None]), pa.array([0.5, None])):
+        assert ops.isnan(floats).tolist() == [False, True]
+    assert ops.sum(pd.DataFrame({"a": [1, 2], "b": [0.5, 0.25]})) == 3.75
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_a_table_does_not_round_its_integers(table, reference):
+    with pytest.raises(lw.ArgumentError, match=r"column 1 .* would be rounded to float64"):
+        lw.to_device(table({"a": [0.5], "b": [BIG]}))
+
+
+def test_lanewise_imports_no_table_library():
+    code = "import sys, lanewise.ops; print({'pandas', 'pyarrow'} & sys.modules.keys())"
+    assert python(code).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "advice", "follow"),
+    [
+        (np.array([(3, 0.5)], [("id", "i8"), ("x", "f4")]), "a['id']", lambda a: a["id"]),
+        (np.array([3]).view("V8"), ".view(dtype)", lambda a: a.view("i8")),
+        (np.array([3 + 1j]), ".real", lambda a: a.real.astype("i8")),
+        (np.ma.array([1], mask=[True]), ".filled(value)", lambda a: a.filled(3)),
+    ],
+)
+def test_advice_works(data, advice, follow, m, reference):
+    for call in (lw.to_device, ops.positive, lambda x: m.plus(x, 0), lw.fuse(lambda x: x + 0)):
+        with pytest.raises(lw.ArgumentError) as caught:
+            call(data)
+        assert advice in str(caught.value)
+        assert np.asarray(call(follow(data))).tolist() == [3]
+
+
+def test_advice_for_an_array_with_no_astype(m, reference):
+    x = pa.array([3.0])
+    with pytest.raises(lw.ArgumentError, match=r"`np.asarray\(x\).astype\('int64'\)`"):
+        m.plus(x, 1)
+    assert m.plus(np.asarray(x).astype("int64"), 1).tolist() == [4]
+
+
+def test_a_dtype_of_the_other_byte_order_is_refused(reference):
+    x, swapped = lw.to_device([1, 2]), np.dtype("i8").newbyteorder()
+    same = lw.compile('T = TypeVar("T")\ndef same(a: T) -> T:\n    return a').same
+    calls = [x.view, x.astype, lambda t: lw.zeros(2, t), lambda t: lw.empty(2, t)]
+    calls += [lambda t: x.sum(dtype=t), lambda t: ops.add(x, x, dtype=t), lambda t: same(x, T=t)]
+    for call in calls:
+        for dtype in (swapped, swapped.str):
+            with pytest.raises(lw.ArgumentError, match="only the native byte order"):
+                call(dtype)
+        assert call(swapped.newbyteorder().str).dtype == "i8"
+
+
+class Overrides:
+    def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
+        return ufunc.__name__
+
+
+class OverridingArray(Overrides, OnlyArray):
+    pass
+
+
+class DecliningArray(OnlyArray):
+    def __array_ufunc__(self, ufunc, method, *inputs, **keywords):
+        return NotImplemented
+
+
+@pytest.mark.parametrize("other", [Overrides(), OverridingArray(np.arange(2))])
+def test_another_librarys_ufuncs_go_first(other, reference):
+    x = lw.to_device([1, 2])
+    assert (np.add(x, other), x * other, x == other) == ("add", "multiply", "equal")
+    assert (np.sinh(x, out=other), np.add(x, x, out=other)) == ("sinh", "add")
+
+
+@pytest.mark.parametrize("wrap", [DecliningArray, pd.Series, OnlyArray, memoryview, list])
+def test_other_arrays_stay_operands(wrap, reference):
+    x, other = lw.to_device([1, 2]), wrap(np.array([1, 5]))
+    assert np.add(x, other).numpy().tolist() == [2, 7]
+    assert (x == other).numpy().tolist() == [True, False]
+
+
+@pytest.mark.parametrize("other", [None, "text", object(), {}])
+def test_what_is_no_array_is_unequal(other, reference):
+    x = lw.to_device([1, 2])
+    assert operator.eq(x, other) is False and operator.ne(other, x) is True
 
 
 def test_a_list_that_holds_itself(m, reference):

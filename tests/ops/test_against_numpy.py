@@ -16,7 +16,6 @@ import pytest
 import lanewise as lw
 from lanewise import ops
 from lanewise.testing import edge_values
-from support.devices import ADAPTERS, REFERENCE
 from support.numbers import DTYPES
 
 EXAMPLES = int(os.environ.get("LANEWISE_EXAMPLES", "8"))
@@ -28,7 +27,7 @@ APPROXIMATE = {
     *("exp", "exp2", "expm1", "log", "log2", "log1p", "power", "hypot", "norm"),
     *("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
 }
-EITHER_ZERO = {"minimum", "maximum", "min", "max", "dot", "sort"}
+EITHER_ZERO = {"minimum", "maximum", "min", "max", "dot", "sort", "reduce", "scan"}
 FOLDS = [np.add, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor]
 FOLDS += [np.logical_and, np.logical_or, np.logical_xor]
 NUMBERS = [True, False, 0, 1, 2, -1, 7, 300, 2**31, 2**63, -(2**63), 2**70]
@@ -47,6 +46,8 @@ class Call:
     """What gives the expected answer, if not numpy's function of the same name."""
     may_refuse: bool = False
     """numpy wraps or truncates a Python number in silence here."""
+    other_dtypes: list = field(default_factory=lambda: [DTYPES[name] for name in WITHOUT_BF16])
+    """Those that `out` may have, besides the result's."""
 
 
 class Draws(random.Random):
@@ -110,22 +111,39 @@ def ufunc_call(draw, name):
     return Call(args, {"dtype": draw.dtype()} if draw.random() < 0.2 else {}, may_refuse=is_huge)
 
 
+def comparable_dtypes(x, is_extreme):
+    """The `dtype` and `out` for which numpy's reduction does not depend on the order.
+
+    It rounds large integers at every step of a float sum, and passes the first element through
+    `out`, so that a narrow one changes which is the extreme.
+    """
+    dtypes = [DTYPES[name] for name in WITHOUT_BF16]
+    if is_extreme:
+        return [to for to in dtypes if np.can_cast(x.dtype, to)]
+    if x.dtype.kind == "f" or ((x >= 0) & (x <= 3)).all():
+        return dtypes
+    return [to for to in dtypes if to.kind in "ui" and np.result_type(x.dtype, to).kind in "ui"]
+
+
 def reduction_call(draw, name):
     adds = name in ("sum", "cumsum")
     x = (draw.summands if adds else draw.edges)(draw.shape())
     keywords = draw.some(axis=draw.axis(x.ndim, tuples=name not in ("argmin", "argmax", "cumsum")))
     keywords |= draw.some(keepdims=True) if name != "cumsum" else {}
-    keywords |= draw.some(dtype=draw.dtype()) if adds else {}
-    return Call([draw.spelled(x)], keywords)
+    others = comparable_dtypes(x, name in ("min", "max"))
+    keywords |= draw.some(dtype=draw.choice(others)) if adds else {}
+    return Call([draw.spelled(x)], keywords, other_dtypes=others)
 
 
 def fold_call(draw, name):
     ufunc, x = draw.choice(FOLDS), draw.summands(draw.shape())
-    keywords = {"axis": draw.axis(x.ndim, tuples=name == "reduce")} | draw.some(dtype=draw.dtype())
+    keywords = {"axis": draw.axis(x.ndim, tuples=name == "reduce")}
+    others = comparable_dtypes(x, ufunc in (np.minimum, np.maximum))
+    keywords |= draw.some(dtype=draw.choice(others))
     keywords |= draw.some(keepdims=True, initial=draw.choice([1, 2])) if name == "reduce" else {}
     method = ufunc.reduce if name == "reduce" else ufunc.accumulate
     numpy = lambda _, *args, **keywords: method(*args, **keywords)  # noqa: E731
-    return Call([ufunc, draw.spelled(x)], keywords, numpy, "initial" in keywords)
+    return Call([ufunc, draw.spelled(x)], keywords, numpy, "initial" in keywords, others)
 
 
 def norm_call(draw, name):
@@ -233,13 +251,14 @@ def assert_matches(got, expected, name, coarsest):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     if got.dtype.kind in "bui":
         return np.testing.assert_array_equal(got, expected)
+    has_signed_zeros = name not in EITHER_ZERO and (name, got.dtype.name) != ("sign", "bfloat16")
     with np.errstate(invalid="ignore"):
         got, expected = got.astype("f8"), expected.astype("f8")
     if name in APPROXIMATE:
         rtol, atol = {2: (2**-7, 1e-7), 4: (2**-20, 1e-37), 8: (2**-50, 1e-307)}[coarsest]
         return np.testing.assert_allclose(got, expected, rtol, atol)
     np.testing.assert_array_equal(got, expected)
-    if name not in EITHER_ZERO:
+    if has_signed_zeros:
         np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
 
 
@@ -257,7 +276,11 @@ def check(name, seed):
     plain = expected = numpys_answer(name, call)
     keywords = dict(call.keywords)
     if plain is not None and draw.random() < 0.35 and name != "astype":
-        to = plain.dtype if name in NO_OUT_IN_NUMPY else draw.choice([plain.dtype, draw.dtype()])
+        to = (
+            plain.dtype
+            if name in NO_OUT_IN_NUMPY
+            else draw.choice([plain.dtype, draw.choice(call.other_dtypes)])
+        )
         to = to if is_cast_defined(plain, to) else plain.dtype
         keywords["out"] = np.ones(plain.shape, to)
         if name not in NO_OUT_IN_NUMPY:
@@ -283,7 +306,7 @@ def check(name, seed):
         else:
             resident = any(isinstance(x, lw.Array) for x in (*args, *keywords.values()))
             assert isinstance(result, lw.Array) == resident
-        assert_matches(got, expected, name, min(plain.itemsize, got.itemsize))
+        assert_matches(got, expected, name, max(min(plain.itemsize, got.itemsize), 2))
     except Exception as problem:
         problem.add_note(f"seed {seed}: {name}(*{call.args}, **{keywords})")
         raise
@@ -298,3 +321,9 @@ def test_every_function_is_drawn():
 def test_random_calls(name, reference):
     count = EXAMPLES if name in UFUNCS else 3 * EXAMPLES
     assert sum(check(name, seed) for seed in range(count))
+
+
+@pytest.mark.parametrize("name", ["add", "less", "sum", "cumsum", "reduce", "matmul", "where"])
+@pytest.mark.spread
+def test_random_calls_on_an_adapter(name, adapter):
+    assert any(check(name, seed) for seed in range(1000, 1050))

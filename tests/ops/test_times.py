@@ -1,0 +1,104 @@
+"""Dates and durations in the array library."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import lanewise as lw
+from lanewise import ops
+from support.numbers import assert_same
+
+TIMES = np.array(["2020-06-01T12", "2021-01-01", "NaT", "2022-03-04T05"], "M8[ns]")
+SPANS = TIMES - np.datetime64("2021-02-01")
+DAY, HOUR = np.datetime64("2021-01-01"), np.timedelta64(1, "h")
+FLAGS = np.array([True, False, True, False])
+
+
+def counts(expected):
+    return expected.view("i8") if expected.dtype.kind in "mM" else expected
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pd.Series, pd.Index, pa.array, list])
+def test_units_are_converted_before_they_meet(wrap, runtime):
+    assert_same(ops.less(wrap(TIMES), DAY), TIMES < DAY)
+    assert_same(ops.where(FLAGS, wrap(TIMES), DAY), counts(np.where(FLAGS, TIMES, DAY)))
+
+
+@pytest.mark.parametrize(
+    ("names", "left", "right"),
+    [
+        ("equal not_equal less less_equal greater greater_equal", TIMES, TIMES.astype("M8[D]")),
+        ("equal not_equal less greater_equal minimum maximum subtract", TIMES, DAY),
+        ("less maximum subtract", DAY, TIMES),
+        ("less maximum", TIMES, np.datetime64("NaT", "s")),
+        ("greater subtract", TIMES.astype("M8[D]"), np.datetime64("2021-02")),
+        ("add subtract", TIMES, HOUR),
+        ("add subtract divide floor_divide remainder greater", SPANS, HOUR),
+        ("add multiply less", SPANS, 2),
+    ],
+)
+def test_every_ufunc_of_two_times(names, left, right, reference):
+    for name in names.split():
+        with np.errstate(invalid="ignore"):
+            assert_same(getattr(ops, name)(left, right), counts(getattr(np, name)(left, right)))
+
+
+def test_nat_alone_and_times_as_out(reference):
+    for name in ("isnan", "isfinite", "negative", "absolute"):
+        assert_same(getattr(ops, name)(SPANS), counts(getattr(np, name)(SPANS)))
+    out = TIMES.copy()
+    assert ops.add(out, HOUR, out=out) is out
+    assert_same(counts(out), counts(TIMES + HOUR))
+
+
+def test_counts_of_one_unit_work_as_integers(reference):
+    assert_same(ops.floor_divide(TIMES, 10**9), counts(TIMES) // 10**9)
+    assert_same(ops.less(TIMES, 0), counts(TIMES) < 0)
+    assert_same(ops.sort(TIMES[[3, 0]]), counts(TIMES[[0, 3]]))
+    assert_same(ops.min(TIMES), counts(TIMES.min()))
+    assert_same(ops.reduce("max", TIMES[:1], initial=DAY), counts(np.maximum(TIMES[0], DAY)))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ops.add(TIMES.astype("M8[D]"), HOUR), r"with `.astype\('datetime64\[h\]'\)`"),
+        (lambda: ops.where(FLAGS, TIMES, TIMES.astype("M8[s]")), "give them one unit"),
+        (lambda: ops.add(TIMES, HOUR, out=TIMES.astype("M8[s]")), "give them one unit"),
+        (lambda: ops.multiply(SPANS, HOUR), "give them one unit"),
+        (lambda: ops.dot(SPANS[:1], [HOUR]), "give them one unit"),
+        (lambda: ops.less(TIMES, np.datetime64("9999-12-31")), "cannot hold"),
+        (lambda: ops.reduce("max", TIMES.astype("M8[D]"), initial=TIMES[0]), "cannot hold"),
+        (lambda: lw.to_device(counts(TIMES)) < DAY, "whose unit of time it cannot know"),
+        (lambda: ops.where(FLAGS, lw.to_device(counts(TIMES)), DAY), "cannot know"),
+        (lambda: lw.to_device(counts(SPANS)) // HOUR, "cannot know"),
+        (lambda: ops.max(TIMES), "has NaT"),
+        (lambda: ops.sum(pd.Series(SPANS)), "has NaT"),
+        (lambda: ops.argsort(TIMES), "has NaT"),
+    ],
+)
+def test_what_would_be_wrong_is_refused(call, message, reference):
+    with pytest.raises(lw.ArgumentError, match=message):
+        call()
+
+
+def test_the_advice_works(reference):
+    hours = TIMES.astype("M8[D]").astype("datetime64[h]")
+    assert_same(ops.add(hours, HOUR), counts(hours + HOUR))
+    known = TIMES[~np.isnat(TIMES)]
+    assert_same(ops.max(known), counts(known.max()))
+    assert_same(lw.to_device(known) < DAY.astype("datetime64[ns]").astype("int64"), known < DAY)
+
+
+def test_a_device_result_remembers_its_unit(runtime):
+    spans = ops.subtract(TIMES, DAY, out=lw.empty(4, "i8"))
+    assert_same(spans > HOUR, TIMES - DAY > HOUR)
+    spans //= HOUR
+    with pytest.raises(lw.ArgumentError, match="cannot know"):
+        _ = spans > HOUR
+
+
+def test_a_fused_function_never_mixes_units(reference):
+    with pytest.raises(lw.ArgumentError, match="cannot know"):
+        lw.fuse(lambda t: ops.less(t, DAY))(counts(TIMES))
