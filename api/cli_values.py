@@ -117,7 +117,7 @@ def _parse(name: str, text: str) -> Any:
         if not tokens:
             return result
     except OverflowError as token:
-        raise ArgumentError(f"`{name}` has {str(token):.60}, which even f64 cannot hold") from None
+        raise ArgumentError(f"`{name}` has {token!s:.60}, which even f64 cannot hold") from None
     except (ValueError, IndexError):
         pass
     raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file")

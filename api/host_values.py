@@ -1,6 +1,7 @@
 """Turns what a caller passes into numbers and arrays of a parameter's type, or says why not."""
 
 import operator
+from datetime import date, timedelta
 from itertools import chain
 from math import prod
 from typing import Any
@@ -94,7 +95,10 @@ def _converted(value: Any, what: str) -> Lanes:
         if columns.is_tabular(type(value)):
             fix = "pass columns of numbers, each by itself"
             raise ArgumentError(f"numpy makes Python objects of {what}; {fix}")
-        raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}")
+        fix = ""
+        if isinstance(value, date | timedelta):
+            fix = f"; use `np.{'datetime64' if isinstance(value, date) else 'timedelta64'}(t)`"
+        raise ArgumentError(f"{what} must be a number or an array, not {type(value).__name__}{fix}")
     if type(array) is not np.ndarray:
         _check_parts(array, what)  # `__array__` may return a masked array
     return np.asarray(array)

@@ -87,8 +87,8 @@ class Operators(NDArrayOperatorsMixin):
     __slots__ = ("_time",)
     _time: np.dtype[Any] | None
 
-    __eq__ = _equality(NDArrayOperatorsMixin.__eq__)  # type: ignore[assignment]
-    __ne__ = _equality(NDArrayOperatorsMixin.__ne__)  # type: ignore[assignment]
+    __eq__ = _equality(NDArrayOperatorsMixin.__eq__)
+    __ne__ = _equality(NDArrayOperatorsMixin.__ne__)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         for value in (*inputs, *keywords["out"]) if "out" in keywords else inputs:

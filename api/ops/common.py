@@ -1,7 +1,7 @@
 """What the array functions share: their kernels, where they run, and axes."""
 
 import operator
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ def likes_large_tiles(device: lw.Device) -> bool:
     return device.kind in _LARGE_TILES
 
 
+@lru_cache(maxsize=1024)
 def supported(dtype: Any, what: str) -> np.dtype[Any]:
     element = from_dtype(np.dtype(dtype))
     if element is None:
@@ -47,6 +48,7 @@ def dtype_of(dtype: Any) -> np.dtype[Any]:
     return np.dtype(int) if is_int else host_values.dtype_argument(dtype).dtype
 
 
+@cache
 def type_name(dtype: np.dtype[Any]) -> str:
     """The language's name for it, which is what a type variable takes."""
     return host_values.dtype_argument(dtype).name

@@ -28,6 +28,7 @@ _BUILT_IN = {
 }
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _WEAK = (int, float)
+_READY = (lw.Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
 
 
@@ -59,7 +60,7 @@ def _on_numbers(ufunc: np.ufunc, values: list[Any], out: Any, dtype: Any) -> Any
 
 
 def _decided(comparison: np.ufunc, values: list[Any], position: int, out: Any) -> Any:
-    """Compares with the Python int at `position`, which is beyond the range of the other operand."""
+    """Compares with the Python int at `position`, which the other operand's dtype cannot hold."""
     other = values[1 - position]
     if _is_weak(other):
         answer, other = comparison(int(values[0]), int(values[1])), False
@@ -72,28 +73,38 @@ def _decided(comparison: np.ufunc, values: list[Any], position: int, out: Any) -
 def _on_times(ufunc: np.ufunc, values: list[Any], out: Any, dtype: Any) -> Any:
     """Works on counts, with numpy's choice of their unit, and its answer for NaT."""
     name, held = ufunc.__name__, list(map(times.time_of, values))
-    kinds = [
-        kind if time is None else time for time, kind in zip(held, _kinds(values), strict=True)
-    ]
-    if name not in _SCALING or (name != "multiply" and held[0] is None):
-        times.refuse_unknown_units(values, name)
-    try:
-        *loop, result = ufunc.resolve_dtypes((*kinds, None))
-    except (TypeError, OverflowError):  # numpy has no such operation on times, but counts have it
+    found = _loop_on_times(ufunc, held, _kinds(values))
+    if not (found and name in _SCALING):  # a factor has no unit
+        times.refuse_unknown_units(values, name, numpy_allows=bool(found))
+    if not found:
         times.check_one_unit(values, name)
         return times.marked(_on_numbers(ufunc, list(map(times.counts, values)), out, dtype), None)
+    *loop, result = found
     time = result if result.kind in "mM" else None
     if time is not None and times.time_of(out) is not None:
         times.check_one_unit([np.zeros((), time), out], name)
         if isinstance(out, np.ndarray):
             _on_times(ufunc, values, host_values.as_ndarray(out, "`out`"), dtype)
             return out
+    if time is not None and dtype is None and name in ("add", "subtract"):
+        dtype = np.dtype("i8")  # or a u64 operand would give floats
     counts = times.in_units(values, loop, time is not None, name)
     if name in ("isnan", "isfinite"):
         ufunc, counts = np.equal if name == "isnan" else np.not_equal, [*counts, times.NAT]
-    elif ufunc.nin == 2 and result.kind != "O":
+    elif ufunc.nin == 2:
         return times.marked(_keeping_nat(ufunc, counts, held, result, out, dtype), time)
     return times.marked(_on_numbers(ufunc, counts, out, dtype), time)
+
+
+def _loop_on_times(ufunc: np.ufunc, held: list[Any], kinds: list[Any]) -> tuple[Any, ...]:
+    """numpy's dtypes for the operands and the result; or none, if only counts have this ufunc."""
+    given = [kind if time is None else time for time, kind in zip(held, kinds, strict=True)]
+    try:
+        found = ufunc.resolve_dtypes((*given, None))
+    except (TypeError, OverflowError):
+        return ()
+    stay_times = (t is None or to.kind in "mM" for t, to in zip(held, found, strict=False))
+    return found if all(stay_times) else ()
 
 
 def _keeping_nat(
@@ -114,7 +125,7 @@ def _keeping_nat(
     flags = [int(time is not None) for time in held]
     types = {"Left": type_name(loop[0]), "Right": type_name(loop[1]), "Result": type_name(final)}
     given = {} if out is None else {"out": out}
-    return module.binary_on_times(*counts, _op(name), *flags, missing, **types, **given)
+    return module.binary_on_times(*counts, function_for(name), *flags, missing, **types, **given)
 
 
 # Typed, because the dtype int64 equals Python's weak `int`.
@@ -129,10 +140,14 @@ def _route(
         isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
     )
     if exact and final == result and name not in _BUILT_IN:
-        return _op(name), {}, loop
+        return function_for(name), {}, loop
     types = dict(zip(("Left", "Right"), loop, strict=False), Result=final)
     names = {key: type_name(value) for key, value in types.items()}
-    return module["unary" if ufunc.nin == 1 else "binary"], {"op": _op(name), **names}, loop
+    return (
+        module["unary" if ufunc.nin == 1 else "binary"],
+        {"op": function_for(name), **names},
+        loop,
+    )
 
 
 def _dtypes(
@@ -153,7 +168,7 @@ def _dtypes(
     return tuple(loop), result, supported(result if out is None else out, f"the result of `{name}`")
 
 
-def _op(name: str) -> Any:
+def function_for(name: str) -> Any:
     """The built-in's name, or the Lanewise function, that carries out a ufunc."""
     return _BUILT_IN.get(name) or library("elementwise")[name]
 
@@ -168,7 +183,7 @@ def _is_weak(value: Any) -> bool:
 
 
 def _operand(value: Any, name: str) -> Any:
-    if isinstance(value, lw.Array | np.number) or _is_weak(value):
+    if isinstance(value, _READY) or _is_weak(value):
         return value
     array = host_values.with_times(value, f"an operand of `{name}`")
     return array if array.ndim or array.dtype.kind == "O" else array[()]
@@ -211,11 +226,11 @@ def _chosen(condition: Any, sides: list[Any], out: Any) -> Any:
 
 
 def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
-    times.refuse_unknown_units(sides, "where")
     try:
         time = np.result_type(*(t for t in map(times.time_of, sides) if t is not None))
     except (TypeError, OverflowError) as problem:
         raise ArgumentError(f"`where`: {problem}") from None
+    times.refuse_unknown_units(sides, "where", numpy_allows=time.kind == "m")
     counts = times.in_units(sides, [time, time], True, "where")
     return times.marked(_chosen(condition, counts, out), time)
 

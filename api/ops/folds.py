@@ -7,17 +7,17 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import host_values
-from lanewise.frontend.declarations import Kind
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import Scalar, from_dtype, holds
 from lanewise.ops import times
-from lanewise.ops.common import Site, accumulator, dtype_of, library, type_name
+from lanewise.ops.common import Site, accumulator, as_array, dtype_of, library, type_name
+from lanewise.ops.elementwise import function_for
 from lanewise.ops.reductions import Fold, Reduction, folded, reduced_dtype, rounded_for
 from lanewise.ops.scans import along
 from lanewise.recorder import recorded
 
 _ASSOCIATIVE = (
-    *("add", "multiply", "minimum", "maximum", "hypot", "copysign", "gcd"),
+    *("add", "multiply", "minimum", "maximum", "hypot", "copysign"),
     *(f"{kind}_{op}" for kind in ("bitwise", "logical") for op in ("and", "or", "xor")),
 )
 _ASSOCIATIVE_ON_BOOLS = ("equal", "not_equal")
@@ -67,18 +67,19 @@ def _prepared(
     """The elements on the device, how to combine them, and the dtype of the result."""
     if isinstance(function, np.ufunc):
         array = site.put(a, allows_nat=function is np.minimum)
-        result = reduced_dtype(function, array.dtype, dtype, out)
-        return rounded_for(array, result), _ufunc_fold(function, result), result
+        fold, result = _ufunc_fold(function, array.dtype, dtype, out)
+        return rounded_for(array, result), fold, result
     if not isinstance(function, lw.Function):
         array = site.put(a)
         result = array.dtype if dtype is None else dtype_of(dtype)
         return array, Fold(function, result, in_order=True), result
-    data = a if isinstance(a, lw.Array) else host_values.as_ndarray(a, "the array")
-    if dtype is not None:
-        result = dtype_of(dtype)
-    else:
-        element = _result_type(function, data.dtype)
-        what, result = f"each element for `{function.__name__}`", element.dtype
+    data = as_array(a, "the array")
+    result = _result_dtype(function, data.dtype) if dtype is None else dtype_of(dtype)
+    if dtype is None and data.dtype != result:
+        what, element = (
+            f"each element for `{function.__name__}`",
+            host_values.dtype_argument(result),
+        )
         is_literal = element.kind == "f" or (element.is_integer and data.dtype.kind != "f")
         if is_literal and host_values.converts_by_value(a):
             data = host_values.input_array(a, element, what)
@@ -86,29 +87,31 @@ def _prepared(
     return site.put(data), Fold(function, result, in_order=True), result
 
 
-def _ufunc_fold(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Fold:
-    name, module = ufunc.__name__, library("elementwise")
-    if name not in _ASSOCIATIVE and not (name in _ASSOCIATIVE_ON_BOOLS and dtype.kind == "b"):
+def _ufunc_fold(
+    ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any
+) -> tuple[Fold, np.dtype[Any]]:
+    """How to combine the elements, and the dtype of the result, which is numpy's."""
+    name = ufunc.__name__
+    if name not in _ASSOCIATIVE and not (name in _ASSOCIATIVE_ON_BOOLS and source.kind == "b"):
         raise ArgumentError(
-            f"`np.{name}` is not associative, so a device cannot combine {dtype.name} with it in "
-            f"parallel; call numpy's own `np.{name}.reduce` or `.accumulate` on a numpy array"
+            f"`reduce` and `scan` take only these associative ufuncs: {', '.join(_ASSOCIATIVE)}; "
+            f"not `{name}`, whose own `reduce` and `accumulate` work on numpy arrays"
         )
-    combine = module[name] if name in module else ufunc
-    from_zero = ufunc is np.add and dtype.kind not in "bui"
-    return Fold(combine, accumulator(dtype), in_order=True, from_zero=from_zero)
+    result = reduced_dtype(ufunc, source, dtype, out)
+    from_zero = name in ("add", "hypot") and result.kind not in "bui"
+    return Fold(function_for(name), accumulator(result), in_order=True, from_zero=from_zero), result
 
 
-def _result_type(function: lw.Function, source: np.dtype[Any]) -> Scalar:
+def _result_dtype(function: lw.Function, source: np.dtype[Any]) -> np.dtype[Any]:
     """What `function` gives for two elements of `source`, which is what it accumulates in."""
     declaration = function._declaration
-    operands = [p.name for p in declaration.parameters if p.kind is Kind.SCALAR][:2]
-    if len(operands) < 2 or not isinstance(declaration.result, Scalar):
+    if len(declaration.parameters) < 2 or not isinstance(declaration.result, Scalar):
         raise ArgumentError(f"`{declaration}` must take two numbers and return one")
-    if declaration.result not in declaration.type_variables:
-        return host_values.named_type(str(declaration.result), "the function's result")
-    given = function._bind([np.zeros(1, source)] * 2, {}, ())
-    chosen = function._specialise(given).types[declaration.result]
-    return host_values.named_type(str(chosen), "the function's result")
+    result = declaration.result
+    if result in declaration.type_variables:
+        given = function._bind([np.zeros(1, source)] * 2, {}, ())
+        result = function._specialise(given).types[result]
+    return host_values.named_type(str(result), "the function's result").dtype
 
 
 def _refuse_narrowing(data: Any, to: Scalar, what: str) -> None:
@@ -132,7 +135,7 @@ def _start(initial: Any, a: Any, dtype: np.dtype[Any]) -> Any:
     """`initial` as a `dtype`. A time is counted in the unit of the array."""
     if isinstance(initial, np.datetime64 | np.timedelta64 | np.ndarray):
         array = a if isinstance(a, lw.Array) else host_values.with_times(a, "the array")
-        times.refuse_unknown_units([array, initial], "reduce")
+        times.refuse_unknown_units([array, initial], "reduce", initial.dtype.kind != "M")
         if (time := times.time_of(array)) is not None:
             (initial,) = times.in_units([initial], [time], False, "reduce")
     return dtype.type(host_values.scalar(initial, host_values.dtype_argument(dtype), "`initial`"))

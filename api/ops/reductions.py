@@ -1,6 +1,7 @@
 """Reductions. Their tree depends only on the shape, so a float result repeats exactly."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from lanewise.ops.common import (
     Site,
     accumulator,
     around,
+    as_array,
     axes_of,
-    out_dtype,
     dtype_of,
-    reduced_axes,
     library,
     like,
     likes_large_tiles,
+    out_dtype,
+    reduced_axes,
     supported,
 )
 from lanewise.ops.elementwise import converted
@@ -127,20 +129,19 @@ class Reduction:
 
 def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
     """The dtype that numpy reduces in. `out` takes part in promotion, so it narrows no input."""
-    if dtype is not None:
-        return dtype_of(dtype)
+    return _promoted(ufunc, source, out_dtype(out)) if dtype is None else dtype_of(dtype)
+
+
+@cache
+def _promoted(ufunc: np.ufunc, source: np.dtype[Any], out: np.dtype[Any] | None) -> np.dtype[Any]:
     try:
-        found = ufunc.resolve_dtypes(
-            (out_dtype(out), source, None), reduction=True, casting="unsafe"
-        )
-    except ArgumentError:
-        raise
+        found, _, _ = ufunc.resolve_dtypes((out, source, None), reduction=True, casting="unsafe")
     except TypeError as problem:
         raise ArgumentError(f"`{ufunc.__name__}`: {problem}") from None
-    if found[0].kind == "f" and source.kind in "ui" and out is not None and out.dtype.kind in "ui":
+    if found.kind == "f" and source.kind in "ui" and out is not None and out.kind in "ui":
         # numpy joins u64 and a signed type in f64, which only loses digits here.
         return np.dtype(f"{source.kind}8")
-    return supported(found[0], f"the result of `{ufunc.__name__}`")
+    return supported(found, f"the result of `{ufunc.__name__}`")
 
 
 def rounded_for(x: lw.Array, dtype: np.dtype[Any]) -> lw.Array:
@@ -215,7 +216,7 @@ def norm(
     x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, *, out: Any = None
 ) -> Any:
     """The Euclidean or Frobenius norm, with no overflow on the way; or a vector's 1 or inf norm."""
-    rank = len(axes_of(axis, np.ndim(x) if not isinstance(x, lw.Array) else x.ndim))
+    rank = len(axes_of(axis, as_array(x, "the array").ndim))
     if ord not in (None, *{1: (1, 2, np.inf), 2: ("fro",)}.get(rank, ())):
         raise ArgumentError(f"`norm` over {rank} axes has no `ord={ord!r}`")
     reduction, module = Reduction(x, axis, out, keepdims), library("reductions")

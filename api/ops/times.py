@@ -10,6 +10,7 @@ from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
 
 NAT = np.iinfo(np.int64).min
+_COUNT = np.dtype(np.int64)
 _GENERIC = np.datetime_data(np.dtype("m8"))
 
 
@@ -22,7 +23,10 @@ def time_of(value: Any) -> np.dtype[Any] | None:
 
 
 def are_among(values: Sequence[Any]) -> bool:
-    return any(time_of(value) is not None for value in values)
+    for value in values:  # noqa: SIM110, since a generator would slow every call
+        if time_of(value) is not None:
+            return True
+    return False
 
 
 def counts(value: Any) -> Any:
@@ -45,16 +49,27 @@ def check_one_unit(values: Sequence[Any], name: str) -> None:
         )
 
 
-def refuse_unknown_units(values: Sequence[Any], name: str) -> None:
-    """An i64 array on a device may be the counts that a kernel or a reduction made of times."""
-    if any(isinstance(x, lw.Array) and x.dtype == np.int64 and time_of(x) is None for x in values):
-        for value in values:
-            if not isinstance(value, lw.Array) and (time := time_of(value)) is not None:
-                raise ArgumentError(
-                    f"`{name}` got a {time} and a device array of int64, whose unit of time it "
-                    "cannot know; turn the time into a count of that unit, as in "
-                    f"`t.astype('{time.type.__name__}[ns]').astype('int64')`"
-                )
+def refuse_unknown_units(values: Sequence[Any], name: str, numpy_allows: bool) -> None:
+    """Plain int64 may be the counts that a kernel or a reduction made of times, in any unit.
+
+    A single time beside it, such as a date to compare with, is seldom in that unit. An array of
+    times beside int64 on the host is taken to be in it.
+    """
+    plain = [x for x in values if getattr(x, "dtype", object) == _COUNT and time_of(x) is None]
+    on_device = any(isinstance(x, lw.Array) for x in plain)
+    for value in values if plain else ():
+        if isinstance(value, lw.Array) or (time := time_of(value)) is None:
+            continue
+        if value.ndim:
+            is_doubtful = on_device and not numpy_allows
+        else:
+            is_doubtful = on_device or not numpy_allows
+        if is_doubtful:
+            raise ArgumentError(
+                f"`{name}` got a {time} and an int64, whose unit of time it cannot know; "
+                "turn the time into a count of that unit, as in "
+                f"`t.astype('{time.type.__name__}[ns]').astype('int64')`"
+            )
 
 
 def in_units(

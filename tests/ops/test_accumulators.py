@@ -79,7 +79,7 @@ def test_a_ufunc_accumulates_as_numpys_does(device):
 
 
 def test_a_ufunc_that_is_not_associative_is_refused(reference):
-    with pytest.raises(lw.ArgumentError, match=r"`np.subtract` is not associative"):
+    with pytest.raises(lw.ArgumentError, match=r"only these associative ufuncs.*not `subtract`"):
         ops.reduce(np.subtract, np.arange(1000))
 
 

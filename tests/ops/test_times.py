@@ -36,6 +36,7 @@ def test_units_are_converted_before_they_meet(wrap, runtime):
         ("add subtract", TIMES, HOUR),
         ("add subtract divide floor_divide remainder greater", SPANS, HOUR),
         ("add multiply less", SPANS, 2),
+        ("add subtract", TIMES, np.uint64(1)),
     ],
 )
 def test_every_ufunc_of_two_times(names, left, right, reference):
@@ -54,6 +55,9 @@ def test_nat_alone_and_times_as_out(reference):
 
 def test_counts_of_one_unit_work_as_integers(reference):
     assert_same(ops.floor_divide(TIMES, 10**9), counts(TIMES) // 10**9)
+    assert_same(ops.add(TIMES, lw.to_device([1, 2, 3, 4])), counts(TIMES + np.arange(1, 5)))
+    assert_same(ops.add(DAY, np.arange(3)), counts(DAY + np.arange(3)))
+    assert_same(ops.logical_and(SPANS, SPANS), counts(SPANS) != 0)
     assert_same(ops.less(TIMES, 0), counts(TIMES) < 0)
     assert_same(ops.sort(TIMES[[3, 0]]), counts(TIMES[[0, 3]]))
     assert_same(ops.min(TIMES), counts(TIMES.min()))
@@ -73,6 +77,9 @@ def test_counts_of_one_unit_work_as_integers(reference):
         (lambda: lw.to_device(counts(TIMES)) < DAY, "whose unit of time it cannot know"),
         (lambda: ops.where(FLAGS, lw.to_device(counts(TIMES)), DAY), "cannot know"),
         (lambda: lw.to_device(counts(SPANS)) // HOUR, "cannot know"),
+        (lambda: ops.less(ops.min(TIMES), DAY), "cannot know"),
+        (lambda: lw.to_device(counts(TIMES)) < TIMES.astype("M8[D]"), "cannot know"),
+        (lambda: ops.less(TIMES, pd.Timestamp("2021")), r"use `np.datetime64\(t\)`"),
         (lambda: ops.max(TIMES), "has NaT"),
         (lambda: ops.sum(pd.Series(SPANS)), "has NaT"),
         (lambda: ops.argsort(TIMES), "has NaT"),
