@@ -187,6 +187,8 @@ def as_bytes(array: Lanes) -> Lanes:
 
 def dtype_argument(dtype: Any) -> Scalar:
     """numpy's names come first, so "u8" and "i8" are eight bytes."""
+    if isinstance(dtype, np.dtype) and dtype.isnative and (found := from_dtype(dtype)):
+        return found
     is_ambiguous = isinstance(dtype, str) and dtype in ("u8", "i8")
     return named_type(np.dtype(dtype) if is_ambiguous else dtype, "dtype")
 
@@ -196,14 +198,14 @@ def named_type(value: Any, name: str) -> Scalar:
     if isinstance(value, str) and value in (*SCALARS, "int"):
         return SCALARS.get(value, I32)
     try:
-        found = None if value is None else from_dtype(np.dtype(value))
+        found = None if value is None else from_dtype(dtype := np.dtype(value))
     except (TypeError, ValueError, SyntaxError):
         found = None
     if found is None:
         raise ArgumentError(
             f"`{name}` must be a dtype or one of {', '.join(SCALARS)}, not {value!r}"
         )
-    if not (dtype := np.dtype(value)).isnative:
+    if not dtype.isnative:
         raise ArgumentError(
             f"`{name}` is {dtype.str!r}, but a device has only the native byte order; "
             f"ask for {found.dtype.name!r}, and swap the bytes on the host"

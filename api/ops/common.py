@@ -111,7 +111,7 @@ def axis_of(axis: Any, ndim: int) -> int:
 
 
 def axes_of(axis: Any, ndim: int) -> list[int]:
-    several = isinstance(axis, tuple | list | range) or (type(axis) is np.ndarray and axis.ndim)
+    several = isinstance(axis, (tuple, list, range)) or (type(axis) is np.ndarray and axis.ndim)
     given = range(ndim) if axis is None else axis if several else [axis]
     axes = [axis_of(each, ndim) for each in given]
     if len(set(axes)) < len(axes):

@@ -245,5 +245,5 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 
 def converted(array: lw.Array, dtype: Any) -> lw.Array:
-    result: lw.Array = astype(array, dtype, copy=False)
+    result: lw.Array = array if array.dtype == dtype else astype(array, dtype)
     return result
