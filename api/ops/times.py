@@ -1,0 +1,121 @@
+"""Dates and durations. They are computed as i64 counts, so those that meet must share a unit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import host_values
+from lanewise.ir.errors import ArgumentError
+
+NAT = np.iinfo(np.int64).min
+_COUNT = np.dtype(np.int64)
+_GENERIC = np.datetime_data(np.dtype("m8"))
+
+
+def time_of(value: Any) -> np.dtype[Any] | None:
+    """The datetime64 or timedelta64 dtype of an array or a scalar, if it holds times."""
+    if isinstance(value, lw.Array):
+        return getattr(value, "_time", None)
+    dtype = getattr(value, "dtype", None)
+    return dtype if dtype is not None and dtype.kind in "mM" else None
+
+
+def are_among(values: Sequence[Any]) -> bool:
+    for value in values:  # noqa: SIM110, since a generator would slow every call
+        if time_of(value) is not None:
+            return True
+    return False
+
+
+def counts(value: Any) -> Any:
+    is_host_time = not isinstance(value, lw.Array) and time_of(value) is not None
+    return host_values.as_ndarray(value, "a time")[()] if is_host_time else value
+
+
+def marked(result: Any, time: np.dtype[Any] | None) -> Any:
+    """Notes on a device array which time its counts stand for."""
+    if isinstance(result, lw.Array):
+        result._time = time if result.dtype == np.int64 else None
+    return result
+
+
+def check_one_unit(values: Sequence[Any], name: str) -> None:
+    times = [time for value in values if (time := time_of(value)) is not None]
+    if len(set(map(np.datetime_data, times))) > 1:
+        raise ArgumentError(
+            f"`{name}` got {' and '.join(map(str, times))}; give them one unit with `.astype(...)`"
+        )
+
+
+def refuse_unknown_units(values: Sequence[Any], name: str, numpy_allows: bool) -> None:
+    """Plain int64 may be the counts that a kernel or a reduction made of times, in any unit.
+
+    A single time beside it, such as a date to compare with, is seldom in that unit. An array of
+    times beside int64 on the host is taken to be in it.
+    """
+    plain = [x for x in values if getattr(x, "dtype", object) == _COUNT and time_of(x) is None]
+    on_device = any(isinstance(x, lw.Array) for x in plain)
+    for value in values if plain else ():
+        if isinstance(value, lw.Array) or (time := time_of(value)) is None:
+            continue
+        if value.ndim:
+            is_doubtful = on_device and not numpy_allows
+        else:
+            is_doubtful = on_device or not numpy_allows
+        if is_doubtful:
+            raise ArgumentError(
+                f"`{name}` got a {time} and an int64, whose unit of time it cannot know; "
+                "turn the time into a count of that unit, as in "
+                f"`t.astype('{time.type.__name__}[ns]').astype('int64')`"
+            )
+
+
+def in_units(
+    values: Sequence[Any], wanted: Sequence[np.dtype[Any]], gives_time: bool, name: str
+) -> list[Any]:
+    """Each value, with a time converted to its `wanted` dtype, as counts."""
+    times = [(x, to) for x, to in zip(values, wanted, strict=True) if time_of(x) is not None]
+    changing = [(x, to) for x, to in times if _unit(x) not in (np.datetime_data(to), _GENERIC)]
+    for value, to in changing:
+        # The counts that come back carry no unit, so they must be in that of the caller's arrays.
+        hides_unit = gives_time and (value.ndim or not any(x.ndim for x, _ in times))
+        if hides_unit or isinstance(value, lw.Array):
+            given = " and ".join(str(time_of(x)) for x, _ in times)
+            where = ", before it goes to the device" if isinstance(value, lw.Array) else ""
+            raise ArgumentError(
+                f"`{name}` got {given}; give them one unit: convert the {time_of(value)} with "
+                f"`.astype('{to}')`{where}"
+            )
+    return [
+        counts(_converted(x, to, name) if any(x is each for each, _ in changing) else x)
+        for x, to in zip(values, wanted, strict=True)
+    ]
+
+
+def _unit(value: Any) -> tuple[str, int]:
+    time = time_of(value)
+    assert time is not None
+    return np.datetime_data(time)
+
+
+def _converted(value: Any, to: np.dtype[Any], name: str) -> Any:
+    try:
+        converted = value.astype(to)
+        if np.array_equal(converted.astype(value.dtype), value, equal_nan=True):
+            return converted
+    except OverflowError:
+        pass
+    raise ArgumentError(
+        f"`{name}` got a {value.dtype} that {to} cannot hold; "
+        "give all its times a unit that holds them, with `.astype(...)`"
+    )
+
+
+def refuse_nat(array: np.ndarray[Any, Any], what: str) -> None:
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        raise ArgumentError(
+            f"{what} has NaT, which would count as the least int64; "
+            "leave it out, as in `t[~np.isnat(t)]`"
+        )
