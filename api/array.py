@@ -1,5 +1,6 @@
 """Arrays that stay on a device."""
 
+import math
 import operator
 from math import prod
 from typing import Any
@@ -8,14 +9,13 @@ import numpy as np
 
 from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
-from lanewise.ir.reports import Report
 from lanewise.ir.types import SCALARS, Lanes, from_dtype
 from lanewise.operators import Operators
 from lanewise.recorder import recorded, refuse_contents
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
+from lanewise.runtime.faults import History
 
-_NONE = frozenset[Report]()
 _LOCK_RETRY_SECONDS = 1e-3
 
 
@@ -25,18 +25,23 @@ class Array(Operators):
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = ("__weakref__", "_device", "_dtype", "_form", "_memory", "_reports", "_shape")
+    __slots__ = ("__weakref__", "_device", "_dtype", "_form", "_history", "_memory", "_shape")
 
     def __init__(
-        self, device: Device, memory: Any, shape: tuple[int, ...], dtype: np.dtype[Any]
+        self,
+        device: Device,
+        memory: Any,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        history: History | None = None,
     ) -> None:
+        """Arrays that share `memory` must share its `history`."""
         self._device = device
         self._memory = memory
         self._shape = shape
         self._dtype = dtype
         self._form = device, shape, dtype
-        self._reports: frozenset[Report] = _NONE
-        """Where the faults of the calls that made it are kept, whichever threads made them."""
+        self._history = history or History()
 
     @property
     def device(self) -> Device:
@@ -76,6 +81,45 @@ class Array(Operators):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self._dtype.kind not in "iu":
+            raise ArgumentError(f"an index must be an integer, not {self._dtype.name}")
+        # When numpy indexes, it swallows what this raises, and reads the array again.
+        return int(self._number(is_tentative=True))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        number = self._number()
+        # numpy's bool and bfloat16 cannot round.
+        return round(number if isinstance(number, np.number) else number.item(), digits)
+
+    def __trunc__(self) -> int:
+        return int(self._number())
+
+    # Without these Python would go through a float, which cannot hold every 64-bit integer.
+    def __floor__(self) -> int:
+        whole: int = math.floor(self.item())
+        return whole
+
+    def __ceil__(self) -> int:
+        whole: int = math.ceil(self.item())
+        return whole
+
+    def __format__(self, spec: str) -> str:
+        if not spec and (self._shape or self._device.is_staging):
+            return str(self)
+        number = self._number()
+        return format(number.item() if spec else number, spec)
+
+    def _number(self, is_tentative: bool = False) -> Any:
+        """The numpy scalar that a 0-dimensional array stands for."""
+        if self._shape:
+            fix = "`.item()`" if self.size == 1 else "`.numpy()`"
+            raise ArgumentError(f"an array of shape {self._shape} is not a number; use its {fix}")
+        return self._download(0, (), is_tentative)[()]
+
     def item(self) -> Any:
         """Its one element, as a Python number."""
         if self.size != 1:
@@ -97,16 +141,16 @@ class Array(Operators):
         return self._view(self._shape, element.dtype)
 
     def _view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Array":
-        view = Array(self._device, self._memory, shape, dtype)
-        view._reports = self._reports
-        return view
+        return Array(self._device, self._memory, shape, dtype, self._history)
 
     @recorded
     def copy(self) -> "Array":
-        with self._device.lock:
-            twin = self._view(self._shape, self._dtype)
-            twin._memory = self._device.duplicate(self._memory)
-        return twin
+        device, history = self._device, History()
+        with device.lock:
+            memory = device.ledger.call(
+                [self._history], [history], False, False, device.duplicate, self._memory
+            )
+        return Array(device, memory, self._shape, self._dtype, history)
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -114,7 +158,7 @@ class Array(Operators):
         return f"<lanewise.Array {self._dtype.name}{list(self._shape)} on {self._device}>"
 
     def numpy(self) -> Lanes:
-        """A copy on the host. It waits for the device, and raises any fault of earlier calls."""
+        """A copy on the host. It waits for the device, and raises a fault that lies behind it."""
         return self._download(0, self._shape)
 
     async def numpy_async(self) -> Lanes:
@@ -123,20 +167,28 @@ class Array(Operators):
 
         refuse_contents()
         device, result = self._device, np.empty(self._shape, self._dtype)
-        pauses = None
+        into, pauses = host_values.as_bytes(result), None
         while True:
-            if not device.lock.acquire(blocking=False):
-                await asyncio.sleep(_LOCK_RETRY_SECONDS)
-                continue
+            pause: float | None = _LOCK_RETRY_SECONDS
             try:
-                into = host_values.as_bytes(result)
-                pauses = pauses or device.read(self._memory, 0, into, meanwhile=True)
-                if (pause := next(pauses, None)) is None:
-                    device.deliver_collected(self._reports)
-                    return result
+                if device.lock.acquire(blocking=False):
+                    if pauses is None:
+                        # Other tasks may write to the array while this one waits.
+                        contents = [(self._history, self._history.origin)]
+                        pauses = device.read(self._memory, 0, into, meanwhile=True)
+                    if (pause := next(pauses, None)) is None:
+                        delivery = device.delivery(contents)
             finally:
-                device.lock.release()
+                # An interrupt can lose the answer of `acquire`, so the lock itself is asked.
+                try:  # noqa: SIM105
+                    device.lock.release()
+                except RuntimeError:
+                    pass
+            if pause is None:
+                break
             await asyncio.sleep(pause)
+        delivery()
+        return result
 
     def read(self, start: int = 0, stop: int | None = None) -> Lanes:
         """What `numpy()[start:stop]` would give, moving only those rows."""
@@ -153,7 +205,8 @@ class Array(Operators):
         assert element is not None
         rows = host_values.input_array(data, element, "`data`")
         try:
-            first = operator.index(start) + (self._rows() if start < 0 else 0)
+            start = operator.index(start)
+            first = start + (self._rows() if start < 0 else 0)
         except TypeError:
             raise ArgumentError("`start` must be an integer") from None
         fits = rows.ndim and 0 <= first <= self._rows() - len(rows)
@@ -173,6 +226,8 @@ class Array(Operators):
                 self._device.download(self._memory, after, end)
                 new = np.concatenate([before, new, after])
             self._device.write(self._memory, begin - len(before), new)
+            if len(rows) == self._rows():
+                self._history.origin = None
 
     def _rows(self) -> int:
         if not self._shape:
@@ -183,12 +238,13 @@ class Array(Operators):
     def _row_bytes(self) -> int:
         return prod(self._shape[1:]) * self._dtype.itemsize
 
-    def _download(self, offset: int, shape: tuple[int, ...]) -> Lanes:
+    def _download(self, offset: int, shape: tuple[int, ...], is_tentative: bool = False) -> Lanes:
         refuse_contents()
         result = np.empty(shape, self._dtype)
         with self._device.lock:
             self._device.download(self._memory, host_values.as_bytes(result), offset)
-            self._device.deliver_collected(self._reports)
+            delivery = self._device.delivery([(self._history, self._history.origin)], is_tentative)
+        delivery()
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Lanes:

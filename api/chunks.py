@@ -37,6 +37,12 @@ def run_in_chunks(
     step = min(device.target.max_binding_bytes // widest, MAX_SIZE // 4) & -WINDOW_ALIGNMENT
     inputs = [o.data for o in (*operands, *broadcast) if o.kind is Kind.IN]
     wholes = [_result(o, inputs, device, resident) if o in outputs else o.data for o in operands]
+    if not all(
+        isinstance(whole, Array) for o, whole in zip(operands, wholes, strict=True) if o in outputs
+    ):
+        # An earlier call's fault comes before this one changes anything.
+        read = (operand.data for operand in (*operands, *broadcast) if operand.is_read)
+        device.deliver(array._history for array in read if isinstance(array, Array))
     fault = None
     for first in range(0, count, step):
         length = min(step, count - first)
@@ -48,12 +54,9 @@ def run_in_chunks(
             parts.append(replace(operand, shape=data.shape, data=data))
         here = {**known, elementwise.COUNT: length, elementwise.FIRST: first}
         try:
-            Call(program, here, [*parts, *map(replace, broadcast)], device=device).run()
+            Call(program, here, [*parts, *map(replace, broadcast)], device=device).run(first > 0)
         except KernelError as problem:
             fault = fault or problem  # as in one piece, the rest is still written
-        for part, whole in zip(parts, wholes, strict=True):
-            if isinstance(whole, Array) and isinstance(part.data, Array):
-                whole._reports = part.data._reports
     results = []
     for operand, whole in zip(operands, wholes, strict=True):
         if operand in outputs:
@@ -87,8 +90,5 @@ def _part(whole: Lanes | Array, first: int, length: int, windows: dict[int, Any]
     # An array that is both input and output gets one window, so that the call can tell.
     size = whole.dtype.itemsize
     window = whole.device.window(whole._memory, first * size, length * size)
-    part = Array(
-        whole.device, windows.setdefault(id(whole._memory), window), (length,), whole.dtype
-    )
-    part._reports = whole._reports
-    return part
+    memory = windows.setdefault(id(whole._memory), window)
+    return Array(whole.device, memory, (length,), whole.dtype, whole._history)

@@ -3,6 +3,7 @@
 import sys
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from lanewise import host_values
 from lanewise.array import Array
@@ -10,6 +11,10 @@ from lanewise.ir.errors import ArgumentError
 from lanewise.recorder import recorded
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device, padded
+from lanewise.runtime.faults import History
+
+# Arrays in the same buffer of a user's are views of each other.
+_borrowed: WeakKeyDictionary[Any, History] = WeakKeyDictionary()
 
 
 @recorded
@@ -52,4 +57,5 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
             "kernels touch whole chunks of 32 bytes"
         )
     with target.lock:
-        return Array(target, target.borrow(buffer, size), sizes, element.dtype)
+        memory = target.borrow(buffer, size)
+        return Array(target, memory, sizes, element.dtype, _borrowed.setdefault(memory, History()))

@@ -19,7 +19,8 @@ from lanewise.ir.nodes import Argument, Buffer
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype
 from lanewise.runtime import registry
-from lanewise.runtime.device import Deferred, Device, entered
+from lanewise.runtime.device import Deferred, Device, can_fault, entered
+from lanewise.runtime.faults import History
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +38,11 @@ class Operand:
     @property
     def size(self) -> int:
         return prod(self.shape) * self.element.bits // 8
+
+    @property
+    def is_read(self) -> bool:
+        """Whether its earlier contents matter."""
+        return self.kind is not Kind.OUT or bool(self.inputs)
 
     def can_be_filled_in_place(self, inputs: Iterable[Any]) -> bool:
         """Whether a download can go straight into `data`, and lose nothing if it fails."""
@@ -150,34 +156,40 @@ class Call:
             report.deliver()
         given = {operand.slot: operand for operand in operands}
         self.buffers = [given.get(b.slot) or self._scratch(b) for b in program.kernel.buffers]
-        self.zeroed = [o.slot for o in self.buffers if o.kind is Kind.OUT and not o.inputs]
+        self.zeroed = [o.slot for o in self.buffers if not o.is_read]
         _check_sizes(program, self.device, self.values, self.buffers)
 
     def _scratch(self, buffer: Buffer) -> Operand:
         element, shape = element_of(buffer.element), _sizes(buffer.shape, self.values)
         return Operand(buffer.slot, f"`{buffer.name}`", Kind.OUT, element, shape, None)
 
-    def run(self) -> list[Any]:
-        """Gives the `Out` arrays."""
+    def run(self, continues: bool = False) -> list[Any]:
+        """Gives the `Out` arrays. If it `continues` a call, they keep that call's faults."""
         device = self.device
+        arrays = [o.data for o in self.operands if o.is_read or continues]
+        read = [x._history for x in (*arrays, *self._deferred.values()) if isinstance(x, Array)]
+        if not self.is_resident and not continues:
+            device.deliver(read)  # an earlier call's fault comes before this one changes anything
+        written = [o.data._history for o in self._written if isinstance(o.data, Array)]
+        in_place = any(operand.is_read for operand in self._written)
         with device.lock:
-            reports = device.this_thread.reports.union(*(x._reports for x in self._resident))
-            if not self.is_resident:
-                # An earlier call's fault is raised before this call has changed anything.
-                device.deliver(reports)
             memories = {o: _memory(device, o, self._written) for o in self.buffers}
-            counted = self._count_on_device() if self._deferred else None
+            counted = self._count_on_device(read) if self._deferred else None
             launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
-            launch(list(memories.values()), ())
             for operand in self._written:
                 if operand.data is None and self._stays:
                     dtype = operand.element.dtype
                     operand.data = Array(device, memories[operand], operand.shape, dtype)
-                if isinstance(operand.data, Array):
-                    operand.data._reports = reports
+                    written.append(operand.data._history)
+            if not self.is_resident:
+                written.append(History())  # for the results that go to the host
+            device.ledger.call(
+                read, written, in_place, can_fault(launch), launch, list(memories.values()), ()
+            )
             if not self.is_resident:
                 self._read_back(memories)
-                device.deliver()
+        if not self.is_resident:
+            device.deliver(written)
         return [operand.data for operand in self._written if operand.kind is Kind.OUT]
 
     def _read_back(self, memories: Mapping[Operand, Any]) -> None:
@@ -200,7 +212,8 @@ class Call:
         types = tuple((key, _element(array)) for key, array in self._deferred.items())
         return deferred.prologue(self.program, self.device.target, types)
 
-    def _count_on_device(self) -> Deferred:
+    def _count_on_device(self, read: list[History]) -> Deferred:
+        """It adds the counts to `read`, since working them out can fault."""
         prologue = self._prologue()
         operands = [
             Operand(key, key, Kind.IN, _element(array), (1,), array)
@@ -208,6 +221,7 @@ class Call:
         ]
         operands.append(Operand(deferred.RESULT, "", Kind.OUT, U32, (prologue.words,), None))
         (result,) = Call(prologue.program, self.values, operands).run()
+        read.append(result._history)
         return Deferred(result._memory, prologue.offsets, prologue.counts_offset)
 
 

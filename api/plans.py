@@ -15,13 +15,13 @@ from lanewise.array import Array
 from lanewise.execution import Call
 from lanewise.frontend.declarations import Kind
 from lanewise.ir.types import BOOL, F32, F64, Scalar
-from lanewise.runtime.device import entered
+from lanewise.runtime.device import can_fault, entered
 
 MISSED = object()
 _MOST_PLANS = 512
 
 Picker: TypeAlias = Callable[[Sequence[Any]], Any]
-_memory = attrgetter("_memory")
+_memory, _history = attrgetter("_memory"), attrgetter("_history")
 
 
 def _picker(positions: Sequence[int]) -> Picker:
@@ -49,6 +49,10 @@ class Plan:
         where = {**positions, **{operand.slot: count + k for k, operand in enumerate(new)}}
         self._arrays = _picker([where[operand.slot] for operand in call.buffers])
         self._written = [k for k, o in enumerate(call.buffers) if o.kind is not Kind.IN]
+        self._read = _picker([where[o.slot] for o in call.buffers if o.is_read])
+        self._changed = _picker([where[call.buffers[k].slot] for k in self._written])
+        self._in_place = any(call.buffers[k].is_read for k in self._written)
+        self._can_fault = can_fault(self._launch)
         self._results = _picker([where[o.slot] for o in call.operands if o.kind is Kind.OUT])
         self._twins = [(where[slot], where[o.slot]) for o in call.operands for slot in o.inputs]
         self._finish = finish
@@ -66,18 +70,20 @@ class Plan:
         with device.lock:
             for size, shape, dtype in self._new:
                 values += (Array(device, device.allocate(size), shape, dtype),)
-            arrays = self._arrays(values)
-            memories = list(map(_memory, arrays))
-            identities = list(map(id, memories))
-            own = reports = device.this_thread.reports
-            for array in arrays:
-                if array._reports is not own and array._reports:
-                    reports |= array._reports
-            for position in self._written:
-                if identities.count(identities[position]) > 1:
+            memories = list(map(_memory, self._arrays(values)))
+            if len(set(map(id, memories))) < len(memories):
+                identities = list(map(id, memories))
+                if any(identities.count(identities[position]) > 1 for position in self._written):
                     return MISSED
-                arrays[position]._reports = reports
-            self._launch(memories, self._scalars(values))
+            device.ledger.call(
+                map(_history, self._read(values)),
+                list(map(_history, self._changed(values))),
+                self._in_place,
+                self._can_fault,
+                self._launch,
+                memories,
+                self._scalars(values),
+            )
         return self._finish(self._results(values))
 
 

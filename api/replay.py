@@ -10,7 +10,8 @@ from typing import Any, TypeVar, cast
 
 from lanewise.array import Array
 from lanewise.recorder import recorded
-from lanewise.runtime.device import Device, Launch, Tape, entered
+from lanewise.runtime.device import Device, Launch, Tape, can_fault, entered
+from lanewise.runtime.faults import History
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,6 +24,7 @@ class _Replay:
         self._sizes = tape.sizes
         self._results = [(tape.slots[id(x._memory)], x.shape, x.dtype) for x in results]
         self._is_tuple = is_tuple
+        self._can_fault = any(can_fault(launch) for launch, _, _ in tape.launches)
         first: dict[int, int] = {}
         last: dict[int, int] = {}
         for position, (_, slots, _) in enumerate(tape.launches):
@@ -45,6 +47,18 @@ class _Replay:
         ]
 
     def run(self, device: Device, arrays: Sequence[Array]) -> Any:
+        histories = {slot: History() for slot, _, _ in self._results}
+        read, written = [array._history for array in arrays], list(histories.values())
+        memories = device.ledger.call(
+            read, written, False, self._can_fault, self._launch, device, arrays
+        )
+        results = [
+            Array(device, memories[slot], shape, dtype, histories[slot])
+            for slot, shape, dtype in self._results
+        ]
+        return tuple(results) if self._is_tuple else results[0]
+
+    def _launch(self, device: Device, arrays: Sequence[Array]) -> dict[int, Any]:
         memories = {slot: array._memory for slot, array in enumerate(arrays)}
         for slot in self._unused:
             memories[slot] = device.allocate(self._sizes[slot])
@@ -54,11 +68,7 @@ class _Replay:
             launch([memories[slot] for slot in slots], scalars)
             for slot in done:
                 del memories[slot]
-        reports = device.this_thread.reports.union(*[array._reports for array in arrays])
-        results = [Array(device, memories[slot], *form) for slot, *form in self._results]  # type: ignore[arg-type]
-        for result in results:
-            result._reports = reports
-        return tuple(results) if self._is_tuple else results[0]
+        return memories
 
 
 def replayed(function: F) -> F:
@@ -79,10 +89,11 @@ def replayed(function: F) -> F:
                 return function(*args, **keywords)
             if replay := replays.get(key):
                 return replay.run(device, arrays)
-            tape = device.tape = Tape(
+            tape = Tape(
                 {identity: identities.index(identity) for identity in identities}, len(arrays)
             )
             try:
+                device.tape = tape
                 result = function(*args, **keywords)
             finally:
                 device.tape = None

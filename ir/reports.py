@@ -15,11 +15,18 @@ from lanewise.ir.types import Lanes, Scalar
 STATUS_SLOT = "<status>"
 FAULTED, FAULT_LAUNCH, FAULT_SITE, FAULT_AXIS, FAULT_LOW, FAULT_HIGH, LOG_LENGTH = range(7)
 HEADER_WORDS = 8
+RECORD_WORDS = FAULT_HIGH + 1
+# A launch's id has its number in the low half. The high half is the word at which the record of its
+# fault starts: 0, the header, unless the host keeps a record for each call after the log.
+PLACE_SHIFT = 16
+_NUMBER_MASK = (1 << PLACE_SHIFT) - 1
 # A line in the log is its launch, its site, and one word for each value (two for 64 bits).
 LOG_WORDS = 16_384
 STATUS_WORDS = HEADER_WORDS + LOG_WORDS
 
 Values = Mapping[str, Any]
+# Gives what is behind a launch's number.
+Launches = Callable[[int], tuple[Sequence[Site], Values]]
 
 
 def leaf_value(leaf: Inst, values: Values) -> int:
@@ -44,6 +51,8 @@ def line_words(site: Site) -> int:
 
 @dataclass(eq=False, slots=True)
 class Report:
+    """A first fault and printed lines, until they are delivered."""
+
     error: KernelError | None = None
     lines: list[str] = field(default_factory=list)
     lines_dropped: bool = False
@@ -85,20 +94,23 @@ def explain(site: Site, values: Values, axis: int, index: int, suffix: str = "")
     return BoundsError(located(message + suffix, site.span))
 
 
-def decode(
-    status: Lanes, launch: Callable[[int], tuple[Sequence[Site], Values]], report: Report
-) -> None:
-    """Adds the status buffer to `report`. `launch` gives what is behind a launch's number."""
+def decode_fault(record: Lanes, launch: Launches) -> KernelError:
+    words = record[:RECORD_WORDS].tolist()
+    sites, values = launch(words[FAULT_LAUNCH] & _NUMBER_MASK)
+    index = words[FAULT_HIGH] << 32 | words[FAULT_LOW]
+    return explain(sites[words[FAULT_SITE]], values, words[FAULT_AXIS], index)
+
+
+def decode(status: Lanes, launch: Launches, report: Report) -> None:
+    """Adds the status buffer's header and log to `report`."""
     header, log = status[:HEADER_WORDS].tolist(), status[HEADER_WORDS:]
     if header[FAULTED]:
-        sites, values = launch(header[FAULT_LAUNCH])
-        index = header[FAULT_HIGH] << 32 | header[FAULT_LOW]
-        report.fault(sites[header[FAULT_SITE]], values, header[FAULT_AXIS], index)
+        report.error = report.error or decode_fault(status, launch)
     report.lines_dropped |= header[LOG_LENGTH] > LOG_WORDS
     position = 0
     # Launches count from 1, so a zero is the room that a dropped line left.
     while position < min(header[LOG_LENGTH], LOG_WORDS) and log[position]:
-        site = launch(int(log[position]))[0][log[position + 1]]
+        site = launch(int(log[position]) & _NUMBER_MASK)[0][log[position + 1]]
         position += 2
         printed = []
         for type_ in site.types:

@@ -79,11 +79,13 @@ class _Reports(SiteRewriter):
         function, b = new_function("report_fault", [])
         access = Access(self._status, reports_fault=True)
         with b.when(b.op("ne", b.load(self._fault, _word(0)), 0)):
-            earlier = b.emit("atomic_exchange", [_word(layout.FAULTED), _word(1)], U32, access)
+            at = named(b.op("shr", LAUNCH_ID.leaf(), layout.PLACE_SHIFT), "record")
+            flag = b.op("add", at, layout.FAULTED)
+            earlier = b.emit("atomic_exchange", [flag, _word(1)], U32, access)
             with b.when(b.op("eq", earlier, 0)):
                 site, *rest = (b.load(self._fault, _word(position)) for position in range(4))
                 record = [LAUNCH_ID.leaf(), b.op("sub", site, 1), *rest]
-                _store_all(b, access, _word(layout.FAULT_LAUNCH), record)
+                _store_all(b, access, at, record, layout.FAULT_LAUNCH)
         return function
 
     def _build_printer(self, count: int) -> Function:
@@ -99,6 +101,6 @@ class _Reports(SiteRewriter):
         return function
 
 
-def _store_all(b: Builder, access: Access, start: Inst, values: list[Inst]) -> None:
-    for offset, value in enumerate(values):
+def _store_all(b: Builder, access: Access, start: Inst, values: list[Inst], skip: int = 0) -> None:
+    for offset, value in enumerate(values, skip):
         b.emit("atomic_store", [b.op("add", start, offset), value], VOID, access)

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import local
 from typing import Any
 
+from lanewise.runtime.interrupts import uninterrupted
+
 _MOST_THREADS = 4
 
 
@@ -35,7 +37,7 @@ class Aside:
 
         errors = self.errors
         try:
-            job = self._pool.submit(run)
+            job = uninterrupted(lambda: self._pool.submit(run))
         except RuntimeError:  # the interpreter is exiting
             return lambda: None
         self._jobs = [*(other for other in self._jobs if not other.done()), job]

@@ -1,13 +1,13 @@
 """What every device offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from itertools import repeat
-from threading import RLock, local
+from threading import RLock
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeAlias
 
@@ -16,6 +16,7 @@ from lanewise.ir.nodes import Kernel
 from lanewise.ir.reports import Report, Values
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import Lanes
+from lanewise.runtime.faults import Contents, Delivery, History, Ledger
 from lanewise.runtime.waiting import Pauses, block
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ def padded(size: int) -> int:
 Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], None]
 # It takes every memory, and each launch's varying scalars, or None if none has any.
 Sequenced: TypeAlias = Callable[[Sequence[Any], Sequence[Sequence[Any]] | None], None]
+
+
+def can_fault(launch: Launch | Sequenced) -> bool:
+    """Any launch can, unless it says otherwise."""
+    return getattr(launch, "can_fault", True)
 
 
 def launch_each(
@@ -133,12 +139,6 @@ class Tape:
         self.is_whole &= -1 not in self.launches[-1][1]
 
 
-class _PerThread(local):
-    def __init__(self) -> None:
-        self.report = Report()
-        self.reports = frozenset([self.report])
-
-
 class Device(ABC):
     """A place where kernels run. `with device:` makes it the current one.
 
@@ -159,7 +159,9 @@ class Device(ABC):
         self.target = target
         self.lock = RLock()
         self.counters = Counters()
-        self.this_thread = _PerThread()
+        self.ledger = Ledger(self.collect_reports)
+        self.report = Report()
+        """The lines that launches have printed."""
         self.verdict: Verdict | None = None
         self.timings: list[Timing] | None = None
         self.tape: Tape | None = None
@@ -213,18 +215,19 @@ class Device(ABC):
         return Stats(asdict(self.counters))
 
     def wait(self) -> None:
-        """Finishes all launched work. Shows what this thread's printed, and raises its fault."""
+        """Finishes all launched work, shows what it printed, and raises the caller's fault."""
         with self.lock:
             self.finish()
-            self.deliver()
+        self.deliver()
 
     @contextmanager
     def profile(self) -> Iterator[list[Timing]]:
         """Gives a list, which on leaving holds the `name` and `seconds` of each call inside."""
         timings: list[Timing] = []
-        with self.lock:
-            outer, self.timings = self.timings, timings
+        outer = self.timings
         try:
+            with self.lock:
+                outer, self.timings = self.timings, timings
             yield timings
             with self.lock:
                 self.finish()
@@ -245,26 +248,32 @@ class Device(ABC):
         if self.timings is not None:
             self.timings.append(Timing(name, perf_counter() - start))
 
-    @property
-    def report(self) -> Report:
-        """What this thread's launches have to tell it."""
-        return self.this_thread.report
+    def deliver(self, read: Iterable[History] | None = None) -> None:
+        """Raises what reading that memory would, or without `read` what `wait` would.
 
-    def deliver(self, others: Collection[Report] = ()) -> None:
-        """Like `wait`, for `others` too, but it waits only if some launch can have reported."""
-        self.collect_reports()
-        self.deliver_collected(others)
+        It waits only if some launch can have reported. Call it without `lock`: see `Delivery`.
+        """
+        with self.lock:
+            self.collect_reports()
+            delivery = self.delivery(None if read is None else [(h, h.origin) for h in read])
+        delivery()
 
-    def deliver_collected(self, others: Collection[Report] = ()) -> None:
-        for report in (*others, self.report):
-            report.deliver()
+    def delivery(self, contents: Contents | None, is_tentative: bool = False) -> Delivery:
+        """Like `deliver`, for reports that have been collected. It leaves the raising for later."""
+        if self.report.lines or self.report.lines_dropped:
+            self.report.deliver()
+        return (
+            self.ledger.for_wait()
+            if contents is None
+            else self.ledger.for_read(contents, is_tentative)
+        )
+
+    def collect_reports(self) -> None:
+        """Brings `report` and `ledger` up to date."""
+        self.ledger.settle(self.ledger.last_launched())
 
     @abstractmethod
     def finish(self) -> None: ...
-
-    @abstractmethod
-    def collect_reports(self) -> None:
-        """Brings every thread's `report` up to date."""
 
     @abstractmethod
     def allocate(self, size: int) -> Any:

@@ -86,11 +86,14 @@ class Staging(ABC):
 
     @abstractmethod
     def request_map(self, size: int) -> None:
-        """It is granted once the work submitted so far has finished with the buffer."""
+        """It is granted once the work submitted so far has finished with the buffer.
+
+        Asking again before `unmap` does nothing.
+        """
 
     @abstractmethod
     def is_mapped(self) -> bool:
-        """Never blocks."""
+        """Never blocks. It is false until a map has been requested."""
 
     @abstractmethod
     def view(self, size: int) -> Any:

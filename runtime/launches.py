@@ -34,6 +34,7 @@ class GpuLaunch:
         self.sites: Sequence[Site] = shader.sites
         self.values = values
         self.prints = any(site.pieces for site in shader.sites)
+        self.can_fault = bool(shader.sites)
         self._device = device
         self._name = program.name
         self._deferred = deferred
@@ -50,6 +51,10 @@ class GpuLaunch:
         ]
         self._varying = [(keys.index(key), k) for k, key in enumerate(varying) if key in keys]
         self._number_at = keys.index(LAUNCH_ID.key) if LAUNCH_ID.key in keys else -1
+        places = (offset for key, offset, _ in shader.param_places() if key == LAUNCH_ID.key)
+        self.id_offset = next(places, None)
+        """Where the launch's id is among the bytes of its params."""
+        self._is_constant = not (self._varying or self._reciprocals or self._number_at >= 0)
         self._params = shader.param_layout.pack(*self._fields) or None
         self._size = -1
 
@@ -63,6 +68,10 @@ class GpuLaunch:
             else:
                 continue
             self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
+
+    @property
+    def dispatches(self) -> int:
+        return len(self._steps)
 
     def pipelines(self) -> list[Wanted]:
         return [Wanted(key, self._shader, entry, self._trusted) for key, entry, *_ in self._steps]
@@ -88,26 +97,26 @@ class GpuLaunch:
                 found.append((pipeline, group, x, y))
             if device.timings is not None:
                 return self._timed(session, memories, scalars, found)
-            params = self._begin(session, memories, scalars)
-            kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
-            for pipeline, group, x, y in found:
-                queue.commands.append((kind, pipeline, group, params, x, y))
+            # All at once, so that an interrupt cannot leave half a launch.
+            queue.commands += self._commands(session, memories, scalars, found)
             device.counters.dispatches += len(found)
             queue.count(self._size)
         except RefusedError as problem:
             raise device.failure(problem) from problem
 
-    def _begin(self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any]) -> Any:
-        """Records what must come before the dispatches, and gives their `params`."""
+    def _commands(
+        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
+    ) -> list[Command]:
+        """The dispatches, after what must come before them."""
         params: Any = self._params
-        if self._varying or self._reciprocals or self._number_at >= 0:
+        if not self._is_constant:
             fields = self._fields
             for field, position in self._varying:
                 fields[field] = scalars[position]
             for field, reciprocal, position in self._reciprocals:
                 fields[field] = reciprocal.of(scalars[position])
             if self._number_at >= 0:
-                fields[self._number_at] = session.status.number(self)
+                fields[self._number_at] = session.status.launch_id(self)
             params = self._shader.param_layout.pack(*fields)
         if self._size < 0:
             self._size = sum(memory.size for memory in memories) * len(self._steps)
@@ -119,8 +128,10 @@ class GpuLaunch:
             params = session.queue.place_params(params)
             if self._deferred:
                 commands += self._fill_in(self._deferred, session, params)
-        session.queue.commands += commands
-        return params
+        kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
+        for pipeline, group, x, y in found:
+            commands.append((kind, pipeline, group, params, x, y))
+        return commands
 
     def _fill_in(self, deferred: Deferred, session: Session, start: int) -> list[Command]:
         source = session.check(deferred.memory.region).buffer
@@ -133,18 +144,14 @@ class GpuLaunch:
     def _timed(
         self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
     ) -> None:
-        device, kind = self._device, DISPATCH_INDIRECT if self._deferred else DISPATCH
-
-        def dispatches() -> list[Command]:
-            params = self._begin(session, memories, scalars)
-            device.counters.dispatches += len(found)
-            return [(kind, pipeline, group, params, x, y) for pipeline, group, x, y in found]
-
+        device = self._device
         if session.gpu.timestamp_seconds and session.stopwatch.make_room(len(found)):
             assert device.timings is not None
             device.timings.append(Timing(self._name))
-            session.queue.commands.extend(session.stopwatch.time(device.timings[-1], dispatches()))
+            commands = self._commands(session, memories, scalars, found)
+            session.stopwatch.queue_timed(device.timings[-1], commands)
             session.queue.count(self._size)
         else:
             with device.timed_by_host(self._name):
-                session.queue.commands.extend(dispatches())
+                session.queue.commands += self._commands(session, memories, scalars, found)
+        device.counters.dispatches += len(found)

@@ -18,6 +18,7 @@ from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from typing import Any
+from weakref import ref
 
 from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.ir import disk_cache
@@ -25,6 +26,7 @@ from lanewise.ir.errors import DeviceError
 from lanewise.runtime import gpu
 from lanewise.runtime.aside import Aside
 from lanewise.runtime.gpu import Adapter, Command, Gpu, Handle, RefusedError, Signature, Staging
+from lanewise.runtime.interrupts import together
 
 _KNOWN_MAJOR_VERSION = 29
 _LIBRARIES = {"win32": "wgpu_native-release.dll", "darwin": "libwgpu_native-release.dylib"}
@@ -123,15 +125,12 @@ def _describe(handle: Any) -> Adapter:
 
 
 class _Owned:
-    __slots__ = ("_dropped", "_release", "raw")
+    """A handle of wgpu's, which is released some time after this object goes."""
 
-    def __init__(self, raw: Any, release: Any, dropped: deque[tuple[Any, Any]]) -> None:
+    __slots__ = ("__weakref__", "raw")
+
+    def __init__(self, raw: Any) -> None:
         self.raw = raw
-        self._release = release
-        self._dropped = dropped
-
-    def __del__(self) -> None:
-        self._dropped.append((self._release, self.raw))
 
 
 # wgpu may call back until a device is released, so until then it is kept here, by adapter.
@@ -141,7 +140,7 @@ _unreleased: dict[Any, list["NativeGpu"]] = {}
 class NativeGpu(Gpu):
     def __init__(self, adapter: Any, features: list[int], limits: Any, backend: str) -> None:
         ffi, lib = self.ffi, self.lib = _library()
-        self._dropped: deque[tuple[Any, Any]] = deque()
+        self._dropped: deque[ref[_Owned]] = deque()
         self._errors: list[BaseException] = []
         self._callbacks: list[Any] = []
         self.maps_in_flight: dict[Any, list[int]] = {}
@@ -150,8 +149,8 @@ class NativeGpu(Gpu):
         self.raw = ffi.NULL
         self.compiles_aside = backend != "opengl"
         self._aside = Aside()
-        self._live: dict[Any, Any] = {}
-        self.closed = self._may_be_busy = False
+        self._live: dict[ref[_Owned], tuple[Any, Any]] = {}
+        self.closed = self._may_be_busy = self._is_released = self._is_in_scope = False
         self._peers = _unreleased.setdefault(adapter, [])
         self._release_closed()
 
@@ -184,7 +183,14 @@ class NativeGpu(Gpu):
         )
         self._raise_any()
         self._peers.append(self)
-        self._pop_info = self._callback("PopErrorScope", popped)
+        self._open_scope = (
+            partial(lib.wgpuDevicePushErrorScope, self.raw, lib.WGPUErrorFilter_Validation),
+            partial(setattr, self, "_is_in_scope", True),
+        )
+        self._close_scope = (
+            partial(lib.wgpuDevicePopErrorScope, self.raw, self._callback("PopErrorScope", popped)),
+            partial(setattr, self, "_is_in_scope", False),
+        )
         self._queue = lib.wgpuDeviceGetQueue(self.raw)
         self._one_buffer = ffi.new("WGPUCommandBuffer[1]")
         if lib.WGPUFeatureName_TimestampQuery in features:
@@ -227,24 +233,25 @@ class NativeGpu(Gpu):
     def _scoped(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         if self.lost:
             raise RefusedError(self.lost)
-        self.lib.wgpuDevicePushErrorScope(self.raw, self.lib.WGPUErrorFilter_Validation)
+        if not self._is_in_scope:  # an interrupt can leave one open
+            together(*self._open_scope)
         try:
             return function(*args)
         finally:
-            self.lib.wgpuDevicePopErrorScope(self.raw, self._pop_info)
+            together(*self._close_scope)
             self._raise_any()
+
+    def _own(self, raw: Any, release: Any) -> _Owned:
+        owned = _Owned(raw)
+        # A `__del__` could leave this note too, but it would swallow a Ctrl-C.
+        self._live[ref(owned, self._dropped.append)] = release, raw
+        return owned
 
     def _create(self, kind: str, descriptor: dict[str, Any], *more: Any, how: str = "") -> _Owned:
         create = getattr(self.lib, f"wgpuDeviceCreate{kind}{how}")
         release = getattr(self.lib, f"wgpu{kind}Release")
         filled = self.ffi.new(f"WGPU{kind}Descriptor *", descriptor)
-
-        def make() -> _Owned:
-            raw = create(self.raw, filled, *more)
-            self._live[raw] = release
-            return _Owned(raw, release, self._dropped)
-
-        made: _Owned = self.scoped(make)
+        made: _Owned = self.scoped(lambda: self._own(create(self.raw, filled, *more), release))
         return made
 
     def buffer(self, size: int, usage: int) -> Handle:
@@ -309,16 +316,15 @@ class NativeGpu(Gpu):
     def submit(self, commands: list[Command]) -> None:
         finished = self.scoped(self._encode, commands)
         self._one_buffer[0] = finished.raw
-        try:
-            self.lib.wgpuQueueSubmit(self._queue, 1, self._one_buffer)
-        finally:
-            del commands[:], finished
+        submit = partial(self.lib.wgpuQueueSubmit, self._queue, 1, self._one_buffer)
+        together(submit, commands.clear)
+        del finished
         self.release_dropped()
 
     def _encode(self, commands: list[Command]) -> _Owned:
-        lib, null, dropped = self.lib, self.ffi.NULL, self._dropped
+        lib, null = self.lib, self.ffi.NULL
         encoder = lib.wgpuDeviceCreateCommandEncoder(self.raw, null)
-        dropped.append((lib.wgpuCommandEncoderRelease, encoder))
+        owned = [self._own(encoder, lib.wgpuCommandEncoderRelease)]
         set_immediates = lib.wgpuComputePassEncoderSetImmediates
         dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
         current = pipeline = group = None
@@ -335,7 +341,7 @@ class NativeGpu(Gpu):
                     "WGPUComputePassDescriptor *", {"timestampWrites": timing}
                 )
                 current = lib.wgpuCommandEncoderBeginComputePass(encoder, descriptor)
-                dropped.append((lib.wgpuComputePassEncoderRelease, current))
+                owned.append(self._own(current, lib.wgpuComputePassEncoderRelease))
                 pipeline = None
             _, wanted, bound, params, x, y = command
             if wanted is not pipeline:
@@ -358,7 +364,7 @@ class NativeGpu(Gpu):
         if current:
             lib.wgpuComputePassEncoderEnd(current)
         finished = lib.wgpuCommandEncoderFinish(encoder, null)
-        return _Owned(finished, lib.wgpuCommandBufferRelease, dropped)
+        return self._own(finished, lib.wgpuCommandBufferRelease)
 
     def _outside_pass(self, encoder: Any, command: Command) -> Any:
         """Gives the timestamps that the next pass must write, or null."""
@@ -378,9 +384,8 @@ class NativeGpu(Gpu):
         return self.ffi.NULL
 
     def release_dropped(self) -> None:
-        while self._dropped:
-            release, raw = self._dropped.popleft()
-            self._live.pop(raw, None)
+        while self._dropped and not self._is_released:
+            release, raw = self._live.pop(self._dropped.popleft())
             release(raw)
 
     def close(self) -> None:
@@ -394,12 +399,14 @@ class NativeGpu(Gpu):
 
     def _release(self) -> bool:
         """Releasing a device blocks until it is idle, and polling a lost one can abort."""
+        if self._is_released:
+            return True
         # Only the low byte of the answer is set.
         if self._may_be_busy and not self.lib.wgpuDevicePoll(self.raw, 0, self.ffi.NULL) & 0xFF:
             return False
-        self.release_dropped()
-        self._dropped = deque()  # what is dropped from now on has been released below
-        for raw, release in self._live.items():
+        self._is_released = True  # first, since releasing twice would abort
+        live, self._live = self._live, {}
+        for release, raw in live.values():
             release(raw)
         self.lib.wgpuQueueRelease(self._queue)
         self.lib.wgpuDeviceRelease(self.raw)
@@ -417,6 +424,7 @@ class _Staging(Staging):
         self._device = device
         self._mode = usage & (gpu.MAP_READ | gpu.MAP_WRITE)
         self._outcomes: list[int] = []
+        self._is_requested = False
         # A callback that takes just the status can be a C function, which cannot swallow a Ctrl-C.
         self._callback = device.ffi.callback("void(uint32_t)", self._outcomes.append)
         self._info = device.ffi.new("WGPUBufferMapCallbackInfo *")
@@ -425,11 +433,16 @@ class _Staging(Staging):
 
     def request_map(self, size: int) -> None:
         device = self._device
-        self._outcomes.clear()
+        if self._is_requested:
+            return
         # The callback must outlive a wait that is given up.
         device.maps_in_flight = {k: v for k, v in device.maps_in_flight.items() if not v}
         device.maps_in_flight[self._callback] = self._outcomes
-        device.lib.wgpuBufferMapAsync(self.buffer.raw, self._mode, 0, size, self._info[0])
+        request = self.buffer.raw, self._mode, 0, size, self._info[0]
+        together(
+            partial(device.lib.wgpuBufferMapAsync, *request),
+            partial(setattr, self, "_is_requested", True),
+        )
 
     def is_mapped(self) -> bool:
         device = self._device
@@ -451,4 +464,7 @@ class _Staging(Staging):
         return self._device.ffi.buffer(address, size)
 
     def unmap(self) -> None:
+        self._device.maps_in_flight.pop(self._callback, None)
+        self._outcomes.clear()
+        self._is_requested = False
         self._device.lib.wgpuBufferUnmap(self.buffer.raw)

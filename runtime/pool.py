@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import ref
 
 from lanewise.runtime.device import padded
 from lanewise.runtime.gpu import Gpu, Handle
@@ -32,14 +33,6 @@ class Memory:
         self.owner = owner
 
 
-class _Loan(Memory):
-    __slots__ = ()
-
-    def __del__(self) -> None:
-        # This can run at any moment on any thread, so it only leaves a note.
-        self.owner.append(self.region)
-
-
 class Pool:
     def __init__(
         self, create: Callable[[int], Region], largest: int, limit: int, on_drop: Callable[[], None]
@@ -50,10 +43,10 @@ class Pool:
         self._create = create
         self._largest = largest
         self._on_drop = on_drop
-        self._returned: deque[Region] = deque()
-        # The cycle collector finalises everything that only garbage refers to, so without this
-        # it would release a buffer just as its loan returned it.
-        self._loaned: set[Region] = set()
+        # A loan can end at any moment on any thread, so that only leaves a note. A `__del__`
+        # could do the same, but it would swallow a Ctrl-C.
+        self._returned: deque[ref[Memory]] = deque()
+        self._loaned: dict[ref[Memory], Region] = {}
         # By capacity, the one returned to longest ago first.
         self._idle: dict[int, list[Region]] = {}
 
@@ -69,16 +62,16 @@ class Pool:
             region = idle.pop()
         else:
             region = self._create(capacity)
-        self._loaned.add(region)
+        memory = Memory(region, size)
+        self._loaned[ref(memory, self._returned.append)] = region
         self.loaned_bytes += capacity
         if self.loaned_bytes > self.peak_bytes:
             self.peak_bytes = self.loaned_bytes
-        return _Loan(region, size, self._returned)
+        return memory
 
     def collect(self) -> None:
         while self._returned:
-            region = self._returned.popleft()
-            self._loaned.discard(region)
+            region = self._loaned.pop(self._returned.popleft())
             self._idle[region.size] = peers = self._idle.pop(region.size, [])
             peers.append(region)
             self.idle_bytes += region.size
@@ -87,6 +80,8 @@ class Pool:
             self.shrink_to(self.limit)
 
     def shrink_to(self, limit: int) -> None:
+        # An interrupt can have put the count out.
+        self.idle_bytes = sum(capacity * len(regions) for capacity, regions in self._idle.items())
         for capacity, regions in list(self._idle.items()):
             while regions and self.idle_bytes > limit:
                 self.idle_bytes -= regions.pop().size

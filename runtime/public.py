@@ -14,6 +14,7 @@ import wgpu
 from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.runtime import gpu
 from lanewise.runtime.gpu import Adapter, Command, Gpu, Handle, RefusedError, Signature, Staging
+from lanewise.runtime.interrupts import together, uninterrupted
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -114,6 +115,9 @@ class PublicGpu(Gpu):
 
     @_translated
     def submit(self, commands: list[Command]) -> None:
+        uninterrupted(partial(self._submit, commands))
+
+    def _submit(self, commands: list[Command]) -> None:
         encoder, current = self.device.create_command_encoder(), None
         for kind, *fields in commands:
             if kind in (gpu.CLEAR, gpu.COPY):
@@ -135,11 +139,7 @@ class PublicGpu(Gpu):
         if current:
             current.end()
         # Mistakes raise from `finish`; the same ones would abort the process in `submit`.
-        finished = encoder.finish()
-        try:
-            self.device.queue.submit([finished])
-        finally:
-            commands.clear()
+        together(partial(self.device.queue.submit, [encoder.finish()]), commands.clear)
 
     def release_dropped(self) -> None:
         pass  # wgpu-py releases an object with its last reference
@@ -157,23 +157,30 @@ class _Staging(Staging):
         self._device = device
         self._for_writing = for_writing
         self._written = bytearray()
+        self._waiter: Thread | None = None
 
     @_translated
     def request_map(self, size: int) -> None:
-        promise = self.buffer.map_async("WRITE" if self._for_writing else "READ", 0, size)
+        if self._waiter:
+            return
+        promises: list[Any] = []
 
         def wait() -> None:
             try:
-                promise.sync_wait()
+                promises[0].sync_wait()
             except (wgpu.GPUError, RuntimeError) as problem:
                 self._device.lost = str(problem)
 
         # The only public wait has no timeout, so another thread makes it.
-        self._waiter = Thread(target=wait, daemon=True)
-        self._waiter.start()
+        waiter = Thread(target=wait, daemon=True)
+        request = map(
+            self.buffer.map_async, ["WRITE" if self._for_writing else "READ"], [0], [size]
+        )
+        steps = partial(promises.extend, request), waiter.start
+        uninterrupted(partial(together, *steps, partial(setattr, self, "_waiter", waiter)))
 
     def is_mapped(self) -> bool:
-        waiting = self._waiter.is_alive()
+        waiting = not self._waiter or self._waiter.is_alive()
         if self._device.lost:
             raise RefusedError(self._device.lost)
         return not waiting
@@ -190,4 +197,5 @@ class _Staging(Staging):
         if self._written:
             self.buffer.write_mapped(self._written)
             self._written = bytearray()
+        self._waiter = None
         self.buffer.unmap()

@@ -57,8 +57,8 @@ class Queue:
     @contextmanager
     def holding(self) -> Iterator[None]:
         """What is recorded meanwhile is not counted, so that it stays in one submission."""
-        self._is_held = True
         try:
+            self._is_held = True
             yield
         finally:
             self._is_held = False
@@ -116,7 +116,8 @@ class Queue:
         if self.commands or self._written:
             try:
                 if self._params:
-                    self._gpu.write(self.params, 0, self._params)
+                    # A copy, since a traceback that held a view of it would stop it from growing.
+                    self._gpu.write(self.params, 0, bytes(self._params))
                 self._gpu.submit(self.commands)
             except RefusedError as problem:
                 # Arrays now lack results that they were promised, so none can be trusted.
@@ -126,10 +127,11 @@ class Queue:
             self._since_fence += 1
         self._params.clear()
         self._launches = self._bytes = 0
-        self._written = False
+        self._written = self._is_held = False
         while self._to_map:
-            staging, size = self._to_map.popleft()
+            staging, size = self._to_map[0]
             staging.request_map(size)
+            self._to_map.popleft()  # only now, or an interrupt would leave it never to be mapped
 
     def submit(self) -> None:
         """Like `flush`, but it waits if the device is far behind, which keeps memory flat."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.errors import DeviceError
+from lanewise.ir.errors import DeviceError, KernelError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.types import Lanes
@@ -23,8 +23,6 @@ class ReferenceDevice(Device):
 
     def finish(self) -> None:
         pass
-
-    collect_reports = finish
 
     def allocate(self, size: int) -> Lanes:
         try:
@@ -43,6 +41,7 @@ class ReferenceDevice(Device):
 
     def read(self, memory: Lanes, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
         into[:] = memory[offset : offset + len(into)]
+        self.collect_reports()
         return iter(())
 
     def duplicate(self, memory: Lanes) -> Lanes:
@@ -61,10 +60,24 @@ class ReferenceDevice(Device):
             current: Any = copy(values)
             current.update(zip(varying, scalars, strict=True))
             slots = (buffer.slot for buffer in program.kernel.buffers)
-            with self.timed_by_host(program.name):
-                self.launch(program, current, dict(zip(slots, memories, strict=True)), zeroed)
+            self.report.error = None
+            try:
+                with self.timed_by_host(program.name):
+                    self.launch(program, current, dict(zip(slots, memories, strict=True)), zeroed)
+                self._record_fault()
+            except KernelError:  # a watcher's, which takes the place of the launch's own
+                self.report.error = None
+                raise
+            except BaseException:
+                self._record_fault()
+                raise
 
         return run
+
+    def _record_fault(self) -> None:
+        if self.report.error:
+            self.ledger.record(self.ledger.running or self.ledger.begin(), self.report.error)
+            self.report.error = None
 
     def launch(
         self,

@@ -129,13 +129,17 @@ def is_adopted(found: Device) -> bool:
 def _deliver_what_nobody_waited_for() -> None:
     for found in _in_use:
         # A daemon thread may hold the lock for good.
-        if not found.gave_up and found.lock.acquire(timeout=1):
+        if found.lock.acquire(timeout=1):
             try:
                 with suppress(DeviceError):
-                    found.wait()
+                    if not found.gave_up:
+                        found.finish()
+                found.report.deliver()
+                found.ledger.for_wait(of_every_thread=True)()
             except KernelError as problem:
-                message = f"lanewise: a call that was never waited for failed:\n{problem}"
-                print(message, file=sys.stderr)
+                heading = "lanewise: a call that was never waited for failed:"
+                notes = getattr(problem, "__notes__", ())
+                print(heading, problem, *notes, sep="\n", file=sys.stderr)
             finally:
                 found.lock.release()
 

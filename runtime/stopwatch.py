@@ -1,9 +1,21 @@
 """Times dispatches by the device's own clock."""
 
+from functools import partial
+
 import numpy as np
 
 from lanewise.runtime.device import Timing
-from lanewise.runtime.gpu import COPY_SRC, QUERY_RESOLVE, RESOLVE, TIME_NEXT, Command, Gpu
+from lanewise.runtime.gpu import (
+    COPY_SRC,
+    DISPATCH,
+    DISPATCH_INDIRECT,
+    QUERY_RESOLVE,
+    RESOLVE,
+    TIME_NEXT,
+    Command,
+    Gpu,
+)
+from lanewise.runtime.interrupts import together
 from lanewise.runtime.queue import Queue
 from lanewise.runtime.transfers import Transfers
 from lanewise.runtime.waiting import block
@@ -25,13 +37,19 @@ class Stopwatch:
             self.read()
         return 2 * dispatches <= _QUERIES
 
-    def time(self, timing: Timing, commands: list[Command]) -> list[Command]:
-        """`commands`, which are dispatches, with what adds their durations to `timing`."""
+    def queue_timed(self, timing: Timing, commands: list[Command]) -> None:
+        """Queues `commands`, with what adds the durations of their dispatches to `timing`."""
         timed: list[Command] = []
+        running = self._running.copy()
         for command in commands:
-            timed += (TIME_NEXT, self._queries, 2 * len(self._running)), command
-            self._running.append(timing)
-        return timed
+            if command[0] in (DISPATCH, DISPATCH_INDIRECT):
+                timed.append((TIME_NEXT, self._queries, 2 * len(running)))
+                running.append(timing)
+            timed.append(command)
+        # A driver may wait for ever for a timestamp that no dispatch writes.
+        together(
+            partial(self._queue.commands.extend, timed), partial(setattr, self, "_running", running)
+        )
 
     def read(self) -> None:
         running, self._running = self._running, []

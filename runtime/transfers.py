@@ -6,13 +6,14 @@ the device moves another.
 
 import os
 from collections import deque
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lanewise.ir.types import Lanes
 from lanewise.runtime.gpu import COPY, Gpu, Handle, Staging
+from lanewise.runtime.interrupts import uninterrupted
 from lanewise.runtime.queue import Queue
 from lanewise.runtime.waiting import Pauses, block
 
@@ -92,7 +93,11 @@ def _copiers() -> "ThreadPoolExecutor":
 def _copy(destination: Lanes, source: Lanes) -> None:
     if len(source) < _SMALLEST_SHARED_COPY or _COPIERS < 2:
         destination[:] = source
-        return
+    else:
+        uninterrupted(partial(_copy_in_threads, destination, source))
+
+
+def _copy_in_threads(destination: Lanes, source: Lanes) -> None:
     from concurrent.futures import wait
 
     parts = zip(*(np.array_split(side, _COPIERS) for side in (destination, source)), strict=True)
@@ -104,4 +109,4 @@ def _copy(destination: Lanes, source: Lanes) -> None:
     except RuntimeError:  # Python starts no threads once it is exiting
         destination[:] = source
     finally:
-        wait(copies)  # even after Ctrl-C, since the mapped memory is about to go
+        wait(copies)  # even after an exception, since the mapped memory is about to go

@@ -15,7 +15,8 @@ from lanewise.graphs.arguments import Register
 from lanewise.graphs.recording import Recording, filled
 from lanewise.graphs.staging import Block, Launch, Stage
 from lanewise.runtime import device as runtime
-from lanewise.runtime.device import Device, padded
+from lanewise.runtime.device import Device, can_fault, padded
+from lanewise.runtime.faults import History
 
 
 class Graph:
@@ -38,6 +39,7 @@ class Graph:
         blocks = (block for launch in self._before for block in launch.writes)
         self._written = list(dict.fromkeys(b for b in blocks if b.register is not None))
         outputs: list[Block] = [array._memory for array in self._results.values()]
+        self._new_results = [block for block in outputs if block.register is None]
         self._live = self._after = self._before
         if self._is_planned:
             wanted = {*outputs, *self._written}
@@ -45,6 +47,13 @@ class Graph:
             fused = fusion.Fusion(self._live, wanted, self._device.target)
             self._after = [planning.launch_of(g, fused.stored(g), name) for g in fused.groups]
         self._layout = planning.lay_out(self._after, outputs)
+        used = {block for launch in self._after for block in planning.blocks_of(launch)}
+        self._read = [
+            block.register
+            for block in self._layout.given
+            if block.register is not None and block in used and not self._is_overwritten(block)
+        ]
+        self._in_place = any(block.register in self._read for block in self._written)
         self._scalar_steps = [step for step in recording.steps if step.sources]
         self._scalars = [
             [(register, _conversion(launch, key)) for key, register in launch.varying.items()]
@@ -54,6 +63,12 @@ class Graph:
         self._constants: dict[Block, Any] = {}
         self._sequence: runtime.Sequenced | None = None
         self._compiling: Future[runtime.Sequenced] | None = None
+
+    def _is_overwritten(self, block: Block) -> bool:
+        """Whether the first launch that uses `block` starts it afresh."""
+        uses = (each for each in self._live if block in each.reads or block in each.writes)
+        first = next(uses, None) if block in self._written else None
+        return first is not None and block not in first.reads
 
     @property
     def launches(self) -> list[str]:
@@ -92,8 +107,9 @@ class Graph:
                 outcome.set_exception(problem)
 
         if self._is_planned and not self._sequence and not self._compiling:
-            outcome = self._compiling = Future()
+            outcome: Future[runtime.Sequenced] = Future()
             Thread(target=run, name="lanewise-compile").start()
+            self._compiling = outcome  # only now, or an interrupt would leave it never to finish
 
     def _compile(self) -> runtime.Sequenced:
         """The driver works on each kernel while the next is being lowered."""
@@ -129,23 +145,29 @@ class Graph:
         scalars = None
         if self._has_scalars:
             scalars = [[convert(registers[k]) for k, convert in each] for each in self._scalars]
+        read = [registers[number]._history for number in self._read]
+        histories = {block: registers[block.register or 0]._history for block in self._written}
+        for block in self._new_results:
+            histories[block] = History()
         with device.lock:
-            memories, reports = [], device.this_thread.reports
-            for block in layout.given:
-                if block.register is None:
-                    memories.append(self._constant(block))
-                else:
-                    memories.append(registers[block.register]._memory)
-                    reports |= registers[block.register]._reports
+            memories = [
+                self._constant(block)
+                if block.register is None
+                else registers[block.register]._memory
+                for block in layout.given
+            ]
             memories += map(device.allocate, layout.sizes)
-            self._sequence(memories, scalars)
-        for block in self._written:
-            registers[block.register or 0]._reports = reports
+            sequence, written = self._sequence, list(histories.values())
+            device.ledger.call(
+                read, written, self._in_place, can_fault(sequence), sequence, memories, scalars
+            )
         made: dict[int, Array] = {}
         for number, staged in self._results.items():
             if registers[number] is staged:
-                array = Array(device, memories[layout.places[staged._memory]], *staged._form[1:])
-                array._reports = reports
+                block = staged._memory
+                history = histories.get(block) or registers[block.register]._history
+                memory = memories[layout.places[block]]
+                array = Array(device, memory, staged._shape, staged._dtype, history)
                 registers[number] = made.setdefault(id(staged), array)
 
     def _constant(self, block: Block) -> Any:

@@ -81,8 +81,6 @@ class Stage(Device):
     def finish(self) -> None:
         pass
 
-    collect_reports = finish
-
     def allocate(self, size: int) -> Block:
         return Block(size)
 

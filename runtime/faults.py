@@ -1,0 +1,258 @@
+"""Ties each fault to its call, and to every array that was computed from that call.
+
+A call returns before anyone knows whether it will fault. So each array points to an `Origin`, which
+points to the origins of the call's inputs. When the device has reported on a call, its origin is
+*settled*: it lists the faults that lie behind it, and lets go of the other origins.
+"""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from threading import Thread, current_thread, local
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+from weakref import ref
+
+from lanewise.ir.errors import KernelError
+from lanewise.runtime.interrupts import raising, together
+
+T = TypeVar("T")
+# Raises a fault and notes that it was raised, in one step; or does nothing. It is called with no
+# `with` or `try` around it, where an interrupt could take the place of the fault on its way out.
+Delivery: TypeAlias = Callable[[], None]
+
+_MOST_UNSETTLED = 8192
+_MOST_LISTED = 8
+_MOST_UNRAISED = 256
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Fault:
+    """One call's fault. It lives as long as some array carries it."""
+
+    error: KernelError
+    in_place: bool
+    is_dismissed: bool = False
+    """`Device.wait` has dealt with it, so no array raises it."""
+
+
+class Origin:
+    """A call that may fault, or whose inputs come from several such calls."""
+
+    __slots__ = ("faults", "has_faulted", "in_place", "parents", "task", "thread")
+
+    faults: tuple[Fault, ...]
+    has_faulted: bool
+    in_place: bool
+    parents: "Sequence[Origin] | None"
+    """None once it is settled."""
+    task: Any
+    thread: Thread
+
+
+class History:
+    """Where the contents of one memory came from. All the views of that memory share it."""
+
+    origin: Origin | None = None
+    raised: Origin | None = None
+    """If this is `origin`, a read has raised its faults, and later reads give the contents."""
+
+
+# Memories, each with the origin that it had when it was read.
+Contents: TypeAlias = Iterable[tuple[History, Origin | None]]
+
+
+class _Unraised(NamedTuple):
+    """A fault that nobody has been told of, and the thread and asyncio task that made its call."""
+
+    error: KernelError
+    thread: Thread
+    task: Any
+
+
+class _Current(local):
+    """A quicker way to `current_thread()`."""
+
+    def __init__(self) -> None:
+        self.thread = current_thread()
+
+
+_current = _Current()
+
+
+def _this_task() -> Any:
+    asyncio: Any = sys.modules.get("asyncio")  # it is slow to import
+    if asyncio and hasattr(asyncio, "current_task") and (loop := asyncio._get_running_loop()):
+        return asyncio.current_task(loop)
+    return None
+
+
+class Ledger:
+    """A device's calls that may yet fault, and its faults that are yet to be raised."""
+
+    def __init__(self, collect_reports: Callable[[], None]) -> None:
+        self.unsettled: deque[Origin] = deque()
+        self.running: Origin | None = None
+        """The origin of the call that is being launched."""
+        self._collect_reports = collect_reports
+        self._unraised: dict[ref[Fault], _Unraised] = {}
+        self._prune_at = _MOST_UNRAISED
+
+    def call(
+        self,
+        read: Iterable[History],
+        written: Sequence[History],
+        in_place: bool,
+        can_fault: bool,
+        launch: Callable[..., T],
+        *args: Any,
+    ) -> T:
+        """Calls `launch`, which computes `written` from `read`.
+
+        Memory that it does not overwrite whole must be in both, and makes the call `in_place`.
+        """
+        parents = []
+        for history in read:
+            origin = history.origin
+            if origin and origin is not history.raised and origin not in parents:  # noqa: SIM102
+                if origin.parents is not None or origin.faults:
+                    parents.append(origin)
+        if can_fault or len(parents) > 1:
+            if len(self.unsettled) >= _MOST_UNSETTLED:
+                self._collect_reports()
+            origin = self.begin(parents, in_place)
+        else:
+            origin = parents[0] if parents else None
+        try:
+            self.running = origin
+            result = launch(*args)
+            for history in written:
+                history.raised = None
+                history.origin = origin
+            self.running = None
+        except BaseException:
+            self.running = None
+            for history in written:  # it may hold its old contents, or the new
+                old = None if history.origin is history.raised else history.origin
+                history.origin = self.begin([each for each in (old, origin) if each])
+            raise
+        return result
+
+    def begin(self, parents: Sequence[Origin] = (), in_place: bool = False) -> Origin:
+        origin = Origin()  # an `__init__` would slow every launch that can fault
+        origin.parents, origin.in_place = parents, in_place
+        origin.faults, origin.has_faulted = (), False
+        origin.thread, origin.task = _current.thread, _this_task()
+        self.unsettled.append(origin)
+        return origin
+
+    def record(self, origin: Origin, error: KernelError) -> None:
+        """Notes that a call faulted. Only its first fault counts."""
+        if not origin.has_faulted:
+            fault = Fault(error, origin.in_place)
+            unraised = _Unraised(error, origin.thread, origin.task)
+            together(
+                partial(self._unraised.__setitem__, ref(fault), unraised),
+                partial(setattr, origin, "faults", (fault,)),
+                partial(setattr, origin, "has_faulted", True),
+            )
+        if len(self._unraised) > self._prune_at:
+            self._prune()
+
+    def _prune(self) -> None:
+        """Of the faults that no array carries, a caller needs only the first few."""
+        counts: dict[Any, int] = {}
+        for key, (_, thread, task) in self._unraised.copy().items():
+            if key() is None:
+                caller = thread.is_alive() and (thread, task and not task.done() and task)
+                counts[caller] = counts.get(caller, 0) + 1
+                if counts[caller] > _MOST_LISTED:
+                    self._unraised.pop(key, None)
+        self._prune_at = max(2 * len(self._unraised), _MOST_UNRAISED)
+
+    def last_launched(self) -> Origin | None:
+        """The latest unsettled call whose launches have all been made."""
+        return next((each for each in reversed(self.unsettled) if each is not self.running), None)
+
+    def settle(self, last: Origin | None) -> None:
+        """For when the faults of all calls up to `last` have been recorded."""
+        unsettled = self.unsettled
+        while last and last.parents is not None:
+            origin = unsettled[0]
+            for parent in origin.parents or ():
+                if parent.faults:
+                    self._inherit(origin)
+                    break
+            origin.parents = origin.task = None
+            unsettled.popleft()
+        while unsettled and unsettled[0].parents is None:  # an interrupt left it here
+            unsettled.popleft()
+
+    def _inherit(self, origin: Origin) -> None:
+        sources = (*(origin.parents or ()), origin)
+        faults = [*{f: None for each in sources for f in each.faults if not f.is_dismissed}]
+        first = self._unraised.get(ref(faults[0])) if faults else None
+        for dropped in map(ref, faults[_MOST_LISTED:]):
+            # The first stands for it, or it would be raised again after this array was read.
+            unraised = self._unraised.get(dropped)
+            if (
+                first
+                and unraised
+                and (unraised.thread, unraised.task) == (first.thread, first.task)
+            ):
+                self._unraised.pop(dropped, None)
+        origin.faults = tuple(faults[:_MOST_LISTED])
+
+    def for_read(self, contents: Contents, is_tentative: bool = False) -> Delivery:
+        """The faults behind `contents`, then the caller's faults that no array carries.
+
+        If it `is_tentative`, the exception may be swallowed, so the next read raises it again.
+        """
+        marks, faults = [], dict[Fault, None]()
+        for history, origin in contents:
+            if origin and origin.faults and origin is not history.raised:
+                faults.update((fault, None) for fault in origin.faults if not fault.is_dismissed)
+                marks.append(partial(setattr, history, "raised", origin))
+        if not faults and not self._unraised:
+            return _nothing
+        errors = {ref(fault): fault.error for fault in faults}
+        if is_tentative:
+            return self._delivery(errors, ())
+        thread, task = _current.thread, _this_task()
+        for key, unraised in self._unraised.copy().items():
+            if key() is None and unraised.thread is thread and task in (None, unraised.task):
+                errors[key] = unraised.error
+        return self._delivery(errors, marks)
+
+    def for_wait(self, of_every_thread: bool = False) -> Delivery:
+        """All the caller's faults. Those of another task that is still running are left to it."""
+        thread, task = _current.thread, _this_task()
+        errors = {
+            key: error
+            for key, (error, its_thread, its_task) in self._unraised.copy().items()
+            if of_every_thread
+            or (its_thread is thread and (not task or its_task in (None, task) or its_task.done()))
+        }
+        # The results of the later faults, which are only listed, still raise when they are read.
+        marks = [
+            partial(setattr, fault, "is_dismissed", True)
+            for position, key in enumerate(errors)
+            if (fault := key()) and (position == 0 or fault.in_place)
+        ]
+        return self._delivery(errors, marks)
+
+    def _delivery(self, errors: dict[ref[Fault], KernelError], marks: Sequence[Any]) -> Delivery:
+        if not errors:
+            return _nothing
+        first, *others = errors.values()
+        error = copy(first)  # each reader gets its own traceback
+        for text in list(dict.fromkeys(map(str, others)))[:_MOST_LISTED]:
+            error.add_note(f"Another call failed too: {text}")
+        forget = [partial(self._unraised.pop, key, None) for key in errors]
+        return partial(together, *marks, *forget, raising(error))
+
+
+def _nothing() -> None:
+    pass
