@@ -6,7 +6,8 @@ depends on may vary; the others must be equal. Whatever a plan is unsure of take
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import attrgetter, itemgetter
+from itertools import combinations
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +22,6 @@ MISSED = object()
 _MOST_PLANS = 512
 
 Picker: TypeAlias = Callable[[Sequence[Any]], Any]
-_memory, _history = attrgetter("_memory"), attrgetter("_history")
 
 
 def _picker(positions: Sequence[int]) -> Picker:
@@ -48,10 +48,15 @@ class Plan:
         self._new = [(operand.size, operand.shape, operand.element.dtype) for operand in new]
         where = {**positions, **{operand.slot: count + k for k, operand in enumerate(new)}}
         self._arrays = _picker([where[operand.slot] for operand in call.buffers])
-        self._written = [k for k, o in enumerate(call.buffers) if o.kind is not Kind.IN]
-        self._read = _picker([where[o.slot] for o in call.buffers if o.is_read])
-        self._changed = _picker([where[call.buffers[k].slot] for k in self._written])
-        self._in_place = any(call.buffers[k].is_read for k in self._written)
+        self._read = [where[o.slot] for o in call.buffers if o.is_read]
+        self._written = [where[o.slot] for o in call.buffers if o.kind is not Kind.IN]
+        self._in_place = any(position in self._read for position in self._written)
+        given = [(k, o.kind) for k, o in enumerate(call.buffers) if o.slot in positions]
+        self._apart = [
+            (first, second)
+            for (first, one), (second, other) in combinations(given, 2)
+            if one is not Kind.IN or other is not Kind.IN
+        ]
         self._can_fault = can_fault(self._launch)
         self._results = _picker([where[o.slot] for o in call.operands if o.kind is Kind.OUT])
         self._twins = [(where[slot], where[o.slot]) for o in call.operands for slot in o.inputs]
@@ -70,20 +75,26 @@ class Plan:
         with device.lock:
             for size, shape, dtype in self._new:
                 values += (Array(device, device.allocate(size), shape, dtype),)
-            memories = list(map(_memory, self._arrays(values)))
-            if len(set(map(id, memories))) < len(memories):
-                identities = list(map(id, memories))
-                if any(identities.count(identities[position]) > 1 for position in self._written):
+            memories, is_sound = [], not self._can_fault
+            for array in self._arrays(values):
+                memories.append(array._memory)
+                if array._history.origin is not None:
+                    is_sound = False
+            for first, second in self._apart:
+                if memories[first] is memories[second]:
                     return MISSED
-            device.ledger.call(
-                map(_history, self._read(values)),
-                list(map(_history, self._changed(values))),
-                self._in_place,
-                self._can_fault,
-                self._launch,
-                memories,
-                self._scalars(values),
-            )
+            scalars = self._scalars(values)
+            if is_sound:  # the ledger would have nothing to note
+                self._launch(memories, scalars)
+            else:
+                read, written = [], []
+                for position in self._read:
+                    read.append(values[position]._history)
+                for position in self._written:
+                    written.append(values[position]._history)
+                device.ledger.call(
+                    read, written, self._in_place, self._can_fault, self._launch, memories, scalars
+                )
         return self._finish(self._results(values))
 
 

@@ -41,15 +41,14 @@ class Fault:
 class Origin:
     """A call that may fault, or whose inputs come from several such calls."""
 
-    __slots__ = ("faults", "has_faulted", "in_place", "parents", "task", "thread")
-
-    faults: tuple[Fault, ...]
-    has_faulted: bool
-    in_place: bool
+    # It has defaults and no `__init__`, which would slow every launch that can fault.
     parents: "Sequence[Origin] | None"
     """None once it is settled."""
-    task: Any
+    in_place: bool
     thread: Thread
+    task: Any = None
+    has_faulted = False
+    faults: tuple[Fault, ...] = ()
 
 
 class History:
@@ -116,13 +115,16 @@ class Ledger:
         parents = []
         for history in read:
             origin = history.origin
-            if origin and origin is not history.raised and origin not in parents:  # noqa: SIM102
-                if origin.parents is not None or origin.faults:
-                    parents.append(origin)
+            if origin is None:
+                continue
+            if origin is history.raised or (origin.parents is None and not origin.faults):
+                history.origin = None
+            elif origin not in parents:
+                parents.append(origin)
         if can_fault or len(parents) > 1:
             if len(self.unsettled) >= _MOST_UNSETTLED:
                 self._collect_reports()
-            origin = self.begin(parents, in_place)
+            origin = self.begin(tuple(parents), in_place)
         else:
             origin = parents[0] if parents else None
         try:
@@ -141,10 +143,10 @@ class Ledger:
         return result
 
     def begin(self, parents: Sequence[Origin] = (), in_place: bool = False) -> Origin:
-        origin = Origin()  # an `__init__` would slow every launch that can fault
-        origin.parents, origin.in_place = parents, in_place
-        origin.faults, origin.has_faulted = (), False
-        origin.thread, origin.task = _current.thread, _this_task()
+        origin = Origin()
+        origin.parents, origin.in_place, origin.thread = parents, in_place, _current.thread
+        if "asyncio" in sys.modules:
+            origin.task = _this_task()
         self.unsettled.append(origin)
         return origin
 
@@ -174,7 +176,10 @@ class Ledger:
 
     def last_launched(self) -> Origin | None:
         """The latest unsettled call whose launches have all been made."""
-        return next((each for each in reversed(self.unsettled) if each is not self.running), None)
+        for origin in reversed(self.unsettled):
+            if origin is not self.running:
+                return origin
+        return None
 
     def settle(self, last: Origin | None) -> None:
         """For when the faults of all calls up to `last` have been recorded."""
@@ -185,7 +190,7 @@ class Ledger:
                 if parent.faults:
                     self._inherit(origin)
                     break
-            origin.parents = origin.task = None
+            origin.parents = None
             unsettled.popleft()
         while unsettled and unsettled[0].parents is None:  # an interrupt left it here
             unsettled.popleft()

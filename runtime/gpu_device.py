@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import RLock
 from typing import Any
@@ -147,8 +147,11 @@ class GpuDevice(Device):
             raise DeviceError(
                 f"{self} cannot hold {size:,} bytes in one array; its limit is {largest:,}"
             )
-        with suppress(RefusedError):
+        try:
             memory = self.session().pool.take(size)
+        except RefusedError:
+            pass
+        else:
             if self.tape:
                 self.tape.allocated(memory, size)
             return memory

@@ -5,7 +5,6 @@ and not recycled. These two tools are for the steps that must not be separated.
 """
 
 import signal
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from operator import call
@@ -21,7 +20,7 @@ def together(*steps: Callable[[], Any]) -> None:
     Python handles a signal only between bytecodes, and none runs between these steps. Steps that
     are written in Python need `uninterrupted` around this call.
     """
-    deque(map(call, steps), maxlen=0)
+    list(map(call, steps))
 
 
 def raising(error: BaseException) -> Callable[[], Any]:

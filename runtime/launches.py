@@ -85,8 +85,9 @@ class GpuLaunch:
             queue, regions = session.queue, tuple(map(_region, memories))
             # Everything that can fail comes first, so that a failed call changes no array.
             found = []
-            for region in () if self._steps else regions:
-                session.check(region)
+            if not self._steps:
+                for region in regions:
+                    session.check(region)
             for key, entry, x, y in self._steps:
                 pipeline = session.pipelines.find(key) or session.compile(
                     key, shader, entry, self._trusted

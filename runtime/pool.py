@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from weakref import ref
 
@@ -33,6 +34,15 @@ class Memory:
         self.owner = owner
 
 
+@lru_cache(maxsize=1024)
+def _sizes(size: int, largest: int) -> tuple[int, int]:
+    """The size of a loan, and that of the buffer which holds it."""
+    size = padded(size)
+    # Four classes to each power of two waste at most a quarter.
+    step = 1 << max(size.bit_length() - 3, 8)
+    return size, max(min(size + -size % step, largest), size)
+
+
 class Pool:
     def __init__(
         self, create: Callable[[int], Region], largest: int, limit: int, on_drop: Callable[[], None]
@@ -51,10 +61,7 @@ class Pool:
         self._idle: dict[int, list[Region]] = {}
 
     def take(self, size: int) -> Memory:
-        size = padded(size)
-        # Four classes to each power of two waste at most a quarter.
-        step = 1 << max(size.bit_length() - 3, 8)
-        capacity = max(min(size + -size % step, self._largest), size)
+        size, capacity = _sizes(size, self._largest)
         if self._returned:
             self.collect()
         if idle := self._idle.get(capacity):

@@ -46,8 +46,10 @@ class GpuSequence:
         try:
             session = device.session()
             queue, regions = session.queue, tuple(map(_region, memories))
-            place = session.status.place().to_bytes(2, "little") if self.can_fault else b""
-            round_ = ref(session.status.round) if self.can_fault else None
+            place, round_ = b"", None
+            if self.can_fault:
+                place = session.status.launch_id(None).to_bytes(4, "little")[2:]
+                round_ = ref(session.status.round)
             text = scalars and repr(scalars)  # by their text, since 0.0 equals -0.0
             run = session.bind_groups.get((self, regions))
             if run and run.round is round_ and run.scalars == text and device.timings is None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lanewise.ir import reports
 from lanewise.ir.nodes import Site
-from lanewise.ir.reports import RECORD_WORDS, STATUS_WORDS, Report, Values
+from lanewise.ir.reports import PLACE_SHIFT, RECORD_WORDS, STATUS_WORDS, Report, Values
 from lanewise.runtime.device import Device
 from lanewise.runtime.faults import Origin
 from lanewise.runtime.gpu import CLEAR, COPY_DST, COPY_SRC, STORAGE, Gpu, Staging
@@ -22,7 +22,8 @@ from lanewise.runtime.pool import Region
 from lanewise.runtime.queue import Queue
 from lanewise.runtime.waiting import Pauses, until
 
-_MOST_CALLS = _MOST_LAUNCHES = 1024
+# With more calls to a round, their origins would set off Python's cycle collector.
+_MOST_CALLS, _MOST_LAUNCHES = 256, 1024
 
 
 class Reporter(Protocol):
@@ -71,21 +72,21 @@ class Status:
     def is_unread(self) -> bool:
         return bool(self.round.calls or self._snapshots or self._ledger.unsettled)
 
-    def place(self) -> int:
-        """The word at which the running call's record starts. It may begin a new round."""
-        call, calls = self._ledger.running or self._ledger.begin(), self.round.calls
-        if len(calls) >= _MOST_CALLS or len(self.round.launches) >= _MOST_LAUNCHES:
+    def launch_id(self, launch: Reporter | None) -> int:
+        """What `launch` must sign its reports with; or for None, just the running call's half.
+
+        It may begin a new round.
+        """
+        call = self._ledger.running or self._ledger.begin()
+        calls, launches = self.round.calls, self.round.launches
+        if len(calls) >= _MOST_CALLS or len(launches) >= _MOST_LAUNCHES:
             self._read_arrived()
             self.snapshot()
-            calls = self.round.calls
+            calls, launches = self.round.calls, self.round.launches
         if not calls or calls[-1] is not call:
             calls.append(call)
-        return STATUS_WORDS + (len(calls) - 1) * RECORD_WORDS
-
-    def launch_id(self, launch: Reporter) -> int:
-        """What `launch` must sign its reports with."""
-        place, launches = self.place(), self.round.launches
-        return place << reports.PLACE_SHIFT | launches.setdefault(launch, len(launches) + 1)
+        place = (STATUS_WORDS + (len(calls) - 1) * RECORD_WORDS) << PLACE_SHIFT
+        return place | launches.setdefault(launch, len(launches) + 1) if launch else place
 
     def snapshot(self, even_if_idle: bool = False) -> None:
         """Records that the buffer is to be copied for the host, and emptied."""

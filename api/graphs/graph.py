@@ -39,7 +39,7 @@ class Graph:
         blocks = (block for launch in self._before for block in launch.writes)
         self._written = list(dict.fromkeys(b for b in blocks if b.register is not None))
         outputs: list[Block] = [array._memory for array in self._results.values()]
-        self._new_results = [block for block in outputs if block.register is None]
+        self._changed = [*self._written, *(block for block in outputs if block.register is None)]
         self._live = self._after = self._before
         if self._is_planned:
             wanted = {*outputs, *self._written}
@@ -145,10 +145,12 @@ class Graph:
         scalars = None
         if self._has_scalars:
             scalars = [[convert(registers[k]) for k, convert in each] for each in self._scalars]
-        read = [registers[number]._history for number in self._read]
-        histories = {block: registers[block.register or 0]._history for block in self._written}
-        for block in self._new_results:
-            histories[block] = History()
+        read, histories = [], {}
+        for number in self._read:
+            read.append(registers[number]._history)
+        for block in self._changed:
+            is_new = block.register is None
+            histories[block] = History() if is_new else registers[block.register or 0]._history
         with device.lock:
             memories = [
                 self._constant(block)

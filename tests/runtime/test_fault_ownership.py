@@ -62,7 +62,8 @@ def x(runtime):
 
 
 def raises(index):
-    return pytest.raises(lw.BoundsError, check=lambda problem: f"index {index} " in str(problem))
+    """In the message's first line, and not among the notes."""
+    return pytest.raises(lw.BoundsError, match=rf"\A.* index {index} is")
 
 
 def in_thread(function, *args):
@@ -100,7 +101,7 @@ def test_whatever_is_computed_from_a_faulty_result_raises(x, m):
         m.widen,
         fused,
         lw.fuse(lambda a: a.copy().reshape(1, 1)),
-        lambda a: m.head(x, a),
+        lambda a: m.head(x, a.copy()),
     ]
     for way in ways * 2:  # the second time takes the short way
         bad = m.pick(x, 5)
@@ -276,17 +277,21 @@ def test_a_task_is_spared_the_fault_of_a_result_that_another_dropped(x, m, runti
     in_thread(asyncio.run, main())
 
 
+def records_alive():
+    gc.collect()
+    return sum(type(each) in (faults.Origin, faults.Fault) for each in gc.get_objects())
+
+
 def test_a_long_run_of_faults_is_raised_once_and_takes_bounded_memory(x, m, runtime, monkeypatch):
     monkeypatch.setattr(faults, "_MOST_UNSETTLED", 16)
     monkeypatch.setattr(faults, "_MOST_UNRAISED", 16)
     monkeypatch.setattr(runtime.ledger, "_prune_at", 16)
-    total = lw.zeros(1, "i32")
+    total, before = lw.zeros(1, "i32"), records_alive()
     for k in range(200):
         m.bump(total, 1 + k)
         total += m.pick(x, 3)
         m.pick(x, 4)
-    alive = sum(type(each) in (faults.Origin, faults.Fault) for each in gc.get_objects())
-    assert alive < 60 and len(runtime.ledger._unraised) < 60
+    assert records_alive() - before < 60 and len(runtime.ledger._unraised) < 60
     with raises(1):
         total.numpy()
     assert total.numpy() == 0
