@@ -93,7 +93,8 @@ class Array(Operators):
     def __round__(self, digits: int | None = None) -> Any:
         number = self._number()
         # numpy's bool and bfloat16 cannot round.
-        return round(number if isinstance(number, np.number) else number.item(), digits)
+        roundable: Any = number if isinstance(number, np.number) else number.item()
+        return round(roundable, digits)
 
     def __trunc__(self) -> int:
         return int(self._number())
@@ -174,7 +175,7 @@ class Array(Operators):
                 if device.lock.acquire(blocking=False):
                     if pauses is None:
                         # Other tasks may write to the array while this one waits.
-                        contents = [(self._history, self._history.origin)]
+                        contents = [self._history.now()]
                         pauses = device.read(self._memory, 0, into, meanwhile=True)
                     if (pause := next(pauses, None)) is None:
                         delivery = device.delivery(contents)
@@ -243,7 +244,7 @@ class Array(Operators):
         result = np.empty(shape, self._dtype)
         with self._device.lock:
             self._device.download(self._memory, host_values.as_bytes(result), offset)
-            delivery = self._device.delivery([(self._history, self._history.origin)], is_tentative)
+            delivery = self._device.delivery([self._history.now()], is_tentative)
         delivery()
         return result
 

@@ -255,7 +255,7 @@ class Device(ABC):
         """
         with self.lock:
             self.collect_reports()
-            delivery = self.delivery(None if read is None else [(h, h.origin) for h in read])
+            delivery = self.delivery(None if read is None else map(History.now, read))
         delivery()
 
     def delivery(self, contents: Contents | None, is_tentative: bool = False) -> Delivery:

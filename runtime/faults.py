@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from threading import Thread, current_thread, local
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 from weakref import ref
@@ -32,6 +33,8 @@ _MOST_UNRAISED = 256
 class Fault:
     """One call's fault. It lives as long as some array carries it."""
 
+    number: int
+    """Faults are numbered in the order of their calls."""
     error: KernelError
     in_place: bool
     is_dismissed: bool = False
@@ -58,8 +61,12 @@ class History:
     raised: Origin | None = None
     """If this is `origin`, a read has raised its faults, and later reads give the contents."""
 
+    def now(self) -> tuple["History", Origin | None]:
+        """Itself, with the origin whose faults a read that starts now must raise."""
+        return self, None if self.origin is self.raised else self.origin
 
-# Memories, each with the origin that it had when it was read.
+
+# What `History.now` gave for each memory that was read.
 Contents: TypeAlias = Iterable[tuple[History, Origin | None]]
 
 
@@ -98,6 +105,7 @@ class Ledger:
         self._collect_reports = collect_reports
         self._unraised: dict[ref[Fault], _Unraised] = {}
         self._prune_at = _MOST_UNRAISED
+        self._numbers = count()
 
     def call(
         self,
@@ -137,7 +145,7 @@ class Ledger:
         except BaseException:
             self.running = None
             for history in written:  # it may hold its old contents, or the new
-                old = None if history.origin is history.raised else history.origin
+                _, old = history.now()
                 history.origin = self.begin([each for each in (old, origin) if each])
             raise
         return result
@@ -153,7 +161,7 @@ class Ledger:
     def record(self, origin: Origin, error: KernelError) -> None:
         """Notes that a call faulted. Only its first fault counts."""
         if not origin.has_faulted:
-            fault = Fault(error, origin.in_place)
+            fault = Fault(next(self._numbers), error, origin.in_place)
             unraised = _Unraised(error, origin.thread, origin.task)
             together(
                 partial(self._unraised.__setitem__, ref(fault), unraised),
@@ -196,8 +204,7 @@ class Ledger:
             unsettled.popleft()
 
     def _inherit(self, origin: Origin) -> None:
-        sources = (*(origin.parents or ()), origin)
-        faults = [*{f: None for each in sources for f in each.faults if not f.is_dismissed}]
+        faults = _behind([*(origin.parents or ()), origin])
         first = self._unraised.get(ref(faults[0])) if faults else None
         for dropped in map(ref, faults[_MOST_LISTED:]):
             # The first stands for it, or it would be raised again after this array was read.
@@ -215,20 +222,17 @@ class Ledger:
 
         If it `is_tentative`, the exception may be swallowed, so the next read raises it again.
         """
-        marks, faults = [], dict[Fault, None]()
-        for history, origin in contents:
-            if origin and origin.faults and origin is not history.raised:
-                faults.update((fault, None) for fault in origin.faults if not fault.is_dismissed)
-                marks.append(partial(setattr, history, "raised", origin))
-        if not faults and not self._unraised:
+        faulty = [(history, origin) for history, origin in contents if origin and origin.faults]
+        if not faulty and not self._unraised:
             return _nothing
-        errors = {ref(fault): fault.error for fault in faults}
+        errors = {ref(fault): fault.error for fault in _behind(origin for _, origin in faulty)}
         if is_tentative:
             return self._delivery(errors, ())
         thread, task = _current.thread, _this_task()
         for key, unraised in self._unraised.copy().items():
             if key() is None and unraised.thread is thread and task in (None, unraised.task):
                 errors[key] = unraised.error
+        marks = [partial(setattr, history, "raised", origin) for history, origin in faulty]
         return self._delivery(errors, marks)
 
     def for_wait(self, of_every_thread: bool = False) -> Delivery:
@@ -257,6 +261,11 @@ class Ledger:
             error.add_note(f"Another call failed too: {text}")
         forget = [partial(self._unraised.pop, key, None) for key in errors]
         return partial(together, *marks, *forget, raising(error))
+
+
+def _behind(origins: Iterable[Origin]) -> list[Fault]:
+    faults = {fault for origin in origins for fault in origin.faults if not fault.is_dismissed}
+    return sorted(faults, key=lambda fault: fault.number)
 
 
 def _nothing() -> None:

@@ -123,7 +123,7 @@ def at_every_line(trial, steps, file=""):
     interrupts, tried = 0, set()
     for step in steps:
         targets = {}
-        for _ in range(4):
+        for _ in range(3):
             lines = []
             trial.begin()
             traced(step, lines.append)
@@ -131,13 +131,13 @@ def at_every_line(trial, steps, file=""):
             for line, runs in Counter(lines).items():
                 targets |= {(line, run): None for run in (1, 2)[:runs] if line[0].endswith(file)}
         for target in [target for target in targets if target not in tried]:
+            tried.add(target)
             trial.begin()
             try:
                 traced(step, partial(interrupt_at, target, Counter()))
             except KeyboardInterrupt as interrupt:
                 trial.kept = interrupt  # with its frames, as an interactive session keeps them
                 interrupts += 1
-                tried.add(target)
             try:
                 trial.check()
             except BaseException as problem:

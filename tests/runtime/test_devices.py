@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,9 +10,14 @@ import pytest
 
 import lanewise as lw
 from lanewise.runtime.lru import LRU
-from support.devices import ADAPTERS, IN_CI, label
+from support.devices import ADAPTERS, IN_CI, label, missing
 from support.processes import TRIPLE, python
 from support.programs import build
+
+
+@pytest.fixture
+def best():
+    return ADAPTERS[0] if ADAPTERS else missing("this machine has no wgpu adapter")
 
 
 def test_ci_has_all_three_software_adapters():
@@ -50,7 +56,7 @@ def test_with_no_adapter_it_warns_once_and_runs_on_the_reference():
     assert result.stderr.count("mesa-vulkan-drivers") == 1
 
 
-def test_the_public_interface_stands_in_when_the_private_one_cannot_load():
+def test_the_public_interface_stands_in_when_the_private_one_cannot_load(best):
     code = "from lanewise.runtime import native\nnative._KNOWN_MAJOR_VERSION = -1\n"
     code += "print(f(list(range(3)), 2**63), lw.device().adapter.library)"
     expected = f"{np.arange(3, dtype='u8') * 3 + 2**63} wgpu-py "
@@ -62,10 +68,13 @@ def test_the_public_interface_stands_in_when_the_private_one_cannot_load():
     [
         ("u64_add", " + u32(bottom < low(a))", "", "u64 +"),
         ("u64_divmod", " + u32(short)", "", "u64 //"),
-        ("u32_shl", "count < 32", "count <= 32", "32-bit shifts"),
+        # Not a missing guard, which a driver whose own shift by 32 gives 0 would get right.
+        ("u32_shl", "else 0", "else 1", "32-bit shifts"),
     ],
 )
-def test_an_adapter_that_gets_a_word_wrong_is_never_used(helper, sound, broken, named, tmp_path):
+def test_an_adapter_that_gets_a_word_wrong_is_never_used(
+    helper, sound, broken, named, best, tmp_path
+):
     code = f"""
 from lanewise.lowering import prelude_loader
 source = prelude_loader.definitions()[{helper!r}]
@@ -73,17 +82,23 @@ assert {sound!r} in source.text
 source.text = source.text.replace({sound!r}, {broken!r}, 1)
 print(lw.devices(), lw.device())
 try:
-    lw.device({ADAPTERS[0].backend!r})
+    lw.device({best.backend!r})
 except lw.DeviceError as problem:
     print(repr(str(problem)))
 from lanewise.cli import commands
 commands(["devices", "--json"])
 """
-    settings = {"LANEWISE_CACHE_DIR": str(tmp_path), "VK_ADD_DRIVER_FILES": None}
+    settings = {"LANEWISE_CACHE_DIR": str(tmp_path)}
+    if "swiftshader" in os.environ.get("VK_ADD_DRIVER_FILES", "") and "swift" not in label(best):
+        settings["VK_ADD_DRIVER_FILES"] = None  # one adapter fewer to probe
     result = python(code, LANEWISE_DEVICE=None, **settings)
     usable, refusal, listing = result.stdout.split("\n", 2)
     assert usable == "[<lanewise.Device reference>] reference"
-    for text in (refusal, result.stderr, json.loads(listing)[0]["probe"]["problem"]):
+    # Another adapter may be listed first, and fail for a reason of its own.
+    found = next(
+        d for d in json.loads(listing) if (d["name"], d["backend"]) == (best.name, best.backend)
+    )
+    for text in (refusal, result.stderr, found["probe"]["problem"]):
         assert f"{named} of " in text
 
 

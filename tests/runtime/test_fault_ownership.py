@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -254,6 +255,16 @@ def test_a_fault_goes_to_the_task_that_reads_its_result(x, m, indices, launched_
 
     for at, outcome in zip(indices, in_thread(asyncio.run, main()), strict=True):
         assert outcome == 10 + at if at < 3 else f"index {at} " in str(outcome)
+
+
+def test_tasks_that_await_one_result_together_both_raise(adapter, m, monkeypatch):
+    bad, hurry = m.pick(lw.zeros(3, "i32"), 5), adapter.read
+    monkeypatch.setattr(adapter, "read", lambda *a, **k: itertools.chain([0], hurry(*a, **k)))
+
+    async def main():
+        return await asyncio.gather(bad.numpy_async(), bad.numpy_async(), return_exceptions=True)
+
+    assert [type(outcome) for outcome in in_thread(asyncio.run, main())] == [lw.BoundsError] * 2
 
 
 def test_a_task_is_spared_the_fault_of_a_result_that_another_dropped(x, m, runtime):

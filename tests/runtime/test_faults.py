@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 
 import lanewise as lw
 from lanewise.runtime.gpu import RefusedError
-from support.devices import ADAPTERS
+from support.devices import ADAPTERS, missing
 from support.processes import TRIPLE, command, python
 from support.programs import build
 
@@ -227,6 +227,8 @@ print(os.wait()[1], x.numpy())
 @LINUX
 def test_memory_is_flat_over_many_launches():
     """benchmarks/runtime.py makes a million."""
+    if not ADAPTERS:
+        missing("this machine has no wgpu adapter")
     code = f"""
 bump, x = lw.compile({SOURCE!r}).bump, lw.zeros(2, "u32")
 sizes = []
