@@ -3,7 +3,9 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+from weakref import ref
 
 from lanewise.runtime.device import padded
 from lanewise.runtime.gpu import Gpu, Handle
@@ -32,12 +34,13 @@ class Memory:
         self.owner = owner
 
 
-class _Loan(Memory):
-    __slots__ = ()
-
-    def __del__(self) -> None:
-        # This can run at any moment on any thread, so it only leaves a note.
-        self.owner.append(self.region)
+@lru_cache(maxsize=1024)
+def _sizes(size: int, largest: int) -> tuple[int, int]:
+    """The size of a loan, and that of the buffer which holds it."""
+    size = padded(size)
+    # Four classes to each power of two waste at most a quarter.
+    step = 1 << max(size.bit_length() - 3, 8)
+    return size, max(min(size + -size % step, largest), size)
 
 
 class Pool:
@@ -50,18 +53,15 @@ class Pool:
         self._create = create
         self._largest = largest
         self._on_drop = on_drop
-        self._returned: deque[Region] = deque()
-        # The cycle collector finalises everything that only garbage refers to, so without this
-        # it would release a buffer just as its loan returned it.
-        self._loaned: set[Region] = set()
+        # A loan can end at any moment on any thread, so that only leaves a note. A `__del__`
+        # could do the same, but it would swallow a Ctrl-C.
+        self._returned: deque[ref[Memory]] = deque()
+        self._loaned: dict[ref[Memory], Region] = {}
         # By capacity, the one returned to longest ago first.
         self._idle: dict[int, list[Region]] = {}
 
     def take(self, size: int) -> Memory:
-        size = padded(size)
-        # Four classes to each power of two waste at most a quarter.
-        step = 1 << max(size.bit_length() - 3, 8)
-        capacity = max(min(size + -size % step, self._largest), size)
+        size, capacity = _sizes(size, self._largest)
         if self._returned:
             self.collect()
         if idle := self._idle.get(capacity):
@@ -69,16 +69,16 @@ class Pool:
             region = idle.pop()
         else:
             region = self._create(capacity)
-        self._loaned.add(region)
+        memory = Memory(region, size)
+        self._loaned[ref(memory, self._returned.append)] = region
         self.loaned_bytes += capacity
         if self.loaned_bytes > self.peak_bytes:
             self.peak_bytes = self.loaned_bytes
-        return _Loan(region, size, self._returned)
+        return memory
 
     def collect(self) -> None:
         while self._returned:
-            region = self._returned.popleft()
-            self._loaned.discard(region)
+            region = self._loaned.pop(self._returned.popleft())
             self._idle[region.size] = peers = self._idle.pop(region.size, [])
             peers.append(region)
             self.idle_bytes += region.size
@@ -87,6 +87,8 @@ class Pool:
             self.shrink_to(self.limit)
 
     def shrink_to(self, limit: int) -> None:
+        # An interrupt can have put the count out.
+        self.idle_bytes = sum(capacity * len(regions) for capacity, regions in self._idle.items())
         for capacity, regions in list(self._idle.items()):
             while regions and self.idle_bytes > limit:
                 self.idle_bytes -= regions.pop().size
