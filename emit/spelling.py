@@ -106,7 +106,8 @@ def literal(type_: Scalar, value: Number, suffixed: bool = False) -> Expression:
     elif type_ is F64:
         text = f"{abs(value)!r}lf"
     elif value == type_.min != 0:
-        smallest = "i32(-2147483648)" if type_ is I32 else f"({type_.min + 1}li - 1li)"
+        # No literal reaches the least i64, and naga cannot subtract i64s in a `const`.
+        smallest = "i32(-2147483648)" if type_ is I32 else f"i64({type_.min + 1} - 1)"
         return Expression(smallest)
     else:
         size = abs(int(value))
