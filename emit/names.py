@@ -26,7 +26,7 @@ _RESERVED = """
 # WGSL lets these be shadowed, which would break the code that the emitter writes with them.
 _PREDECLARED = """
     array atomic bitcast bool f16 f32 f64 i16 i32 i64 u16 u32 u64 vec2 vec3 vec4 ptr select
-    function private read read_write storage uniform workgroup write
+    function immediate private push_constant read read_write storage uniform workgroup write
     abs acos asin atan atan2 ceil cos exp exp2 floor fma log log2 max min pow round sin sqrt tan
     tanh trunc
 """
@@ -34,6 +34,8 @@ _TAKEN = frozenset((_KEYWORDS + _RESERVED + _PREDECLARED).split())
 _BUILT_IN = re.compile(
     r"(atomic|subgroup|workgroup|storage)[A-Z][A-Za-z]*|count[A-Z][a-z]+(Zeros|Bits)"
     r"|reverseBits|inverseSqrt"
+    # naga's parser turns these into numbers, whatever has been declared.
+    r"|RAY_(FLAG|QUERY)_[A-Z_]*[A-Z]"
 )
 _LONGEST = 64
 
