@@ -28,6 +28,7 @@ from lanewise.lowering.scalarise import scalarise_arrays
 from lanewise.lowering.settings import Settings
 from lanewise.lowering.simplify import simplify
 from lanewise.lowering.unroll import unroll_loops
+from lanewise.lowering.wgsl_limits import keep_within_limits
 from lanewise.lowering.widen import widen_accesses
 from lanewise.lowering.zero_shared import zero_shared_arrays
 
@@ -67,6 +68,7 @@ PASSES = (
     Pass("represent", change_representation),
     Pass("repromote", promote_variables),
     Pass("flatten", flatten_deep_branches),
+    Pass("limits", keep_within_limits),
     Pass("opaque", hide_special_floats),
     Pass("clean", remove_dead_code),
 )
