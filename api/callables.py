@@ -29,7 +29,7 @@ from lanewise.frontend.values import (
     TypeVariable,
     Value,
 )
-from lanewise.ir.errors import ArgumentError, LanewiseError, counted, suggestion
+from lanewise.ir.errors import ArgumentError, DeviceError, LanewiseError, counted, suggestion
 from lanewise.ir.nodes import constant
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import BOOL, F32, F64, Scalar, Tuple, Type, element_of, from_dtype
@@ -54,6 +54,7 @@ _NUMPY_NAMES = {
     "power": "pow",
     "rint": "round",
 }
+_SHADER_LANGUAGES = ("wgsl", "spirv", "spir-v", "spv", "glsl", "hlsl", "msl", "dxil")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +97,17 @@ def split_tuples(name: str, type_: Type, value: Any, what: str) -> Iterator[tupl
             yield from split_tuples(f"{name}.{position}", item, part, what)
 
 
+class _OwnSignature:
+    """Gives `inspect` an instance's signature. A property would be mistaken for the class's."""
+
+    def __get__(self, instance: "Compiled | None", _: type) -> "inspect.Signature | None":
+        from lanewise.signatures import signature_of
+
+        return None if instance is None else signature_of(instance._declaration)
+
+
 class Compiled(ABC):
+    __signature__ = _OwnSignature()
     _is_live = False
     """It follows Python variables, so it may mean something else at the next call."""
 
@@ -120,12 +131,6 @@ class Compiled(ABC):
     def __get__(self, *_: Any) -> Self:
         """With this, `help` shows it as a function."""
         return self
-
-    @property
-    def __signature__(self) -> "inspect.Signature":
-        from lanewise.signatures import signature_of
-
-        return signature_of(self._declaration)
 
     def explain(self, /, target: Device | str = "webgpu", **consts: Any) -> str:
         """One self-contained HTML page with the source, the IR and the WGSL side by side."""
@@ -384,4 +389,12 @@ def builtin_for(value: Any) -> str | None:
 
 
 def target_named(target: Device | str) -> Target:
-    return WEBGPU if target == "webgpu" else registry.device(target).target
+    if target == "webgpu":
+        return WEBGPU
+    if isinstance(target, str) and target.strip().lower() in _SHADER_LANGUAGES:
+        raise DeviceError(
+            f"{target!r} is a language, and Lanewise writes only WGSL. The target says whose "
+            'features and limits to write it for: "webgpu", or a device. For another language, '
+            "translate the WGSL with naga or Tint"
+        )
+    return registry.device(target).target

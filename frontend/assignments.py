@@ -2,11 +2,12 @@
 
 from lanewise.frontend import arrays, builtins
 from lanewise.frontend import syntax as s
+from lanewise.frontend.advice import COMPONENTS
 from lanewise.frontend.annotations import builtin_named, value_type
 from lanewise.frontend.arithmetic import OPERATORS, apply
 from lanewise.frontend.context import Context
 from lanewise.frontend.conversions import convert, items_of
-from lanewise.frontend.expressions import COMPONENTS, evaluate, locate, position_in
+from lanewise.frontend.expressions import evaluate, locate, position_in
 from lanewise.frontend.values import (
     NOTHING,
     ArrayRef,

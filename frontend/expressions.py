@@ -5,6 +5,7 @@ from functools import partial
 
 from lanewise.frontend import arrays, builtins, calls, limits
 from lanewise.frontend import syntax as s
+from lanewise.frontend.advice import COMPONENTS, for_vector_attribute
 from lanewise.frontend.arithmetic import OPERATORS, apply, boolean, choose
 from lanewise.frontend.context import Context
 from lanewise.frontend.conversions import cast, convert, items_of, scalar_type, truth
@@ -26,9 +27,7 @@ from lanewise.frontend.values import (
 )
 from lanewise.ir.errors import Code, counted
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BF16, BOOL, Scalar, Tuple, Vector
-
-COMPONENTS = ("x", "y", "z", "w")
+from lanewise.ir.types import BF16, BOOL, I32, Scalar, Tuple, Vector
 
 
 def evaluate(cx: Context, node: s.Node) -> Value:
@@ -260,10 +259,11 @@ def _type_application(cx: Context, node: s.Subscript, name: str) -> TypeRef:
 
 def _attribute(cx: Context, node: s.Attribute) -> Value:
     base, name = locate(cx, node.base), node.name.id
+    what = describe(base)
     if isinstance(base, ArrayRef) and base.shape:
         if name == "shape":
             return Pack(tuple(Typed(size, INT) for size in base.shape))
-        fix = "an array has `.shape`, and `len(x)`"
+        fix = "an array has `.shape`, and `len(x)`; index it to reach an element"
     else:
         type_ = base.element if isinstance(base, ArrayRef) else type_of(base)
         if isinstance(type_, Vector) and name in COMPONENTS[: type_.size]:
@@ -271,9 +271,16 @@ def _attribute(cx: Context, node: s.Attribute) -> Value:
             if isinstance(base, ArrayRef):
                 return arrays.component(base, position)
             return (items_of(cx.b, base) or [])[position]
-        fix = (
-            "cast with a call, as in `i32(x)`"
-            if name == "astype"
-            else "vectors have `.x`, `.y`, `.z` and `.w`; for anything else, call a built-in"
-        )
-    cx.fail(Code.UNKNOWN_NAME, f"{describe(base)} has no `.{name}`", node.name, fix)
+        what = str(type_) if isinstance(base, ArrayRef) else what
+        text = cx.span(node.base).text
+        text = text if isinstance(node.base, s.Name | s.Subscript | s.Call) else f"({text})"
+        if name == "astype":
+            example = Vector(I32, type_.size) if isinstance(type_, Vector) else I32
+            fix = f"cast with a call, as in `{example}({text})`"
+        elif isinstance(type_, Vector):
+            fix = for_vector_attribute(text, type_, name)
+        elif isinstance(base, Pack):
+            fix = f"take an item by its position, as in `{text}[0]`"
+        else:
+            fix = "only vectors and arrays have attributes; for anything else, call a built-in"
+    cx.fail(Code.UNKNOWN_NAME, f"{what} has no `.{name}`", node.name, fix)

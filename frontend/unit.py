@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from lanewise.frontend import annotations, arrays, builtins, constants, limits
+from lanewise.frontend import advice, annotations, arrays, builtins, constants, limits
 from lanewise.frontend import syntax as s
 from lanewise.frontend.context import Context, TypeBindings
 from lanewise.frontend.declarations import Declaration
@@ -16,23 +16,6 @@ from lanewise.ir.errors import Code, CompileError, Diagnostic, error, suggestion
 from lanewise.ir.nodes import Space
 from lanewise.ir.source import Source, Span
 from lanewise.ir.types import I32
-
-_MATH_IS_BUILT_IN = "numpy and math are not here; use built-ins and types such as `sqrt` and `f32`"
-_FROM_PYTHON = {
-    "float": "write `f32` or `f64`",
-    "double": "write `f64`",
-    "float64": "write `f64`",
-    "true": "write `True`",
-    "false": "write `False`",
-    "Tuple": "write `tuple[...]`",
-    "log10": "write `log(x) / log(10.0)`",
-    "sinh": "write `(expm1(x) - expm1(-x)) / 2`",
-    "cosh": "write `(exp(x) + exp(-x)) / 2`",
-    "sum": "add the values in a loop",
-    **dict.fromkeys(("np", "numpy", "math"), _MATH_IS_BUILT_IN),
-    **{f"{a}int{n}": f"write `{a or 'i'}{n}`" for a in ("u", "") for n in (8, 16, 32, 64)},
-    "float32": "write `f32`",
-}
 
 
 class Unit:
@@ -145,7 +128,7 @@ class Unit:
         if found is not None:
             return found
         known = [*local_names, *self._definitions, *builtins.NAMES]
-        fix = _FROM_PYTHON.get(name) or suggestion(name, known) or "define it, or import it"
+        fix = advice.FOR_NAMES.get(name) or suggestion(name, known) or "define it, or import it"
         raise error(Code.UNKNOWN_NAME, f"`{name}` is not defined", self.span(node), fix)
 
     def value(self, name: str) -> Value:

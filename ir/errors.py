@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from enum import StrEnum
+from operator import ne
 
 from lanewise.ir.source import Span
 
@@ -58,8 +59,22 @@ def located(message: str, span: Span) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str | None:
     """A "did you mean" for a misspelt name, if any known one is close."""
     by_lower_case = {candidate.lower(): candidate for candidate in sorted(known)}
-    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"did you mean `{by_lower_case[close[0]]}`?" if close else None
+    typed = name.lower()
+    close = get_close_matches(typed, by_lower_case, n=8, cutoff=0.6)
+    meant = next((candidate for candidate in close if _could_be_typo(typed, candidate)), None)
+    return f"did you mean `{by_lower_case[meant]}`?" if meant else None
+
+
+def _could_be_typo(typed: str, meant: str) -> bool:
+    """Short names are alike by chance, as `cross` and `cos` are, so more is asked of them."""
+    if min(len(typed), len(meant)) <= 3:
+        lacks_last_letter = len(typed) == 3 and typed == meant[:-1]
+        return set(typed) == set(meant) or lacks_last_letter
+    if len(typed) == len(meant) and (
+        sorted(typed) == sorted(meant) or sum(map(ne, typed, meant)) == 1
+    ):
+        return True
+    return SequenceMatcher(None, meant, typed).ratio() >= (0.75 if len(typed) > 7 else 0.8)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
