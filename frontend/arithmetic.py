@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from lanewise.frontend import literals
+from lanewise.frontend import literals, signs
 from lanewise.frontend.conversions import (
     as_type,
     common_type,
@@ -21,10 +21,12 @@ from lanewise.frontend.values import (
     Pack,
     Typed,
     Value,
+    WeakRead,
     acts_as_literal,
     describe,
     is_float,
     is_weak,
+    may_fault,
     stored,
     type_of,
 )
@@ -89,6 +91,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         args = [as_type(b, values[0], common), settle(b, values[1])]
     else:
         args = [as_type(b, value, common) for value in values]
+    if common.kind == "u" and op in signs.SIGNED_OPS:
+        return Typed(signs.apply_unsigned(b, op, values, args, what), common)
     inst = emit_op(b, op, args)
     told = [value.meets_f64 for value in values if isinstance(value, Typed) and value.type is F32]
     return Typed(
@@ -125,7 +129,7 @@ def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
 def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[Scalar]) -> Inst:
     widest = max(type_.bits for type_ in types)
     left, right = (
-        as_type(b, value, I64 if isinstance(value, Deferred) and widest == 64 else type_)
+        as_type(b, value, I64 if isinstance(value, Deferred | WeakRead) and widest == 64 else type_)
         for value, type_ in zip(values, types, strict=True)
     )
     common = promote(left.scalar, right.scalar)
@@ -135,7 +139,8 @@ def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[
     signed, unsigned = (left, right.type) if left.scalar.kind == "i" else (right, left.type)
     if_negative = literals.fold(op, [-1, 0] if signed is left else [0, -1], b.span)
     otherwise = b.op(op, b.cast(left, unsigned), b.cast(right, unsigned))
-    return b.select(b.op("ge", signed, 0), otherwise, constant(BOOL, if_negative))
+    negative = signs.is_negative(b, values[signed is not left], signed)
+    return b.select(b.op("not", negative), otherwise, constant(BOOL, if_negative))
 
 
 def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Scalar) -> Value:
@@ -191,25 +196,12 @@ def choose(b: Builder, condition: Inst, arms: Sequence[Callable[[], Value]]) -> 
     b.span = span
     code = blocks[0] + blocks[1]
     cheap = len(code) <= _MOST_SPECULATED and all(inst.op in _CHEAP for inst in code)
-    if cheap and not any(map(_may_fault, values)):
+    if cheap and not any(map(may_fault, values)):
         b.block += code
         return _merge(b, condition, values, ())
     # The arms get their last instructions later, once the result's type is known.
     b.emit("if", [condition], regions=tuple(blocks))
     return _merge(b, condition, values, tuple(blocks))
-
-
-def _may_fault(value: Value) -> bool:
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, Deferred):
-            if value.op == "pow":
-                return True
-            pending += value.args
-        elif isinstance(value, Pack):
-            pending += value.items
-    return False
 
 
 def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, ...]) -> Value:

@@ -39,7 +39,7 @@ from lanewise.ir.errors import Code, counted, error
 from lanewise.ir.nodes import Inst, Site, Space
 from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Form, Op
 from lanewise.ir.source import NOWHERE
-from lanewise.ir.types import BF16, BOOL, F32, F64, I32, SCALARS, U32, VOID, Scalar, Vector
+from lanewise.ir.types import BF16, BOOL, F32, F64, I32, I64, SCALARS, U32, VOID, Scalar, Vector
 
 ALLOCATORS = ("local", "shared", "scratch")
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
@@ -100,7 +100,8 @@ def _saturate(cx: Context, value: Value, to: Value) -> Value:
             high,
         )
     else:
-        inst = settle(b, value)
+        source = I64 if source is INT and target.bits == 64 else source
+        inst = as_type(b, value, source)
         inst = b.op("max", inst, int(low)) if source.min < low else inst
         inst = b.op("min", inst, int(high)) if source.max > high else inst
     return Typed(b.cast(inst, stored(target)), target)

@@ -14,9 +14,9 @@ from lanewise.frontend.values import (
     Pack,
     TypeVariable,
     Value,
+    acts_as_literal,
     describe,
     is_float,
-    is_weak,
     stored,
     type_of,
 )
@@ -147,7 +147,7 @@ def _gather(evidence: Evidence, pattern: Type, value: Value) -> None:
         return
     if isinstance(value, ArrayRef):
         evidence.exact.setdefault(pattern, I32 if actual is INT else actual)
-    elif is_weak(value) or actual is INT:
+    elif actual is INT or acts_as_literal(value):
         evidence.weak.setdefault(pattern, []).append(F32 if is_float(value) else I32)
     else:
         evidence.strong.setdefault(pattern, []).append(actual)

@@ -1,12 +1,12 @@
 """The state of checking one function: where instructions go, and what names mean."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from lanewise.frontend import limits
 from lanewise.frontend import syntax as s
-from lanewise.frontend.conversions import wrap
-from lanewise.frontend.values import Abandoned, Literal, TypeRef, TypeVariable, Value
+from lanewise.frontend.values import Abandoned, Literal, Typed, TypeRef, TypeVariable, Value
 from lanewise.frontend.variables import Findings, Flow, Scope, check_is_set
 from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, Diagnostic, error
@@ -100,7 +100,9 @@ class Context:
             variable = self.outer.variable(b, name)
             if not self.outer.is_surely_set(name) and variable.is_set:
                 check_is_set(b, name, self.host.capture(b, variable.is_set))
-            return wrap(b, self.host.capture(b, variable.value or variable.var), variable.type)
+            if self.host.is_exact(source := variable.cells.main.source):
+                return Typed(self.host.capture(b, source), variable.type)
+            return self.outer.value_of(b, name, partial(self.host.capture, b))
         if name in self.scope.poisoned:
             raise Abandoned
         if len(self.errors) >= limits.ERRORS and not self.unit.knows(name):

@@ -14,6 +14,7 @@ from lanewise.frontend.values import (
     Pack,
     Typed,
     Value,
+    WeakRead,
     acts_as_literal,
     describe,
     is_choice_of_literals,
@@ -86,7 +87,7 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
     common: Scalar | None = F64 if F64 in strong else strong[0]
     for type_ in strong[1:]:
         common = common and promote(common, type_)
-    if common and common.kind != "f" and any(is_float(v) and isinstance(v, Typed) for v in weak):
+    if common and common.kind != "f" and any(is_float(v) and isinstance(v, WeakRead) for v in weak):
         common = promote(common, F32)  # `s = 0.0` is at least an f32
     if common is None or (common.kind != "f" and any(map(is_float, weak))):
         raise would_be_f64(b, values, what)
@@ -115,6 +116,8 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
         if to is F64 and value.meets_f64:
             value.meets_f64(b.span)
         return b.cast(value.inst, stored(to))
+    if isinstance(value, WeakRead):
+        return b.cast(value.read(b, to), stored(to))
     assert isinstance(value, Deferred)
     if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
         return _choice(b, value, lambda arm: as_type(b, arm, to))
@@ -138,6 +141,8 @@ def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
     if isinstance(to, Scalar) and isinstance(source, Scalar):
         if _converts(value, source, to):
             return as_type(b, value, to)
+        if isinstance(value, WeakRead) and value.literal and _converts(value.literal, source, to):
+            return as_type(b, value.literal, to)
     elif isinstance(value, Typed) and source == to:
         return value.inst
     elif type(source) is type(to) and not isinstance(to, Scalar):
@@ -164,6 +169,8 @@ def _converts(value: Value, source: Scalar, to: Scalar) -> bool:
 def cast(b: Builder, value: Value, to: Scalar) -> Typed:
     """The explicit conversion `T(value)`, which wraps and saturates."""
     scalar_type(b, value, f"the argument of `{to}`")
+    if isinstance(value, WeakRead) and value.literal and to.kind != "f":
+        value = value.literal
     if isinstance(value, Deferred) and is_choice_of_literals(value):
         return Typed(_choice(b, value, lambda arm: cast(b, arm, to).inst), to)
     if isinstance(value, Typed):
@@ -197,6 +204,11 @@ def emit_op(b: Builder, op: str, args: Sequence[Inst]) -> Inst:
             raise error(Code.OPERANDS, message, b.span, "cast the base with `f32(...)`")
         check(b, b.op("ge", args[1], 0), Site(b.span, message))
     return b.op(op, *args)
+
+
+def fits(literal: Literal) -> bool:
+    """Whether it is a float, or an integer that an `int` holds."""
+    return isinstance(literal.value, float) or INT.min <= literal.value <= INT.max
 
 
 def _literal(literal: Literal, to: Scalar) -> Inst:
@@ -270,12 +282,14 @@ def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
         result = constant(width, value.value)
     elif isinstance(value, Deferred) and value.is_float == (width.kind == "f"):
         result = _choice(b, value, partial(_compute, b, width=width, modular=modular))
+    elif isinstance(value, WeakRead) and modular:
+        result = b.cast(as_type(b, value, U64), width)
     else:
         result = as_type(b, value, INT if width is I32 else width)
 
     for link, modular in reversed(chain):
-        if OPS[link.op].form is Form.SHIFT and isinstance(link.args[1], Typed):
-            rest = [link.args[1].inst]
+        if OPS[link.op].form is Form.SHIFT and isinstance(link.args[1], Typed | WeakRead):
+            rest = [settle(b, link.args[1])]
         else:
             modular = modular and link.op != "shl"
             rest = [_compute(b, arg, width, modular) for arg in link.args[1:]]

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 
 from lanewise.frontend import literals
 from lanewise.frontend import syntax as s
-from lanewise.frontend.conversions import convert
+from lanewise.frontend.conversions import as_type, convert
 from lanewise.frontend.values import (
     INT,
     Builtin,
+    Deferred,
     FunctionRef,
     Literal,
     Typed,
     TypeVariable,
     Value,
+    WeakRead,
     describe,
     is_weak,
 )
@@ -24,7 +26,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
 from lanewise.ir.errors import Code, error
 from lanewise.ir.source import Span
-from lanewise.ir.types import VOID, Scalar, Type, map_scalars, scalars_in
+from lanewise.ir.types import F32, F64, I64, VOID, Scalar, Type, map_scalars, scalars_in
 
 if TYPE_CHECKING:
     from lanewise.frontend.unit import Unit
@@ -133,6 +135,11 @@ def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
             return value
         message = f"{what} must be a function, not {describe(value)}"
         raise error(Code.CALL, message, b.span, "pass the name of a function or a built-in")
+    if isinstance(value, Deferred | WeakRead):
+        is_wide = type_ is WEAK_FLOAT or (isinstance(type_, Scalar) and type_.bits == 64)
+        width = (F64 if is_wide else F32) if value.is_float else I64 if is_wide else INT
+        inst = as_type(b, value, width)
+        value = Literal(inst.attr, b.span) if inst.is_constant else value
     if (
         isinstance(value, Typed)
         and value.inst.is_constant

@@ -31,7 +31,9 @@ class Host:
             return constant(I32, formula)
         if formula not in self._formulas:
             leaf = self._formulas[formula] = self.argument(f"<{len(self.arguments)}>", name, I32)
-            leaf.attr.formula, leaf.attr.is_size = formula, is_size
+            leaf.attr.formula = formula
+        # An extent may be negative, but not once it is the size of an array as well.
+        self._formulas[formula].attr.is_size |= is_size
         return self._formulas[formula]
 
     def extent(self, value: Inst, name: str, is_size: bool = False) -> Inst:
@@ -58,6 +60,13 @@ class Host:
                 value = leaf
             self._captured[source] = value
         return self._captured[source]
+
+    def is_exact(self, value: Inst | Var) -> bool:
+        """Whether it is an extent with a formula, which the host refuses to let overflow."""
+        leaf = self._captured.get(value)
+        if isinstance(value, Var) or leaf is None or leaf.op != "arg":
+            return False
+        return _formula(value, _MAX_FORMULA_DEPTH) is not None and leaf.attr.formula is not None
 
     def finish_loop(self, loop: Loop) -> None:
         self.loops.append(loop)

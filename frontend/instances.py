@@ -21,6 +21,7 @@ from lanewise.ir.nodes import Function, Kernel, parameter
 from lanewise.ir.types import Type, map_scalars
 
 _MOST_ROUNDS = 24
+"""Of those that decide the type of no further variable."""
 
 
 @dataclass(eq=False, slots=True)
@@ -119,7 +120,8 @@ class Instances:
 
 def _build(instance: Instance) -> None:
     declaration, findings = instance.declaration, Findings()
-    for _ in range(_MOST_ROUNDS):
+    idle_rounds = most_decided = 0
+    while idle_rounds < _MOST_ROUNDS:
         findings.changed, findings.met_f64 = False, {}
         cx = Context(declaration.unit, instance, findings)
         try:
@@ -131,14 +133,20 @@ def _build(instance: Instance) -> None:
             cx.errors += problem.diagnostics
         except Abandoned:
             pass
+        cx.errors += findings.widths.errors
+        findings.changed |= findings.widths.finish_round()
         if not findings.changed or any(found.code is Code.LIMIT for found in cx.errors):
             break
+        # A type may travel back through a row of variables, one variable a round.
+        decided = sum(decider is not None for _, decider in findings.types.values())
+        idle_rounds += decided <= most_decided
+        most_decided = max(most_decided, decided)
     else:
         message = f"the types of the variables in `{declaration.name}` do not settle"
         fix = "annotate those that start from a literal, as in `total: u64 = 0`"
         cx.errors = [Diagnostic(Code.ANNOTATION, message, declaration.span, fix)]
     for name, span in findings.met_f64.items():
-        message = f"`{name}` is f32 by default, so it has lost digits by the time it meets this f64"
+        message = f"a later assignment makes `{name}` an f32, too narrow for this f64"
         cx.errors.append(
             Diagnostic(
                 Code.ANNOTATION, message, span, f"write `{name}: f64 = ...`, or `{name}: f32`"

@@ -5,6 +5,7 @@ from lanewise.frontend.annotations import builtin_named
 from lanewise.frontend.context import Context
 from lanewise.frontend.conversions import as_type, check, common_type
 from lanewise.frontend.expressions import evaluate
+from lanewise.frontend.signs import is_negative
 from lanewise.frontend.values import INT, Literal, Value, is_float, is_weak
 from lanewise.ir.errors import Code
 from lanewise.ir.nodes import Inst, Site
@@ -53,6 +54,9 @@ def range_operands(cx: Context, call: s.Call) -> tuple[Scalar, Inst, Inst, Inst]
     rising = isinstance(values[2], Literal) and values[2].value >= 0
     step_type = type_.signed if is_weak(values[2]) and not rising else type_
     start, stop, step = map(as_type, [b] * 3, values, [type_, type_, step_type])
+    for value, bound in zip(values, (start, stop) if type_.kind == "u" else (), strict=False):
+        message = f"a range of {type_} cannot have a negative bound; cast the other with `i64(...)`"
+        check(b, b.op("not", is_negative(b, value, bound)), Site(b.span, message))
     message = "the step of a range cannot be zero"
     if step.is_constant and step.attr == 0:
         cx.fail(Code.CALL, message, call, "use another step")

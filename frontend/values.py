@@ -2,9 +2,10 @@
 
 Weak values have no type yet. A `Literal` is an exact Python number. A `Deferred` is an expression
 of only literals and `int`s, whose instructions wait until it meets the width to compute it at.
+A `WeakRead` is the value of a variable that only such values are assigned to.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -14,6 +15,7 @@ from lanewise.ir.types import F32, I32, Scalar, Tuple, Type, map_scalars
 
 if TYPE_CHECKING:
     from lanewise.frontend.declarations import Declaration
+    from lanewise.ir.builder import Builder
 
 INT = Scalar("int", "i", 32)
 
@@ -47,10 +49,8 @@ class Literal:
 class Typed:
     inst: Inst
     type: Type
-    adapts: bool = False
-    """It is `s` in `s += x` after `s = 0`: it takes the other operand's type, as a literal does."""
     meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
-    """What to tell, if it comes from a variable that is f32 only for want of another type."""
+    """What to tell, if it comes from a variable that a later assignment makes an f32."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,6 +63,20 @@ class Deferred:
     condition: Inst | None = None
     arms: tuple[Block, ...] = ()
     """For a choice between two values: the blocks in which each must be computed."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WeakRead:
+    """What a weak variable held when it was read, at whichever width that comes to be needed."""
+
+    place: Hashable
+    is_float: bool
+    read: Callable[["Builder", Scalar], Inst]
+    """Gives the copy of the variable that best suits a type."""
+    adapts: bool = False
+    """It is `s` in `s += x` after `s = 0`: it takes the other operand's type, as a literal does."""
+    literal: Literal | None = None
+    """The only value that the variable is ever given, if that is a literal."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +121,7 @@ class Text:
 
 
 Static: TypeAlias = ArrayRef | TypeRef | FunctionRef | Builtin | Text
-Value: TypeAlias = Literal | Typed | Deferred | Pack | Static
+Value: TypeAlias = Literal | Typed | Deferred | WeakRead | Pack | Static
 
 NOTHING = Pack(())
 
@@ -116,20 +130,20 @@ def is_weak(value: Value) -> bool:
     if isinstance(value, Pack):
         return any(map(is_weak, value.items))
     if isinstance(value, Typed):
-        return value.type is INT or value.adapts
-    return isinstance(value, Literal | Deferred)
+        return value.type is INT
+    return isinstance(value, Literal | Deferred | WeakRead)
 
 
 def is_float(value: Value) -> bool:
     if isinstance(value, Literal):
         return isinstance(value.value, float)
-    if isinstance(value, Deferred):
+    if isinstance(value, Deferred | WeakRead):
         return value.is_float
     return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind == "f"
 
 
 def acts_as_literal(value: Value) -> bool:
-    return isinstance(value, Literal) or (isinstance(value, Typed | Deferred) and value.adapts)
+    return isinstance(value, Literal) or (isinstance(value, Deferred | WeakRead) and value.adapts)
 
 
 def is_choice_of_literals(value: Value) -> bool:
@@ -139,11 +153,36 @@ def is_choice_of_literals(value: Value) -> bool:
     return isinstance(value, Literal)
 
 
+def leaves_of(value: Value) -> Iterator[Value]:
+    """The operands that a weak expression is made of."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Deferred):
+            pending += value.args
+        else:
+            yield value
+
+
+def may_fault(value: Value) -> bool:
+    """Whether computing a weak value can raise a KernelError."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Deferred):
+            if value.op == "pow":
+                return True
+            pending += value.args
+        elif isinstance(value, Pack):
+            pending += value.items
+    return False
+
+
 def type_of(value: Value) -> Type | None:
     """The type that `value` has if nothing gives it another; None if it is not data."""
     if isinstance(value, Typed):
         return value.type
-    if isinstance(value, Literal | Deferred):
+    if isinstance(value, Literal | Deferred | WeakRead):
         return F32 if is_float(value) else INT
     if isinstance(value, Pack):
         items = tuple(filter(None, map(type_of, value.items)))

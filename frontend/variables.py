@@ -1,35 +1,40 @@
 """Variables: their one type, and whether they are set.
 
 Neither is always known at first sight: `s = 0` takes its type from a later `s += x[i]`, and a
-variable needs a run-time flag only if some later read might find it unset. So a function is
-checked in rounds. Each leaves what it learnt in `Findings`, until a round learns nothing new.
-Most functions take one round, and nearly all the rest two.
+variable needs a run-time flag only if some later read might find it unset. Nor are the widths
+at which a weak variable is needed. So a function is checked in rounds. Each leaves what it learnt
+in `Findings`, until a round learns nothing new. Most functions take one round, and nearly all the
+rest two.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from lanewise.frontend import syntax as s
-from lanewise.frontend.conversions import check, convert, wrap
+from lanewise.frontend.cells import Cells, Source
+from lanewise.frontend.conversions import check
 from lanewise.frontend.values import (
     INT,
     Abandoned,
     Pack,
     Typed,
     Value,
+    WeakRead,
     acts_as_literal,
+    is_float,
     is_weak,
-    stored,
+    leaves_of,
     type_of,
 )
-from lanewise.ir.builder import Builder, named
+from lanewise.frontend.widths import Widths
+from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Inst, Site, Var
 from lanewise.ir.source import Span
-from lanewise.ir.types import BOOL, F32, Scalar, Tuple, Type, holds
+from lanewise.ir.types import BOOL, F32, I32, U32, Scalar, Tuple, Type, holds, promote
 
 
 @dataclass(slots=True)
@@ -40,19 +45,22 @@ class Findings:
     reads_underscore: bool = False
     """Otherwise `_` only discards values, which need not share a type."""
     met_f64: dict[str, Span] = field(default_factory=dict)
-    """Where each variable that is f32 by default met an f64, in this round."""
+    """Where a variable met an f64 in this round, before the assignment that makes it an f32."""
+    fed_by_floats: set[Hashable] = field(default_factory=set)
+    """Variables computed from a weak float variable, which `+=` therefore may not narrow."""
+    widths: Widths = field(default_factory=Widths)
     changed: bool = False
 
 
 @dataclass(slots=True)
 class Variable:
     type: Type
-    var: Var
+    cells: Cells
     decided: bool
     is_set: Var | None = None
     only_literals: bool = True
-    value: Inst | None = None
-    """What it holds for good, if it is assigned once and that always happens."""
+    at_least_f32: bool = False
+    """It has been given a weak float that no narrower type can take."""
 
 
 @dataclass(slots=True)
@@ -140,14 +148,17 @@ class Scope:
         if not self.is_surely_set(name) and variable.is_set:
             check_is_set(b, name, b.get(variable.is_set))
             self.flow.surely |= self._bits[name]
-        inst = variable.value or b.get(variable.var)
-        provisional = not variable.decided and variable.type in (INT, F32)
-        if provisional and variable.only_literals and name == self._updating:
-            decider = self._findings.types[self._key, name][1]
-            return Typed(inst, variable.type, adapts=decider is None)
-        if provisional and variable.type is F32:
-            return Typed(inst, F32, meets_f64=partial(self._findings.met_f64.setdefault, name))
-        return wrap(b, inst, variable.type)
+        return self.value_of(b, name, variable.cells.snapshot(b).__getitem__)
+
+    def value_of(self, b: Builder, name: str, fetch: Callable[[Source], Inst]) -> Value:
+        """The value of a variable that is set. `fetch` gives what one of its cells holds."""
+        variable = self.variables[name]
+        adapts = variable.only_literals and name == self._updating
+        adapts &= (self._key, name) not in self._findings.fed_by_floats
+        value = variable.cells.read(b, fetch, adapts)
+        if isinstance(value, Typed) and value.type is F32 and not (variable.decided or adapts):
+            return replace(value, meets_f64=partial(self._findings.met_f64.setdefault, name))
+        return value
 
     def declare(self, b: Builder, name: str, type_: Type, where: s.Node) -> None:
         variable = self.variables.get(name)
@@ -166,13 +177,10 @@ class Scope:
             message = f"`{name}` is already {variable.type}, and this range is of {type_of(value)}"
             raise error(Code.REDEFINED, message, b.span, "use another name for this index")
         variable.only_literals &= acts_as_literal(value)
-        inst = convert(b, value, variable.type, f"`{name}`")
+        for_good = self.assignments[name] == 1 and self.depth == 0 and not variable.is_set
+        variable.cells.write(b, value, for_good)
         if variable.is_set:
             b.set(variable.is_set, True)
-        elif self.assignments[name] == 1 and self.depth == 0 and isinstance(variable.type, Scalar):
-            variable.value = named(inst, name)
-            return
-        b.set(variable.var, inst)
 
     def poison(self, name: str) -> None:
         """Marks `name` as assigned by a statement with an error."""
@@ -184,7 +192,9 @@ class Scope:
         key = self._key, name
         flag = Var(f"{name}_is_set", BOOL) if key in self._findings.flagged else None
         self._findings.changed |= flag is not None and key not in self._findings.types
-        variable = self.variables[name] = Variable(type_, Var(name, stored(type_)), decided, flag)
+        weak = not decided and self._findings.types.get(key, (type_, None))[1] is None
+        cells = Cells(self._key, name, type_, self._findings.widths, weak)
+        variable = self.variables[name] = Variable(type_, cells, decided, flag)
         return variable
 
     def _decide(self, name: str, type_: Type, where: s.Node | None) -> None:
@@ -192,9 +202,12 @@ class Scope:
         self._findings.types[self._key, name] = type_, where
         variable.decided = where is not None
         if variable.type != type_:
-            variable.type, variable.var = type_, Var(name, stored(type_))
-            variable.value = None
+            variable.type = type_
+            variable.cells = Cells(self._key, name, type_, self._findings.widths, where is None)
             self._findings.changed = True
+        elif variable.decided:
+            self._findings.changed |= variable.cells.was_taken_for_weak
+            variable.cells.stop_being_weak()
 
     def _typed_for(self, name: str, value: Value, where: s.Node) -> Variable:
         # A loop's index keeps the type of its range, even if that is `int`.
@@ -210,10 +223,22 @@ class Scope:
         if isinstance(value, Pack):
             self._decide(name, _refined(variable.type, value), None)
         elif not weak:
+            if variable.at_least_f32 and isinstance(own, Scalar):
+                own = promote(own, F32) or own
             if own != variable.type or decider in (None, where):
                 self._decide(name, own, where)
         elif decider is where or (decider is None and variable.type is INT and own is F32):
+            self._findings.changed |= decider is where
             self._decide(name, own, None)
+        elif own is F32 and name in self.poisoned and variable.type in (I32, U32):
+            # The assignment that chose an integer has failed since, on types that had changed.
+            self._decide(name, own, None)
+        if weak and is_float(value) and not acts_as_literal(value):
+            variable.at_least_f32 = True
+            if any(
+                isinstance(x, WeakRead) and x.is_float and not x.adapts for x in leaves_of(value)
+            ):
+                self._findings.fed_by_floats.add((self._key, name))
         return variable
 
 

@@ -272,7 +272,7 @@ def test_weak_expressions_take_the_width_that_they_meet(device):
         def f(seed: u64, x: f32[n], small: u8[n], t: Out[i64[n, 4]], u: Out[u64[n, 4]], y: Out[f32[n, 3]]):
             for i in grid(n):
                 wide: i64 = i * BIG
-                narrow = i * BIG
+                narrow: int = i * BIG
                 t[i, 0], t[i, 1], t[i, 2] = wide, narrow, small[i] * i - 300
                 t[i, 3] = 2**40 if i % 2 else -i * BIG
                 mask: u64 = 1 << i

@@ -189,10 +189,12 @@ def test_weak_values_are_computed_in_f64_where_they_meet_it(device, capsys):
     assert capsys.readouterr().out == "0.30000000000000004\n"
 
 
-def test_a_variable_that_defaults_to_f32_may_not_meet_f64():
+def test_a_literal_in_an_f32_variable_may_not_meet_f64():
     for use in ("a * c", "a + c * 2", "c"):
-        problem = refusal(f"def f(a: f64) -> f64:\n  c = 0.1\n  return {use}")
-        assert "`c` is f32 by default" in str(problem) and "c: f64 = " in str(problem)
+        problem = refusal(
+            f"def f(a: f64) -> f64:\n  c = 0.1\n  a = {use}\n  c = f32(a)\n  return a"
+        )
+        assert "makes `c` an f32" in str(problem) and "c: f64 = " in str(problem)
     later = "def f(a: f64) -> f64:\n  z = 0.1\n  for _ in range(2):\n    t = z * z + a\n    z = t\n  return z"
     assert build(later).f(1.0) == (0.1 * 0.1 + 1) ** 2 + 1
     assert "would give an f64" in str(refusal("def f(a: i32, b: f32) -> f64:\n  return a * b"))
