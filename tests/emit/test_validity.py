@@ -20,7 +20,7 @@ WORDS = """
     subgroupAdd quadBroadcast textureLoad pack4xU8 dpdx compute vertex builtin group binding location
     workgroup_size workgroup_id num_workgroups local_invocation_index subgroups off old_value exchanged
     params Params Pair Triple status zero launch lane index value arguments u64_add main gl_Position
-    gl_ naga_div naga_mod tint_symbol _e1 _group_0_binding_1_cs _0 _1 __ a__b x_ type_1 global local_1
+    gl_ naga_div naga_mod tint_symbol _e1 _group_0_binding_1_cs _0 _1 __ a__b x_ type_1 global_1 local_1
     RAY_FLAG_NONE RAY_FLAG_SKIP_AABBS RAY_QUERY_INTERSECTION_NONE RAY_QUERY_INTERSECTION_TRIANGLE
     float int uint uvec2 half sample buffer input output cbuffer kernel device constant thread metal
 """
