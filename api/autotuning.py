@@ -42,11 +42,23 @@ def autotune(kernel: Compiled, /, **choices: Iterable[Any]) -> "Tuned":
 
 
 class Tuned:
+    """A kernel or function whose calls take the fastest of some `Const` values."""
+
     def __init__(self, kernel: Compiled, candidates: list[dict[str, Any]]) -> None:
         self.__name__, self.__doc__ = kernel.__name__, kernel.__doc__
         self._kernel = kernel
         self._candidates = candidates
         self._chosen: dict[Any, dict[str, Any]] = {}
+        self._is_live = kernel._is_live
+        self._latest = self
+
+    def _current(self) -> "Tuned":
+        """It, with the values that a decorated kernel captures at the moment."""
+        kernel = self._kernel._current()  # type: ignore[attr-defined]
+        if self._latest._kernel is not kernel:
+            self._latest = Tuned(kernel, self._candidates)
+            self._latest._chosen = self._chosen
+        return self._latest
 
     @recorded
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:

@@ -1,6 +1,8 @@
 """Splits a fused function's arguments into its signature, and the inputs that may vary."""
 
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from lanewise.graphs import trees
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import from_dtype
 
+_PLAIN = (type(None), bool, int, str, bytes, range)
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
 
 
@@ -27,13 +30,30 @@ def is_number(value: Any) -> bool:
 
 
 class Arguments:
-    def __init__(self) -> None:
+    """The arguments of one call."""
+
+    def __init__(
+        self, parameters: Sequence[str], args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> None:
         self.inputs: list[Any] = []
         self.names: list[str] = []
+        self.forms: list[Any] = []
+        """Of each input: its type, or its dtype and number of axes."""
         self.signature: list[Any] = []
+        self.objects: list[Any] = []
+        """What the function is given as it is, and may find state in."""
+        self.converted: dict[int, Any] = {}
+        """What was passed for each input that had to be made a numpy array, by register."""
+        self.tree = (
+            [
+                self._add(parameters[k] if k < len(parameters) else f"arg{k}", x)
+                for k, x in enumerate(args)
+            ],
+            {name: self._add(name, value) for name, value in keywords.items()},
+        )
+        """`args` and `keywords`, with a register in place of each input."""
 
-    def add(self, name: str, value: Any) -> Any:
-        """Gives `value` with a register in place of each input."""
+    def _add(self, name: str, value: Any) -> Any:
         kind = type(value)
         if kind is Array:
             return self._input(name, value, (value._dtype, len(value._shape)))
@@ -45,30 +65,45 @@ class Arguments:
         if kind in (tuple, list, dict) or (isinstance(value, tuple) and hasattr(kind, "_make")):
             keys = list(value if kind is dict else range(len(value)))
             self.signature.append((kind, *keys, *map(type, keys)))
-            items = [self.add(f"{name}_{key}", value[key]) for key in keys]
+            self.objects += kind, *keys
+            items = [self._add(f"{name}_{key}", value[key]) for key in keys]
             return dict(zip(keys, items, strict=True)) if kind is dict else _like(value, items)
         if is_host_array(value):
             array = host_values.as_ndarray(value, f"`{name}`")
             if (element := from_dtype(array.dtype)) is None:
                 raise ArgumentError(f"`{name}` is {array.dtype.name}, which Lanewise lacks")
+            if array is not value:
+                self.converted[len(self.inputs)] = value
             return self._input(name, array, (element.dtype, array.ndim))
-        try:
-            hash(value)
-        except TypeError:
+        if not kind.__hash__ and not is_dataclass(value) and not hasattr(value, "__dict__"):
             raise ArgumentError(
-                f"`{name}` is a {kind.__name__}; a fused function takes arrays, numbers, hashable "
-                "values, and tuples, lists and dicts of those"
-            ) from None
-        current = value._current() if getattr(value, "_is_live", False) else value
-        # A field of 1 equals one of 1.0, but gives another dtype.
-        self.signature.append((kind, current, is_dataclass(value) and repr(value)))
+                f"`{name}` is a {kind.__name__}; a fused function takes arrays, numbers, objects, "
+                "hashable values, and tuples, lists and dicts of those"
+            )
+        self.signature.append(_identity(value))
+        self.objects.append(value)
         return value
 
     def _input(self, name: str, value: Any, form: Any) -> Register:
         self.signature.append(form)
+        self.forms.append(form)
         self.names.append(name)
         self.inputs.append(value)
         return Register(len(self.inputs) - 1)
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for two arguments only if a function cannot tell them apart, now or later."""
+    kind = type(value)
+    if kind is MethodType or kind in _PLAIN:
+        return kind, value
+    if kind is float or issubclass(kind, np.generic | np.dtype):
+        return kind, repr(value)
+    if kind is tuple or kind is frozenset:
+        return kind, *map(_identity, value)
+    if is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        return kind, *[_identity(getattr(value, each.name, None)) for each in fields(kind)]
+    return id(value)  # a recording's snapshot keeps it alive, so no other object can have this
 
 
 def _like(sequence: Any, items: list[Any]) -> Any:

@@ -3,8 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -12,16 +11,38 @@ from lanewise.array import Array
 from lanewise.recorder import data_needed
 
 if TYPE_CHECKING:
-    from lanewise.graphs.recording import Recorder
+    from lanewise.graphs.tracing import Recorder
     from lanewise.runtime.device import Device
 
 
+class _Origin(NamedTuple):
+    """What a `TracedArray` has in place of memory."""
+
+    recorder: "Recorder"
+    register: int
+
+
 class TracedArray(Array):
-    __slots__ = ("recorder", "register")
+    """An array that has no contents yet. Calls that take it are recorded."""
+
+    __slots__ = ()  # with none of its own, it can turn into an `Array`
 
     def __init__(self, recorder: "Recorder", register: int, staged: Array) -> None:
-        super().__init__(staged._device, staged._memory, staged._shape, staged._dtype)
-        self.recorder, self.register = recorder, register
+        super().__init__(staged._device, _Origin(recorder, register), staged._shape, staged._dtype)
+
+    @property
+    def recorder(self) -> "Recorder":
+        return cast("_Origin", self._memory).recorder
+
+    @property
+    def register(self) -> int:
+        return cast("_Origin", self._memory).register
+
+    def become(self, real: Array) -> None:
+        """Turns into a plain array with the memory of `real`, wherever the function stored it."""
+        for name in set(Array.__slots__) - {"__weakref__"}:
+            setattr(self, name, getattr(real, name))
+        self.__class__ = Array  # type: ignore[assignment]
 
     @property
     def device(self) -> "Device":
@@ -35,11 +56,11 @@ class TracedArray(Array):
 
     @property
     def size(self) -> int:
-        count: int = self.recorder.compute(operator.attrgetter("size"), self)
+        count: int = self.recorder.compute(_size, self)
         return count
 
     def __len__(self) -> int:
-        length: int = self.recorder.fix(len, self)
+        length: int = self.recorder.fix(Array.__len__, self)
         return length
 
     def __repr__(self) -> str:
@@ -66,7 +87,11 @@ class TracedArray(Array):
 
 
 def _size_of_axis(array: Array, axis: int) -> int:
-    return array.shape[axis]
+    return array._shape[axis]
+
+
+def _size(array: Array) -> int:
+    return math.prod(array._shape)
 
 
 class TracedScalar:
@@ -81,6 +106,10 @@ class TracedScalar:
     def __class__(self) -> type:
         """So that `isinstance` answers as it would for the number."""
         return type(self.value)
+
+    def __reduce_ex__(self, _: Any) -> Any:
+        """A copy or a pickle of it is the number."""
+        return operator.getitem, ((self.fixed(),), 0)
 
     def fixed(self) -> Any:
         return self.recorder.fix(_itself, self)
@@ -97,10 +126,10 @@ class TracedScalar:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         if any(isinstance(value, Array) for value in (*inputs, *keywords.get("out", ()))):
             return NotImplemented
-        function = partial(getattr(ufunc, method), **keywords)
         if keywords or method != "__call__" or not all(map(_is_scalar, inputs)):
-            return function(*(x.fixed() if type(x) is TracedScalar else x for x in inputs))
-        return self.recorder.compute(function, *inputs)
+            plain = (x.fixed() if type(x) is TracedScalar else x for x in inputs)
+            return getattr(ufunc, method)(*plain, **keywords)
+        return self.recorder.compute(ufunc, *inputs)
 
 
 def _itself(value: Any) -> Any:
@@ -138,7 +167,7 @@ def _define_operators() -> None:
         setattr(TracedScalar, f"__{name}__", _operator(getattr(operator, name)))
     for rounding in (round, math.floor, math.ceil, math.trunc):
         setattr(TracedScalar, f"__{rounding.__name__}__", _operator(rounding))
-    for conversion in (bool, int, float, operator.index, repr, str, format):
+    for conversion in (bool, int, float, complex, operator.index, repr, str, format):
         setattr(TracedScalar, f"__{conversion.__name__}__", _conversion(conversion))
     setattr(TracedScalar, "__hash__", lambda self: hash(self.fixed()))  # noqa: B010
 

@@ -1,0 +1,106 @@
+"""Runs a graph on a call's arguments, and moves those that are on the host."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from lanewise import host_values
+from lanewise.array import Array, to_device
+from lanewise.execution import check_writable
+from lanewise.graphs import trees
+from lanewise.graphs.arguments import Arguments
+from lanewise.graphs.graph import Graph
+from lanewise.ir.errors import ArgumentError
+
+
+def run(
+    graph: Graph,
+    registers: list[Any],
+    arguments: Arguments,
+    on_launched: Callable[[], None] | None = None,
+) -> Any:
+    """`on_launched` is called once the registers hold the results, before any fault is raised."""
+    inputs = arguments.inputs
+    on_host = {k: x for k, x in enumerate(inputs) if type(x) is np.ndarray}
+    stays = bool(graph._recording.captured) or Array in map(type, inputs)
+    if on_host or not stays:
+        return _through_host(graph, registers, arguments, on_host, stays, on_launched)
+    graph._run(registers)
+    if on_launched:
+        on_launched()
+    return graph._result(registers)
+
+
+def _through_host(
+    graph: Graph,
+    registers: list[Any],
+    arguments: Arguments,
+    on_host: dict[int, Any],
+    stays: bool,
+    on_launched: Callable[[], None] | None,
+) -> Any:
+    """Like a kernel's call, it changes the caller's arrays only once everything has arrived."""
+    device, recording = graph._device, graph._recording
+    written = {b.register: b for b in graph._written if b.register in on_host}
+    for number, block in written.items():
+        if number in arguments.converted:
+            _check_is_view(on_host[number], arguments.converted[number], f"`{block.name}`")
+        check_writable(on_host[number or 0], f"`{block.name}`")
+    for a, b in combinations(on_host, 2):
+        apart = on_host[a] is on_host[b] or (a not in written and b not in written)
+        if not apart and np.shares_memory(on_host[a], on_host[b]):
+            names = f"`{recording.names[a]}` and `{recording.names[b]}`"
+            raise ArgumentError(f"{names} overlap, and one is written; pass a copy")
+    if written or not stays:
+        with device.lock:
+            device.deliver()  # an earlier call's fault comes before this one changes anything
+    uploaded: dict[int, Array] = {}
+    for number, array in on_host.items():
+        if id(array) not in uploaded:
+            uploaded[id(array)] = to_device(array, device)
+        registers[number] = uploaded[id(array)]
+    graph._run(registers)
+    if on_launched:
+        on_launched()
+    result = graph._result(registers)
+    if stays and not written:
+        return result
+
+    callers = {id(registers[number]): array for number, array in on_host.items()}
+    updated = {number: fetched(registers[number or 0]) for number in written}
+
+    def returned(value: Any) -> Any:
+        if type(value) is not Array:
+            return value
+        if id(value) not in callers:
+            callers[id(value)] = value if stays else fetched(value)[()]
+        return callers[id(value)]
+
+    result = trees.mapped(returned, result)
+    for number, data in updated.items():
+        np.copyto(on_host[number or 0], data)
+    with device.lock:
+        device.deliver()
+    return result
+
+
+def _check_is_view(array: np.ndarray[Any, Any], given: Any, what: str) -> None:
+    """Two conversions that share no memory are copies, so a write to one would be lost."""
+    is_view = array.flags.writeable and np.may_share_memory(
+        array, host_values.as_ndarray(given, what)
+    )
+    if array.size and not is_view and not isinstance(given, np.ndarray):
+        raise ArgumentError(
+            f"{what} is written, but this {type(given).__name__} gives no writable view of its "
+            "data; pass `np.array(...)` of it, or return the new values"
+        )
+
+
+def fetched(array: Array) -> Any:
+    """Its contents, with any fault left for later."""
+    data = np.empty(array.shape, array.dtype)
+    with array.device.lock:
+        array.device.download(array._memory, data.reshape(-1).view(np.uint8))
+    return data

@@ -1,0 +1,287 @@
+"""Notes all the Python state that one run of a function can read or write.
+
+A run depends only on its arguments and on what it can reach: the globals, closures and defaults of
+the code that runs, and from those, the items of containers and the attributes that the code names.
+So if all that is as it was, another run would do the same, and need not be made. Each function is
+looked at just before it first runs, so a snapshot has the values from before any change.
+
+Whatever is not understood, such as a clock or a random generator, leaves the snapshot incomplete.
+An incomplete snapshot never holds, which costs time but cannot give a wrong answer.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from operator import call, is_
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from lanewise.graphs import places, purity
+from lanewise.graphs.mentions import mentions_of
+from lanewise.graphs.places import CONTAINERS, MISSING, Elements, Items, Variable
+
+# Past these, comparing at each call would cost more than running the function.
+_MOST_VALUES = 20_000
+_MOST_BYTES = 64 << 20
+_PARTS = {
+    MethodType: ("__func__", "__self__"),
+    MethodWrapperType: ("__self__",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+    partial: ("func", "args", "keywords"),
+    slice: ("start", "stop", "step"),
+}
+_SEE_THROUGH = frozenset(
+    {object, int, float, str, bytes, tuple, frozenset, defaultdict, SimpleNamespace, *CONTAINERS}
+)
+
+
+class Snapshot:
+    """What each place that a run could reach held before it."""
+
+    def __init__(self) -> None:
+        self.is_complete = True
+        self.variables: list[Variable] = []
+        self.contents: list[Items | Elements] = []
+        self.reached: dict[int, Any] = {}
+        """By `id`."""
+        self._reads: list[Callable[[], Any]] = []
+        self._values: list[Any] = []
+
+    def holds(self) -> bool:
+        """Whether it is complete, and nothing in it has changed."""
+        return self.is_complete and self.is_unchanged()
+
+    def is_unchanged(self) -> bool:
+        if not all(map(is_, map(call, self._reads), self._values)):
+            return False
+        return not self.contents or all(place.is_unchanged() for place in self.contents)
+
+    def expect(self, read: Callable[[], Any], value: Any) -> None:
+        """From here on it holds only while `read` gives that very value."""
+        self._reads.append(read)
+        self._values.append(value)
+
+    def restore(self) -> None:
+        for variable in self.variables:
+            if variable.read() is not variable.before:
+                variable.write(variable.before)
+        for place in self.contents:
+            if not place.is_unchanged():
+                place.write(place.before)  # type: ignore[arg-type]
+
+    @contextmanager
+    def taken(self, roots: Iterable[Any]) -> Iterator[None]:
+        """Fills it from the code that runs in this block, which is given only `roots`."""
+        walk = _Walk(self)
+        walk.reach(roots)
+        previous: Any = sys.getprofile()
+        sys.setprofile(walk.on_event)
+        try:
+            yield
+        finally:
+            self.is_complete &= sys.getprofile() == walk.on_event
+            # cProfile's hook is written in C, so only its own method can put it back.
+            sys.setprofile(previous if callable(previous) else None)
+            getattr(previous, "enable", lambda: None)()
+            walk.finish()
+
+
+@dataclass(slots=True)
+class _Owner:
+    """An object with attributes, of which only those that some code names are watched."""
+
+    value: Any
+    namespace: dict[str, Any] | type | None
+    is_library: bool = False
+    slots: dict[str, MemberDescriptorType] = field(default_factory=dict)
+    watched: set[str] = field(default_factory=set)
+
+
+class _Walk:
+    """Extends a snapshot whenever more code runs."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._pending: list[Any] = []
+        self._names: set[str] = set()
+        """The attributes that the code so far names, of whichever object."""
+        self._any_name = False
+        self._owners: list[_Owner] = []
+        self._not_yet_run: dict[int, list[FunctionType]] = defaultdict(list)
+        """By the `id` of their code."""
+        self._method_names: dict[FunctionType, set[str]] = defaultdict(set)
+        self._not_in_libraries: list[Variable] = []
+        self._bytes = 0
+
+    def on_event(self, frame: FrameType, event: str, _: Any) -> None:
+        if event == "call" and id(frame.f_code) in self._not_yet_run:
+            for function in dict.fromkeys(self._not_yet_run.pop(id(frame.f_code))):
+                self._enter(function)
+            self.reach(())
+
+    def reach(self, values: Iterable[Any]) -> None:
+        self._pending += values
+        reached = self._snapshot.reached
+        while self._pending:
+            value = self._pending.pop()
+            if id(value) not in reached:
+                reached[id(value)] = value
+                self._visit(value)
+
+    def finish(self) -> None:
+        # A library that loads its parts on first use has just shown one that was not looked at.
+        self._snapshot.is_complete &= all(v.read() is MISSING for v in self._not_in_libraries)
+
+    def _give_up(self) -> None:
+        self._snapshot.is_complete = False
+
+    def _watch(self, variable: Variable, follows: bool = True) -> None:
+        self._snapshot.variables.append(variable)
+        self._snapshot.expect(variable.read, variable.before)
+        self._pending += [variable.before] * follows
+
+    def _enter(self, function: FunctionType) -> None:
+        code = function.__code__
+        mentions = mentions_of(code)
+        self._snapshot.is_complete &= mentions.is_complete
+        self._watch(places.built_in_attribute(function, "__code__"), follows=False)
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._watch(places.built_in_attribute(function, name))
+        cells = map(places.cell, function.__closure__ or ())
+        found = list(zip(code.co_freevars, cells, strict=True))
+        found += [(name, places.entry(function.__globals__, name)) for name in mentions.globals]
+        for name, variable in found:
+            # A list that only counts the runs is output, as `print` is.
+            self._watch(variable, name not in mentions.tallies or type(variable.before) is not list)
+            if variable.before is MISSING:
+                self._pending.append(function.__builtins__.get(name))
+        if not mentions.modules <= sys.modules.keys():
+            self._give_up()
+        self._pending += map(sys.modules.get, mentions.modules)
+
+        names = (mentions.attributes | self._method_names[function]) - self._names
+        is_wider = mentions.any_attribute and not self._any_name
+        self._names |= names
+        self._any_name |= is_wider
+        for owner in self._owners:
+            self._look_in(owner, names, is_wider)
+
+    def _visit(self, value: Any) -> None:
+        kind = type(value)
+        if purity.is_stateless(value):
+            return
+        if purity.is_lanewises(kind):
+            self._pending.append(getattr(value, "__wrapped__", None))  # of a fused function
+        elif kind is FunctionType:
+            self._not_yet_run[id(value.__code__)].append(value)
+            if vars(value):
+                self._add_owner(_Owner(value, vars(value)))
+            else:  # as most are, and one check then serves for every name
+                self._snapshot.expect(vars(value).__len__, 0)
+        elif kind in _PARTS:
+            self._pending += [getattr(value, part) for part in _PARTS[kind]]
+        elif kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | None):
+            self._pending.append(value.__self__)
+        elif kind is ModuleType:
+            is_library = purity.is_known_module(vars(value).get("__name__"))
+            self._add_owner(_Owner(value, vars(value), is_library))
+            self._pending.append(vars(value).get("__getattr__"))
+        elif kind is np.ndarray:
+            self._visit_array(value)
+        elif issubclass(kind, type):
+            self._visit_class(value)
+        else:
+            self._visit_instance(value)
+
+    def _visit_array(self, array: np.ndarray[Any, Any]) -> None:
+        self._bytes += array.nbytes
+        if array.dtype.hasobject or self._bytes > _MOST_BYTES:
+            self._give_up()
+        else:
+            self._snapshot.contents.append(Elements(array))
+
+    def _visit_class(self, kind: type) -> None:
+        self._pending += [*kind.__bases__, type(kind)]
+        if not purity.is_written_in_python(kind):
+            return self._give_up()
+        owner = _Owner(kind, kind)
+        self._add_owner(owner)
+        # Operators and libraries call methods that the code does not name.
+        for name, member in list(vars(kind).items()):
+            functions = [member, *(getattr(member, p) for p in _PARTS.get(type(member), ()))]
+            for function in (each for each in functions if type(each) is FunctionType):
+                if not purity.is_stateless(function):
+                    self._method_names[function].add(name)
+                    self._not_yet_run[id(function.__code__)].append(function)
+            if name.startswith("__") and callable(member) and type(member) is not FunctionType:
+                self._look_in(owner, [name])
+
+    def _visit_instance(self, value: Any) -> None:
+        kind = type(value)
+        if not all(map(purity.is_written_in_python, set(kind.__mro__) - _SEE_THROUGH)):
+            return self._give_up()
+        if kind not in _SEE_THROUGH:
+            self._watch(places.built_in_attribute(value, "__class__"))
+        if issubclass(kind, CONTAINERS):
+            self._watch_items(value)
+        for base in (tuple, frozenset):
+            self._reach_items(list(base.__iter__(value)) if issubclass(kind, base) else [])
+        if issubclass(kind, defaultdict):
+            self._watch(places.built_in_attribute(value, "default_factory"))
+        attributes = None
+        if kind.__dictoffset__:
+            variable = places.built_in_attribute(value, "__dict__")
+            self._watch(variable, follows=issubclass(kind, SimpleNamespace))  # C code shows it all
+            attributes = variable.before
+        if attributes is not None or kind not in _SEE_THROUGH:
+            self._add_owner(_Owner(value, attributes, slots=places.slots_of(kind)))
+
+    def _watch_items(self, container: Any) -> None:
+        items = Items(container)
+        self._snapshot.contents.append(items)
+        self._reach_items(items.before)
+
+    def _reach_items(self, items: list[Any]) -> None:
+        if len(self._snapshot.reached) + len(self._pending) + len(items) > _MOST_VALUES:
+            self._give_up()
+        else:
+            self._pending += items
+
+    def _add_owner(self, owner: _Owner) -> None:
+        self._owners.append(owner)
+        self._look_in(owner, self._names, self._any_name)
+
+    def _look_in(self, owner: _Owner, names: Iterable[str], everything: bool = False) -> None:
+        namespace, names = owner.namespace, set(names)
+        if everything and not owner.is_library:
+            names |= owner.slots.keys()
+            if isinstance(namespace, type):
+                names |= {name for name in vars(namespace) if not name.startswith(("__", "_abc"))}
+            elif namespace is not None:
+                self._pending.append(namespace)
+        for name in names - owner.watched - {"__dict__", "__weakref__"}:
+            owner.watched.add(name)
+            if name in owner.slots:
+                self._watch(places.slot(owner.value, owner.slots[name]))
+            elif namespace is not None:
+                variable = places.entry(namespace, name)
+                if owner.is_library and variable.before is MISSING:
+                    self._not_in_libraries.append(variable)
+                else:
+                    self._watch(variable)
