@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from decimal import Decimal
 from types import MethodType
 from typing import Any
 
@@ -9,11 +10,10 @@ import numpy as np
 
 from lanewise import host_values
 from lanewise.array import Array
-from lanewise.graphs import trees
+from lanewise.graphs import purity, trees
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import from_dtype
 
-_PLAIN = (type(None), bool, int, str, bytes, range)
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
 
 
@@ -39,7 +39,7 @@ class Arguments:
         self.names: list[str] = []
         self.forms: list[Any] = []
         """Of each input: its type, or its dtype and number of axes."""
-        self.signature: list[Any] = []
+        self.signature: list[Any] = [*keywords]
         self.objects: list[Any] = []
         """What the function is given as it is, and may find state in."""
         self.converted: dict[int, Any] = {}
@@ -75,7 +75,7 @@ class Arguments:
             if array is not value:
                 self.converted[len(self.inputs)] = value
             return self._input(name, array, (element.dtype, array.ndim))
-        if not kind.__hash__ and not is_dataclass(value) and not hasattr(value, "__dict__"):
+        if not (issubclass(kind, Hashable) or is_dataclass(value) or hasattr(value, "__dict__")):
             raise ArgumentError(
                 f"`{name}` is a {kind.__name__}; a fused function takes arrays, numbers, objects, "
                 "hashable values, and tuples, lists and dicts of those"
@@ -94,15 +94,16 @@ class Arguments:
 
 def _identity(value: Any) -> Hashable:
     """Equal for two arguments only if a function cannot tell them apart, now or later."""
-    kind = type(value)
-    if kind is MethodType or kind in _PLAIN:
+    kind: Any = type(value)
+    if kind in (float, complex, Decimal) or issubclass(kind, (np.generic, np.dtype)):
+        return kind, repr(value)  # equal ones may differ in their sign, digits or unit
+    if kind is MethodType or purity.is_constant(value):
         return kind, value
-    if kind is float or issubclass(kind, np.generic | np.dtype):
-        return kind, repr(value)
     if kind is tuple or kind is frozenset:
         return kind, *map(_identity, value)
-    if is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]
-        return kind, *[_identity(getattr(value, each.name, None)) for each in fields(kind)]
+    if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
+        given = {each.name: getattr(value, each.name, None) for each in fields(kind)}
+        return kind, *map(_identity, (given | getattr(value, "__dict__", {})).values())
     return id(value)  # a recording's snapshot keeps it alive, so no other object can have this
 
 

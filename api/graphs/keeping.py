@@ -12,15 +12,9 @@ from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.graphs.tracing import Recorder
 
 
-def settle(
-    kept: Sequence[TracedArray],
-    recorder: Recorder,
-    registers: list[Any],
-    inputs: Sequence[Any],
-    snapshot: Snapshot | None,
-) -> None:
+def settle(kept: Sequence[TracedArray], recorder: Recorder, registers: list[Any]) -> None:
     """Each array turns real where it is. Numbers and numpy's arrays need the snapshot's places."""
-    originals = {}
+    inputs, snapshot, originals = recorder.arguments.inputs, recorder.snapshot, {}
     for tracer in kept:
         register = tracer.register
         if register < len(inputs):
@@ -41,12 +35,11 @@ def settle(
 def _replace_stand_ins(snapshot: Snapshot, real: Callable[[Any], Any]) -> None:
     """Applies `real` to all that the run stored in the snapshot's places, at any depth."""
     replacement = _Replacement(snapshot, real)
-    for variable in snapshot.variables:
-        if variable.read() is not variable.before:
-            replacement.in_variable(variable)
-    for items in snapshot.contents:
-        if isinstance(items, Items) and not items.is_unchanged():
-            replacement.in_items(items, set(map(id, items.before)))
+    for place in (place for place in snapshot.places if not place.is_unchanged()):
+        if isinstance(place, Variable):
+            replacement.in_variable(place)
+        elif isinstance(place, Items):
+            replacement.in_items(place, set(map(id, place.before)))
 
 
 class _Replacement:
@@ -69,10 +62,10 @@ class _Replacement:
 
     def _replaced(self, value: Any) -> Any:
         kind = type(value)
-        if id(value) in self._old or purity.is_stateless(value):
-            return value
         if purity.is_lanewises(kind):
             return self._real(value)
+        if id(value) in self._old or purity.is_stateless(value):
+            return value
         if id(value) not in self._done:
             self._done[id(value)] = value, value  # it may contain itself
             self._done[id(value)] = value, self._within(value, kind)

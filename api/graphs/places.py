@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain
 from operator import is_
 from types import CellType, MemberDescriptorType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,18 @@ class Variable:
 
     def __init__(self, read: Callable[[], Any], write: Callable[[Any], None]) -> None:
         self.read, self.write, self.before = read, write, read()
+
+    def is_unchanged(self) -> bool:
+        return self.read() is self.before
+
+
+class Derived(Variable):
+    """A value that follows from other state, so it cannot be written."""
+
+    __slots__ = ()
+
+    def __init__(self, read: Callable[[], Any]) -> None:
+        super().__init__(read, lambda _: None)
 
 
 def entry(namespace: dict[str, Any] | type, name: str) -> Variable:
@@ -85,7 +97,7 @@ class Items:
             return list(chain.from_iterable(self._base.items(self._container)))
         return list(self._base.__iter__(self._container))
 
-    def write(self, items: list[Any]) -> None:
+    def write(self, items: Any) -> None:
         base, container = self._base, self._container
         base.clear(container)
         if issubclass(base, dict):
@@ -110,13 +122,16 @@ class Elements:
     def read(self) -> tuple[Any, ...]:
         return self._array.shape, self._array.dtype, self._array.tobytes()
 
-    def write(self, contents: tuple[Any, ...]) -> None:
+    def write(self, contents: Any) -> None:
         shape, dtype, data = contents
         if self._array.flags.writeable and (shape, dtype) == (self._array.shape, self._array.dtype):
             self._array[...] = np.frombuffer(data, dtype).reshape(shape)
 
     def is_unchanged(self) -> bool:
         return self.read() == self.before
+
+
+Place: TypeAlias = Variable | Items | Elements
 
 
 def are_same(first: list[Any], second: list[Any]) -> bool:

@@ -4,6 +4,7 @@ import builtins
 import re
 import sys
 from collections import namedtuple
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import PurePath
 from types import (
@@ -30,7 +31,7 @@ _READS_THE_WORLD = frozenset(
 )
 _CONSTANTS = frozenset(
     {type(None), type(...), type(NotImplemented), object, bool, int, float, complex, str, bytes}
-    | {range, Decimal, re.Pattern, GenericAlias, UnionType, np.finfo, np.iinfo}
+    | {range, Decimal, timedelta, re.Pattern, GenericAlias, UnionType}
     | {MemberDescriptorType, type(namedtuple("_", "field").field)}  # type: ignore[attr-defined]
 )
 _C_METHODS = (MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
@@ -66,11 +67,15 @@ def is_lanewises(kind: type) -> bool:
     return is_known_module(kind.__module__, ["lanewise"])
 
 
+def is_constant(value: Any) -> bool:
+    return type(value) in _CONSTANTS or issubclass(type(value), PurePath)
+
+
 def is_stateless(value: Any) -> bool:
     kind = type(value)
-    if kind in _CONSTANTS or value is sys.stdout or value is sys.stderr:
+    if is_constant(value) or value is sys.stdout or value is sys.stderr:
         return True
-    if issubclass(kind, np.generic | np.dtype | PurePath):
+    if issubclass(kind, np.generic | np.dtype | np.finfo | np.iinfo):
         return not issubclass(kind, np.void)  # a record is a view of its array
     if kind is np.ufunc:
         return "(vectorized)" not in value.__name__  # `np.frompyfunc` hides a Python function

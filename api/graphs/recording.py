@@ -35,6 +35,12 @@ class Step:
     """The scalar inputs that it follows from."""
     raised: type[Exception] | None = None
     """What it raised, and the function caught."""
+    key: Hashable = None
+    """Equal for steps that make the same call on the same registers."""
+
+    def __post_init__(self) -> None:
+        values = map(comparable, (*self.args, *self.keywords.values()))
+        self.key = self.function, *self.keywords, *values
 
     def run(self, registers: list[Any]) -> Any:
         args, keywords = filled((self.args, self.keywords), registers)
@@ -73,6 +79,8 @@ class Recording:
     """The device arrays that the function found elsewhere, by register."""
     numbers: dict[int, Any] = field(default_factory=dict)
     """The numbers that it passed to a launch or returned, by register."""
+    copied: list[np.ndarray[Any, Any]] = field(default_factory=list)
+    """The numpy arrays that it found or made, of which the steps have copies."""
     steps: list[Step] = field(default_factory=list)
     sources: list[frozenset[int]] = field(default_factory=list)
     """For each register, the scalar inputs that it follows from."""
@@ -96,9 +104,9 @@ class Recording:
 
     def structure(self) -> Hashable:
         """All that its graphs depend on, except the inputs, sizes, and values of `numbers`."""
-        steps = [(s.function, s.args, s.keywords, s.kinds, s.raised) for s in self.steps]
+        steps = [(step.key, step.raised, *step.kinds) for step in self.steps]
         captured = [(k, array.dtype) for k, array in self.captured.items()]
-        return comparable((steps, self.result, captured, [*map(type, self.numbers.values())]))
+        return *steps, comparable(self.result), *captured, *map(type, self.numbers.values())
 
     def stage(self, stage: Stage, inputs: Sequence[Any], bakes_literals: bool) -> list[Any] | None:
         """Makes the calls there. Gives the registers, or None if the recording does not hold."""
@@ -140,15 +148,17 @@ class Recording:
 
 def comparable(value: Any) -> Hashable:
     """Equal only for values that no call can tell apart, as it can 1 from 1.0."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is Register:
         number: int = value.number
         return number
-    if issubclass(kind, tuple | list):
+    if kind is str:
+        return str(value)
+    if issubclass(kind, (tuple, list)):
         return kind, *map(comparable, value)
     if kind is dict:
         return kind, *map(comparable, value.items())
-    if issubclass(kind, np.ndarray | np.generic):
+    if issubclass(kind, (np.ndarray, np.generic)):
         return kind, value.dtype, value.shape, value.tobytes()
     if kind is float:
         return kind, value.hex()

@@ -12,47 +12,62 @@ from lanewise.execution import check_writable
 from lanewise.graphs import trees
 from lanewise.graphs.arguments import Arguments
 from lanewise.graphs.graph import Graph
+from lanewise.graphs.recording import Recording
 from lanewise.ir.errors import ArgumentError
 
 
 def run(
     graph: Graph,
+    recording: Recording,
     registers: list[Any],
     arguments: Arguments,
-    on_launched: Callable[[], None] | None = None,
+    on_launched: Callable[[], None],
 ) -> Any:
     """`on_launched` is called once the registers hold the results, before any fault is raised."""
     inputs = arguments.inputs
     on_host = {k: x for k, x in enumerate(inputs) if type(x) is np.ndarray}
-    stays = bool(graph._recording.captured) or Array in map(type, inputs)
+    stays = bool(recording.captured) or Array in map(type, inputs)
     if on_host or not stays:
-        return _through_host(graph, registers, arguments, on_host, stays, on_launched)
+        written = [block.register for block in graph._written if block.register in on_host]
+        _check_writes(written, on_host, recording, arguments)
+        return _through_host(graph, registers, on_host, written, stays, on_launched)
     graph._run(registers)
-    if on_launched:
-        on_launched()
+    on_launched()
     return graph._result(registers)
+
+
+def _check_writes(
+    written: list[int], on_host: dict[int, Any], recording: Recording, arguments: Arguments
+) -> None:
+    names = [f"`{name}`" for name in recording.names]
+    for number in written:
+        array = on_host[number]
+        if number in arguments.converted:
+            _check_is_view(array, arguments.converted[number], names[number])
+        check_writable(array, names[number])
+        if any(np.shares_memory(array, other) for other in recording.copied):
+            raise ArgumentError(
+                f"{names[number]} is written, and overlaps a numpy array that the function "
+                "captures; use only the argument, or pass a copy"
+            )
+    for a, b in combinations(on_host, 2):
+        apart = on_host[a] is on_host[b] or (a not in written and b not in written)
+        if not apart and np.shares_memory(on_host[a], on_host[b]):
+            raise ArgumentError(
+                f"{names[a]} and {names[b]} overlap, and one is written; pass a copy"
+            )
 
 
 def _through_host(
     graph: Graph,
     registers: list[Any],
-    arguments: Arguments,
     on_host: dict[int, Any],
+    written: list[int],
     stays: bool,
-    on_launched: Callable[[], None] | None,
+    on_launched: Callable[[], None],
 ) -> Any:
     """Like a kernel's call, it changes the caller's arrays only once everything has arrived."""
-    device, recording = graph._device, graph._recording
-    written = {b.register: b for b in graph._written if b.register in on_host}
-    for number, block in written.items():
-        if number in arguments.converted:
-            _check_is_view(on_host[number], arguments.converted[number], f"`{block.name}`")
-        check_writable(on_host[number or 0], f"`{block.name}`")
-    for a, b in combinations(on_host, 2):
-        apart = on_host[a] is on_host[b] or (a not in written and b not in written)
-        if not apart and np.shares_memory(on_host[a], on_host[b]):
-            names = f"`{recording.names[a]}` and `{recording.names[b]}`"
-            raise ArgumentError(f"{names} overlap, and one is written; pass a copy")
+    device = graph._device
     if written or not stays:
         with device.lock:
             device.deliver()  # an earlier call's fault comes before this one changes anything
@@ -62,14 +77,13 @@ def _through_host(
             uploaded[id(array)] = to_device(array, device)
         registers[number] = uploaded[id(array)]
     graph._run(registers)
-    if on_launched:
-        on_launched()
+    on_launched()
     result = graph._result(registers)
     if stays and not written:
         return result
 
     callers = {id(registers[number]): array for number, array in on_host.items()}
-    updated = {number: fetched(registers[number or 0]) for number in written}
+    updated = {number: fetched(registers[number]) for number in written}
 
     def returned(value: Any) -> Any:
         if type(value) is not Array:
@@ -80,7 +94,7 @@ def _through_host(
 
     result = trees.mapped(returned, result)
     for number, data in updated.items():
-        np.copyto(on_host[number or 0], data)
+        np.copyto(on_host[number], data)
     with device.lock:
         device.deliver()
     return result

@@ -9,9 +9,10 @@ Whatever is not understood, such as a clock or a random generator, leaves the sn
 An incomplete snapshot never holds, which costs time but cannot give a wrong answer.
 """
 
+import builtins
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -32,10 +33,12 @@ import numpy as np
 
 from lanewise.graphs import places, purity
 from lanewise.graphs.mentions import mentions_of
-from lanewise.graphs.places import CONTAINERS, MISSING, Elements, Items, Variable
+from lanewise.graphs.places import CONTAINERS, MISSING, Derived, Elements, Items, Place, Variable
+from lanewise.graphs.tracers import TracedArray, TracedScalar
 
 # Past these, comparing at each call would cost more than running the function.
 _MOST_VALUES = 20_000
+_MOST_ITEMS = 1_000  # of one container, unless they are all numbers
 _MOST_BYTES = 64 << 20
 _PARTS = {
     MethodType: ("__func__", "__self__"),
@@ -56,12 +59,21 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.is_complete = True
-        self.variables: list[Variable] = []
-        self.contents: list[Items | Elements] = []
+        self.places: list[Place] = []
         self.reached: dict[int, Any] = {}
         """By `id`."""
+        # The places again, in the form that is quickest to check.
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
+        self._contents: list[Items | Elements] = []
+
+    def add(self, place: Place) -> None:
+        self.places.append(place)
+        if isinstance(place, Variable):
+            self._reads.append(place.read)
+            self._values.append(place.before)
+        else:
+            self._contents.append(place)
 
     def holds(self) -> bool:
         """Whether it is complete, and nothing in it has changed."""
@@ -70,20 +82,27 @@ class Snapshot:
     def is_unchanged(self) -> bool:
         if not all(map(is_, map(call, self._reads), self._values)):
             return False
-        return not self.contents or all(place.is_unchanged() for place in self.contents)
+        return not self._contents or all(place.is_unchanged() for place in self._contents)
 
-    def expect(self, read: Callable[[], Any], value: Any) -> None:
-        """From here on it holds only while `read` gives that very value."""
-        self._reads.append(read)
-        self._values.append(value)
+    def moves(self) -> list[tuple[Place, Any]] | None:
+        """What each changed place holds now, if writing that is all it takes to repeat the run.
+
+        So it is when the run only moved values about, as a swap does.
+        """
+        if not self.is_complete:
+            return None
+        changes = [(place, place.read()) for place in self.places if not place.is_unchanged()]
+        for place, now in changes:
+            if isinstance(place, Elements | Derived):
+                return None
+            if not all(id(x) in self.reached for x in (now if isinstance(place, Items) else [now])):
+                return None
+        return changes
 
     def restore(self) -> None:
-        for variable in self.variables:
-            if variable.read() is not variable.before:
-                variable.write(variable.before)
-        for place in self.contents:
+        for place in reversed(self.places):
             if not place.is_unchanged():
-                place.write(place.before)  # type: ignore[arg-type]
+                place.write(place.before)
 
     @contextmanager
     def taken(self, roots: Iterable[Any]) -> Iterator[None]:
@@ -127,6 +146,8 @@ class _Walk:
         """By the `id` of their code."""
         self._method_names: dict[FunctionType, set[str]] = defaultdict(set)
         self._not_in_libraries: list[Variable] = []
+        self._variables: dict[Hashable, Variable] = {}
+        self._tallies: list[list[Any]] = []
         self._bytes = 0
 
     def on_event(self, frame: FrameType, event: str, _: Any) -> None:
@@ -146,15 +167,27 @@ class _Walk:
 
     def finish(self) -> None:
         # A library that loads its parts on first use has just shown one that was not looked at.
-        self._snapshot.is_complete &= all(v.read() is MISSING for v in self._not_in_libraries)
+        self._snapshot.is_complete &= all(v.is_unchanged() for v in self._not_in_libraries)
+        # Other code used such a list, perhaps after it had grown.
+        if any(id(tally) in self._snapshot.reached for tally in self._tallies):
+            self._give_up()
 
     def _give_up(self) -> None:
         self._snapshot.is_complete = False
 
     def _watch(self, variable: Variable, follows: bool = True) -> None:
-        self._snapshot.variables.append(variable)
-        self._snapshot.expect(variable.read, variable.before)
+        self._snapshot.add(variable)
         self._pending += [variable.before] * follows
+
+    def _shared(self, key: Hashable, make: Callable[[], Variable]) -> Variable:
+        """Many functions may use one global or cell, and only the first sees it unchanged."""
+        if key not in self._variables:
+            self._variables[key] = make()
+            self._snapshot.add(self._variables[key])
+        return self._variables[key]
+
+    def _entry(self, namespace: dict[str, Any] | type, name: str) -> Variable:
+        return self._shared((id(namespace), name), partial(places.entry, namespace, name))
 
     def _enter(self, function: FunctionType) -> None:
         code = function.__code__
@@ -163,14 +196,15 @@ class _Walk:
         self._watch(places.built_in_attribute(function, "__code__"), follows=False)
         for name in ("__defaults__", "__kwdefaults__"):
             self._watch(places.built_in_attribute(function, name))
-        cells = map(places.cell, function.__closure__ or ())
+        cells = [self._shared(id(c), partial(places.cell, c)) for c in function.__closure__ or ()]
         found = list(zip(code.co_freevars, cells, strict=True))
-        found += [(name, places.entry(function.__globals__, name)) for name in mentions.globals]
+        found += [(name, self._entry(function.__globals__, name)) for name in mentions.globals]
         for name, variable in found:
             # A list that only counts the runs is output, as `print` is.
-            self._watch(variable, name not in mentions.tallies or type(variable.before) is not list)
+            is_tally = name in mentions.tallies and type(variable.before) is list
+            (self._tallies if is_tally else self._pending).append(variable.before)
             if variable.before is MISSING:
-                self._pending.append(function.__builtins__.get(name))
+                self._pending.append(vars(builtins).get(name))
         if not mentions.modules <= sys.modules.keys():
             self._give_up()
         self._pending += map(sys.modules.get, mentions.modules)
@@ -186,14 +220,16 @@ class _Walk:
         kind = type(value)
         if purity.is_stateless(value):
             return
-        if purity.is_lanewises(kind):
+        if kind is TracedArray or (kind is TracedScalar and not value.recorder.is_over):
+            self._give_up()  # this very run stored it
+        elif purity.is_lanewises(kind):
             self._pending.append(getattr(value, "__wrapped__", None))  # of a fused function
         elif kind is FunctionType:
             self._not_yet_run[id(value.__code__)].append(value)
             if vars(value):
                 self._add_owner(_Owner(value, vars(value)))
             else:  # as most are, and one check then serves for every name
-                self._snapshot.expect(vars(value).__len__, 0)
+                self._snapshot.add(Derived(vars(value).__len__))
         elif kind in _PARTS:
             self._pending += [getattr(value, part) for part in _PARTS[kind]]
         elif kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | None):
@@ -214,7 +250,7 @@ class _Walk:
         if array.dtype.hasobject or self._bytes > _MOST_BYTES:
             self._give_up()
         else:
-            self._snapshot.contents.append(Elements(array))
+            self._snapshot.add(Elements(array))
 
     def _visit_class(self, kind: type) -> None:
         self._pending += [*kind.__bases__, type(kind)]
@@ -254,14 +290,14 @@ class _Walk:
 
     def _watch_items(self, container: Any) -> None:
         items = Items(container)
-        self._snapshot.contents.append(items)
+        self._snapshot.add(items)
         self._reach_items(items.before)
 
     def _reach_items(self, items: list[Any]) -> None:
-        if len(self._snapshot.reached) + len(self._pending) + len(items) > _MOST_VALUES:
-            self._give_up()
-        else:
+        if len(items) <= _MOST_ITEMS and len(self._snapshot.reached) < _MOST_VALUES:
             self._pending += items
+        elif len(items) > _MOST_VALUES or not {int, float}.issuperset(map(type, items)):
+            self._give_up()
 
     def _add_owner(self, owner: _Owner) -> None:
         self._owners.append(owner)
@@ -280,8 +316,7 @@ class _Walk:
             if name in owner.slots:
                 self._watch(places.slot(owner.value, owner.slots[name]))
             elif namespace is not None:
-                variable = places.entry(namespace, name)
-                if owner.is_library and variable.before is MISSING:
-                    self._not_in_libraries.append(variable)
+                if owner.is_library and name not in vars(owner.value):
+                    self._not_in_libraries.append(places.entry(namespace, name))
                 else:
-                    self._watch(variable)
+                    self._pending.append(self._entry(namespace, name).before)

@@ -1,8 +1,9 @@
 """Runs a function on stand-ins, and records its calls in place of making them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from inspect import unwrap
-from typing import Any
+from typing import Any, TypeAlias
 from weakref import ref
 
 import numpy as np
@@ -10,18 +11,28 @@ import numpy as np
 from lanewise import host_values
 from lanewise import recorder as hook
 from lanewise.array import Array, to_device
+from lanewise.callables import Compiled
 from lanewise.creation import empty, zeros
 from lanewise.graphs import trees
-from lanewise.graphs.arguments import Register, is_host_array, is_number
-from lanewise.graphs.recording import Recording, Step, WindowlessStage, filled, staged
+from lanewise.graphs.arguments import Arguments, Register, is_host_array, is_number
+from lanewise.graphs.places import Derived
+from lanewise.graphs.recording import Recording, Step, WindowlessStage, comparable, filled, staged
 from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.staging import Block, Stage
 from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.ir.errors import ArgumentError
 from lanewise.runtime.device import Device, entered
+from lanewise.runtime.lru import LRU
 
+# What earlier launches gave: a new array of some form, or the one in a register.
+Outcomes: TypeAlias = LRU[Hashable, Array | int]
 _RESULT_VALUES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type)
-_MAKE_DEVICE_ARRAYS = frozenset(map(unwrap, (to_device, empty, zeros)))
+_FLOATS, _LARGEST_F16 = (float, np.floating), 65_504
+_MAKE_DEVICE_ARRAYS = (unwrap(to_device), unwrap(empty), unwrap(zeros))
+
+
+def _is_modest(value: Any) -> bool:
+    return isinstance(value, _FLOATS) and abs(float(value)) <= _LARGEST_F16
 
 
 class Recorder:
@@ -31,34 +42,40 @@ class Recorder:
     """
 
     def __init__(
-        self, device: Device, names: list[str], inputs: Sequence[Any], snapshot: Snapshot | None
+        self, device: Device, arguments: Arguments, snapshot: Snapshot | None, outcomes: Outcomes
     ) -> None:
-        self.device = device
-        self.recording = Recording(names)
+        self.device, self.arguments = device, arguments
+        self.recording, inputs = Recording(arguments.names), arguments.inputs
         self.on_host: set[int] = set()
         """The registers of the arrays that would be numpy's if the function were not fused."""
-        self._snapshot = snapshot
+        self._on_device: set[int] = set()
+        self.snapshot, self._outcomes = snapshot, outcomes
         self._stage = WindowlessStage(device)
         self._blocks: dict[int, Block] = {}
         self._registers: list[Any] = []
+        self._forms: list[Hashable] = []
+        """For each register, all that staging a launch can tell of it."""
+        self._first_registers: dict[Block, int] = {}
         self._tracers: dict[int, Array] = {}
         self._versions: set[tuple[Any, Any]] = set()
         """Each decorated function that was used, with what it compiled to."""
-        self._is_over = False
+        self.is_over = False
         self._inputs = [self._input(value) for value in inputs]
         self.on_host.update(k for k, value in enumerate(inputs) if type(value) is np.ndarray)
+        self._on_device -= self.on_host
 
-    def record(self, function: Callable[..., Any], args: Any, keywords: Any) -> None:
-        """`args` and `keywords` have a register in place of each input."""
-        args, keywords = filled((args, keywords), self._inputs)
+    def record(self, function: Callable[..., Any]) -> None:
+        args, keywords = filled(self.arguments.tree, self._inputs)
+        roots = [function, *self.arguments.objects]
         before = trees.mapped(id, (args, keywords))
         token = hook.active.set(self)
         try:
-            with self.device:
+            with self.device, self.snapshot.taken(roots) if self.snapshot else nullcontext():
                 self.recording.result = trees.mapped(self._result, function(*args, **keywords))
         finally:
             hook.active.reset(token)
-            self._is_over = True
+            self.is_over = True
+            self._stage.launches.clear()  # a remembered outcome keeps the stage alive
         if trees.mapped(id, (args, keywords)) != before:
             raise ArgumentError(
                 "a fused function cannot change a list or dict that it is given, since a replay "
@@ -82,13 +99,14 @@ class Recorder:
         self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         self._check_device(entered.get()[-1])
-        args, keywords = trees.mapped(self._template, (tuple(args), dict(keywords)))
-        args = tuple(map(self._lifted, args))
-        keywords = {name: self._lifted(value) for name, value in keywords.items()}
+        args = tuple(map(self._argument, args))
+        keywords = {name: self._argument(value) for name, value in keywords.items()}
         step = Step(self._template(function), args, keywords, launches=True)
         result = self._run(step)
-        if function not in _MAKE_DEVICE_ARRAYS and not self._has_device_arrays(step):
-            self.on_host.update(range(step.first, len(self._registers)))
+        if function not in _MAKE_DEVICE_ARRAYS and self._on_device.isdisjoint(self._used(step)):
+            made = range(step.first, len(self._registers))
+            self.on_host.update(made)
+            self._on_device.difference_update(made)
         return result
 
     def compute(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -100,8 +118,8 @@ class Recorder:
 
     def _on_numbers(self, function: Callable[..., Any], args: Sequence[Any], fixes: bool) -> Any:
         tracers = [x for x in args if type(x) in (TracedScalar, TracedArray)]
-        current = next((x.recorder for x in tracers if not x.recorder._is_over), None)
-        if current is None or current._snapshot is None:
+        current = next((x.recorder for x in tracers if not x.recorder.is_over), None)
+        if current is None or current.snapshot is None:
             return function(*[x.value if type(x) is TracedScalar else x for x in args])
         templates = tuple(map(current._template, args))
         return current._run(Step(function, templates, {}, launches=False, fixes=fixes))
@@ -112,28 +130,52 @@ class Recorder:
             used = (self.recording.sources[x.number] for x in step.args if type(x) is Register)
             step.sources = frozenset[int]().union(*used)
         step.first = len(self._registers)
-        token = hook.active.set(None)
         try:
-            with self._stage:
-                result = step.run(self._registers)
+            result = self._remembered(step) if step.launches else self._staged_result(step)
         except Exception as problem:
             step.raised = type(problem)
             self.recording.steps.append(step)
             raise
-        finally:
-            hook.active.reset(token)
         step.kinds = list(map(step.kind_of, trees.leaves(result)))
         traced = trees.mapped(lambda value: self._traced(value, step.sources), result)
         self.recording.steps.append(step)
         return result if step.fixes else traced
 
-    def _has_device_arrays(self, step: Step) -> bool:
-        return any(
-            type(x) is Register
-            and x.number not in self.on_host
-            and type(self._registers[x.number]) is Array
-            for x in trees.leaves((step.args, step.keywords))
-        )
+    def _staged_result(self, step: Step) -> Any:
+        token = hook.active.set(None)
+        try:
+            with self._stage:
+                return step.run(self._registers)
+        finally:
+            hook.active.reset(token)
+
+    def _remembered(self, step: Step) -> Any:
+        """A function that runs at every call mostly repeats its launches, and staging is slow."""
+        used = self._used(step)
+        forms: list[Any] = [self._forms[register] for register in used]
+        if isinstance(step.function, Compiled):  # a float that any type holds decides nothing there
+            values = [self._registers[register] for register in used]
+            forms = [type(x) if _is_modest(x) else f for x, f in zip(values, forms, strict=True)]
+        key = self.device, step.key, *forms
+        known = self._outcomes.find(key)
+        if isinstance(known, int):
+            return self._registers[known]
+        if known is not None:
+            block = Block(known._memory.size, known._memory.element)
+            return Array(self._stage, block, known._shape, known._dtype)
+        result = self._staged_result(step)
+        given = trees.leaves((step.args, step.keywords))
+        if type(result) is Array and np.ndarray not in map(type, given):  # those may be large
+            if same := [register for register in used if self._registers[register] is result]:
+                self._outcomes.get(key, lambda: same[0])
+            elif result._memory not in self._first_registers:
+                self._outcomes.get(key, lambda: result)
+        return result
+
+    @staticmethod
+    def _used(step: Step) -> list[int]:
+        given = trees.leaves([*step.args, *step.keywords.values()])
+        return [value.number for value in given if type(value) is Register]
 
     def _input(self, value: Any) -> Any:
         number = len(self._registers)
@@ -145,40 +187,48 @@ class Recorder:
         self._registers.append(value)
         self.recording.sources.append(sources)
         if not isinstance(value, Array):
-            is_plain = value is None or self._snapshot is None
+            self._forms.append(comparable(value))
+            is_plain = value is None or self.snapshot is None
             return value if is_plain else TracedScalar(self, number, value)
         self._check_device(value.device.real if isinstance(value.device, Stage) else None)
+        first = self._first_registers.setdefault(value._memory, number)
+        self._forms.append((value._shape, value._dtype, first))
+        self._on_device.add(number)
         return self._tracers.setdefault(id(value), TracedArray(self, number, value))
 
-    def _lifted(self, value: Any) -> Any:
-        """A register for a number, so that a run with another number can share the graph."""
-        if not is_number(value):
+    def _argument(self, value: Any) -> Any:
+        """A plain number gets a register too, so that a run with another can share the graph."""
+        value = trees.mapped(self._template, value)
+        if type(value) is Register or not is_number(value):
             return value
         register = len(self._registers)
-        self._input(value)
+        self._traced(value, frozenset([register]))
         self.recording.numbers[register] = value
         return Register(register)
 
     def _template(self, value: Any) -> Any:
         kind = type(value)
-        if kind is TracedScalar and value.recorder._is_over:
+        if kind is TracedScalar and value.recorder.is_over:
             return value.value
         if kind is TracedScalar or kind is TracedArray:
             value.recorder.check_is_active()
             return Register(value.register)
         if kind is Array:
             return self._captured(value)
+        if kind is str or is_number(value):
+            return value
         if getattr(value, "_is_live", False):
             current = value._current()
-            if self._snapshot and (value, current) not in self._versions:
+            if self.snapshot and (value, current) not in self._versions:
                 self._versions.add((value, current))
-                self._snapshot.expect(value._current, current)
+                self.snapshot.add(Derived(value._current))
             return current
         if isinstance(value, Device):
             return self._check_device(value)  # a call that names no device runs on the current one
-        if is_host_array(value):
-            is_plain = kind is np.ndarray
-            value = (value if is_plain else host_values.as_ndarray(value, "an array")).copy()
+        if not isinstance(value, Compiled) and is_host_array(value):
+            original = value if kind is np.ndarray else host_values.as_ndarray(value, "an array")
+            self.recording.copied.append(original)
+            value = original.copy()
             value.flags.writeable = False
         return value
 
@@ -200,7 +250,7 @@ class Recorder:
                 "a fused function returns arrays, numbers, and tuples, lists and dicts of those, "
                 f"not {type(value).__name__}"
             )
-        return self._lifted(self._template(value))
+        return self._argument(value)
 
     def _check_device(self, other: Device | None) -> None:
         if other is not self.device:

@@ -16,6 +16,8 @@ def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves(tree: Any) -> Iterator[Any]:
+    if not issubclass(type(tree), (tuple, list, dict)):
+        return iter((tree,))
     found: list[Any] = []
     mapped(found.append, tree)
     return iter(found)

@@ -126,12 +126,9 @@ def test_a_captured_device_array_is_read_and_written_at_each_call(runtime):
     assert total.numpy().tolist() == (X * 6).tolist()
 
 
-def test_a_value_cannot_leave_its_recording(reference):
-    leaked = []
-    lw.fuse(lambda x: leaked.append(x + 1))(X)
-    for use in (lambda: leaked[0] + 1, leaked[0].numpy, lambda: affine(leaked[0], 1)):
-        with pytest.raises(lw.ArgumentError, match="return it from the function"):
-            use()
+def test_a_stand_in_cannot_be_used_by_another_thread(reference):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(lw.ArgumentError, match="another thread"):
+        lw.fuse(lambda x: pool.submit(lambda: x + 1).result())(X)
 
 
 def test_arguments_and_results_may_be_nested(reference):
@@ -236,12 +233,12 @@ def test_an_attribute_updated_in_place_stays_the_users_array(runtime):
     assert counter.x.numpy().tolist() == (X * 4 + 6).tolist()
 
 
-def test_captured_host_data_is_taken_when_recorded(reference):
+def test_captured_host_data_is_taken_at_each_call(reference):
     offsets = array.array("q", [5])
     fused = lw.fuse(lambda x: (ops.add(x, offsets), np.ones(2)))
     fused(X)
     offsets[0] = 0
-    assert [part.tolist() for part in fused(X[:2])] == [[1, 2], [1, 1]]
+    assert [part.tolist() for part in fused(X[:2])] == [[-4, -3], [1, 1]]
 
 
 def test_equal_settings_of_different_types_are_different(reference):

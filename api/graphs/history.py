@@ -1,0 +1,64 @@
+"""The recordings of one signature, and when each may stand for the function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lanewise.graphs.graph import Graph
+from lanewise.graphs.graph_cache import GraphCache
+from lanewise.graphs.places import Place
+from lanewise.graphs.recording import Recording
+from lanewise.graphs.snapshot import Snapshot
+
+_MOST_REPLAYS = 16
+# The most calls after which a function that rotates its buffers is back where it began.
+_LONGEST_CYCLE = 4
+_CALLS_BETWEEN_SNAPSHOTS = 32
+
+
+@dataclass(eq=False, slots=True)
+class Replay:
+    """A recording that stands for the function while its snapshot holds."""
+
+    snapshot: Snapshot
+    recording: Recording
+    graphs: GraphCache
+    moves: Sequence[tuple[Place, Any]]
+    """What the run wrote to Python's state."""
+    misses: int = 0
+
+    def repeat_moves(self) -> None:
+        for place, value in self.moves:
+            place.write(value)
+
+
+@dataclass(slots=True)
+class CallHistory:
+    """How the calls with one signature have gone."""
+
+    replays: list[Replay] = field(default_factory=list)
+    runs: int = 0
+    """Of the function itself, since the last replay."""
+    is_new: bool = True
+    uses_host_arrays: bool = False
+
+    def add(self, replay: Replay) -> None:
+        self.replays = [replay, *self.replays[: _MOST_REPLAYS - 1]]
+
+    def find(self, inputs: Sequence[Any]) -> tuple[Replay, Graph, list[Any]] | None:
+        """A replay that serves this call, with its graph and registers."""
+        for replay in self.replays:
+            if not replay.snapshot.holds():
+                replay.misses += 1
+                # It would keep alive the arrays that the user has let go of.
+                if not replay.moves or replay.misses > _LONGEST_CYCLE:
+                    self.replays = [other for other in self.replays if other is not replay]
+            elif found := replay.graphs.find(replay.recording, inputs):
+                self.runs = replay.misses = 0
+                return replay, *found
+        return None
+
+    def wants_snapshot(self) -> bool:
+        """One is costly, and wasted on a function whose state is new at every call."""
+        is_due = self.runs <= _LONGEST_CYCLE or self.runs % _CALLS_BETWEEN_SNAPSHOTS == 0
+        return is_due or self.uses_host_arrays  # it finds where the function stores those
