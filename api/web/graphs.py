@@ -1,6 +1,7 @@
 """Describes a launch graph, with the shapes that it was made for, as one exported function."""
 
 from base64 import b64encode
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from lanewise.array import Array
 from lanewise.graphs import trees
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
+from lanewise.graphs.recording import Recording, WindowlessStage
 from lanewise.graphs.staging import Block, Launch
 from lanewise.ir.errors import ArgumentError
+from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, from_dtype
 from lanewise.web.manifest import Json, Manifest, number
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
+    graph = _for_browsers(graph) if graph._is_planned else graph
     name, recording, layout = graph.__name__, graph._recording, graph._layout
     inputs = graph._registers[: len(recording.names)]
     arrays = [value._memory for value in inputs if isinstance(value, Array)]
@@ -25,7 +29,6 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
             not graph._is_planned
         ),
         "two of its arguments are one array": len(set(arrays)) < len(arrays),
-        "two of its arguments have one name": len(set(recording.names)) < len(inputs),
     }
     for obstacle in (text for text, applies in obstacles.items() if applies):
         raise ArgumentError(f"`{name}` cannot be exported: {obstacle}")
@@ -57,6 +60,31 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
     steps = [_step(graph, launch, sources, manifest) for launch in graph._after]
     more = {"parameters": parameters, "results": result(recording.result), "arrays": described}
     return {"doc": graph.__doc__ or "", "variants": [call | more | {"steps": steps}]}
+
+
+def _for_browsers(graph: Graph) -> Graph:
+    """The graph again, with its kernels chosen and merged within WebGPU's default limits."""
+    recording, device = graph._recording, graph._device
+    stage = WindowlessStage(device)
+    # The module asks for as large a binding as the browser's adapter has.
+    stage.target = replace(WEBGPU, max_binding_bytes=device.target.max_binding_bytes)
+    registers = recording.stage(stage, graph._registers[: len(recording.names)], True)
+    if registers is None:
+        raise ArgumentError(f"`{graph.__name__}` cannot be exported: it needs more than WebGPU has")
+    stage.real = stage  # a graph is planned for the target of this device
+    return Graph(graph, _with_distinct_names(recording), stage, registers)
+
+
+def _with_distinct_names(recording: Recording) -> Recording:
+    """The keys `1` and `"1"` of one dict, for instance, give one name."""
+    names: list[str] = []
+    for name in recording.names:
+        stem, suffix = name or "arg", 1
+        while not name or name in names or (suffix > 1 and name in recording.names):
+            suffix += 1
+            name = f"{stem}_{suffix}"
+        names.append(name)
+    return replace(recording, names=names)
 
 
 def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:

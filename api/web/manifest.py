@@ -1,6 +1,7 @@
 """Describes programs and calls as JSON, which the module's JavaScript interprets."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
@@ -27,6 +28,9 @@ Json: TypeAlias = dict[str, Any]
 
 VERSION = 1
 _MOST_VARIANTS = 32
+_LONGEST_STEM = 200
+# Windows keeps these for devices, whatever the extension.
+_WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 class Manifest:
@@ -74,11 +78,16 @@ class Manifest:
     def file_of(self, program: Program, stem: str) -> str:
         if program not in self._files:
             # Some file systems take names that differ only in case as one.
-            taken, stem = set(map(str.lower, self.programs)), identifier(stem).strip("_")
+            taken, stem = set(map(str.lower, self.programs)), _file_stem(stem)
             names = (f"{stem}{f'_{k}' * (k > 1)}.wgsl" for k in range(1, len(taken) + 2))
             file = self._files[program] = next(n for n in names if n.lower() not in taken)
             self.wgsl[file], self.programs[file] = _program(program)
         return self._files[program]
+
+
+def _file_stem(name: str) -> str:
+    stem = identifier(name).strip("_")[:_LONGEST_STEM]
+    return f"{stem}_" if _WINDOWS_DEVICE.fullmatch(stem) else stem
 
 
 def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Writes the module's TypeScript declarations."""
 
+import json
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
@@ -9,6 +10,10 @@ from lanewise.ir.types import SCALARS, holds
 from lanewise.web.manifest import Json
 
 _TYPED = [name for name in SCALARS if name not in ("bool", "f16", "bf16")]
+_INHERITED = frozenset(
+    {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable"}
+    | {"toLocaleString", "toString", "valueOf"}
+)
 
 
 class Form(Enum):
@@ -40,20 +45,35 @@ def _is_needed(parameter: Json) -> bool:
 
 def _listed(call: Json, positional: int, form: Form) -> str:
     parameters = call["parameters"]
-    # The underscore keeps a name clear of JavaScript's reserved words.
     listed = [
-        f"{p['name']}_: {_argument(call, p, form)}" + " | undefined" * (not _is_needed(p))
-        for p in parameters[:positional]
+        f"{_label(p['name'], k)}: {_argument(call, p, form)}" + " | undefined" * (not _is_needed(p))
+        for k, p in enumerate(parameters[:positional])
     ]
     rest = parameters[positional:]
-    keywords = [f"{p['name']}{'?' * (not _is_needed(p))}: {_argument(call, p, form)}" for p in rest]
-    keywords += [f"{name}?: Integer" for name in call["dimensions"] if name.isidentifier()]
-    keywords += [f'{name}?: "{type_}"' for name, type_ in call["types"].items()]
+    keywords = [_property(p["name"], _argument(call, p, form), _is_needed(p)) for p in rest]
+    keywords += [_property(name, "Integer") for name in call["dimensions"] if name.isidentifier()]
+    keywords += [_property(name, f'"{type_}"') for name, type_ in call["types"].items()]
     if keywords:
         listed.append(
             f"keywords{'?' * (not any(map(_is_needed, rest)))}: {{ {'; '.join(keywords)} }}"
         )
     return ", ".join(listed)
+
+
+def _is_plain(name: str) -> bool:
+    """Which other letters TypeScript takes depends on its version and options."""
+    return name.isascii() and name.isidentifier()
+
+
+def _label(name: str, position: int) -> str:
+    """The underscore keeps a name clear of JavaScript's reserved words."""
+    return f"{name}_" if _is_plain(name) else f"${position}"
+
+
+def _property(name: str, type_: str, is_needed: bool = False) -> str:
+    if name in _INHERITED and not is_needed:
+        type_ += " | Function"  # TypeScript finds one in an object that leaves the keyword out
+    return f"{name if _is_plain(name) else json.dumps(name)}{'?' * (not is_needed)}: {type_}"
 
 
 def _array(name: str) -> str:
