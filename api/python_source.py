@@ -4,7 +4,9 @@ import inspect
 import linecache
 import os
 import re
+import sys
 import time
+import traceback
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
@@ -14,6 +16,8 @@ from lanewise.ir.errors import ArgumentError, Code, error
 from lanewise.ir.source import NOWHERE
 
 _IMPORTED_AT = time.time()
+# IPython compiles `%%time` and `%%timeit` under these names, and files no source for them.
+_TIMED_CELLS = ("<timed exec>", "<magic-timeit>")
 
 
 def of(definition: Any) -> tuple[str, int, str]:
@@ -29,10 +33,7 @@ def of(definition: Any) -> tuple[str, int, str]:
             f"`{definition.__name__}` is wrapped by another decorator, which a device cannot run; "
             "put Lanewise's directly above the `def`"
         )
-    try:
-        lines, first = inspect.getsourcelines(code)
-    except (OSError, SyntaxError):
-        lines, first = [], 0
+    lines, first = _lines_of(code), code.co_firstlineno
     text = reading.from_text("".join(lines), code.co_filename).text
     named = re.search(r"^\s*(?:async\s+)?def\s+(\w+)", text, re.M)
     if not named or (named[1] != code.co_name and named[1].isascii()):
@@ -43,6 +44,53 @@ def of(definition: Any) -> tuple[str, int, str]:
         message = f"{code.co_filename} has changed since Python read `{code.co_name}` from it"
         raise error(Code.UNREADABLE, message, NOWHERE, "reload the module, or restart Python")
     return code.co_filename, first, text
+
+
+def _lines_of(code: CodeType) -> list[str]:
+    if code.co_filename in _TIMED_CELLS:
+        cells = _running_cell(code) or _earlier_cells(code)
+        starts = (cell.splitlines(keepends=True)[code.co_firstlineno - 1 :] for cell in cells)
+        found = {tuple(inspect.getblock(lines)) for lines in starts}
+        # Two cells may differ only in their annotations, which are no part of the code.
+        return list(found.pop()) if len(found) == 1 else []
+    try:
+        return inspect.getsourcelines(code)[0]
+    except (OSError, SyntaxError):
+        return []
+
+
+def _running_cell(code: CodeType) -> list[str]:
+    """The text that IPython's magic was given, if that has `code` and has yet to return."""
+    is_inside = False
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if is_inside and frame.f_code.co_name in ("run_cell_magic", "run_line_magic"):
+            given = frame.f_locals
+            return [given["self"].transform_cell(given.get("cell") or given["line"])]
+        is_whole_cell = frame.f_code.co_name in ("<module>", "inner")  # `inner` is `%%timeit`'s
+        is_inside |= is_whole_cell and any(code is inner for inner in _code_in(frame.f_code))
+    return []
+
+
+def _earlier_cells(code: CodeType) -> list[str]:
+    """The cells in IPython's history that begin with a magic, and compile to `code`."""
+    shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    found = []
+    for cell in shell.history_manager.input_hist_raw if shell else ():
+        if magics := re.match(r"(\s*%%.*\n)+", cell):
+            text = shell.transform_cell(cell[magics.end() :])
+            found += [text] * _compiles_to(text, code)
+    return found
+
+
+def _compiles_to(text: str, code: CodeType) -> bool:
+    try:
+        compiled = _code_in(compile(text, code.co_filename, "exec", dont_inherit=True))
+    except (SyntaxError, ValueError):
+        return False
+    return any(
+        (each.co_firstlineno, _meaning(each)) == (code.co_firstlineno, _meaning(code))
+        for each in compiled
+    )
 
 
 def _was_edited(code: CodeType) -> bool:

@@ -194,6 +194,29 @@ def test_in_a_notebook(tmp_path):
     assert result.stdout == "first 6\nsecond 8\nthird 14\n['text/html', 'text/plain']\n"
 
 
+def test_in_a_cell_under_a_magic(tmp_path):
+    def adding(k, decorator="@lw.function\n"):
+        return f"{decorator}def f(x: lw.u32) -> lw.u32:\n    return x + {k}\n"
+
+    cells = [
+        "import lanewise as lw; seen = []",
+        f"%%time\n{adding(1)}seen.append(f(0))",
+        f"%%time\n\n%env A=1\n{adding(2)}",
+        "seen.append(f(0))",
+        f"%%timeit -n1 -r1 k = 3\n{adding('k')}seen.append(f(0))",
+        f"%%capture\n{adding(4)}",
+        "%time seen.append(f(0))",
+        f"%%capture\n%%time\n{adding(5)}seen.append(f(0))",
+        f"%%time\n{adding(6, '')}",
+        f"%%time\n{adding(7, '').replace('def f', 'def g')}seen.append(lw.function(f)(0))",
+        "print(*seen)",
+    ]
+    shell = "from IPython import InteractiveShell as S\nshell = S.instance()\n"
+    code = f"{shell}for cell in {cells!r}: shell.run_cell(cell, store_history=True).raise_error()"
+    result = python(code, IPYTHONDIR=str(tmp_path), LANEWISE_DEVICE="reference")
+    assert result.stdout.splitlines()[-1] == "1 2 3 4 5 6"
+
+
 def test_help_shows_the_signature_and_docstring():
     assert str(inspect.signature(HASHES.twice)) == "(x: u64, *, out=None) -> u64"
     text = pydoc.render_doc(fill, renderer=pydoc.plaintext)
