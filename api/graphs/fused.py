@@ -4,75 +4,51 @@ import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial, update_wrapper
 from inspect import Parameter, signature
-from itertools import combinations
 from threading import RLock
 from typing import Any
 
-import numpy as np
-
 from lanewise import recorder as hook
-from lanewise.array import Array, to_device
-from lanewise.execution import check_writable, device_for
-from lanewise.graphs import trees
-from lanewise.graphs.arguments import Arguments
+from lanewise.array import Array
+from lanewise.execution import device_for
+from lanewise.graphs import running
+from lanewise.graphs.arguments import Arguments, Register, is_number
 from lanewise.graphs.graph import Graph
-from lanewise.graphs.recording import Recorder, Recording, memory_of
-from lanewise.graphs.staging import Stage
+from lanewise.graphs.graph_cache import GraphCache
+from lanewise.graphs.history import CallHistory, Replay
+from lanewise.graphs.keeping import settle
+from lanewise.graphs.places import Place
+from lanewise.graphs.snapshot import Snapshot
+from lanewise.graphs.tracing import Outcomes, Recorder
 from lanewise.ir.errors import ArgumentError
 from lanewise.runtime.device import Device
 from lanewise.runtime.lru import LRU
 
-_MOST_SIGNATURES = _MOST_GRAPHS = 64
-_MOST_RECORDINGS = 16
+_MOST_SIGNATURES = _MOST_STRUCTURES = 64
+_MOST_OUTCOMES = 4096
 
 
 def fuse(function: Callable[..., Any], /) -> "Fused":
     """Records the launches that `function` makes, fuses them, and replays them on later calls.
 
-    The function runs once for each signature: the dtypes and numbers of axes of its arrays, the
-    types of its numbers, and the values of everything else.
+    The function itself runs again only when it might do something else: for new dtypes or numbers
+    of axes, or when any Python state that it uses has changed.
     """
     if not callable(function):
         raise ArgumentError(f"`fuse` takes a function, not {type(function).__name__}")
     return Fused(function)
 
 
-class _Recorded:
-    """A recording, and its graph for each set of sizes."""
-
-    def __init__(self, recording: Recording, bakes_literals: bool) -> None:
-        self.recording, self._bakes_literals = recording, bakes_literals
-        self._graphs: LRU[Hashable, Graph] = LRU(_MOST_GRAPHS)
-        self._pinned: list[int] = []
-        used = trees.leaves([(step.function, step.args, step.keywords) for step in recording.steps])
-        self._decorated = dict.fromkeys(x for x in used if getattr(x, "_is_live", False))
-
-    def _key(self, inputs: Sequence[Any]) -> Hashable:
-        arrays = [x for x in inputs if type(x) is Array or type(x) is np.ndarray]
-        memories = list(map(memory_of, (*arrays, *self.recording.captured.values())))
-        pinned: list[Any] = [repr(inputs[number]) for number in self._pinned]
-        pinned += [decorated._current() for decorated in self._decorated]
-        return *[array.shape for array in arrays], *map(memories.index, memories), *pinned
-
-    def graph(self, owner: "Fused", device: Device, inputs: Sequence[Any]) -> Graph | None:
-        if graph := self._graphs.find(self._key(inputs)):
-            return graph
-        stage = Stage(device)
-        registers = self.recording.stage(stage, inputs, self._bakes_literals)
-        if registers is None:
-            return None
-        self._pinned = sorted(self.recording.pinned)
-        made = Graph(owner, self.recording, stage, registers)
-        return self._graphs.get(self._key(inputs), lambda: made)
-
-
 class Fused:
+    """A function whose launches are recorded, fused and replayed."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__name__ = type(function).__name__
         update_wrapper(self, function, updated=())
         self._function = function
         self._names = _positional_names(function)
-        self._recorded: LRU[Hashable, list[_Recorded]] = LRU(_MOST_SIGNATURES)
+        self._histories: LRU[Hashable, CallHistory] = LRU(_MOST_SIGNATURES)
+        self._caches: LRU[Hashable, GraphCache] = LRU(_MOST_STRUCTURES)
+        self._outcomes: Outcomes = LRU(_MOST_OUTCOMES)
         self._latest: Graph | None = None
         self._lock = RLock()
 
@@ -97,48 +73,110 @@ class Fused:
         return self._latest._repr_html_() if self._latest else None
 
     def graph(self, /, *args: Any, **keywords: Any) -> Graph:
-        """What a call with these arguments would do. It starts compiling, and runs nothing."""
-        graph, _ = self._find(args, keywords)
+        """What a call with these arguments would do. It starts compiling, and changes nothing."""
+        arguments, device = self._split(args, keywords)
+        with self._lock:
+            history = self._history(arguments, device)
+            if found := history.find(arguments.inputs):
+                recording, graphs, graph = found[0].recording, found[0].graphs, found[1]
+            else:
+                snapshot = Snapshot()
+                recorder = Recorder(device, arguments, snapshot, self._outcomes)
+                try:
+                    recorder.record(self._function)
+                    moves = snapshot.moves()
+                finally:
+                    snapshot.restore()
+                recording = recorder.recording
+                graphs, graph, _ = self._plan(recorder, history)
+                if moves is not None:
+                    history.add(Replay(snapshot, recording, graphs, moves))
+            numbers = [(k, x) for k, x in enumerate(arguments.inputs) if is_number(x)]
+            # An export takes captured values and fixed scalars from the graph itself.
+            if graph._recording is not recording or any(
+                repr(graph._registers[k]) != repr(x) for k, x in numbers
+            ):
+                graph = graphs.stage(recording, arguments.inputs) or graph
+            self._latest = graph
         graph._compile_aside()
         return graph
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if hook.active.get():
             return self._function(*args, **keywords)
-        graph, registers = self._find(args, keywords)
-        count = len(graph._recording.names)
-        on_host = {k: x for k, x in enumerate(registers[:count]) if type(x) is np.ndarray}
-        if on_host or not (graph._recording.captured or Array in map(type, registers[:count])):
-            return _through_host(graph, registers, on_host)
-        graph._run(registers)
-        return graph._result(registers)
-
-    def _find(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Graph, list[Any]]:
-        arguments, names = Arguments(), self._names
-        tree = (
-            [
-                arguments.add(names[k] if k < len(names) else f"arg{k}", x)
-                for k, x in enumerate(args)
-            ],
-            {name: arguments.add(name, value) for name, value in keywords.items()},
-        )
-        inputs = arguments.inputs
-        device = device_for([value for value in inputs if type(value) is Array])
+        arguments, device = self._split(args, keywords)
         with self._lock:
-            known = self._recorded.get((device, *keywords, *arguments.signature), list)
-            for is_new in (False, True):
-                if is_new:
-                    recording = Recorder(device, arguments.names, inputs).record(
-                        self._function, *tree
-                    )
-                    # A second recording shows that the literals come from the arguments.
-                    known[:] = [_Recorded(recording, not known), *known[: _MOST_RECORDINGS - 1]]
-                for recorded in known:
-                    graph = recorded.graph(self, device, inputs)
-                    if graph and (registers := graph._registers_for(inputs)) is not None:
-                        self._latest = graph
-                        return graph, registers
-        raise ArgumentError(f"`{self.__name__}` did not do the same when its calls were repeated")
+            history = self._history(arguments, device)
+            found = history.find(arguments.inputs)
+            if found is None:
+                return self._record_and_run(arguments, device, history)
+        replay, graph, registers = found
+        self._latest = graph
+        return running.run(graph, replay.recording, registers, arguments, replay.repeat_moves)
+
+    def _split(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Arguments, Device]:
+        arguments = Arguments(self._names, args, keywords)
+        return arguments, device_for([value for value in arguments.inputs if type(value) is Array])
+
+    def _history(self, arguments: Arguments, device: Device) -> CallHistory:
+        return self._histories.get((device, *arguments.signature), CallHistory)
+
+    def _record_and_run(self, arguments: Arguments, device: Device, history: CallHistory) -> Any:
+        snapshot = Snapshot() if history.wants_snapshot() else None
+        recorder = Recorder(device, arguments, snapshot, self._outcomes)
+        history.runs += 1
+        try:
+            recorder.record(self._function)
+        except BaseException:
+            # The state that it changed before it raised counts on the launches before that.
+            if not (snapshot and snapshot.is_unchanged()):
+                self._run_new(recorder, history, None)
+            raise
+        return self._run_new(recorder, history, snapshot.moves() if snapshot else None)
+
+    def _run_new(
+        self, recorder: Recorder, history: CallHistory, moves: list[tuple[Place, Any]] | None
+    ) -> Any:
+        """Runs what was just recorded. Later calls can replay it only if it has `moves`."""
+        recording, snapshot = recorder.recording, recorder.snapshot
+        history.uses_host_arrays = bool(recorder.on_host)
+        # What it stored, as `self.x = self.x + 1` does, must be computed like what it returned.
+        kept = recorder.kept() if moves is None else []
+        if kept:
+            recording.result = recording.result, [Register(tracer.register) for tracer in kept]
+        has_launched = False
+
+        def on_launched() -> None:
+            nonlocal has_launched
+            has_launched = True
+            settle(kept, recorder, registers)
+
+        try:
+            graphs, graph, registers = self._plan(recorder, history)
+            self._latest = graph
+            if snapshot and moves is not None:
+                history.add(Replay(snapshot, recording, graphs, moves))
+            result = running.run(graph, recording, registers, recorder.arguments, on_launched)
+        except BaseException:
+            if snapshot and not has_launched:
+                snapshot.restore()
+            raise
+        return result[0] if kept else result
+
+    def _plan(
+        self, recorder: Recorder, history: CallHistory
+    ) -> tuple[GraphCache, Graph, list[Any]]:
+        recording, arguments, device = recorder.recording, recorder.arguments, recorder.device
+        key = device, *arguments.names, *arguments.forms, recording.structure()
+        # A second structure suggests that the function's numbers are not constants.
+        graphs = self._caches.get(key, partial(GraphCache, self, device, recording, history.is_new))
+        history.is_new = False
+        found = graphs.find(recording, arguments.inputs)
+        if found is None:
+            raise ArgumentError(
+                f"`{self.__name__}` did not do the same when its calls were repeated"
+            )
+        return graphs, *found
 
 
 def _positional_names(function: Callable[..., Any]) -> list[str]:
@@ -147,54 +185,3 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
     except (TypeError, ValueError):
         return []
     return [p.name for p in parameters if p.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-
-
-def _through_host(graph: Graph, registers: list[Any], on_host: dict[int, Any]) -> Any:
-    """Like a kernel's call, it changes the caller's arrays only once everything has arrived."""
-    device, recording = graph._device, graph._recording
-    stays = bool(recording.captured) or Array in map(type, registers[: len(recording.names)])
-    written = {b.register: b for b in graph._written if b.register in on_host}
-    for number, block in written.items():
-        check_writable(on_host[number or 0], f"`{block.name}`")
-    for a, b in combinations(on_host, 2):
-        apart = on_host[a] is on_host[b] or (a not in written and b not in written)
-        if not apart and np.shares_memory(on_host[a], on_host[b]):
-            names = f"`{recording.names[a]}` and `{recording.names[b]}`"
-            raise ArgumentError(f"{names} overlap, and one is written; pass a copy")
-    if written or not stays:
-        with device.lock:
-            device.deliver()  # an earlier call's fault comes before this one changes anything
-    uploaded: dict[int, Array] = {}
-    for number, array in on_host.items():
-        if id(array) not in uploaded:
-            uploaded[id(array)] = to_device(array, device)
-        registers[number] = uploaded[id(array)]
-    graph._run(registers)
-    result = graph._result(registers)
-    if stays and not written:
-        return result
-
-    callers = {id(registers[number]): array for number, array in on_host.items()}
-    updated = {number: _fetched(registers[number or 0]) for number in written}
-
-    def returned(value: Any) -> Any:
-        if type(value) is not Array:
-            return value
-        if id(value) not in callers:
-            callers[id(value)] = value if stays else _fetched(value)[()]
-        return callers[id(value)]
-
-    result = trees.mapped(returned, result)
-    for number, data in updated.items():
-        np.copyto(on_host[number or 0], data)
-    with device.lock:
-        device.deliver()
-    return result
-
-
-def _fetched(array: Array) -> Any:
-    """Its contents, with any fault left for later."""
-    data = np.empty(array.shape, array.dtype)
-    with array.device.lock:
-        array.device.download(array._memory, data.reshape(-1).view(np.uint8))
-    return data
