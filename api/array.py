@@ -25,7 +25,16 @@ class Array(Operators):
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = ("__weakref__", "_device", "_dtype", "_form", "_history", "_memory", "_shape")
+    __slots__ = (
+        "__weakref__",
+        "_device",
+        "_dtype",
+        "_form",
+        "_history",
+        "_memory",
+        "_shape",
+        "_time",
+    )
 
     def __init__(
         self,
@@ -34,14 +43,19 @@ class Array(Operators):
         shape: tuple[int, ...],
         dtype: np.dtype[Any],
         history: History | None = None,
+        time: np.dtype[Any] | None = None,
     ) -> None:
-        """Arrays that share `memory` must share its `history`."""
+        """Arrays that share `memory` must share its `history`.
+
+        `time` is the datetime64 or timedelta64 dtype whose counts it holds, if it does.
+        """
         self._device = device
         self._memory = memory
         self._shape = shape
         self._dtype = dtype
         self._form = device, shape, dtype
         self._history = history or History()
+        self._time = time
 
     @property
     def device(self) -> Device:
@@ -132,17 +146,14 @@ class Array(Operators):
         sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
         if prod(sizes) != self.size:
             raise ArgumentError(f"an array of shape {self._shape} cannot take the shape {sizes}")
-        return self._view(sizes, self._dtype)
+        return Array(self._device, self._memory, sizes, self._dtype, self._history, self._time)
 
     def view(self, dtype: Any) -> "Array":
         """The same memory, read as another type of the same size."""
         element = host_values.dtype_argument(dtype)
         if element.dtype.itemsize != self._dtype.itemsize:
             raise ArgumentError(f"{self._dtype.name} and {element} are not of one size")
-        return self._view(self._shape, element.dtype)
-
-    def _view(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Array":
-        return Array(self._device, self._memory, shape, dtype, self._history)
+        return Array(self._device, self._memory, self._shape, element.dtype, self._history)
 
     @recorded
     def copy(self) -> "Array":
@@ -151,7 +162,7 @@ class Array(Operators):
             memory = device.ledger.call(
                 [self._history], [history], False, False, device.duplicate, self._memory
             )
-        return Array(device, memory, self._shape, self._dtype, history)
+        return Array(device, memory, self._shape, self._dtype, history, self._time)
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -254,7 +265,10 @@ class Array(Operators):
         return self.numpy().astype(dtype or self._dtype, copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (self.numpy(),)
+        return to_device, (self._with_times(),)
+
+    def _with_times(self) -> Lanes:
+        return self.numpy() if self._time is None else self.numpy().view(self._time)
 
     def __deepcopy__(self, _: object = None) -> "Array":
         return self.copy()
@@ -268,7 +282,10 @@ def to_device(data: Any, device: Device | str | int | None = None) -> Array:
     target = registry.device(device)
     if isinstance(data, Array) and data.device is target:
         return data
-    array = data.numpy() if isinstance(data, Array) else host_values.as_ndarray(data, "the data")
+    given = (
+        data._with_times() if isinstance(data, Array) else host_values.with_times(data, "the data")
+    )
+    array = host_values.as_ndarray(given, "the data")
     element = from_dtype(array.dtype)
     if element is None and host_values.converts_by_value(data):
         element = host_values.literal_type(data, "the data")
@@ -280,4 +297,12 @@ def to_device(data: Any, device: Device | str | int | None = None) -> Array:
         )
     with target.lock:
         memory = target.upload(host_values.as_bytes(array.astype(element.dtype, copy=False)))
-    return Array(target, memory, array.shape, element.dtype)
+    return Array(target, memory, array.shape, element.dtype, time=time_of(given))
+
+
+def time_of(value: Any) -> np.dtype[Any] | None:
+    """The datetime64 or timedelta64 dtype of an array or a scalar, if it holds times."""
+    if isinstance(value, Array):
+        return value._time
+    dtype = getattr(value, "dtype", None)
+    return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "mM" else None

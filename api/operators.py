@@ -82,10 +82,9 @@ def _is_buffer(value: Any) -> bool:
 
 
 class Operators(NDArrayOperatorsMixin):
-    """The base of `lw.Array`. `_time`, if set, is the time dtype whose counts the array holds."""
+    """The base of `lw.Array`."""
 
-    __slots__ = ("_time",)
-    _time: np.dtype[Any] | None
+    __slots__ = ()
 
     __eq__ = _equality(NDArrayOperatorsMixin.__eq__)
     __ne__ = _equality(NDArrayOperatorsMixin.__ne__)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import host_values
-from lanewise.array import Array
+from lanewise.array import Array, time_of
 from lanewise.graphs import purity, trees
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.types import from_dtype
@@ -38,7 +38,7 @@ class Arguments:
         self.inputs: list[Any] = []
         self.names: list[str] = []
         self.forms: list[Any] = []
-        """Of each input: its type, or its dtype and number of axes."""
+        """Of each input: its type, or its dtype, number of axes and unit of time."""
         self.signature: list[Any] = [*keywords]
         self.objects: list[Any] = []
         """What the function is given as it is, and may find state in."""
@@ -56,7 +56,7 @@ class Arguments:
     def _add(self, name: str, value: Any) -> Any:
         kind = type(value)
         if kind is Array:
-            return self._input(name, value, (value._dtype, len(value._shape)))
+            return self._input(name, value, (value._dtype, len(value._shape), value._time))
         if is_number(value):
             return self._input(name, value, kind)
         if kind is list and all(map(_is_plain_data, trees.leaves(value))):
@@ -69,12 +69,12 @@ class Arguments:
             items = [self._add(f"{name}_{key}", value[key]) for key in keys]
             return dict(zip(keys, items, strict=True)) if kind is dict else _like(value, items)
         if is_host_array(value):
-            array = host_values.as_ndarray(value, f"`{name}`")
-            if (element := from_dtype(array.dtype)) is None:
+            array = host_values.with_times(value, f"`{name}`")
+            if (element := from_dtype(host_values.as_ndarray(array, name).dtype)) is None:
                 raise ArgumentError(f"`{name}` is {array.dtype.name}, which Lanewise lacks")
             if array is not value:
                 self.converted[len(self.inputs)] = value
-            return self._input(name, array, (element.dtype, array.ndim))
+            return self._input(name, array, (element.dtype, array.ndim, time_of(array)))
         if not (issubclass(kind, Hashable) or is_dataclass(value) or hasattr(value, "__dict__")):
             raise ArgumentError(
                 f"`{name}` is a {kind.__name__}; a fused function takes arrays, numbers, objects, "

@@ -169,7 +169,7 @@ class Graph:
                 block = staged._memory
                 history = histories.get(block) or registers[block.register]._history
                 memory = memories[layout.places[block]]
-                array = Array(device, memory, staged._shape, staged._dtype, history)
+                array = Array(device, memory, staged._shape, staged._dtype, history, staged._time)
                 registers[number] = made.setdefault(id(staged), array)
 
     def _constant(self, block: Block) -> Any:

@@ -7,7 +7,8 @@ import numpy as np
 
 from lanewise.array import Array
 from lanewise.graphs.graph import Graph
-from lanewise.graphs.recording import Recording, WindowlessStage, memory_of
+from lanewise.graphs.recording import Recording, memory_of
+from lanewise.graphs.staging import Stage
 from lanewise.runtime.device import Device
 from lanewise.runtime.lru import LRU
 
@@ -42,7 +43,7 @@ class GraphCache:
         return graph, registers
 
     def stage(self, recording: Recording, inputs: Sequence[Any]) -> Graph | None:
-        stage = WindowlessStage(self._device)
+        stage = Stage(self._device)
         registers = recording.stage(stage, inputs, self._baked is not None)
         return None if registers is None else Graph(self._owner, recording, stage, registers)
 

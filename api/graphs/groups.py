@@ -13,6 +13,7 @@ from lanewise.ir.target import Options, Target
 from lanewise.ir.types import BOOL, Scalar, element_of
 
 _MOST_MEMBERS = 64
+_TOWARDS_HARDWARE = ("emulate", "auto", "native")
 
 
 @dataclass(eq=False)
@@ -105,10 +106,13 @@ class Group:
     def options(self) -> Options | None:
         """What suits every member, if anything does."""
         chosen = [member.launch.program.options for member in self.everyone()]
-        # Native integers give the same bits, and a check harms no sound program.
-        int64 = "native" if any(options.native_int64 for options in chosen) else "emulate"
+        # Hardware and emulation give the same bits, and a check harms no sound program.
+        int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
         merged = {replace(options, int64=int64, bounds=bounds) for options in chosen}
+        if not any(options.native_float64 for options in chosen):  # which may be inexact
+            float64 = max((options.float64 for options in chosen), key=_TOWARDS_HARDWARE.index)
+            merged = {replace(options, float64=float64) for options in merged}
         return merged.pop() if len(merged) == 1 else None
 
     def is_sound(self) -> bool:

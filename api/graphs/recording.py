@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import Array
+from lanewise.array import Array, time_of
 from lanewise.callables import Compiled
 from lanewise.graphs import trees
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.staging import Block, Launch, Stage
-from lanewise.ir.types import from_dtype
+from lanewise.ir.types import I64, from_dtype
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +48,7 @@ class Step:
 
     def kind_of(self, result: Any) -> Any:
         if isinstance(result, Array):
-            return result.dtype, result.ndim
+            return result.dtype, result.ndim, result._time
         return (type(result), repr(result)) if self.fixes else type(result)
 
     def repeat(self, registers: list[Any]) -> bool:
@@ -105,7 +105,7 @@ class Recording:
     def structure(self) -> Hashable:
         """All that its graphs depend on, except the inputs, sizes, and values of `numbers`."""
         steps = [(step.key, step.raised, *step.kinds) for step in self.steps]
-        captured = [(k, array.dtype) for k, array in self.captured.items()]
+        captured = [(k, array.dtype, array._time) for k, array in self.captured.items()]
         return *steps, comparable(self.result), *captured, *map(type, self.numbers.values())
 
     def stage(self, stage: Stage, inputs: Sequence[Any], bakes_literals: bool) -> list[Any] | None:
@@ -165,14 +165,6 @@ def comparable(value: Any) -> Hashable:
     return (kind, value) if kind.__hash__ else object()
 
 
-class WindowlessStage(Stage):
-    """A stage that notes a launch on part of an array as one on all of it."""
-
-    def window(self, memory: Block, offset: int, size: int) -> Block:
-        self.can_be_planned = False
-        return memory
-
-
 def _label(launch: Launch, op: Any) -> str:
     """The array library has one function for all that convert, and it takes the operation."""
     if launch.label not in ("unary", "binary") or op is None:
@@ -187,7 +179,9 @@ def memory_of(array: Array | np.ndarray[Any, Any]) -> int:
 def staged(stage: Stage, value: Any, register: int, name: str, blocks: dict[int, Block]) -> Any:
     if not isinstance(value, Array | np.ndarray):
         return value
-    element = from_dtype(value.dtype)
+    time = time_of(value)
+    element = from_dtype(value.dtype) if time is None else I64
     assert element is not None
     new = Block(prod(value.shape) * element.bits // 8, element, name, register)
-    return Array(stage, blocks.setdefault(memory_of(value), new), value.shape, element.dtype)
+    block = blocks.setdefault(memory_of(value), new)
+    return Array(stage, block, value.shape, element.dtype, time=time)

@@ -94,7 +94,7 @@ def _through_host(
 
     result = trees.mapped(returned, result)
     for number, data in updated.items():
-        np.copyto(on_host[number], data)
+        np.copyto(host_values.as_ndarray(on_host[number], "an argument"), data)
     with device.lock:
         device.deliver()
     return result

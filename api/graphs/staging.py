@@ -89,8 +89,7 @@ class Stage(Device):
 
     def window(self, memory: Block, offset: int, size: int) -> Block:
         self.can_be_planned = False
-        self._note(_zeros(U32), {}, {"<out>": memory}, set())  # it may be written through
-        return Block(size)
+        return memory  # a launch on part of an array is noted as one on all of it
 
     def clear(self, memory: Block) -> None:
         self._cleared[memory] = None  # the first launch that touches it says as what type

@@ -16,7 +16,7 @@ from lanewise.creation import empty, zeros
 from lanewise.graphs import trees
 from lanewise.graphs.arguments import Arguments, Register, is_host_array, is_number
 from lanewise.graphs.places import Derived
-from lanewise.graphs.recording import Recording, Step, WindowlessStage, comparable, filled, staged
+from lanewise.graphs.recording import Recording, Step, comparable, filled, staged
 from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.staging import Block, Stage
 from lanewise.graphs.tracers import TracedArray, TracedScalar
@@ -24,8 +24,8 @@ from lanewise.ir.errors import ArgumentError
 from lanewise.runtime.device import Device, entered
 from lanewise.runtime.lru import LRU
 
-# What earlier launches gave: a new array of some form, or the one in a register.
-Outcomes: TypeAlias = LRU[Hashable, Array | int]
+# What earlier launches gave: a new array, or the register and unit of time of an old one.
+Outcomes: TypeAlias = LRU[Hashable, Array | tuple[int, Any]]
 _RESULT_VALUES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type)
 _FLOATS, _LARGEST_F16 = (float, np.floating), 65_504
 _MAKE_DEVICE_ARRAYS = (unwrap(to_device), unwrap(empty), unwrap(zeros))
@@ -50,7 +50,7 @@ class Recorder:
         """The registers of the arrays that would be numpy's if the function were not fused."""
         self._on_device: set[int] = set()
         self.snapshot, self._outcomes = snapshot, outcomes
-        self._stage = WindowlessStage(device)
+        self._stage = Stage(device)
         self._blocks: dict[int, Block] = {}
         self._registers: list[Any] = []
         self._forms: list[Hashable] = []
@@ -158,18 +158,20 @@ class Recorder:
             forms = [type(x) if _is_modest(x) else f for x, f in zip(values, forms, strict=True)]
         key = self.device, step.key, *forms
         known = self._outcomes.find(key)
-        if isinstance(known, int):
-            return self._registers[known]
+        if isinstance(known, tuple):
+            register, time = known
+            self._registers[register]._time = time
+            return self._registers[register]
         if known is not None:
             block = Block(known._memory.size, known._memory.element)
-            return Array(self._stage, block, known._shape, known._dtype)
+            return Array(self._stage, block, known._shape, known._dtype, time=known._time)
         result = self._staged_result(step)
         given = trees.leaves((step.args, step.keywords))
         if type(result) is Array and np.ndarray not in map(type, given):  # those may be large
             if same := [register for register in used if self._registers[register] is result]:
-                self._outcomes.get(key, lambda: same[0])
+                self._outcomes.get(key, lambda: (same[0], result._time))
             elif result._memory not in self._first_registers:
-                self._outcomes.get(key, lambda: result)
+                self._outcomes.get(key, lambda: Array.reshape(result, result.shape))
         return result
 
     @staticmethod
@@ -192,9 +194,11 @@ class Recorder:
             return value if is_plain else TracedScalar(self, number, value)
         self._check_device(value.device.real if isinstance(value.device, Stage) else None)
         first = self._first_registers.setdefault(value._memory, number)
-        self._forms.append((value._shape, value._dtype, first))
+        self._forms.append((value._shape, value._dtype, value._time, first))
         self._on_device.add(number)
-        return self._tracers.setdefault(id(value), TracedArray(self, number, value))
+        tracer = self._tracers.setdefault(id(value), TracedArray(self, number, value))
+        tracer._time = value._time
+        return tracer
 
     def _argument(self, value: Any) -> Any:
         """A plain number gets a register too, so that a run with another can share the graph."""
@@ -226,7 +230,7 @@ class Recorder:
         if isinstance(value, Device):
             return self._check_device(value)  # a call that names no device runs on the current one
         if not isinstance(value, Compiled) and is_host_array(value):
-            original = value if kind is np.ndarray else host_values.as_ndarray(value, "an array")
+            original = host_values.with_times(value, "an array")
             self.recording.copied.append(original)
             value = original.copy()
             value.flags.writeable = False

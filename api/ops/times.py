@@ -7,19 +7,13 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import host_values
+from lanewise.array import time_of as time_of
 from lanewise.ir.errors import ArgumentError
+from lanewise.recorder import recorded
 
 NAT = np.iinfo(np.int64).min
 _COUNT = np.dtype(np.int64)
 _GENERIC = np.datetime_data(np.dtype("m8"))
-
-
-def time_of(value: Any) -> np.dtype[Any] | None:
-    """The datetime64 or timedelta64 dtype of an array or a scalar, if it holds times."""
-    if isinstance(value, lw.Array):
-        return getattr(value, "_time", None)
-    dtype = getattr(value, "dtype", None)
-    return dtype if dtype is not None and dtype.kind in "mM" else None
 
 
 def are_among(values: Sequence[Any]) -> bool:
@@ -34,6 +28,7 @@ def counts(value: Any) -> Any:
     return host_values.as_ndarray(value, "a time")[()] if is_host_time else value
 
 
+@recorded
 def marked(result: Any, time: np.dtype[Any] | None) -> Any:
     """Notes on a device array which time its counts stand for."""
     if isinstance(result, lw.Array):

@@ -10,8 +10,8 @@ from lanewise.array import Array
 from lanewise.graphs import trees
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
-from lanewise.graphs.recording import Recording, WindowlessStage
-from lanewise.graphs.staging import Block, Launch
+from lanewise.graphs.recording import Recording
+from lanewise.graphs.staging import Block, Launch, Stage
 from lanewise.ir.errors import ArgumentError
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, from_dtype
@@ -65,7 +65,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
 def _for_browsers(graph: Graph) -> Graph:
     """The graph again, with its kernels chosen and merged within WebGPU's default limits."""
     recording, device = graph._recording, graph._device
-    stage = WindowlessStage(device)
+    stage = Stage(device)
     # The module asks for as large a binding as the browser's adapter has.
     stage.target = replace(WEBGPU, max_binding_bytes=device.target.max_binding_bytes)
     registers = recording.stage(stage, graph._registers[: len(recording.names)], True)

@@ -1,5 +1,7 @@
 """Dates and durations in the array library."""
 
+from pickle import dumps, loads
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -109,3 +111,33 @@ def test_a_device_result_remembers_its_unit(runtime):
 def test_a_fused_function_never_mixes_units(reference):
     with pytest.raises(lw.ArgumentError, match="cannot know"):
         lw.fuse(lambda t: ops.less(t, DAY))(counts(TIMES))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pd.Series, lw.to_device])
+def test_a_fused_function_converts_units(wrap, runtime):
+    late = lw.fuse(lambda t: (t - DAY).reshape(-1) > HOUR)
+    for times in (TIMES, TIMES.astype("M8[s]"), TIMES):
+        assert_same(late(wrap(times)), times - DAY > HOUR)
+
+
+def test_a_fused_function_updates_times_in_place(reference):
+    times = TIMES.copy()
+    lw.fuse(lambda t: ops.add(t, HOUR, out=t))(times)
+    assert_same(counts(times), counts(TIMES + HOUR))
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda x: x,
+        lw.Array.copy,
+        lambda x: x.reshape(1, 4),
+        lambda x: loads(dumps(x)),
+        lw.fuse(np.maximum),
+    ],
+)
+def test_device_arrays_in_two_units_never_meet(keep, reference):
+    seconds = lw.to_device(TIMES.astype("M8[s]"))
+    kept = keep(seconds, seconds) if keep.__name__ == "maximum" else keep(seconds)
+    with pytest.raises(lw.ArgumentError, match="give them one unit"):
+        _ = kept < lw.to_device(TIMES)
