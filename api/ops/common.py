@@ -27,7 +27,9 @@ class AxisError(ArgumentError, IndexError):
 @cache
 def library(name: str) -> lw.Module:
     """Every kernel of the array library is loaded here, and so takes its options from here."""
-    return lw.load(Path(__file__).with_name(f"{name}.lw"))
+    # A product's terms are added in no promised order, so rounding each only once loses nothing.
+    fast_math = "contract" if name == "matrices" else False
+    return lw.load(Path(__file__).with_name(f"{name}.lw"), int64="auto", fast_math=fast_math)
 
 
 def likes_large_tiles(device: lw.Device) -> bool:
