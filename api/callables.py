@@ -31,6 +31,7 @@ from lanewise.frontend.values import (
 )
 from lanewise.ir.errors import ArgumentError, DeviceError, LanewiseError, counted, suggestion
 from lanewise.ir.nodes import constant
+from lanewise.ir.ops import BUILT_IN_OF_UFUNC
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import BOOL, F32, F64, Scalar, Tuple, Type, element_of, from_dtype
 from lanewise.plans import MISSED, Plans
@@ -47,13 +48,6 @@ if TYPE_CHECKING:
 
 # Modules can share functions through `Const[Callable]`, so one lock serves them all.
 frontend_lock = RLock()
-_NUMPY_NAMES = {
-    "maximum": "max",
-    "minimum": "min",
-    "absolute": "abs",
-    "power": "pow",
-    "rint": "round",
-}
 _SHADER_LANGUAGES = ("wgsl", "spirv", "spir-v", "spv", "glsl", "hlsl", "msl", "dxil")
 
 
@@ -384,7 +378,7 @@ def builtin_for(value: Any) -> str | None:
         value = value.name
     name = value if isinstance(value, str) else str(getattr(value, "__name__", ""))
     same = isinstance(value, str | np.ufunc) or getattr(python_builtins, name, None) is value
-    name = _NUMPY_NAMES.get(name, name.replace("arc", "a"))
+    name = BUILT_IN_OF_UFUNC.get(name, name)
     return name if same and isinstance(builtins.NAMES.get(name), Builtin) else None
 
 

@@ -5,6 +5,7 @@ from math import prod
 
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Kernel, Space
+from lanewise.ir.ops import OPS, Trait, with_trait
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import scalars_in
 from lanewise.ir.validate import shared_bytes
@@ -18,20 +19,25 @@ BROWSER = replace(
     max_shared_bytes=65_536,
     max_storage_buffers=16,
 )
+_SUBGROUP_OPS = with_trait(Trait.SUBGROUP)
 _FEATURE_OF_TYPE = {"u64": "shader-int64", "i64": "shader-int64", "f64": "shader-f64"}
 
 
 def features(lowered: Kernel) -> list[str]:
     found = set()
     for loop in lowered.loops:
-        found |= {"subgroups" for p in loop.body.params if p.attr.startswith("subgroup")}
+        if any(p.attr in _SUBGROUP_OPS for p in loop.body.params):
+            found.add("subgroups")
         for inst in instructions(loop.body):
-            found |= {_FEATURE_OF_TYPE.get(t.name, "") for t in scalars_in(inst.type)}
-            found.add("subgroups" * inst.op.startswith("subgroup"))
-            found.add("shader-f16" * (inst.op == "raw_round_f16"))
-            if inst.op.startswith("atomic_") and inst.attr.buffer.element.bits == 64:
+            types = (t.name for t in scalars_in(inst.type))
+            found |= {_FEATURE_OF_TYPE[name] for name in types if name in _FEATURE_OF_TYPE}
+            if inst.op in _SUBGROUP_OPS:
+                found.add("subgroups")
+            elif inst.op == "raw_round_f16":
+                found.add("shader-f16")
+            elif OPS[inst.op].has(Trait.ATOMIC) and inst.attr.buffer.element.bits == 64:
                 found.add("shader-int64-atomic-all-ops")
-    return sorted(found - {""})
+    return sorted(found)
 
 
 def limits(lowered: Kernel) -> dict[str, int]:

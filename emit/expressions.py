@@ -5,6 +5,7 @@ from lanewise.emit.declarations import Declarations
 from lanewise.emit.schedule import Schedule
 from lanewise.emit.spelling import Expression
 from lanewise.ir.nodes import Access, Inst, Var
+from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.types import BOOL, Scalar, Vector, element_of
 
 _COMPONENTS = "xyzw"
@@ -23,7 +24,7 @@ class ExpressionWriter:
         return self.define(value) if value in self._inlined else Expression(self.names[value])
 
     def element(self, inst: Inst) -> str:
-        indices = inst.args[: 2 if inst.op.endswith("_part") else 1]
+        indices = inst.args[: 2 if OPS[inst.op].has(Trait.PART) else 1]
         return self._module.names[inst.attr.buffer] + "".join(
             f"[{self.use(k).text}]" for k in indices
         )
@@ -33,7 +34,7 @@ class ExpressionWriter:
         if op in spelling.BINARY:
             return self._binary(inst)
         if op in spelling.FUNCTIONS:
-            suffixed = op.startswith("subgroup")  # elsewhere another operand gives the type
+            suffixed = OPS[op].has(Trait.SUBGROUP)  # elsewhere another operand gives the type
             return spelling.call(spelling.FUNCTIONS[op], [self.use(x, suffixed) for x in args])
         if isinstance(inst.attr, Access):
             if op in ("load", "load_part"):

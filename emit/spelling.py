@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lanewise.ir.ops import OPS
+from lanewise.ir.ops import Trait, with_trait
 from lanewise.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Number, Scalar
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -15,17 +15,16 @@ BINARY = {
     **_COMPARISONS,
     **{f"raw_{op}": symbol for op, symbol in _COMPARISONS.items()},
 }  # fmt: skip
-_SAME_NAME = "min max pow sqrt exp exp2 log log2 fma sin cos tan asin acos atan atan2 tanh"
 FUNCTIONS = {
     "abs": "abs", "min": "min", "max": "max", "popcount": "countOneBits",
     "clz": "countLeadingZeros", "ctz": "countTrailingZeros", "reverse_bits": "reverseBits",
+    **{f"raw_{op}": op for op in with_trait(Trait.HAS_RAW) if f"raw_{op}" not in BINARY},
     "raw_rsqrt": "inverseSqrt",
-    **{f"raw_{name}": name for name in f"{_SAME_NAME} floor ceil trunc round".split()},
     **{f"subgroup_{op}": f"subgroup{op.title()}" for op in ("min", "max", "any", "all")},
     "subgroup_ballot": "subgroupBallot", "subgroup_shuffle": "subgroupShuffle",
     "subgroup_sum": "subgroupAdd", "subgroup_scan": "subgroupInclusiveAdd",
 }  # fmt: skip
-_ATOMICS = [op for op in OPS if op.startswith("atomic_") and op != "atomic_cas"]
+_ATOMICS = with_trait(Trait.ATOMIC) - {"atomic_cas"}
 ON_POINTERS = {
     **{op: f"atomic{op.removeprefix('atomic_').title()}" for op in _ATOMICS},
     "weak_cas": "atomicCompareExchangeWeak",

@@ -12,6 +12,7 @@ from lanewise.emit.shader import Binding, Entry, Shader, param_layout
 from lanewise.emit.wrapping import wrapped
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Kernel, Space, walk
+from lanewise.ir.ops import Trait, with_trait
 from lanewise.ir.target import Target
 
 
@@ -26,7 +27,7 @@ def emit(kernel: Kernel, target: Target) -> Shader:
     ops = {inst.op for function in functions for inst in walk(function.body)}
     inputs = {param.attr for entry in lanes for param in entry.params}
     directives = ["enable f16;"] * ("raw_round_f16" in ops)
-    if target.enables_subgroups and any(name.startswith("subgroup") for name in ops | inputs):
+    if target.enables_subgroups and (ops | inputs) & with_trait(Trait.SUBGROUP):
         directives += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
     header = [f"// {identifier(kernel.name)}, compiled by Lanewise.", *directives]
     paragraphs: list[list[Line]] = [

@@ -33,7 +33,8 @@ from lanewise.frontend.values import (
 from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Block, Inst, constant
-from lanewise.ir.ops import COMPARISONS, OPS, Form
+from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
+from lanewise.ir.signatures import Form
 from lanewise.ir.types import BOOL, F16, F32, I8, I64, U32, U64, Scalar, Vector, promote
 
 OPERATORS = {
@@ -43,12 +44,9 @@ OPERATORS = {
 }  # fmt: skip
 _SPELLING = {op: symbol for symbol, op in OPERATORS.items()} | {"neg": "-", "not": "~"}
 _ON_BOOLS = {"mul": "and", "min": "and", "max": "or"}
-_ROUNDINGS = ("floor", "ceil", "trunc", "round")
+_ROUNDINGS = with_trait(Trait.ROUNDS_TO_WHOLE)
 _FLOAT_CLASSES = {"isnan": False, "isinf": False, "isfinite": True}
-_CHEAP = {"get", "extract", "construct", "select", "cast", "bitcast", "add", "sub", "mul", "neg",
-          "and", "or", "xor", "not", "shl", "shr", "min", "max", "abs", "isnan", "isinf",
-          "low", "high", "join", "raw_shl", "raw_shr", "raw_cast", "clz", "ctz", "popcount",
-          *COMPARISONS}  # fmt: skip
+_CHEAP = with_trait(Trait.CHEAP)
 _MOST_SPECULATED = 16
 
 

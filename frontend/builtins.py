@@ -36,8 +36,9 @@ from lanewise.frontend.values import (
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, counted, error
-from lanewise.ir.nodes import Inst, Site, Space
-from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Form, Op
+from lanewise.ir.nodes import Access, Inst, Site, Space
+from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Op
+from lanewise.ir.signatures import Form
 from lanewise.ir.source import NOWHERE
 from lanewise.ir.types import BF16, BOOL, F32, F64, I32, I64, SCALARS, U32, VOID, Scalar, Vector
 
@@ -222,7 +223,7 @@ PRELUDE_NAMES: dict[str, Value] = {
 
 def takes_element(name: str) -> bool:
     """Whether the first argument names a place in memory, rather than the value there."""
-    return name == "uniform" or name.startswith("atomic_")
+    return name in OPS and OPS[name].signature.attribute is Access
 
 
 def call(cx: Context, name: str, args: list[Value]) -> Value:

@@ -26,7 +26,8 @@ from lanewise.frontend.values import (
 from lanewise.ir.builder import Builder
 from lanewise.ir.errors import Code, CompileError, error
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant
-from lanewise.ir.ops import OPS, Form
+from lanewise.ir.ops import OPS, Trait
+from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BOOL,
     F32,
@@ -43,7 +44,6 @@ from lanewise.ir.types import (
 )
 
 # The low bits of their results depend only on the low bits of their operands.
-_MODULAR = ("add", "sub", "mul", "neg", "and", "or", "xor", "not", "shl", "select")
 _NOT_A_NUMBER: dict[type, str] = {
     ArrayRef: "index it, as in `x[i]`, or take its size with `len(x)`",
     Pack: "pick one item, or drop the brackets",
@@ -274,7 +274,7 @@ def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
     """Emits a weak expression at `width`. If `modular`, only its low 64 bits will be used."""
     chain: list[tuple[Deferred, bool]] = []
     while isinstance(value, Deferred) and value.is_float == (width.kind == "f") and not value.arms:
-        modular = modular and value.op in _MODULAR
+        modular = modular and OPS[value.op].has(Trait.MODULAR)
         chain.append((value, modular))
         value = value.args[0]
 

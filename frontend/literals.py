@@ -9,7 +9,8 @@ import numpy as np
 from lanewise.frontend import limits
 from lanewise.ir import dims
 from lanewise.ir.errors import Code, CompileError, error
-from lanewise.ir.ops import OPS, Form
+from lanewise.ir.ops import OPS
+from lanewise.ir.signatures import Form
 from lanewise.ir.source import Span
 
 

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.ops import OPS, apply, is_arithmetic
+from lanewise.ir.ops import COMPARISONS, OPS, Trait, apply, is_arithmetic, with_trait
 from lanewise.ir.types import BOOL, U64, Scalar, holds
 
 if TYPE_CHECKING:
     from lanewise.ir.builder import Builder
 
-_OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
-_COMMUTATIVE = ("add", "mul", "and", "or", "xor")
-_ZERO_IS_IDENTITY = ("add", "sub", "or", "xor", "shl", "shr", "raw_shl", "raw_shr", "rotl", "rotr")
+_ASSOCIATIVE = with_trait(Trait.ASSOCIATIVE)
+_ZERO_IS_IDENTITY = with_trait(Trait.ZERO_IS_IDENTITY)
 
 
 def fold(b: "Builder", inst: Inst) -> Inst | None:
@@ -111,8 +110,8 @@ def _unary(b: "Builder", inst: Inst) -> Inst | None:
     (inner,) = inst.args
     if inst.op in ("not", "neg") and inner.op == inst.op:
         return inner.args[0]
-    if inst.op == "not" and inner.op in _OPPOSITE and inner.args[0].scalar.kind != "f":
-        return b.op(_OPPOSITE[inner.op], *inner.args)
+    if inst.op == "not" and inner.op in COMPARISONS and inner.args[0].scalar.kind != "f":
+        return b.op(OPS[inner.op].opposite, *inner.args)
     if inst.op in ("low", "high") and inner.op == "join":
         return inner.args[inst.op == "high"]
     if inst.op == "cast" and inner.op == "cast" and inner.name is None:
@@ -130,7 +129,7 @@ def _binary(b: "Builder", inst: Inst) -> Inst | None:
     if op == "join":
         halves_of_one = (left.op, right.op) == ("low", "high") and left.args == right.args
         return b.cast(left.args[0], U64) if halves_of_one else None
-    if left.is_constant and op in _COMMUTATIVE:
+    if left.is_constant and op in _ASSOCIATIVE:
         left, right = right, left
     if not right.is_constant or len(inst.args) != 2:
         return None

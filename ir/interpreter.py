@@ -28,9 +28,9 @@ from lanewise.ir.nodes import (
     group_counts,
 )
 from lanewise.ir.numerics import float_bits
-from lanewise.ir.ops import OPS, apply, is_arithmetic
+from lanewise.ir.ops import OPS, Trait, apply, is_arithmetic
 from lanewise.ir.reports import LOG_WORDS, Report, argument_value, leaf_value, line_words
-from lanewise.ir.types import F64, Lanes, Scalar, Type, Vector
+from lanewise.ir.types import F64, VOID, Lanes, Scalar, Type, Vector
 
 Value: TypeAlias = Any
 
@@ -288,7 +288,7 @@ class Batch:
         if inst.op == "clear":
             cells.reshape(self._lanes, -1)[mask] = 0
             return None
-        if inst.op.endswith(("_chunk", "_part")):
+        if OPS[inst.op].traits & (Trait.CHUNK | Trait.PART):
             return self._access_flat(inst, args, mask)
         where, mask = self.locate(inst, args[: buffer.rank], mask)
         if inst.op == "in_bounds":
@@ -312,9 +312,9 @@ class Batch:
         return tuple(found.T.copy()) if found.ndim > 1 else found
 
     def _access_flat(self, inst: Inst, args: list[Value], mask: Lanes) -> Value:
-        buffer, stores = inst.attr.buffer, inst.op.startswith("store")
+        buffer, stores = inst.attr.buffer, inst.type == VOID
         cells, start = self.memory.elements(buffer), self.memory.offsets(buffer)
-        if inst.op.endswith("_part"):
+        if OPS[inst.op].has(Trait.PART):
             size = cells.shape[1]
             places = [(args[0].astype(np.intp) + start) * size + args[1]]
         else:

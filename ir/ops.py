@@ -1,22 +1,26 @@
-"""The op table: each op's signature, effects, numpy evaluation and range rule.
+"""The op table. An op's row holds all that the compiler knows about it.
 
-The frontend, verifier, folder, interpreter and the manual's list of built-ins all read it. An op
-with a `doc` is a built-in of the language under its own name.
+The frontend, the verifier, the folder, the interpreter, the passes, `lanewise.ops` and the manual's
+list of built-ins read it. An op with a `doc` is a built-in of the language under its own name.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, IntFlag, auto
+from enum import Flag, IntFlag, auto
 from typing import Any
 
 import numpy as np
 
 from lanewise.ir import intervals as iv
 from lanewise.ir import numerics as nx
-from lanewise.ir.types import BOOL, U32, U64, Lanes, Scalar, Type
+from lanewise.ir import signatures as sig
+from lanewise.ir.signatures import Form, Signature, same, test
+from lanewise.ir.types import BOOL, F32, I32, U32, Lanes, Scalar, Type
 
 
 class Effect(IntFlag):
+    """What an op does besides computing its value."""
+
     NONE = 0
     READS = auto()
     WRITES = auto()
@@ -30,245 +34,383 @@ class Effect(IntFlag):
     JUMPS = auto()
 
 
-class Form(Enum):
-    """How an op's operand and result types relate. T is the first operand's type."""
+class Trait(Flag):
+    """A fact about an op that the frontend or a pass relies on."""
 
-    SAME = auto()
-    """(T, ...) -> T"""
-    TEST = auto()
-    """(T, ...) -> bool"""
-    SHIFT = auto()
-    """(T, any integer) -> T"""
-    CONVERT = auto()
-    """(T) -> the instruction's own type"""
-    OTHER = auto()
-    """Stated in the verifier."""
+    NONE = 0
+    ASSOCIATIVE = auto()
+    """On integers, neither the order of its operands nor their grouping matters."""
+    ZERO_IS_IDENTITY = auto()
+    """On integers, a second operand of zero gives the first."""
+    IGNORES_SIGN = auto()
+    """Signed and unsigned operands give the same bits."""
+    MODULAR = auto()
+    """The low bits of its result depend only on the low bits of its operands."""
+    CAN_OVERFLOW = auto()
+    """Its exact result may lie outside the operands' type."""
+    CLOSED = auto()
+    """Computed in a wider type, it still gives a value of the operands' type."""
+    NARROWABLE = auto()
+    """Where its operands and its result fit a narrower integer, it gives the same there."""
+    ROUNDS_TO_WHOLE = auto()
+    APPROXIMATE = auto()
+    """On floats it is only within the stated error, so devices may differ."""
+    CHEAP = auto()
+    """It costs less than a branch around it would."""
+    FREE = auto()
+    """It only moves or renames bits."""
+    HAS_RAW = auto()
+    """The device has its own, inexact version for floats, which is the op `raw_<name>`."""
+    MACHINE = auto()
+    """It is the device's unguarded operation. Only the prelude and the passes may use it."""
+    ATOMIC = auto()
+    BY_WORDS = auto()
+    """An atomic that two 32-bit ones can stand in for, if its result goes unused."""
+    SUBGROUP = auto()
+    UNORDERED = auto()
+    """It adds values from many lanes in no set order, so a float result may vary."""
+    CHUNK = auto()
+    """It loads or stores several neighbouring elements at once."""
+    PART = auto()
+    """It loads or stores one component of an element that is a vector."""
 
 
 @dataclass(frozen=True, slots=True)
 class Op:
+    """One row of the table."""
+
     name: str
-    form: Form = Form.OTHER
-    arity: int = 0
+    signature: Signature
     kinds: str = "buif"
-    """The kinds of scalar that T may be."""
+    """The kinds of scalar that it works on, as numpy spells them."""
     evaluate: Callable[..., Any] | None = None
-    """For an atomic or a subgroup reduction, the ufunc that combines two values."""
+    """What it computes, on numpy arrays. For an atomic or a subgroup op, how two values combine."""
+    traits: Trait = Trait.NONE
     interval: Callable[..., iv.Interval | None] | None = None
+    """The range of an integer result, from those of the operands."""
     effects: Effect = Effect.NONE
-    result: Type | None = None
-    """Overrides the form's result type."""
-    ignores_sign: bool = False
-    """Signed and unsigned operands give the same bits."""
+    native: tuple[Scalar, ...] = ()
+    """The types on which WGSL's own gives numpy's answer. The prelude has the others."""
+    vectors: Scalar | None = None
+    """It also takes whole vectors of this type."""
+    opposite: str = ""
+    """For a comparison of integers, the one that is true exactly where it is false."""
+    combines: str = ""
+    """For an atomic, the op that makes the new element from the old one and the operand."""
+    ufunc: np.ufunc | None = None
+    """numpy's function of the same meaning, which `lanewise.ops` then offers."""
     doc: str = ""
 
+    def has(self, trait: Trait) -> bool:
+        return trait in self.traits
+
+    @property
+    def form(self) -> Form:
+        return self.signature.form
+
+    @property
+    def arity(self) -> int:
+        """How many operands it takes, not counting an array's indices."""
+        return sum(rule is not sig.indices for rule in self.signature.operands)
+
     def result_type(self, operand: Type) -> Type:
-        return self.result or (BOOL if self.form is Form.TEST else operand)
+        """For an op whose result follows from its first operand."""
+        result = self.signature.result
+        return result if isinstance(result, Scalar) else operand
 
 
-def _same(name: str, arity: int, kinds: str, evaluate: Callable[..., Any], **more: Any) -> Op:
-    return Op(name, Form.SAME, arity, kinds, evaluate, **more)
+def _math(name: str, ufunc: np.ufunc, doc: str, traits: Trait = Trait.NONE) -> Op:
+    evaluate, traits = nx.precisely(ufunc), traits | Trait.APPROXIMATE
+    return Op(name, same(ufunc.nin), "f", evaluate, traits, ufunc=ufunc, doc=doc)
 
 
-def _ring(name: str, arity: int, kinds: str, evaluate: Callable[..., Any], **more: Any) -> Op:
-    return _same(name, arity, kinds, evaluate, ignores_sign=True, **more)
+def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
+    traits = Trait.ROUNDS_TO_WHOLE | Trait.CLOSED | Trait.HAS_RAW
+    return Op(name, same(1), "f", ufunc, traits, ufunc=ufunc, doc=doc)
 
 
-def _math(name: str, function: Callable[..., Any], doc: str, arity: int = 1) -> Op:
-    return _same(name, arity, "f", nx.precisely(function), doc=doc)
+def _comparison(name: str, ufunc: np.ufunc, opposite: str) -> Op:
+    traits, kinds, native = Trait.CHEAP | Trait.HAS_RAW, "uif", _WORDS
+    if name in ("eq", "ne"):
+        traits, kinds, native = traits | Trait.IGNORES_SIGN, "buif", (*_WORDS, BOOL)
+    return Op(name, test(2), kinds, ufunc, traits, native=native, opposite=opposite, ufunc=ufunc)
 
 
-def _atomic(name: str, arity: int, kinds: str, combine: np.ufunc | None, doc: str) -> Op:
-    effects = Effect.READS | Effect.WRITES
-    return Op(f"atomic_{name}", Form.OTHER, arity, kinds, combine, effects=effects, doc=doc)
+def _bitwise(name: str, ufunc: np.ufunc, traits: Trait, interval: Any = None) -> Op:
+    traits, native = traits | _RING, (*_WORDS, BOOL)
+    more: Any = {"native": native, "vectors": U32, "ufunc": ufunc}
+    return Op(name, same(ufunc.nin), "bui", ufunc, traits, interval, **more)
 
 
-def _subgroup(name: str, form: Form, kinds: str, combine: np.ufunc | None, doc: str) -> Op:
+def _arithmetic(name: str, ufunc: np.ufunc, traits: Trait, interval: Any) -> Op:
+    traits |= _RING | Trait.CAN_OVERFLOW | Trait.NARROWABLE
+    native = (I32, F32) if ufunc is np.negative else (*_WORDS, F32)
+    more: Any = {"native": native, "vectors": F32, "ufunc": ufunc}
+    return Op(name, same(ufunc.nin), "uif", ufunc, traits, interval, **more)
+
+
+def _bit_count(name: str, evaluate: Callable[..., Any], doc: str) -> Op:
+    traits = Trait.IGNORES_SIGN | Trait.CHEAP
+    return Op(name, same(1), "ui", evaluate, traits, iv.bit_count, native=(U32,), doc=doc)
+
+
+def _atomic(name: str, signature: Signature, kinds: str, traits: Trait, doc: str) -> Op:
+    """If `name` is an op too, the atomic combines with it."""
+    combined = next((op for op in (*_OPERATORS, *_GENERAL) if op.name == name), None)
+    more: Any = {"evaluate": combined.evaluate, "combines": name} if combined else {}
+    more |= {"traits": traits | Trait.ATOMIC, "effects": Effect.READS | Effect.WRITES}
+    return Op(f"atomic_{name}", signature, kinds, doc=doc, **more)
+
+
+def _subgroup(name: str, signature: Signature, kinds: str, doc: str, **more: Any) -> Op:
     # WRITES keeps it from being moved to where other lanes are active.
-    effects, arity = Effect.COOPERATES | Effect.WRITES, 2 if form is Form.SHIFT else 1
-    return Op(f"subgroup_{name}", form, arity, kinds, combine, effects=effects, doc=doc)
+    effects = Effect.COOPERATES | (Effect.WRITES if signature.operands else Effect.NONE)
+    traits = more.pop("traits", Trait.NONE) | Trait.SUBGROUP
+    return Op(f"subgroup_{name}", signature, kinds, traits=traits, effects=effects, doc=doc, **more)
+
+
+def _machine(name: str, signature: Signature, kinds: str, evaluate: Any, **more: Any) -> Op:
+    return Op(
+        name, signature, kinds, evaluate, more.pop("traits", Trait.NONE) | Trait.MACHINE, **more
+    )
 
 
 def _flag(test: Callable[[Lanes, Lanes], Any]) -> Callable[[Lanes, Lanes], Any]:
     return lambda a, b: test(nx.unsigned(a), nx.unsigned(b)).astype(a.dtype)
 
 
+def _unchanged(x: Lanes, *_: Lanes) -> Lanes:
+    return x
+
+
+_WORDS: tuple[Scalar, ...] = (U32, I32)
+_RING = Trait.IGNORES_SIGN | Trait.MODULAR | Trait.CHEAP
+_MOVE = Trait.FREE | Trait.CHEAP
+_EXTREME = Trait.ASSOCIATIVE | Trait.CLOSED | Trait.NARROWABLE | Trait.CHEAP | Trait.HAS_RAW
+_SHIFT = Trait.ZERO_IS_IDENTITY | Trait.NARROWABLE | Trait.CHEAP
+_ROTATION = Trait.ZERO_IS_IDENTITY | Trait.IGNORES_SIGN
+_BARRIER = Effect.SYNCHRONISES | Effect.COOPERATES | Effect.WRITES
+
 # fmt: off
 _OPERATORS = [
-    _ring("add", 2, "uif", np.add, interval=iv.add),
-    _ring("sub", 2, "uif", np.subtract, interval=iv.subtract),
-    _ring("mul", 2, "uif", np.multiply, interval=iv.multiply),
-    _ring("neg", 1, "uif", np.negative, interval=iv.negate),
-    _same("div", 2, "f", np.divide),
-    _same("floordiv", 2, "uif", np.floor_divide, interval=iv.floor_divide),
-    _same("mod", 2, "uif", np.remainder, interval=iv.modulo),
-    _ring("and", 2, "bui", np.bitwise_and, interval=iv.bitwise_and),
-    _ring("or", 2, "bui", np.bitwise_or, interval=iv.bitwise_or),
-    _ring("xor", 2, "bui", np.bitwise_xor, interval=iv.bitwise_or),
-    _ring("not", 1, "bui", np.invert),
-    Op("shl", Form.SHIFT, 2, "ui", nx.shift(np.left_shift), iv.shift_left, ignores_sign=True),
-    Op("shr", Form.SHIFT, 2, "ui", nx.shift(np.right_shift), iv.shift_right),
-    Op("eq", Form.TEST, 2, "buif", np.equal, ignores_sign=True),
-    Op("ne", Form.TEST, 2, "buif", np.not_equal, ignores_sign=True),
-    Op("lt", Form.TEST, 2, "uif", np.less),
-    Op("le", Form.TEST, 2, "uif", np.less_equal),
-    Op("gt", Form.TEST, 2, "uif", np.greater),
-    Op("ge", Form.TEST, 2, "uif", np.greater_equal),
-    Op("select", Form.OTHER, 3, "buif", np.where, iv.either),
-    Op("cast", Form.CONVERT, 1, "buif", nx.convert, iv.same),
-    Op("bitcast", Form.CONVERT, 1, "uif", lambda x, to: x.view(to.dtype)),
-    _ring("carry", 2, "ui", _flag(lambda a, b: a + b < a)),
-    _ring("borrow", 2, "ui", _flag(np.less)),
+    _arithmetic("add", np.add, Trait.ASSOCIATIVE | Trait.ZERO_IS_IDENTITY, iv.add),
+    _arithmetic("sub", np.subtract, Trait.ZERO_IS_IDENTITY, iv.subtract),
+    _arithmetic("mul", np.multiply, Trait.ASSOCIATIVE, iv.multiply),
+    _arithmetic("neg", np.negative, Trait.NONE, iv.negate),
+    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide),
+    Op("floordiv", same(2), "uif", np.floor_divide, Trait.CAN_OVERFLOW | Trait.NARROWABLE,
+       iv.floor_divide, ufunc=np.floor_divide),
+    Op("mod", same(2), "uif", np.remainder, Trait.NARROWABLE, iv.modulo, ufunc=np.remainder),
+    _bitwise("and", np.bitwise_and, Trait.ASSOCIATIVE | Trait.CLOSED, iv.bitwise_and),
+    _bitwise("or", np.bitwise_or, Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY,
+             iv.bitwise_or),
+    _bitwise("xor", np.bitwise_xor, Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY,
+             iv.bitwise_or),
+    _bitwise("not", np.invert, Trait.NONE),
+    Op("shl", sig.SHIFT, "ui", nx.shift(np.left_shift), _SHIFT | _RING | Trait.CAN_OVERFLOW,
+       iv.shift_left, ufunc=np.left_shift),
+    Op("shr", sig.SHIFT, "ui", nx.shift(np.right_shift), _SHIFT | Trait.CLOSED, iv.shift_right,
+       ufunc=np.right_shift),
+    _comparison("eq", np.equal, opposite="ne"),
+    _comparison("ne", np.not_equal, opposite="eq"),
+    _comparison("lt", np.less, opposite="ge"),
+    _comparison("le", np.less_equal, opposite="gt"),
+    _comparison("gt", np.greater, opposite="le"),
+    _comparison("ge", np.greater_equal, opposite="lt"),
+    Op("select", sig.SELECT, "buif", np.where, Trait.MODULAR | Trait.CHEAP, iv.either),
+    Op("cast", sig.CAST, "buif", nx.convert, _MOVE, iv.same),
+    Op("bitcast", sig.BITCAST, "uif", lambda x, to: x.view(to.dtype), _MOVE),
+    Op("carry", same(2), "ui", _flag(lambda a, b: a + b < a), Trait.IGNORES_SIGN),
+    Op("borrow", same(2), "ui", _flag(np.less), Trait.IGNORES_SIGN),
 ]
 
 _GENERAL = [
-    _same("abs", 1, "uif", np.abs, interval=iv.absolute,
-          doc="Magnitude. The most negative integer stays as it is."),
-    _same("min", 2, "uif", np.minimum, interval=iv.minimum,
-          doc="The least of two or more values; NaN if any is."),
-    _same("max", 2, "uif", np.maximum, interval=iv.maximum,
-          doc="The greatest of two or more values; NaN if any is."),
-    _same("sign", 1, "uif", np.sign, doc="-1, 0 or 1; NaN for NaN."),
-    _same("cdiv", 2, "ui", nx.ceiling_divide, interval=iv.ceiling_divide,
-          doc="Division rounded up; 0 for a zero divisor."),
-    _ring("pow", 2, "uif", nx.power, doc="`a ** b`."),
+    Op("abs", same(1), "uif", np.abs, Trait.CAN_OVERFLOW | Trait.NARROWABLE | Trait.CHEAP,
+       iv.absolute, native=(I32, F32), ufunc=np.absolute,
+       doc="Magnitude. The most negative integer stays as it is."),
+    Op("min", same(2), "uif", np.minimum, _EXTREME, iv.minimum, native=_WORDS, ufunc=np.minimum,
+       doc="The least of two or more values; NaN if any is."),
+    Op("max", same(2), "uif", np.maximum, _EXTREME, iv.maximum, native=_WORDS, ufunc=np.maximum,
+       doc="The greatest of two or more values; NaN if any is."),
+    Op("sign", same(1), "uif", np.sign, Trait.CLOSED, ufunc=np.sign,
+       doc="-1, 0 or 1; NaN for NaN."),
+    Op("cdiv", same(2), "ui", nx.ceiling_divide, Trait.CAN_OVERFLOW, iv.ceiling_divide,
+       doc="Division rounded up; 0 for a zero divisor."),
+    Op("pow", same(2), "uif", nx.power,
+       Trait.IGNORES_SIGN | Trait.CAN_OVERFLOW | Trait.APPROXIMATE | Trait.HAS_RAW,
+       ufunc=np.power, doc="`a ** b`."),
 ]
 
 _INTEGER = [
-    _ring("popcount", 1, "ui", nx.popcount, interval=iv.bit_count, doc="How many bits are set."),
-    _ring("clz", 1, "ui", nx.leading_zeros, interval=iv.bit_count,
-          doc="Leading zero bits; the width for 0."),
-    _ring("ctz", 1, "ui", nx.trailing_zeros, interval=iv.bit_count,
-          doc="Trailing zero bits; the width for 0."),
-    _ring("reverse_bits", 1, "ui", nx.reverse_bits, doc="The bits in reverse order."),
-    Op("rotl", Form.SHIFT, 2, "ui", nx.rotate_left, ignores_sign=True,
+    _bit_count("popcount", nx.popcount, "How many bits are set."),
+    _bit_count("clz", nx.leading_zeros, "Leading zero bits; the width for 0."),
+    _bit_count("ctz", nx.trailing_zeros, "Trailing zero bits; the width for 0."),
+    Op("reverse_bits", same(1), "ui", nx.reverse_bits, Trait.IGNORES_SIGN, native=(U32,),
+       doc="The bits in reverse order."),
+    Op("rotl", sig.SHIFT, "ui", nx.rotate_left, _ROTATION,
        doc="`a` rotated left by `b` modulo its width."),
-    Op("rotr", Form.SHIFT, 2, "ui", lambda x, count: nx.rotate_left(x, -count), ignores_sign=True,
+    Op("rotr", sig.SHIFT, "ui", lambda x, count: nx.rotate_left(x, -count), _ROTATION,
        doc="`a` rotated right by `b` modulo its width."),
-    _same("trunc_div", 2, "ui", nx.truncating_divide,
-          doc="Division rounded toward zero; 0 for a zero divisor."),
-    _same("trunc_rem", 2, "ui", np.fmod, doc="The remainder of `trunc_div`, with the sign of `a`."),
-    _same("mulhi", 2, "ui", nx.multiply_high, doc="The high half of the full product."),
-    _same("mulmod", 3, "ui", nx.multiply_modulo, doc="`a * b % c` without overflow."),
+    Op("trunc_div", same(2), "ui", nx.truncating_divide, Trait.CAN_OVERFLOW,
+       doc="Division rounded toward zero; 0 for a zero divisor."),
+    Op("trunc_rem", same(2), "ui", np.fmod, Trait.CLOSED,
+       doc="The remainder of `trunc_div`, with the sign of `a`."),
+    Op("mulhi", same(2), "ui", nx.multiply_high, doc="The high half of the full product."),
+    Op("mulmod", same(3), "ui", nx.multiply_modulo, Trait.CLOSED,
+       doc="`a * b % c` without overflow."),
 ]
 
 _FLOAT = [
-    _same("sqrt", 1, "f", np.sqrt, doc="Square root."),
-    _math("rsqrt", lambda x: 1 / np.sqrt(x), "`1 / sqrt(a)`."),
-    _math("exp", np.exp, "e to the power `a`."),
-    _math("exp2", np.exp2, "2 to the power `a`."),
+    Op("sqrt", same(1), "f", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, doc="Square root."),
+    Op("rsqrt", same(1), "f", nx.precisely(lambda x: 1 / np.sqrt(x)),
+       Trait.APPROXIMATE | Trait.HAS_RAW, doc="`1 / sqrt(a)`."),
+    _math("exp", np.exp, "e to the power `a`.", Trait.HAS_RAW),
+    _math("exp2", np.exp2, "2 to the power `a`.", Trait.HAS_RAW),
     _math("expm1", np.expm1, "`exp(a) - 1`, accurate near 0."),
-    _math("log", np.log, "Natural logarithm."),
-    _math("log2", np.log2, "Base-2 logarithm."),
+    _math("log", np.log, "Natural logarithm.", Trait.HAS_RAW),
+    _math("log2", np.log2, "Base-2 logarithm.", Trait.HAS_RAW),
+    _math("log10", np.log10, "Base-10 logarithm."),
     _math("log1p", np.log1p, "`log(1 + a)`, accurate near 0."),
-    _math("sin", np.sin, "Sine, of radians."),
-    _math("cos", np.cos, "Cosine, of radians."),
-    _math("tan", np.tan, "Tangent, of radians."),
-    _math("asin", np.arcsin, "Inverse sine."),
-    _math("acos", np.arccos, "Inverse cosine."),
-    _math("atan", np.arctan, "Inverse tangent."),
-    _math("atan2", np.arctan2, "The angle of the point (`b`, `a`).", arity=2),
-    _math("tanh", np.tanh, "Hyperbolic tangent."),
-    _math("hypot", np.hypot, "`sqrt(a*a + b*b)` without overflow.", arity=2),
-    _same("floor", 1, "f", np.floor, doc="Rounded down, in the same type."),
-    _same("ceil", 1, "f", np.ceil, doc="Rounded up, in the same type."),
-    _same("trunc", 1, "f", np.trunc, doc="Rounded toward zero, in the same type."),
-    _same("round", 1, "f", np.rint, doc="Rounded to nearest, ties to even, in the same type."),
-    _same("fma", 3, "f", nx.fused_multiply_add, doc="`a * b + c`, rounded once."),
-    _same("copysign", 2, "f", np.copysign, doc="The magnitude of `a` with the sign of `b`."),
-    Op("isnan", Form.TEST, 1, "f", np.isnan, doc="Whether it is NaN."),
-    Op("isinf", Form.TEST, 1, "f", np.isinf, doc="Whether it is infinite."),
-    Op("isfinite", Form.TEST, 1, "f", np.isfinite, doc="Whether it is neither infinite nor NaN."),
+    _math("sin", np.sin, "Sine, of radians.", Trait.HAS_RAW),
+    _math("cos", np.cos, "Cosine, of radians.", Trait.HAS_RAW),
+    _math("tan", np.tan, "Tangent, of radians.", Trait.HAS_RAW),
+    _math("asin", np.arcsin, "Inverse sine.", Trait.HAS_RAW),
+    _math("acos", np.arccos, "Inverse cosine.", Trait.HAS_RAW),
+    _math("atan", np.arctan, "Inverse tangent.", Trait.HAS_RAW),
+    _math("atan2", np.arctan2, "The angle of the point (`b`, `a`).", Trait.HAS_RAW),
+    _math("tanh", np.tanh, "Hyperbolic tangent.", Trait.HAS_RAW),
+    _math("hypot", np.hypot, "`sqrt(a*a + b*b)` without overflow."),
+    _rounding("floor", np.floor, "Rounded down, in the same type."),
+    _rounding("ceil", np.ceil, "Rounded up, in the same type."),
+    _rounding("trunc", np.trunc, "Rounded toward zero, in the same type."),
+    _rounding("round", np.rint, "Rounded to nearest, ties to even, in the same type."),
+    Op("fma", same(3), "f", nx.fused_multiply_add, Trait.HAS_RAW, doc="`a * b + c`, rounded once."),
+    Op("copysign", same(2), "f", np.copysign, Trait.CLOSED, ufunc=np.copysign,
+       doc="The magnitude of `a` with the sign of `b`."),
+    Op("isnan", test(1), "f", np.isnan, Trait.CHEAP, ufunc=np.isnan, doc="Whether it is NaN."),
+    Op("isinf", test(1), "f", np.isinf, Trait.CHEAP, ufunc=np.isinf, doc="Whether it is infinite."),
+    Op("isfinite", test(1), "f", np.isfinite, ufunc=np.isfinite,
+       doc="Whether it is neither infinite nor NaN."),
 ]
 
-# An atomic's arity counts its operands after the indices.
 _ATOMIC = [
-    _atomic("add", 1, "uif", np.add, "Adds, and returns the old value."),
-    _atomic("sub", 1, "uif", np.subtract, "Subtracts, and returns the old value."),
-    _atomic("min", 1, "uif", np.minimum, "Keeps the lesser, and returns the old value."),
-    _atomic("max", 1, "uif", np.maximum, "Keeps the greater, and returns the old value."),
-    _atomic("and", 1, "ui", np.bitwise_and, "Applies `&`, and returns the old value."),
-    _atomic("or", 1, "ui", np.bitwise_or, "Applies `|`, and returns the old value."),
-    _atomic("xor", 1, "ui", np.bitwise_xor, "Applies `^`, and returns the old value."),
-    _atomic("exchange", 1, "uif", None, "Stores, and returns the old value."),
-    _atomic("cas", 2, "uif", None,
+    _atomic("add", sig.atomic(1), "uif", Trait.BY_WORDS | Trait.UNORDERED,
+            "Adds, and returns the old value."),
+    _atomic("sub", sig.atomic(1), "uif", Trait.BY_WORDS | Trait.UNORDERED,
+            "Subtracts, and returns the old value."),
+    _atomic("min", sig.atomic(1), "uif", Trait.NONE,
+            "Keeps the lesser, and returns the old value."),
+    _atomic("max", sig.atomic(1), "uif", Trait.NONE,
+            "Keeps the greater, and returns the old value."),
+    _atomic("and", sig.atomic(1), "ui", Trait.BY_WORDS, "Applies `&`, and returns the old value."),
+    _atomic("or", sig.atomic(1), "ui", Trait.BY_WORDS, "Applies `|`, and returns the old value."),
+    _atomic("xor", sig.atomic(1), "ui", Trait.BY_WORDS, "Applies `^`, and returns the old value."),
+    _atomic("exchange", sig.atomic(1), "uif", Trait.NONE, "Stores, and returns the old value."),
+    _atomic("cas", sig.atomic(2), "uif", Trait.NONE,
             "Stores `b` if the element has the bits of `a`, and returns the old value."),
-    _atomic("load", 0, "uif", None, "Reads the element."),
-    _atomic("store", 1, "uif", None, "Writes the element."),
+    _atomic("load", sig.ATOMIC_LOAD, "uif", Trait.NONE, "Reads the element."),
+    _atomic("store", sig.ATOMIC_STORE, "uif", Trait.NONE, "Writes the element."),
 ]
 
 _SUBGROUP = [
-    Op("subgroup_size", effects=Effect.COOPERATES, doc="How many lanes a subgroup has."),
-    Op("subgroup_lane", effects=Effect.COOPERATES, doc="This lane's position in its subgroup."),
-    _subgroup("sum", Form.SAME, "uif", np.add, "The sum over the active lanes."),
-    _subgroup("min", Form.SAME, "uif", np.minimum, "The least over the active lanes."),
-    _subgroup("max", Form.SAME, "uif", np.maximum, "The greatest over the active lanes."),
-    _subgroup("scan", Form.SAME, "uif", np.add, "The sum over the active lanes up to this one."),
-    _subgroup("broadcast", Form.SHIFT, "buif", None, "`a` of lane `b`, the same lane for all."),
-    _subgroup("shuffle", Form.SHIFT, "buif", None, "`a` of lane `b`."),
-    _subgroup("ballot", Form.CONVERT, "b", None, "A `vec4[u32]` with one bit for each true lane."),
-    _subgroup("any", Form.SAME, "b", np.logical_or, "Whether any active lane is true."),
-    _subgroup("all", Form.SAME, "b", np.logical_and, "Whether every active lane is true."),
+    _subgroup("size", sig.POSITION, "", "How many lanes a subgroup has."),
+    _subgroup("lane", sig.POSITION, "", "This lane's position in its subgroup."),
+    _subgroup("sum", same(1), "uif", "The sum over the active lanes.",
+              evaluate=np.add, traits=Trait.UNORDERED, native=(*_WORDS, F32)),
+    _subgroup("min", same(1), "uif", "The least over the active lanes.",
+              evaluate=np.minimum, traits=Trait.CLOSED, native=_WORDS),
+    _subgroup("max", same(1), "uif", "The greatest over the active lanes.",
+              evaluate=np.maximum, traits=Trait.CLOSED, native=_WORDS),
+    _subgroup("scan", same(1), "uif", "The sum over the active lanes up to this one.",
+              evaluate=np.add, traits=Trait.UNORDERED, native=(*_WORDS, F32)),
+    _subgroup("broadcast", sig.SHIFT, "buif", "`a` of lane `b`, the same lane for all."),
+    _subgroup("shuffle", sig.SHIFT, "buif", "`a` of lane `b`.",
+              traits=Trait.CLOSED, native=(*_WORDS, F32)),
+    _subgroup("ballot", sig.BALLOT, "b", "A `vec4[u32]` with one bit for each true lane.",
+              native=(BOOL,)),
+    _subgroup("any", same(1), "b", "Whether any active lane is true.",
+              evaluate=np.logical_or, native=(BOOL,)),
+    _subgroup("all", same(1), "b", "Whether every active lane is true.",
+              evaluate=np.logical_and, native=(BOOL,)),
 ]
 
-# What a device does unguarded. Only the prelude and the passes use these, inside the stated domain.
+# Each is defined only for the operands that its comment states.
 _MACHINE = [
-    Op("low", Form.SAME, 1, "ui", lambda x: x.astype(np.uint32), result=U32),
-    Op("high", Form.SAME, 1, "ui", lambda x: (x >> 32).astype(np.uint32), result=U32),
-    Op("join", Form.SAME, 2, "u", lambda low, high: high.astype(np.uint64) << 32 | low, result=U64),
-    # The count is a u32 below the width, or else the result goes unused.
-    Op("raw_shl", Form.SHIFT, 2, "ui", nx.unguarded_shift(np.left_shift)),
-    Op("raw_shr", Form.SHIFT, 2, "ui", nx.unguarded_shift(np.right_shift)),
+    _machine("low", sig.HALF, "ui", lambda x: x.astype(np.uint32), traits=_MOVE),
+    _machine("high", sig.HALF, "ui", lambda x: (x >> 32).astype(np.uint32), traits=_MOVE),
+    _machine("join", sig.JOIN, "u", lambda low, high: high.astype(np.uint64) << 32 | low,
+             traits=_MOVE),
+    # The count is below the width, or else the result goes unused.
+    _machine("raw_shl", sig.RAW_SHIFT, "ui", nx.unguarded_shift(np.left_shift),
+             traits=Trait.ZERO_IS_IDENTITY | Trait.CHEAP),
+    _machine("raw_shr", sig.RAW_SHIFT, "ui", nx.unguarded_shift(np.right_shift),
+             traits=Trait.ZERO_IS_IDENTITY | Trait.CHEAP),
     # The divisor is not zero.
-    _same("raw_floordiv", 2, "u", np.floor_divide),
-    _same("raw_mod", 2, "u", np.remainder),
-    # The value is in range; to a float, it may be rounded either way.
-    Op("raw_cast", Form.CONVERT, 1, "uif", nx.convert),
+    _machine("raw_floordiv", same(2), "u", np.floor_divide),
+    _machine("raw_mod", same(2), "u", np.remainder),
+    # The value is in range. To a float, it may be rounded either way.
+    _machine("raw_cast", sig.CAST, "uif", nx.convert, traits=Trait.CHEAP),
     # Between a narrow type and its widened one, for a value that both hold exactly.
-    Op("recast", Form.CONVERT, 1, "uif", nx.convert),
+    _machine("recast", sig.CAST, "uif", nx.convert, traits=Trait.FREE),
     # Through the device's own f16, for a finite value in its range.
-    _same("raw_round_f16", 1, "f", lambda x: x.astype(np.float16).astype(np.float32)),
+    _machine("raw_round_f16", same(1), "f", lambda x: x.astype(np.float16).astype(np.float32)),
     # The first operand, which is known to lie from 0 to below the second.
-    _same("within", 2, "i", lambda x, _: x),
+    _machine("within", same(2), "i", _unchanged),
     # The same value, hidden from the driver's algebra.
-    _same("opaque", 1, "f", lambda x: x),
+    _machine("opaque", same(1), "f", _unchanged, vectors=F32),
     # The same value, which the driver cannot tell is equal to any other, even to an opaque one.
-    _same("distinct", 1, "f", lambda x: x),
+    _machine("distinct", same(1), "f", _unchanged, vectors=F32),
     # `+ - *` as an `fma` with a run-time constant, which some drivers cannot fuse or regroup.
-    _same("guarded_add", 2, "f", np.add),
-    _same("guarded_sub", 2, "f", np.subtract),
-    _same("guarded_mul", 2, "f", np.multiply),
+    _machine("guarded_add", same(2), "f", np.add, vectors=F32),
+    _machine("guarded_sub", same(2), "f", np.subtract, vectors=F32),
+    _machine("guarded_mul", same(2), "f", np.multiply, vectors=F32),
+    # The device's own float functions have WGSL's accuracy, and promise nothing for NaN or inf.
+    *(
+        _machine(f"raw_{op.name}", op.signature, "f", op.evaluate,
+                 vectors=F32 if op.name == "fma" else None)
+        for op in (*_OPERATORS, *_GENERAL, *_FLOAT) if op.has(Trait.HAS_RAW)
+    ),
 ]
 
 _STRUCTURE = [
-    Op("const"), Op("arg"), Op("param"), Op("construct"), Op("extract"), Op("call"),
-    Op("get", effects=Effect.VARIABLE), Op("set", effects=Effect.VARIABLE),
-    Op("if"), Op("for", effects=Effect.LOOPS), Op("loop", effects=Effect.LOOPS),
-    Op("break", effects=Effect.JUMPS), Op("continue", effects=Effect.JUMPS),
-    Op("return", effects=Effect.JUMPS),
-    Op("load", effects=Effect.READS), Op("store", arity=1, effects=Effect.WRITES),
+    Op("const", sig.CONSTANT),
+    Op("arg", sig.ARGUMENT),
+    Op("param", sig.PARAMETER),
+    Op("construct", sig.CONSTRUCT, traits=_MOVE),
+    Op("extract", sig.EXTRACT, traits=_MOVE),
+    Op("call", sig.CALL),
+    Op("get", sig.GET, traits=_MOVE, effects=Effect.VARIABLE),
+    Op("set", sig.SET, traits=Trait.FREE, effects=Effect.VARIABLE),
+    Op("if", sig.IF),
+    Op("for", sig.FOR, effects=Effect.LOOPS),
+    Op("loop", sig.LOOP, effects=Effect.LOOPS),
+    Op("break", sig.JUMP, effects=Effect.JUMPS),
+    Op("continue", sig.JUMP, effects=Effect.JUMPS),
+    Op("return", sig.RETURN, effects=Effect.JUMPS),
+    Op("load", sig.LOAD, effects=Effect.READS),
+    Op("store", sig.STORE, effects=Effect.WRITES),
     # Whether the indices are good. If not, it reports them as the access would have.
-    Op("in_bounds"),
-    # A tuple of neighbouring elements, at its position among such tuples in the flattened array.
-    Op("load_chunk", effects=Effect.READS), Op("store_chunk", arity=1, effects=Effect.WRITES),
-    # One component of an element that is a vector.
-    Op("load_part", arity=1, effects=Effect.READS),
-    Op("store_part", arity=2, effects=Effect.WRITES),
-    Op("clear", effects=Effect.WRITES),
-    # Like atomic_cas, but it may fail spuriously, and gives (old value, whether it stored).
-    Op("weak_cas", arity=2, effects=Effect.READS | Effect.WRITES),
-    # Its attribute says whether it orders storage as well as shared memory.
-    Op("barrier", effects=Effect.SYNCHRONISES | Effect.COOPERATES | Effect.WRITES),
-    Op("uniform", effects=Effect.SYNCHRONISES | Effect.COOPERATES | Effect.WRITES),
-    Op("lane", effects=Effect.COOPERATES),
-    Op("fault", effects=Effect.FAULTS),
-    # A fault as numbers: (site, axis, low word of the index, high word).
-    Op("report", effects=Effect.FAULTS),
-    Op("print", effects=Effect.WRITES), Op("bind", effects=Effect.WRITES),
+    Op("in_bounds", sig.IN_BOUNDS),
+    # The index counts chunks of that size in the flattened array.
+    Op("load_chunk", sig.LOAD_CHUNK, traits=Trait.CHUNK, effects=Effect.READS),
+    Op("store_chunk", sig.STORE_CHUNK, traits=Trait.CHUNK, effects=Effect.WRITES),
+    Op("load_part", sig.LOAD_PART, traits=Trait.PART, effects=Effect.READS),
+    Op("store_part", sig.STORE_PART, traits=Trait.PART, effects=Effect.WRITES),
+    Op("clear", sig.CLEAR, effects=Effect.WRITES),
+    # Like `atomic_cas`, but it may fail for no reason, and gives (old value, whether it stored).
+    Op("weak_cas", sig.WEAK_CAS, "ui", effects=Effect.READS | Effect.WRITES),
+    Op("barrier", sig.BARRIER, effects=_BARRIER),
+    Op("uniform", sig.UNIFORM, effects=_BARRIER),
+    Op("lane", sig.POSITION, effects=Effect.COOPERATES),
+    Op("fault", sig.FAULT, effects=Effect.FAULTS),
+    Op("report", sig.REPORT, effects=Effect.FAULTS),
+    Op("print", sig.PRINT, effects=Effect.WRITES),
+    # Gives an argument its value, in the code that the host runs before the loops.
+    Op("bind", sig.BIND, effects=Effect.WRITES),
 ]
 # fmt: on
 
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+# The built-ins, under the manual's headings.
 GROUPS = {
     "General": _GENERAL,
     "Integer": _INTEGER,
@@ -278,18 +420,16 @@ GROUPS = {
 }
 OPS = {op.name: op for ops in (_OPERATORS, *GROUPS.values(), _MACHINE, _STRUCTURE) for op in ops}
 
-# The device's own float functions: WGSL's accuracy, and nothing promised for NaN or infinities.
-DEVICE_FLOAT_OPS = (
-    *COMPARISONS,
-    *("div", "min", "max", "pow", "sqrt", "rsqrt", "exp", "exp2", "log", "log2", "fma"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "tanh"),
-    *("floor", "ceil", "trunc", "round"),
-)
-OPS |= {
-    f"raw_{op.name}": Op(f"raw_{op.name}", op.form, op.arity, "f", op.evaluate)
-    for op in map(OPS.__getitem__, DEVICE_FLOAT_OPS)
-}
-MACHINE_OPS = frozenset(op.name for op in _MACHINE) | {f"raw_{n}" for n in DEVICE_FLOAT_OPS}
+
+def with_trait(trait: Trait) -> frozenset[str]:
+    """The names of the ops that have it, for code that asks about many instructions."""
+    return frozenset(name for name, op in OPS.items() if op.has(trait))
+
+
+COMPARISONS = frozenset(name for name, op in OPS.items() if op.opposite)
+MACHINE_OPS = with_trait(Trait.MACHINE)
+# By the ufunc's name, such as "arcsin" for `asin`.
+BUILT_IN_OF_UFUNC = {op.ufunc.__name__: op.name for op in OPS.values() if op.ufunc and op.doc}
 
 # Built-ins that give the results of two ops.
 PAIRS = {

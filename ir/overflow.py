@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir.nodes import Inst
-from lanewise.ir.ops import OPS, apply
+from lanewise.ir.ops import OPS, Trait, apply
 from lanewise.ir.types import BOOL, I64, Lanes
 
-_CAN_OVERFLOW = ("add", "sub", "mul", "neg", "abs", "shl", "pow", "floordiv", "cdiv", "trunc_div")
 # Exact values are clipped here, which keeps them unequal to any wrapped one.
 _HUGE = 2**61
 _ESTIMATES: dict[str, Any] = {"mul": np.multiply, "pow": np.power, "shl": lambda x, k: x * 2**k}
@@ -35,7 +34,7 @@ def follow(
 ) -> Taint | None:
     """The taint of an arithmetic op's result, given those of its operands."""
     first = next(filter(None, taints), None)
-    if first is None and not (inst.is_int and inst.op in _CAN_OVERFLOW):
+    if first is None and not (inst.is_int and OPS[inst.op].has(Trait.CAN_OVERFLOW)):
         return None
     lanes: Any = [taint.lanes if taint else np.False_ for taint in taints]
     is_exact = inst.is_int or (inst.op == "cast" and inst.scalar.is_integer)

@@ -13,11 +13,10 @@ from typing import Any
 from lanewise.ir import effects, linear
 from lanewise.ir.linear import Linear
 from lanewise.ir.nodes import Access, Argument, Block, Function, Inst, Loop, Var, ends
-from lanewise.ir.ops import OPS
+from lanewise.ir.ops import COMPARISONS, OPS
 from lanewise.ir.types import MAX_SIZE, Scalar
 
 _FLIPPED = {"gt": "lt", "ge": "le"}
-_NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 _ORDERS = ("lt", "le", "gt", "ge", "min", "max")
 _MAX_CEILINGS = _MAX_TERMS = 8
 _MAX_FACTS = 16
@@ -77,6 +76,18 @@ def _affine(leaf: Inst) -> tuple[str, int]:
     return leaf.attr.key, 0
 
 
+def _largest_values(arguments: Sequence[Argument]) -> dict[str, int]:
+    """By key, what the limit on sizes implies: if `4 * n` is a size, `n` is a quarter of it."""
+    largest: dict[str, int] = {}
+    for size in (a.formula for a in arguments if a.is_size and a.formula is not None):
+        form = linear.of_formula(size)
+        for key, factor in form.terms.items():
+            if len(form.terms) == 1 and factor > 0 and isinstance(key, str):
+                most = (MAX_SIZE - form.constant) // factor
+                largest[key] = min(most, largest.get(key, most))
+    return largest
+
+
 def _tightest(a: dict[str, int], b: dict[str, int]) -> dict[str, int]:
     merged = a | {key: min(offset, a.get(key, offset)) for key, offset in b.items()}
     return dict(list(merged.items())[:_MAX_CEILINGS])
@@ -96,6 +107,7 @@ class _Analysis:
         self._lanes = lanes
         self._arguments = {argument.key: argument for argument in arguments}
         self._sizes = {argument.formula for argument in arguments if argument.is_size}
+        self._largest = _largest_values(arguments)
         self._forms: dict[Inst, Linear] = {}
         self._facts: list[Linear] = []
         """Each is at most zero here."""
@@ -195,6 +207,7 @@ class _Analysis:
             if value.attr.formula is not None:
                 least, most = self._bounds(value.attr.formula)
                 low, high = max(low, least), max(min(high, most), low, least)
+            high = max(low, min(high, self._largest.get(value.attr.key, high)))
             if key in self._floors:
                 low = max(low, self._floors[key] + offset)
             return Range(low, high, {key: offset})
@@ -290,8 +303,8 @@ class _Analysis:
                 pending.append((condition.args[0], not holds))
             elif condition.op == ("and" if holds else "or"):
                 pending += [(part, holds) for part in condition.args]
-            elif condition.op in _NEGATED and condition.args[0].scalar.is_integer:
-                op = condition.op if holds else _NEGATED[condition.op]
+            elif condition.op in COMPARISONS and condition.args[0].scalar.is_integer:
+                op = condition.op if holds else OPS[condition.op].opposite
                 self._compare(op, *condition.args)
 
     def _compare(self, op: str, left: Inst, right: Inst) -> None:

@@ -5,13 +5,13 @@ from math import prod
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Buffer, Inst, Kernel, Loop, Space
+from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.reports import STATUS_SLOT
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import F64, VOID, scalars_in
 
 TABLES_SLOT = "<tables>"
 _HIDDEN = {STATUS_SLOT: "one for faults and `print`", TABLES_SLOT: "one for constant tables"}
-_EMULATED_ATOMICS = ("atomic_add", "atomic_sub", "atomic_and", "atomic_or", "atomic_xor")
 _ANOTHER_TARGET = "or use a device that has it (`lanewise devices` lists them)"
 
 
@@ -50,7 +50,8 @@ def validate_lowered(kernel: Kernel, target: Target) -> None:
 
 
 def _check_features(inst: Inst, target: Target, options: Options) -> None:
-    if inst.op.startswith("subgroup_") and not target.subgroups:
+    op = OPS[inst.op]
+    if op.has(Trait.SUBGROUP) and not target.subgroups:
         raise error(
             Code.FEATURE,
             f"`{inst.op}` needs subgroups, which {target.name} lacks",
@@ -74,12 +75,12 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
             inst.span,
             f'use float64="auto", {_ANOTHER_TARGET}',
         )
-    if inst.op.startswith("atomic_") and inst.attr.buffer.element.bits == 64:
+    if op.has(Trait.ATOMIC) and inst.attr.buffer.element.bits == 64:
         if options.uses_int64_of(target) and target.int64_atomics:
             return
-        if inst.op in _EMULATED_ATOMICS and inst.type == VOID:
+        if op.has(Trait.BY_WORDS) and inst.type == VOID:
             return
-        what = "using the result of " if inst.op in _EMULATED_ATOMICS else ""
+        what = "using the result of " if op.has(Trait.BY_WORDS) else ""
         is_emulated = options.int64 == "emulate"
         missing = "and they are emulated" if is_emulated else f"which {target.name} lacks"
         raise error(

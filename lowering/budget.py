@@ -1,8 +1,9 @@
 """How large code is, for the passes that copy it."""
 
 from lanewise.ir.nodes import Block, walk
+from lanewise.ir.ops import Trait, with_trait
 
-_FREE = ("get", "set", "extract", "construct", "cast", "return", "opaque", "distinct")
+_FREE = with_trait(Trait.FREE) | {"return", "opaque", "distinct"}
 _CALL = 8
 
 

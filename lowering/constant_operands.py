@@ -128,7 +128,7 @@ class _ConstantOperands(Rewriter):
         if op == "mod" and divisor > 0:
             return rest
         round_up = b.op("ne", named(rest, "rest"), 0)
-        if op.startswith("trunc"):
+        if op in ("trunc_div", "trunc_rem"):
             round_up = b.op("and", round_up, b.op("lt", a, 0))
         if op in ("mod", "trunc_rem"):
             return b.select(round_up, b.op("sub", rest, size), rest)

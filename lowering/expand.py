@@ -9,26 +9,15 @@ through `hardware_f64_op` if there is one.
 """
 
 from lanewise.ir.nodes import Function, Inst, Kernel, constant
-from lanewise.ir.ops import COMPARISONS, DEVICE_FLOAT_OPS, MACHINE_OPS, OPS, Form
+from lanewise.ir.ops import COMPARISONS, MACHINE_OPS, OPS, Trait
 from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.signatures import Form
 from lanewise.ir.types import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
 from lanewise.lowering.prelude_loader import definitions, prelude_function
 from lanewise.lowering.settings import Settings
 
-_BITWISE = {"and", "or", "xor", "not"}
-_INTEGER = {"add", "sub", "mul", "min", "max", *_BITWISE, *COMPARISONS}
-_SUBGROUP = {f"subgroup_{op}" for op in ("sum", "scan", "shuffle")}
-_SUBGROUP_ORDER = {"subgroup_min", "subgroup_max"}
-_NATIVE = {
-    BOOL: {*_BITWISE, "eq", "ne", "subgroup_any", "subgroup_all", "subgroup_ballot"},
-    U32: {*_INTEGER, *_SUBGROUP, *_SUBGROUP_ORDER, "popcount", "clz", "ctz", "reverse_bits"},
-    I32: {*_INTEGER, *_SUBGROUP, *_SUBGROUP_ORDER, "neg", "abs"},
-    F32: {"add", "sub", "mul", "neg", "abs", *_SUBGROUP},
-}
-_EXACT_ON_EVERY_DEVICE = ("floor", "ceil", "trunc", "round")
-# Given values of a narrow type, these give one, with no wrapping or rounding.
-_CLOSED = {"and", "or", "xor", "min", "max", "shr", "sign", "trunc_rem", "mulmod", "copysign",
-           "subgroup_shuffle", *_SUBGROUP_ORDER, *_EXACT_ON_EVERY_DEVICE}  # fmt: skip
+# A 64-bit integer is a pair of words, on which these work as they are.
+_BITWISE = frozenset(name for name, op in OPS.items() if op.vectors is U32)
 
 
 def expand_to_prelude(kernel: Kernel, settings: Settings) -> Kernel:
@@ -79,11 +68,7 @@ class _Expand(Rewriter):
             return b.op(f"raw_{op}", first, *rest)
         if type_ is F64:
             return self._f64_op(op, first, *rest)
-        if type_.bits == 64:
-            native = op in (_INTEGER if self._native_int64 else _BITWISE)
-        else:
-            native = op in _NATIVE.get(type_, ())
-        if native:
+        if self._is_native(op, type_):
             return b.op(op, first, *rest)
         if type_.bits < 32:
             return self._narrow(op, first, *rest)
@@ -92,7 +77,7 @@ class _Expand(Rewriter):
         for name in [f"native_{spelled}"] * self._native_int64 + [spelled]:
             if name in definitions():
                 return self._call(name, first, *rest, spelled=spelled)
-        if type_.kind == "i" and OPS[op].ignores_sign:
+        if type_.kind == "i" and OPS[op].has(Trait.IGNORES_SIGN):
             same_type = OPS[op].form is not Form.SHIFT
             others = [b.cast(x, type_.unsigned) for x in rest] if same_type else rest
             result = self._op(op, b.cast(first, type_.unsigned), *others)
@@ -101,11 +86,19 @@ class _Expand(Rewriter):
         name = name if name in definitions() else f"integer_{op}"
         return self._call(name, first, *rest, spelled=spelled)
 
+    def _is_native(self, op: str, type_: Scalar) -> bool:
+        row = OPS[op]
+        if type_.bits < 64:
+            return type_ in row.native
+        # The device's 64-bit integers have what both of its 32-bit ones have, but for subgroups.
+        on_words = U32 in row.native and I32 in row.native and not row.has(Trait.SUBGROUP)
+        return op in _BITWISE or (self._native_int64 and on_words)
+
     def _f64_op(self, op: str, *args: Inst) -> Inst:
         b = self.b
         if op not in self._hardware_f64 or f"hardware_f64_{op}" in definitions():
             return self._f64_call(f"f64_{op}", op, *args)
-        own = f"raw_{op}" if op in DEVICE_FLOAT_OPS else op
+        own = f"raw_{op}" if OPS[op].has(Trait.HAS_RAW) else op
         if not self._in_prelude or op in ("neg", "abs"):
             return b.op(own, *args)
         # The prelude's f64 steps must be exact, and `exact_floats` has not seen them.
@@ -120,9 +113,10 @@ class _Expand(Rewriter):
         return type_.bits == 32 or (type_.bits == 64 and self._native_int64)
 
     def _device_is_enough(self, op: str) -> bool:
-        if op in _EXACT_ON_EVERY_DEVICE or (op == "fma" and self._target.fuses_fma):
+        row = OPS[op]
+        if row.has(Trait.ROUNDS_TO_WHOLE) or (op == "fma" and self._target.fuses_fma):
             return True
-        return op in COMPARISONS if self._in_prelude else self._fast_math and op in DEVICE_FLOAT_OPS
+        return op in COMPARISONS if self._in_prelude else self._fast_math and row.has(Trait.HAS_RAW)
 
     def _count(self, count: Inst, saturate: bool) -> Inst:
         """A shift count as a u32. A negative one becomes huge, which shifts everything out."""
@@ -146,7 +140,8 @@ class _Expand(Rewriter):
         result = self._op(op, *wide)
         if OPS[op].form is Form.TEST:
             return result
-        if type_ is not BOOL and (op in _CLOSED or (type_.kind == "f" and op in ("neg", "abs"))):
+        changes_sign = type_.kind == "f" and op in ("neg", "abs")
+        if type_ is not BOOL and (OPS[op].has(Trait.CLOSED) or changes_sign):
             return self.b.emit("recast", [result], type_)
         return self._cast(result, type_)
 

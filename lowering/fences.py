@@ -2,8 +2,9 @@
 
 from lanewise.ir.callgraph import instructions
 from lanewise.ir.nodes import Access, Block, Function, Inst, Space, walk
+from lanewise.ir.ops import OPS, Effect
 
-_WAITS = ("barrier", "uniform")
+_WAITS = {name for name, op in OPS.items() if op.effects & Effect.SYNCHRONISES}
 
 
 def ordering_barriers(entry: Function) -> set[Inst]:

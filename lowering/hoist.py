@@ -2,11 +2,12 @@
 
 from lanewise.ir import effects
 from lanewise.ir.nodes import Inst, Kernel, walk
+from lanewise.ir.ops import Trait, with_trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering.settings import Settings
 
 # Repeating one of these costs less than the register that would keep it.
-_FREE = ("get", "extract", "cast")
+_FREE = with_trait(Trait.FREE)
 
 
 def hoist_invariants(kernel: Kernel, _: Settings) -> Kernel:

@@ -13,6 +13,7 @@ import numpy as np
 
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
+from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
@@ -65,12 +66,12 @@ class _Memory(Rewriter):
         ops = {use.op for use in uses}
         written = bool(ops - {"load", "load_chunk", "uniform"})
         for use in uses:
-            if use.op.endswith("_chunk"):
+            if OPS[use.op].has(Trait.CHUNK):
                 return self._chunk_view(
                     buffer, use.type if use.op == "load_chunk" else use.args[1].type, written
                 )
         packed = stored and element.bits < 32
-        atomic = (packed and written) or any(op.startswith("atomic_") for op in ops)
+        atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
         key = buffer.slot if stored else buffer, buffer.element, written, atomic
         if key not in self._known:
             emulated = element.bits == 64 and not self._native_atomics
@@ -110,7 +111,7 @@ class _Memory(Rewriter):
         view = self._views[buffer]
         if inst.op == "clear":
             return b.emit("clear", attr=Access(view.buffer))
-        if inst.op.endswith("_chunk"):
+        if OPS[inst.op].has(Trait.CHUNK):
             return view.access(b, inst.op, args[0], args[1:], inst.type)
         index = args[0] if args[0].scalar.bits == 32 else b.cast(args[0], I32)
         for size, inner in zip(buffer.shape[1:], args[1:], strict=False):

@@ -3,15 +3,12 @@
 from dataclasses import replace
 
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, constant, walk
-from lanewise.ir.ops import COMPARISONS, OPS
+from lanewise.ir.ops import COMPARISONS, OPS, Trait
 from lanewise.ir.ranges import Range, analyse
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, I32, U32, Scalar
 from lanewise.lowering.settings import Settings
 from lanewise.lowering.simplify import simplify
-
-# On operands and a result that fit, these give the same value at either width.
-_NARROWABLE = {"add", "sub", "mul", "neg", "abs", "floordiv", "mod", "min", "max", "shl", "shr"}
 
 
 def drop_proven_guards(kernel: Kernel, _: Settings) -> Kernel:
@@ -95,6 +92,6 @@ class _Proofs(Rewriter):
         if op in COMPARISONS or (op == "cast" and to.kind == "f"):
             return _word_for(*bounds)
         rule = OPS[op].interval
-        result = rule(*bounds) if rule and op in _NARROWABLE else None
+        result = rule(*bounds) if rule and OPS[op].has(Trait.NARROWABLE) else None
         # An unsigned op that goes below zero wraps at its own width.
         return _word_for(*bounds, result) if result and result[0] >= to.min else None

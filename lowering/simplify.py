@@ -2,12 +2,12 @@
 
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, Kernel, constant
-from lanewise.ir.ops import COMPARISONS
+from lanewise.ir.ops import COMPARISONS, Trait, with_trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, U32, Scalar
 from lanewise.lowering.settings import Settings
 
-_COMMUTATIVE = ("add", "mul", "and", "or", "xor", "min", "max")
+_ASSOCIATIVE = with_trait(Trait.ASSOCIATIVE)
 
 
 def simplify(kernel: Kernel, _: Settings) -> Kernel:
@@ -31,7 +31,7 @@ def _binary(b: Builder, op: str, left: Inst, right: Inst) -> Inst | None:
             return left
         if op in COMPARISONS:
             return constant(BOOL, op in ("eq", "le", "ge"))
-    if op in _COMMUTATIVE and left.is_constant:
+    if op in _ASSOCIATIVE and left.is_constant:
         left, right = right, left
     if right.is_constant and not left.is_constant:
         return _with_constant(b, op, left, right)
@@ -41,7 +41,7 @@ def _binary(b: Builder, op: str, left: Inst, right: Inst) -> Inst | None:
         return left.args[left.args[0] is right]
     if op == "add" and left.op == "sub" and left.args[1] is right:
         return left.args[0]
-    return b.known(op, (right, left), left.type) if op in _COMMUTATIVE else None
+    return b.known(op, (right, left), left.type) if op in _ASSOCIATIVE else None
 
 
 def _with_constant(b: Builder, op: str, value: Inst, number: Inst) -> Inst | None:
@@ -52,7 +52,7 @@ def _with_constant(b: Builder, op: str, value: Inst, number: Inst) -> Inst | Non
             signs = {"add": 1, "sub": -1}
             total = type_.signed.wrap(signs[op] * number.attr + signs[inner] * operand.attr)
             return b.op("sub" if total < 0 else "add", value.args[0], abs(total))
-        if op == inner and op in _COMMUTATIVE:
+        if op == inner and op in _ASSOCIATIVE:
             return b.op(op, value.args[0], b.op(op, operand, number))
         if op == inner and op in ("shl", "shr") and min(operand.attr, number.attr) >= 0:
             return b.op(op, value.args[0], constant(U32, min(operand.attr + number.attr, 64)))
@@ -60,4 +60,4 @@ def _with_constant(b: Builder, op: str, value: Inst, number: Inst) -> Inst | Non
         return b.op("sub", value, -number.attr)
     if op == "mul" and type_.bits == 64 and number.attr > 1 and number.attr.bit_count() == 1:
         return b.op("shl", value, constant(U32, number.attr.bit_length() - 1))
-    return b.op(op, value, number) if op in _COMMUTATIVE else None
+    return b.op(op, value, number) if op in _ASSOCIATIVE else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, parameter
+from lanewise.ir.ops import OPS
 from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type, Vector
 from lanewise.lowering import words
 
@@ -27,7 +28,7 @@ class View:
 
     def _raw(self, b: Builder, op: str, index: Inst, *operands: Inst, wanted: bool = True) -> Inst:
         op = _AS_ATOMIC.get(op, op) if self.buffer.atomic else op
-        result = self.buffer.element if wanted and not op.endswith("store") else VOID
+        result = self.buffer.element if wanted and op not in ("store", "atomic_store") else VOID
         result = Tuple((result, BOOL)) if op == "weak_cas" else result
         return b.emit(op, [index, *operands], result, Access(self.buffer))
 
@@ -62,12 +63,8 @@ class WordView(View):
 
     def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
         element = self._element
-        if element.bits == 32 and op not in (
-            "atomic_add",
-            "atomic_sub",
-            "atomic_min",
-            "atomic_max",
-        ):
+        # Arithmetic on a float's bits takes a loop; anything else on 32 bits is the same on words.
+        if element.bits == 32 and not OPS[op].combines:
             parts = [words.to_words(b, operand)[0] for operand in operands]
             at = b.op("add", index, self._offset)
             found = super().access(b, op, at, parts, VOID if result == VOID else U32)
@@ -125,7 +122,7 @@ class WordView(View):
             seen = b.variable("seen", self._raw(b, "load", index))
             with b.loop():
                 old = b.bitcast(b.get(seen), self._element)
-                new = b.bitcast(b.op(op.removeprefix("atomic_"), old, value), U32)
+                new = b.bitcast(b.op(OPS[op].combines, old, value), U32)
                 b.break_if(b.op("eq", named(new, "wanted"), b.get(seen)))
                 attempt = named(self._raw(b, "weak_cas", index, b.get(seen), new), "attempt")
                 b.break_if(b.extract(attempt, 1))

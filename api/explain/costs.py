@@ -10,6 +10,7 @@ from dataclasses import replace
 from lanewise.driver import Program
 from lanewise.ir.callgraph import callees_first
 from lanewise.ir.nodes import Function, Inst, walk
+from lanewise.ir.ops import Trait, with_trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.source import Source
 from lanewise.ir.target import Target
@@ -18,8 +19,7 @@ from lanewise.lowering.dead_code import live_instructions
 from lanewise.lowering.passes import PASSES
 from lanewise.lowering.settings import Settings
 
-_FREE = {"get", "set", "extract", "construct", "cast", "bitcast", "recast", "low", "high", "join"}
-_FREE |= {"if", "loop", "return", "break", "continue"}
+_FREE = with_trait(Trait.FREE) | {"if", "loop", "return", "break", "continue"}
 # They would have one lane do the work of several indices.
 _SHARING = ("dispatch", "widen")
 

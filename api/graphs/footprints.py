@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 from lanewise.driver import Program
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
+from lanewise.ir.ops import OPS, Trait
 
 # Each of this file's kernels loads every element of its arrays once.
 _REDUCTIONS = str(Path(__file__).parents[1] / "ops" / "reductions.lw")
@@ -69,7 +70,7 @@ def _analyse(program: Program) -> Footprint:
         is_reduction,
         "fault" in ops,
         "print" in ops,
-        not ops.isdisjoint(("for", "loop")) or any(op.startswith("atomic_") for op in ops),
+        not ops.isdisjoint(("for", "loop")) or any(OPS[op].has(Trait.ATOMIC) for op in ops),
         any(b.space is Space.CONSTANT for b in uses),
         sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
     )

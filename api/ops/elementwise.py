@@ -9,24 +9,12 @@ import numpy as np
 import lanewise as lw
 from lanewise import host_values
 from lanewise.ir.errors import ArgumentError
+from lanewise.ir.ops import BUILT_IN_OF_UFUNC, OPS
 from lanewise.ops import times
 from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
 from lanewise.recorder import on_scalars
 
-_BUILT_IN = {
-    **{name: name for name in ("sqrt", "exp", "exp2", "expm1", "log", "log2", "log1p", "sign")},
-    **{name: name for name in ("sin", "cos", "tan", "tanh", "hypot", "floor", "ceil", "trunc")},
-    **{name: name for name in ("copysign", "isnan", "isinf", "isfinite")},
-    "arcsin": "asin",
-    "arccos": "acos",
-    "arctan": "atan",
-    "arctan2": "atan2",
-    "rint": "round",
-    "absolute": "abs",
-    "minimum": "min",
-    "maximum": "max",
-}
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
 _WEAK = (int, float)
 _READY = (lw.Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
@@ -139,8 +127,8 @@ def _route(
     exact = all(
         isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
     )
-    if exact and final == result and name not in _BUILT_IN:
-        return function_for(name), {}, loop
+    if exact and final == result and name in module:
+        return module[name], {}, loop
     types = dict(zip(("Left", "Right"), loop, strict=False), Result=final)
     names = {key: type_name(value) for key, value in types.items()}
     return (
@@ -170,7 +158,8 @@ def _dtypes(
 
 def function_for(name: str) -> Any:
     """The built-in's name, or the Lanewise function, that carries out a ufunc."""
-    return _BUILT_IN.get(name) or library("elementwise")[name]
+    module = library("elementwise")
+    return module[name] if name in module else BUILT_IN_OF_UFUNC[name]
 
 
 def _kinds(values: Sequence[Any]) -> list[Any]:

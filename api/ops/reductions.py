@@ -30,6 +30,7 @@ from lanewise.replay import replayed
 
 LANES, COLUMN_RUN = 256, 64
 _ORDERED_RUN = 8
+_EXTREME_OF = {"min": "min", "argmin": "min", "max": "max", "argmax": "max"}
 # A few groups that loop keep a GPU's memory busy to the end, and leave the next pass little to do.
 _LONG_ROW, _SPREAD_GROUPS = 1 << 20, 1024
 
@@ -161,7 +162,7 @@ def sum(
 
 def _extreme(name: str, reduction: Reduction) -> lw.Array:
     reduction.refuse_empty(name)
-    return folded(reduction.x, Fold(name[-3:], reduction.x.dtype))
+    return folded(reduction.x, Fold(_EXTREME_OF[name], reduction.x.dtype))
 
 
 @replayed

@@ -14,7 +14,7 @@ import numpy as np
 
 from lanewise.ir.interpreter import Frame, Launch, Value
 from lanewise.ir.nodes import Inst, Loop
-from lanewise.ir.ops import GROUPS
+from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.target import Options
 from lanewise.ir.types import F32, F64, Lanes, Scalar, Vector, element_of
 from lanewise.runtime.reference import ReferenceDevice
@@ -25,9 +25,6 @@ from lanewise.testing.patience import Patience, PatientBatch
 BUDGET = Budget(ulps=4)
 
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
-_UNORDERED_SUMS = ("atomic_add", "atomic_sub", "subgroup_sum", "subgroup_scan")
-_EXACT = ("sqrt", "floor", "ceil", "trunc", "round", "fma", "copysign")
-_MATH = {"pow", *(op.name for op in GROUPS["Float"] if op.name not in _EXACT)}
 # Six trials can fall short of the worst rounding by a few times.
 _TRIALS, _SPREADS = 6, 8
 
@@ -55,7 +52,7 @@ class Freedom:
         if op in ("div", "sqrt", "fma"):
             is_fast = fast_math is True and type_ is not F64
             return self.rounding or is_fast or (is_native and op == "div")
-        return op in _MATH or (self.rounding and op == "cast")
+        return OPS[op].has(Trait.APPROXIMATE) or (self.rounding and op == "cast")
 
 
 def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rerun: Rerun) -> Lanes:
@@ -101,7 +98,7 @@ class _Liberal(PatientBatch):
             self._accumulates = outer
 
     def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
-        if inst.op in _UNORDERED_SUMS and args[-1].dtype.kind == "f":
+        if OPS[inst.op].has(Trait.UNORDERED) and args[-1].dtype.kind == "f":
             args = [*args[:-1], self.inexact(inst.op, args, args[-1])]
         result = super().evaluate(inst, args, frame, mask)
         if not isinstance(inst.type, Scalar | Vector) or element_of(inst.type).kind != "f":

@@ -24,7 +24,7 @@ UFUNCS = sorted(
     - {"matmul"}
 )
 APPROXIMATE = {
-    *("exp", "exp2", "expm1", "log", "log2", "log1p", "power", "hypot", "norm"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "hypot", "norm"),
     *("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
 }
 EITHER_ZERO = {"minimum", "maximum", "min", "max", "dot", "sort", "reduce", "scan"}

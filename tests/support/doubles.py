@@ -33,7 +33,7 @@ SPECIAL += [
 ]
 SPECIAL += [-x for x in SPECIAL]
 MATH = {
-    **{f"{name}(a)": getattr(np, name) for name in ["exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tan", "tanh"]},
+    **{f"{name}(a)": getattr(np, name) for name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh"]},
     **{f"a{name}(a)": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
     "rsqrt(a)": lambda a: 1 / np.sqrt(a),
     "atan2(a, b)": np.arctan2,

@@ -13,6 +13,7 @@ EXACT = {
     "expm1(a)": np.expm1,
     "log(a)": np.log,
     "log2(a)": np.log2,
+    "log10(a)": np.log10,
     "log1p(a)": np.log1p,
     "sin(a)": np.sin,
     "cos(a)": np.cos,
