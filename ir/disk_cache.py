@@ -17,6 +17,7 @@ from pathlib import Path
 LIMIT_BYTES = 128 << 20
 _SUFFIX = ".lwcache"
 _CHECKSUM_BYTES = 32
+_SOURCE_SUFFIXES = (".py", ".lw", ".lark")
 _STAGES = ("ir", "frontend", "lowering", "emit", "runtime")
 
 # What may still be written to each folder before its size must be measured again.
@@ -37,7 +38,7 @@ def compiler_version() -> bytes:
     digest = sha256()
     for stage in _STAGES:
         root = Path(str(files("lanewise") / stage))
-        for path in sorted([*root.glob("*.*"), *root.glob("prelude/*.lw")]):
+        for path in sorted(p for p in root.rglob("*") if p.suffix in _SOURCE_SUFFIXES):
             digest.update(path.read_bytes())
     return digest.digest()
 
