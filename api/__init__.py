@@ -7,12 +7,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from lanewise.array import Array, to_device
+from lanewise.array.creation import empty, from_wgpu, zeros
+from lanewise.array.device_array import Array, to_device
 from lanewise.autotuning import autotune
-from lanewise.creation import empty, from_wgpu, zeros
-from lanewise.decorators import function, kernel
-from lanewise.frontend.builtins import NAMES as _LANGUAGE
-from lanewise.ir.errors import (
+from lanewise.base.errors import (
     ArgumentError,
     BoundsError,
     CapabilityError,
@@ -22,12 +20,14 @@ from lanewise.ir.errors import (
     LanewiseError,
     RaceError,
 )
-from lanewise.kernels import Kernel
+from lanewise.calls.kernels import Kernel
+from lanewise.calls.ufuncs import Function
+from lanewise.calls.words import word as _word
+from lanewise.frontend.check.builtins import NAMES as _LANGUAGE
 from lanewise.module import Module, compile, load
+from lanewise.python.decorators import function, kernel
 from lanewise.runtime.device import Device
 from lanewise.runtime.registry import device, devices
-from lanewise.ufuncs import Function
-from lanewise.words import word as _word
 
 if _TYPE_CHECKING:
     from lanewise.graphs.fused import fuse

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import Array, to_device
-from lanewise.callables import Compiled
-from lanewise.execution import device_for
-from lanewise.frontend.declarations import Kind
-from lanewise.ir import disk_cache
-from lanewise.ir.errors import ArgumentError, CapabilityError, KernelError, suggestion
-from lanewise.recorder import recorded
+from lanewise.array.device_array import Array, to_device
+from lanewise.array.recorder import recorded
+from lanewise.base import disk_cache
+from lanewise.base.errors import ArgumentError, CapabilityError, KernelError, suggestion
+from lanewise.calls.callables import Compiled
+from lanewise.calls.execution import device_for
+from lanewise.frontend.values.declarations import Kind
 from lanewise.runtime.device import Device
 
 _RUNS = 3

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from lanewise import recipes
-from lanewise.callables import Compiled, python_value
-from lanewise.frontend import program, reading
-from lanewise.frontend.declarations import Declaration, Kind
-from lanewise.frontend.unit import Unit
-from lanewise.frontend.values import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
-from lanewise.ir.errors import ArgumentError, LanewiseError, suggestion
-from lanewise.ir.source import Source
+from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
+from lanewise.base.source import Source
+from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls.kernels import Kernel
+from lanewise.calls.ufuncs import Function
+from lanewise.frontend import program
+from lanewise.frontend.check.unit import Unit
+from lanewise.frontend.syntax import reading
+from lanewise.frontend.values.declarations import Declaration, Kind
+from lanewise.frontend.values.kinds import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
 from lanewise.ir.target import Options
 from lanewise.ir.types import element_of
-from lanewise.kernels import Kernel
-from lanewise.ufuncs import Function
 
 
 class UnreadableError(LanewiseError, OSError):

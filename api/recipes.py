@@ -14,11 +14,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.frontend import arrays, builtins, program
-from lanewise.frontend.declarations import Declaration
+from lanewise.base.errors import Code, error
+from lanewise.base.source import Span
+from lanewise.frontend import program
+from lanewise.frontend.check import arrays, builtins
+from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.embedded import Meaning, Snippet
-from lanewise.frontend.unit import Unit
-from lanewise.frontend.values import (
+from lanewise.frontend.values.declarations import Declaration
+from lanewise.frontend.values.kinds import (
     INT,
     FunctionRef,
     Literal,
@@ -30,9 +33,7 @@ from lanewise.frontend.values import (
     Value,
     stored,
 )
-from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Space, constant
-from lanewise.ir.source import Span
 from lanewise.ir.types import I32, SCALARS, Vector
 
 Recipe: TypeAlias = tuple[Any, ...]

@@ -5,7 +5,7 @@ import tempfile
 from time import perf_counter
 
 import lanewise as lw
-from lanewise.ir import disk_cache
+from lanewise.base import disk_cache
 
 HEAD = "@kernel\ndef f(x: u64[n], out: Out[u64[n]]):\n    for i in grid(n):\n        v0 = x[i]\n"
 

@@ -13,7 +13,7 @@ from timing import Cupy, Numpy, Torch, alternate, has_cuda_peers, print_head, pr
 
 import lanewise as lw
 from lanewise import ops
-from lanewise.runtime import prefetch
+from lanewise.runtime.gpu import prefetch
 
 CONSTANTS = np.uint64([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB])
 CYCLE = 300

@@ -2,7 +2,7 @@
 
 from textwrap import fill
 
-from lanewise.frontend.builtins import SPECIALS
+from lanewise.frontend.check.builtins import SPECIALS
 from lanewise.ir.ops import GROUPS
 
 NOTES = {

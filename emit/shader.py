@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from struct import Struct, calcsize
 
+from lanewise.base.source import Span
 from lanewise.ir.nodes import Argument, Inst, Site
-from lanewise.ir.source import Span
 
 PARAMS_BINDING = 0
 

@@ -10,14 +10,14 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from lanewise.frontend import syntax as s
-from lanewise.frontend.declarations import Declaration
-from lanewise.frontend.instances import Instances
-from lanewise.frontend.parser import parse
+from lanewise.base.source import Source, Span
+from lanewise.frontend.check.instances import Instances
+from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
-from lanewise.frontend.unit import Unit
-from lanewise.frontend.values import Value
-from lanewise.ir.source import Source, Span
+from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.syntax.parser import parse
+from lanewise.frontend.values.declarations import Declaration
+from lanewise.frontend.values.kinds import Value
 
 # What lets an indented `def` parse, written over the blank lines that stand for those before it.
 _HEADER = "if 1:"

@@ -6,13 +6,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
-from lanewise.frontend import limits, reading
-from lanewise.frontend import syntax as s
-from lanewise.frontend.generic_probe import probe
-from lanewise.frontend.instances import Instances
-from lanewise.frontend.unit import Unit
-from lanewise.ir.errors import Code, CompileError, Diagnostic, error, suggestion
-from lanewise.ir.source import NOWHERE, Source
+from lanewise.base.errors import Code, CompileError, Diagnostic, error, suggestion
+from lanewise.base.source import NOWHERE, Source
+from lanewise.frontend import limits
+from lanewise.frontend.check.generic_probe import probe
+from lanewise.frontend.check.instances import Instances
+from lanewise.frontend.check.unit import Unit
+from lanewise.frontend.syntax import reading
+from lanewise.frontend.syntax import tree as s
 
 _LIBRARY_PREFIX = "lanewise."
 _PYTHON_MODULES = ("lanewise", "typing", "math", "numpy")
@@ -100,7 +101,10 @@ def _find(unit: Unit, importer: Path | None, module: s.Name) -> Path:
         fix = "remove this line: types, `kernel`, `TypeVar` and math functions are built in"
         raise error(Code.IMPORT, f"`{name}` is a Python module", unit.span(module), fix)
     if name.startswith(_LIBRARY_PREFIX):
-        folder, name = Path(str(files("lanewise") / "library")), name.removeprefix(_LIBRARY_PREFIX)
+        folder, name = (
+            Path(str(files("lanewise.frontend") / "library")),
+            name.removeprefix(_LIBRARY_PREFIX),
+        )
     elif importer is None:
         message = f"`{name}` cannot be imported, since this text is not in a folder"
         fix = "save it beside that file and use `lw.load`; Python's modules cannot be imported"

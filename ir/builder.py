@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from lanewise.base.source import NOWHERE, Span
 from lanewise.ir import effects
 from lanewise.ir.folding import fold
 from lanewise.ir.nodes import Access, Block, Function, Inst, Var, constant, ends, parameter
 from lanewise.ir.ops import OPS
-from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import VOID, Number, Scalar, Tuple, Type
 
 

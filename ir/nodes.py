@@ -15,9 +15,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from lanewise.base.source import NOWHERE, Span
 from lanewise.ir.dims import Dim, show
 from lanewise.ir.reciprocals import Reciprocal
-from lanewise.ir.source import NOWHERE, Span
 from lanewise.ir.types import U32, VOID, Scalar, Type
 
 MAX_GROUPS_AN_AXIS = 65_535

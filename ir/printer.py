@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import TypeAlias
 
+from lanewise.base.source import Span
 from lanewise.ir import dims, effects
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Site, Var
-from lanewise.ir.source import Span
 from lanewise.ir.types import VOID
 
 Line: TypeAlias = tuple[str, Span | None]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lanewise.ir.errors import BoundsError, KernelError, located
+from lanewise.base.errors import BoundsError, KernelError, located
 from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Argument, Inst, Site
 from lanewise.ir.types import Lanes, Scalar
 

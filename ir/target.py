@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 
-from lanewise.ir.errors import ArgumentError
+from lanewise.base.errors import ArgumentError
 
 # The two ways to keep a driver from changing float arithmetic; `lowering/exact_floats.py` has both.
 BITS_GUARD, FMA_GUARD = "bits", "fma"

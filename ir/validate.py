@@ -2,8 +2,8 @@
 
 from math import prod
 
+from lanewise.base.errors import Code, error
 from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.errors import Code, error
 from lanewise.ir.nodes import Buffer, Inst, Kernel, Loop, Space
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.reports import STATUS_SLOT

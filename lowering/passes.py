@@ -6,33 +6,33 @@ from dataclasses import dataclass
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.target import Options, Target
 from lanewise.ir.validate import validate, validate_lowered
-from lanewise.lowering.bounds import guard_accesses
-from lanewise.lowering.constant_operands import exploit_constant_operands
-from lanewise.lowering.contract import contract_products
-from lanewise.lowering.dead_code import remove_dead_code
-from lanewise.lowering.dispatch import dispatch
-from lanewise.lowering.exact_floats import guard_floats
-from lanewise.lowering.expand import expand_to_prelude
-from lanewise.lowering.flatten import flatten_deep_branches
-from lanewise.lowering.hoist import hoist_invariants
-from lanewise.lowering.inline import inline_functions, inline_generated
-from lanewise.lowering.loop_budget import detect_cut_loops
-from lanewise.lowering.loops import lower_ranges
-from lanewise.lowering.memory import lay_out_memory
-from lanewise.lowering.opaque import hide_floats
-from lanewise.lowering.promote import forward_values, promote_variables
-from lanewise.lowering.proofs import drop_proven_guards, prove_rows
-from lanewise.lowering.propagate import propagate_arguments
-from lanewise.lowering.reciprocals import divide_by_reciprocals
-from lanewise.lowering.reports import lower_reports
-from lanewise.lowering.represent import change_representation
-from lanewise.lowering.scalarise import scalarise_arrays
+from lanewise.lowering.lanes.dispatch import dispatch
+from lanewise.lowering.lanes.widen import widen_accesses
+from lanewise.lowering.legalise.bounds import guard_accesses
+from lanewise.lowering.legalise.exact_floats import guard_floats
+from lanewise.lowering.legalise.expand import expand_to_prelude
+from lanewise.lowering.legalise.flatten import flatten_deep_branches
+from lanewise.lowering.legalise.limits import keep_within_limits
+from lanewise.lowering.legalise.loop_budget import detect_cut_loops
+from lanewise.lowering.legalise.loops import lower_ranges
+from lanewise.lowering.legalise.memory import lay_out_memory
+from lanewise.lowering.legalise.opaque import hide_floats
+from lanewise.lowering.legalise.reports import lower_reports
+from lanewise.lowering.legalise.represent import change_representation
+from lanewise.lowering.legalise.zero_shared import zero_shared_arrays
+from lanewise.lowering.optimise.constants import exploit_constant_operands
+from lanewise.lowering.optimise.contract import contract_products
+from lanewise.lowering.optimise.hoist import hoist_invariants
+from lanewise.lowering.optimise.inline import inline_functions, inline_generated
+from lanewise.lowering.optimise.promote import forward_values, promote_variables
+from lanewise.lowering.optimise.propagate import propagate_arguments
+from lanewise.lowering.optimise.prove import drop_proven_guards, prove_rows
+from lanewise.lowering.optimise.prune import remove_dead_code
+from lanewise.lowering.optimise.reciprocals import divide_by_reciprocals
+from lanewise.lowering.optimise.scalarise import scalarise_arrays
+from lanewise.lowering.optimise.simplify import simplify
+from lanewise.lowering.optimise.unroll import unroll_loops
 from lanewise.lowering.settings import Settings
-from lanewise.lowering.simplify import simplify
-from lanewise.lowering.unroll import unroll_loops
-from lanewise.lowering.wgsl_limits import keep_within_limits
-from lanewise.lowering.widen import widen_accesses
-from lanewise.lowering.zero_shared import zero_shared_arrays
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from functools import cache
 from importlib.resources import files
 from threading import RLock
 
-from lanewise.frontend.instances import Instances
+from lanewise.base.source import Source
+from lanewise.frontend.check.instances import Instances
+from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
-from lanewise.frontend.unit import Unit
-from lanewise.frontend.values import Abandoned, FunctionRef, Value
+from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Value
 from lanewise.ir.nodes import Function
-from lanewise.ir.source import Source
 from lanewise.ir.types import Scalar
 
 _DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)

@@ -11,7 +11,7 @@ from threading import RLock
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeAlias
 
-from lanewise.ir.errors import ArgumentError
+from lanewise.base.errors import ArgumentError
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.reports import Report, Values
 from lanewise.ir.target import BITS_GUARD, Options, Target

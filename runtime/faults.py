@@ -16,7 +16,7 @@ from threading import Thread, current_thread, local
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 from weakref import ref
 
-from lanewise.ir.errors import KernelError
+from lanewise.base.errors import KernelError
 from lanewise.runtime.interrupts import raising, together
 
 T = TypeVar("T")

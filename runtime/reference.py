@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.errors import DeviceError, KernelError
+from lanewise.base.errors import DeviceError, KernelError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.types import Lanes
@@ -86,15 +86,15 @@ class ReferenceDevice(Device):
         storage: Mapping[str, Lanes],
         zeroed: Collection[str],
     ) -> None:
-        from lanewise.ir import interpreter  # most runs never need it
+        from lanewise.ir.interpreter import lockstep  # most runs never need it
 
         program.validate(self.target)
         for slot in zeroed:
             storage[slot][:] = 0
         batches = self._watch and self._watch()
         if batches:
-            interpreter.run_setup(program.kernel, values, batches)  # again, to be watched
+            lockstep.run_setup(program.kernel, values, batches)  # again, to be watched
         checks_bounds = program.options.checks_bounds or bool(batches)
-        interpreter.run(program.kernel, values, storage, checks_bounds, self.report, batches)
+        lockstep.run(program.kernel, values, storage, checks_bounds, self.report, batches)
         self.counters.dispatches += len(program.kernel.loops)
         self.counters.submissions += 1

@@ -10,7 +10,7 @@ from functools import cache
 from threading import RLock
 from typing import Any
 
-from lanewise.ir.errors import DeviceError, KernelError
+from lanewise.base.errors import DeviceError, KernelError
 from lanewise.runtime.device import Device, entered
 from lanewise.runtime.reference import ReferenceDevice
 
@@ -28,7 +28,7 @@ _adopted: dict[Any, Device] = {}
 
 def candidates() -> Iterator[Device]:
     """Every device in order of precedence, with its verdict. Each is probed as it is reached."""
-    from lanewise.runtime import adapters, vetting
+    from lanewise.runtime.gpu import adapters, vetting
 
     found = adapters.in_order()
     while True:
@@ -108,7 +108,8 @@ def _named(choice: object, origin: str = "") -> Device:
 
 
 def _adopt(own: Any) -> Device:
-    from lanewise.runtime import gpu_device, public, vetting
+    from lanewise.runtime.bindings import public
+    from lanewise.runtime.gpu import gpu_device, vetting
 
     with _lock:
         if own not in _adopted:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic, sleep
 from typing import TypeAlias
 
-from lanewise.ir.errors import DeviceError
+from lanewise.base.errors import DeviceError
 
 Pauses: TypeAlias = Iterator[float]
 

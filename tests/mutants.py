@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 from _pytest.runner import runtestprotocol
 
-from lanewise.lowering import expand, prelude_loader
+from lanewise.lowering import prelude_loader
+from lanewise.lowering.legalise import expand
 
 TESTS = Path(__file__).parent
 SUITE = [

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import lanewise as lw
-from lanewise.cli import commands
-from lanewise.ir.errors import Code
+from lanewise.base.errors import Code
+from lanewise.cli.commands import commands
 from lanewise.lowering.passes import PASSES
 
 ROOT = Path(__file__).parents[1]

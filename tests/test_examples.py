@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lanewise.ir.checker import Checker
+from lanewise.ir.interpreter.checker import Checker
 from lanewise.runtime.reference import ReferenceDevice
 from support.devices import ADAPTERS, REFERENCE, label
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from lanewise.base.source import Span
+from lanewise.ir.analysis.ranges import Range, analyse
 from lanewise.ir.callgraph import callees_first, instructions
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, walk
-from lanewise.ir.ranges import Range, analyse
-from lanewise.ir.source import Span
 from lanewise.ir.target import Options
 
 _DEEPEST_ORIGIN = 200

@@ -7,17 +7,17 @@ sides of a branch count, a loop's body counts once, and an unrolled line counts 
 from collections import Counter
 from dataclasses import replace
 
-from lanewise.driver import Program
+from lanewise.base.source import Source
 from lanewise.ir.callgraph import callees_first
 from lanewise.ir.nodes import Function, Inst, walk
 from lanewise.ir.ops import Trait, with_trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.source import Source
 from lanewise.ir.target import Target
 from lanewise.ir.types import scalars_in
-from lanewise.lowering.dead_code import live_instructions
+from lanewise.lowering.optimise.prune import live_instructions
 from lanewise.lowering.passes import PASSES
 from lanewise.lowering.settings import Settings
+from lanewise.programs.driver import Program
 
 _FREE = with_trait(Trait.FREE) | {"if", "loop", "return", "break", "continue"}
 # They would have one lane do the work of several indices.

@@ -11,11 +11,11 @@ from pygments.formatters import HtmlFormatter, TerminalFormatter
 from pygments.lexer import Lexer, RegexLexer
 from pygments.lexers import get_lexer_by_name
 
-from lanewise.driver import Program
+from lanewise.base.source import Span, printable
 from lanewise.ir.printer import listing, print_kernel
-from lanewise.ir.source import Span, printable
 from lanewise.ir.target import Target
 from lanewise.ir.types import SCALARS
+from lanewise.programs.driver import Program
 
 
 class _IrLexer(RegexLexer):

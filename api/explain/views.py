@@ -8,18 +8,18 @@ from math import prod
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from lanewise import portable
-from lanewise.driver import Program
-from lanewise.emit.writer import emit
+from lanewise.base.source import Source, Span
+from lanewise.emit import portable
+from lanewise.emit.wgsl.writer import emit
 from lanewise.explain import checks, listings
 from lanewise.explain.costs import line_costs
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Kernel, Space, walk
 from lanewise.ir.printer import listing
-from lanewise.ir.source import Source, Span
 from lanewise.ir.target import Target
 from lanewise.ir.validate import shared_bytes
 from lanewise.lowering import passes
+from lanewise.programs.driver import Program
 
 Place: TypeAlias = tuple[Source, int]
 Lines: TypeAlias = list[tuple[str, Span | None]]

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import host_values
-from lanewise.array import Array, time_of
-from lanewise.graphs import purity, trees
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.array.device_array import Array, time_of
+from lanewise.base.errors import ArgumentError
+from lanewise.calls import trees
+from lanewise.graphs import purity
 from lanewise.ir.types import from_dtype
 
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from lanewise.calls.staging import Block
 from lanewise.graphs.groups import Group, Member
-from lanewise.graphs.staging import Block
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder, new_function
 from lanewise.ir.callgraph import instructions
@@ -34,7 +34,7 @@ from lanewise.ir.nodes import (
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, Scalar, Tuple, element_of
 from lanewise.lowering import budget
-from lanewise.lowering.inline import can_inline, inline_where
+from lanewise.lowering.optimise.inline import can_inline, inline_where
 
 # The array library's functions are one operation and its casts.
 _TRIVIAL = 2

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from lanewise.driver import Program
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
 from lanewise.ir.ops import OPS, Trait
+from lanewise.programs.driver import Program
 
 # Each of this file's kernels loads every element of its arrays once.
 _REDUCTIONS = str(Path(__file__).parents[1] / "ops" / "reductions.lw")
@@ -78,8 +78,8 @@ def _analyse(program: Program) -> Footprint:
 
 def _with_indices_in_view(program: Program) -> Kernel:
     from lanewise.ir.target import WEBGPU
-    from lanewise.lowering.inline import inline_functions
-    from lanewise.lowering.promote import forward_values
+    from lanewise.lowering.optimise.inline import inline_functions
+    from lanewise.lowering.optimise.promote import forward_values
     from lanewise.lowering.settings import Settings
 
     kernel, settings = program.kernel, Settings(WEBGPU, program.options)

@@ -7,9 +7,11 @@ from inspect import Parameter, signature
 from threading import RLock
 from typing import Any
 
-from lanewise import recorder as hook
-from lanewise.array import Array
-from lanewise.execution import device_for
+from lanewise.array import recorder as hook
+from lanewise.array.device_array import Array
+from lanewise.base.errors import ArgumentError
+from lanewise.base.lru import LRU
+from lanewise.calls.execution import device_for
 from lanewise.graphs import running
 from lanewise.graphs.arguments import Arguments, Register, is_number
 from lanewise.graphs.graph import Graph
@@ -19,9 +21,7 @@ from lanewise.graphs.keeping import settle
 from lanewise.graphs.places import Place
 from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.tracing import Outcomes, Recorder
-from lanewise.ir.errors import ArgumentError
 from lanewise.runtime.device import Device
-from lanewise.runtime.lru import LRU
 
 _MOST_SIGNATURES = _MOST_STRUCTURES = 64
 _MOST_OUTCOMES = 4096

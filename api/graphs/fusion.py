@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, TypeAlias
 
+from lanewise.calls.staging import Block, Launch
 from lanewise.graphs.footprints import footprint
 from lanewise.graphs.groups import Group, Member, can_pass_between
-from lanewise.graphs.staging import Block, Launch
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.target import Target
 from lanewise.ir.types import element_of

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import host_values
-from lanewise.array import Array
-from lanewise.graphs import fusion, planning, trees
+from lanewise.array import host_values
+from lanewise.array.device_array import Array
+from lanewise.calls import trees
+from lanewise.calls.staging import Block, Launch, Stage
+from lanewise.graphs import fusion, planning
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.recording import Recording, filled
-from lanewise.graphs.staging import Block, Launch, Stage
 from lanewise.runtime import device as runtime
 from lanewise.runtime.device import Device, can_fault, padded
 from lanewise.runtime.faults import History
@@ -90,7 +91,7 @@ class Graph:
 
     def explain(self) -> str:
         """One self-contained HTML page: the graph before and after, and each kernel that runs."""
-        from lanewise.explain.drawing import page_of_graph
+        from lanewise.graphs.drawing import page_of_graph
 
         return page_of_graph(self)
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import Array
+from lanewise.array.device_array import Array
+from lanewise.base.lru import LRU
+from lanewise.calls.staging import Stage
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording, memory_of
-from lanewise.graphs.staging import Stage
 from lanewise.runtime.device import Device
-from lanewise.runtime.lru import LRU
 
 _MOST_GRAPHS = 64
 

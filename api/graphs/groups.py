@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
+from lanewise.calls.staging import Block, Launch
 from lanewise.frontend.limits import LOCAL_BYTES
 from lanewise.graphs.footprints import Footprint, footprint
-from lanewise.graphs.staging import Block, Launch
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import BOOL, Scalar, element_of

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from lanewise.driver import Program
+from lanewise.base.lru import LRU
+from lanewise.calls.staging import Block, Launch
 from lanewise.graphs.groups import Group, Member
-from lanewise.graphs.staging import Block, Launch
-from lanewise.runtime.lru import LRU
+from lanewise.programs.driver import Program
 
 if TYPE_CHECKING:
     from lanewise.graphs.assembly import Assembled

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import Array, time_of
-from lanewise.callables import Compiled
-from lanewise.graphs import trees
+from lanewise.array.device_array import Array, time_of
+from lanewise.calls import trees
+from lanewise.calls.callables import Compiled
+from lanewise.calls.staging import Block, Launch, Stage
 from lanewise.graphs.arguments import Register
-from lanewise.graphs.staging import Block, Launch, Stage
 from lanewise.ir.types import I64, from_dtype
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import host_values
-from lanewise.array import Array, to_device
-from lanewise.execution import check_writable
-from lanewise.graphs import trees
+from lanewise.array import host_values
+from lanewise.array.device_array import Array, to_device
+from lanewise.base.errors import ArgumentError
+from lanewise.calls import trees
+from lanewise.calls.execution import check_writable
 from lanewise.graphs.arguments import Arguments
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
-from lanewise.ir.errors import ArgumentError
 
 
 def run(

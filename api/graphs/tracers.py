@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from lanewise.array import Array
-from lanewise.recorder import data_needed
+from lanewise.array.device_array import Array
+from lanewise.array.recorder import data_needed
 
 if TYPE_CHECKING:
     from lanewise.graphs.tracing import Recorder

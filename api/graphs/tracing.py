@@ -8,21 +8,21 @@ from weakref import ref
 
 import numpy as np
 
-from lanewise import host_values
-from lanewise import recorder as hook
-from lanewise.array import Array, to_device
-from lanewise.callables import Compiled
-from lanewise.creation import empty, zeros
-from lanewise.graphs import trees
+from lanewise.array import host_values
+from lanewise.array import recorder as hook
+from lanewise.array.creation import empty, zeros
+from lanewise.array.device_array import Array, to_device
+from lanewise.base.errors import ArgumentError
+from lanewise.base.lru import LRU
+from lanewise.calls import trees
+from lanewise.calls.callables import Compiled
+from lanewise.calls.staging import Block, Stage
 from lanewise.graphs.arguments import Arguments, Register, is_host_array, is_number
 from lanewise.graphs.places import Derived
 from lanewise.graphs.recording import Recording, Step, comparable, filled, staged
 from lanewise.graphs.snapshot import Snapshot
-from lanewise.graphs.staging import Block, Stage
 from lanewise.graphs.tracers import TracedArray, TracedScalar
-from lanewise.ir.errors import ArgumentError
 from lanewise.runtime.device import Device, entered
-from lanewise.runtime.lru import LRU
 
 # What earlier launches gave: a new array, or the register and unit of time of an old one.
 Outcomes: TypeAlias = LRU[Hashable, Array | tuple[int, Any]]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
-from lanewise.execution import device_for
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.execution import device_for
 from lanewise.ir.types import from_dtype
 from lanewise.ops import times
 

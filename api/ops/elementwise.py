@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.array.recorder import on_scalars
+from lanewise.base.errors import ArgumentError
 from lanewise.ir.ops import BUILT_IN_OF_UFUNC, OPS
 from lanewise.ops import times
 from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
-from lanewise.recorder import on_scalars
 
 _COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
 _WEAK = (int, float)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.array.recorder import recorded
+from lanewise.base.errors import ArgumentError
 from lanewise.ir.types import Scalar, from_dtype, holds
 from lanewise.ops import times
 from lanewise.ops.common import Site, accumulator, as_array, dtype_of, library, type_name
 from lanewise.ops.elementwise import function_for
 from lanewise.ops.reductions import Fold, Reduction, folded, reduced_dtype, rounded_for
 from lanewise.ops.scans import along
-from lanewise.recorder import recorded
 
 _ASSOCIATIVE = (
     *("add", "multiply", "minimum", "maximum", "hypot", "copysign"),

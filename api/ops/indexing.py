@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.ir.errors import ArgumentError
+from lanewise.array.recorder import recorded
+from lanewise.base.errors import ArgumentError
 from lanewise.ir.types import MAX_SIZE
 from lanewise.ops import reductions
 from lanewise.ops.common import Site, around, as_array, axis_of, library, like, out_dtype
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort
-from lanewise.recorder import recorded
 
 _MODES = {"raise": "from_either_end", "wrap": "wrapped", "clip": "clipped"}
 _MOST_TRIPS = 1 << 15

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.replay import replayed
 from lanewise.ops import elementwise, times
 from lanewise.ops.common import (
     Shape,
@@ -24,7 +25,6 @@ from lanewise.ops.common import (
 from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding, folded
 from lanewise.ops.transposing import transposed
-from lanewise.replay import replayed
 
 # Past this depth the sum is split between groups, which also keeps inside any loop budget.
 _LONGEST_SLICE = 1 << 14

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.ir.errors import ArgumentError
+from lanewise.array.recorder import recorded
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.replay import replayed
 from lanewise.ops.common import (
     Shape,
     Site,
@@ -25,8 +27,6 @@ from lanewise.ops.common import (
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.transposing import transposed
-from lanewise.recorder import recorded
-from lanewise.replay import replayed
 
 LANES, COLUMN_RUN = 256, 64
 _ORDERED_RUN = 8

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise.calls.replay import replayed
 from lanewise.ops.common import Site, around, axis_of, library, like
 from lanewise.ops.reductions import (
     COLUMN_RUN,
@@ -17,7 +18,6 @@ from lanewise.ops.reductions import (
     reduced_dtype,
     rounded_for,
 )
-from lanewise.replay import replayed
 
 _RUN_BYTES, _RUNS = 16, 5
 

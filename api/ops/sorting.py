@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.ir.errors import ArgumentError
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.replay import replayed
 from lanewise.ops.common import Site, axis_of, library, like, likes_large_tiles
 from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding
 from lanewise.ops.scans import scanned
 from lanewise.ops.transposing import transposed
-from lanewise.replay import replayed
 
 _LONGEST_COUNTED = 256
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")

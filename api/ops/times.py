@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise import host_values
-from lanewise.array import time_of as time_of
-from lanewise.ir.errors import ArgumentError
-from lanewise.recorder import recorded
+from lanewise.array import host_values
+from lanewise.array.device_array import time_of as time_of
+from lanewise.array.recorder import recorded
+from lanewise.base.errors import ArgumentError
 
 NAT = np.iinfo(np.int64).min
 _COUNT = np.dtype(np.int64)

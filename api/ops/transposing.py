@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.ir.errors import ArgumentError
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.replay import replayed
 from lanewise.ops.common import Site, axes_of, library, like, likes_large_tiles
-from lanewise.replay import replayed
 
 _NARROWEST_TILED = 8
 

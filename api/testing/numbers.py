@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import host_values
-from lanewise.ir.errors import ArgumentError
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError
 from lanewise.ir.types import BF16, BOOL, F16, Lanes, Scalar
 
 _POWERS = (0, 5, 6, 7, 8, 16, 24, 31, 32, 53, 63)

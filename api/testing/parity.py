@@ -9,8 +9,8 @@ from typing import Any
 import hypothesis
 from hypothesis.errors import Flaky, Unsatisfiable
 
-from lanewise.callables import Compiled
-from lanewise.ir.errors import ArgumentError
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.callables import Compiled
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 from lanewise.testing import snippets

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from lanewise.ir.interpreter import Batch, Frame, Launch, Value
+from lanewise.ir.interpreter.lockstep import Batch, Frame, Launch, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.types import Lanes
 from lanewise.runtime.reference import ReferenceDevice

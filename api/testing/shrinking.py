@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.frontend.declarations import Kind
+from lanewise.frontend.values.declarations import Kind
 from lanewise.ir import dims
 from lanewise.ir.types import Lanes, Scalar
 from lanewise.testing.numbers import Bounds, EmptyError, clipped, edges

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from lanewise import host_values
-from lanewise.callables import Compiled, python_value
-from lanewise.driver import Program
-from lanewise.frontend.declarations import CALLABLE, Kind, Parameter, is_unnamed
-from lanewise.frontend.values import TypeVariable, stored
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError, suggestion
+from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls.ufuncs import Function
+from lanewise.frontend.values.declarations import CALLABLE, Kind, Parameter, is_unnamed
+from lanewise.frontend.values.kinds import TypeVariable, stored
 from lanewise.ir import dims
-from lanewise.ir.errors import ArgumentError, suggestion
 from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of
+from lanewise.programs.driver import Program
 from lanewise.testing.numbers import Bounds, EmptyError, clipped
-from lanewise.ufuncs import Function
 
 # The length of a function's arguments, as if it were a dimension.
 LENGTH = "len"

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.callables import Compiled
-from lanewise.frontend.values import Builtin, FunctionRef
+from lanewise.calls.callables import Compiled
+from lanewise.frontend.values.kinds import Builtin, FunctionRef
 from lanewise.ir.target import Options
 from lanewise.ir.types import Lanes
 from lanewise.testing.trial import Failure

@@ -8,8 +8,8 @@ import numpy as np
 from hypothesis import HealthCheck, Verbosity, reject
 from hypothesis import strategies as st
 
-from lanewise import host_values
-from lanewise.callables import Compiled
+from lanewise.array import host_values
+from lanewise.calls.callables import Compiled
 from lanewise.ir.types import BOOL, Lanes, Scalar
 from lanewise.testing.numbers import (
     Bounds,

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.ir.interpreter import Frame, Launch, Value
+from lanewise.ir.interpreter.lockstep import Frame, Launch, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.target import Options

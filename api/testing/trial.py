@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.callables import Compiled, python_value
-from lanewise.frontend.declarations import Kind
-from lanewise.ir.errors import ArgumentError, IntOverflowError, KernelError, RaceError
+from lanewise.base.errors import ArgumentError, IntOverflowError, KernelError, RaceError
+from lanewise.calls.callables import Compiled, python_value
+from lanewise.frontend.values.declarations import Kind
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
 from lanewise.testing import tolerance

@@ -7,11 +7,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from lanewise import saving
-from lanewise.callables import Compiled
-from lanewise.frontend.declarations import Kind
+from lanewise.base import saving
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.callables import Compiled
+from lanewise.frontend.values.declarations import Kind
 from lanewise.graphs.graph import Graph
-from lanewise.ir.errors import ArgumentError
 from lanewise.module import Module, callable_alone
 from lanewise.web import typings
 from lanewise.web.graphs import describe_graph

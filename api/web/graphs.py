@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import Array
-from lanewise.graphs import trees
+from lanewise.array.device_array import Array
+from lanewise.base.errors import ArgumentError
+from lanewise.calls import trees
+from lanewise.calls.staging import Block, Launch, Stage
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
-from lanewise.graphs.staging import Block, Launch, Stage
-from lanewise.ir.errors import ArgumentError
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, from_dtype
 from lanewise.web.manifest import Json, Manifest, number

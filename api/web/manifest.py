@@ -10,19 +10,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise import portable
-from lanewise.callables import Compiled, python_value
-from lanewise.driver import Program
-from lanewise.emit.names import identifier
-from lanewise.emit.writer import emit
-from lanewise.frontend.declarations import Kind, Parameter
-from lanewise.frontend.values import TypeVariable, stored
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.callables import Compiled, python_value
+from lanewise.emit import portable
+from lanewise.emit.wgsl.names import identifier
+from lanewise.emit.wgsl.writer import emit
+from lanewise.frontend.values.declarations import Kind, Parameter
+from lanewise.frontend.values.kinds import TypeVariable, stored
 from lanewise.ir import dims
-from lanewise.ir.errors import ArgumentError
 from lanewise.ir.nodes import Argument, Inst, Site
 from lanewise.ir.types import F32, VOID, Scalar, Tuple, Type, Vector, element_of, map_scalars
 from lanewise.lowering import passes
-from lanewise.web.setups import setup_program
+from lanewise.programs.driver import Program
+from lanewise.programs.setups import setup_program
 
 Json: TypeAlias = dict[str, Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 
-from lanewise.ir.source import printable
+from lanewise.base.source import printable
 from lanewise.ir.types import SCALARS, holds
 from lanewise.web.manifest import Json
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.emit import spelling
-from lanewise.emit.names import identifier
+from lanewise.emit.wgsl import spelling
+from lanewise.emit.wgsl.names import identifier
 from support.programs import build
 
 # What WGSL, naga or Tint predeclare, what the emitter invents, and what drivers' languages keep.

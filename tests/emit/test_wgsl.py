@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import lanewise as lw
-from lanewise.emit.names import Names, identifier
+from lanewise.emit.wgsl.names import Names, identifier
 from lanewise.ir.target import WEBGPU
 from support.programs import build, function
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.frontend.advice import FORMULAS
-from lanewise.ir.errors import suggestion
+from lanewise.base.errors import suggestion
+from lanewise.frontend.check.advice import FORMULAS
 from support.programs import build, refusal
 
 A, B, X, Y, T = np.array([1.0, -2, 3]), np.array([0.5, 4, -1]), 0.75, -2.5, 0.25

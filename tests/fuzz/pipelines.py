@@ -91,8 +91,8 @@ def agree(seed, adapter, browser=None):
             assert_same_bits(got.numpy(), wanted, *inputs)
         if browser:
             with TemporaryDirectory() as folder:
-                results = Exported(browser, fused.graph(*on_device, k), folder).run(
-                    *inputs.copy(), float(k)
-                )
+                exported = Exported(browser, fused.graph(*on_device, k), folder)
+                scalars = [k] if isinstance(k, np.number) else []  # a bf16 is compiled in
+                results = exported.run(*inputs.copy(), *scalars)
             for got, wanted in zip(results, expected, strict=False):
                 assert_same_bits(got.view(dtype), wanted, *inputs)

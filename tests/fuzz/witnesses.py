@@ -6,7 +6,7 @@ import numpy as np
 
 import lanewise as lw
 from fuzz import oracle
-from lanewise.emit.writer import emit
+from lanewise.emit.wgsl.writer import emit
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice

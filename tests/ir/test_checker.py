@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 import lanewise as lw
-from lanewise.cli import commands
+from lanewise.cli.commands import commands
 from support.programs import build
 
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lanewise.base.source import NOWHERE
 from lanewise.ir import ops
 from lanewise.ir.builder import new_function
 from lanewise.ir.nodes import Inst, Kernel, Loop, constant, parameter
-from lanewise.ir.source import NOWHERE
 from lanewise.ir.types import BF16, F32, I8, SCALARS, U32, VOID, holds, promote
 from lanewise.ir.verifier import VerificationError, verify
 from support.programs import build

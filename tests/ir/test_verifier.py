@@ -5,10 +5,10 @@ from functools import cache
 
 import pytest
 
+from lanewise.base.source import NOWHERE
 from lanewise.ir import ops
 from lanewise.ir.callgraph import callees_first
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, constant, parameter, walk
-from lanewise.ir.source import NOWHERE
 from lanewise.ir.target import FMA_GUARD, REFERENCE, Options
 from lanewise.ir.types import BOOL, F32, I32, U32, U64, VOID, Tuple, Vector
 from lanewise.ir.verifier import VerificationError, _check, verify

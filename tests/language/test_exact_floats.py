@@ -186,8 +186,8 @@ def test_auto_uses_what_the_probe_found_exact(adapter):
 
 def test_the_probe_refuses_a_guard_that_does_not_hold(adapter, monkeypatch):
     """Here the `fma` guard is broken, so the probe must fall back on the other."""
-    from lanewise.lowering import opaque
-    from lanewise.runtime import float_probe
+    from lanewise.lowering.legalise import opaque
+    from lanewise.runtime.probe import float_probe
 
     sound = opaque._guard
 

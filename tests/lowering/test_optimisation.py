@@ -9,8 +9,8 @@ import pytest
 
 import lanewise as lw
 from lanewise.ir.nodes import Access
-from lanewise.lowering.constant_operands import reciprocal
-from lanewise.lowering.flatten import MAX_DEPTH
+from lanewise.lowering.legalise.flatten import MAX_DEPTH
+from lanewise.lowering.optimise.constants import reciprocal
 from support.programs import build, function, instructions_after
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

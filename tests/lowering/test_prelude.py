@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lanewise.emit import spelling
+from lanewise.emit.wgsl import spelling
 from lanewise.ir import ops
 from lanewise.ir.nodes import walk
 from lanewise.ir.types import SCALARS

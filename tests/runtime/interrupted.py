@@ -16,7 +16,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise import ops
-from lanewise.runtime import queue, status, transfers
+from lanewise.runtime.gpu import queue, status, transfers
 
 SOURCE = """
 @kernel
@@ -39,7 +39,14 @@ def head(x: u32[n], count: int, out: Out[u32[n]]):
 PACKAGE = os.path.dirname(lw.__file__)
 WATCHED = tuple(
     os.path.join(PACKAGE, *name.split("/"))
-    for name in ("runtime/", "array.py", "execution.py", "plans.py", "replay.py", "graphs/graph.py")
+    for name in (
+        "runtime/",
+        "array/device_array.py",
+        "calls/execution.py",
+        "calls/plans.py",
+        "calls/replay.py",
+        "graphs/graph.py",
+    )
 )
 DATA = np.arange(10, 14, dtype="u4")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime.lru import LRU
+from lanewise.base.lru import LRU
 from support.devices import ADAPTERS, IN_CI, label, missing
 from support.processes import TRIPLE, python
 from support.programs import build
@@ -49,7 +49,7 @@ def test_the_environment_sets_the_default_and_nothing_heavy_is_imported():
 
 
 def test_with_no_adapter_it_warns_once_and_runs_on_the_reference():
-    code = "from lanewise.runtime import native\nnative.adapters = lambda opengl: []\n"
+    code = "from lanewise.runtime.bindings import native\nnative.adapters = lambda opengl: []\n"
     code += "print(f(1, 1), f(2, 2), lw.device())"
     result = python(code, LANEWISE_DEVICE=None, PYTHONWARNINGS="always")
     assert result.stdout == "4 8 reference\n"
@@ -57,7 +57,7 @@ def test_with_no_adapter_it_warns_once_and_runs_on_the_reference():
 
 
 def test_the_public_interface_stands_in_when_the_private_one_cannot_load(best):
-    code = "from lanewise.runtime import native\nnative._KNOWN_MAJOR_VERSION = -1\n"
+    code = "from lanewise.runtime.bindings import native\nnative._KNOWN_MAJOR_VERSION = -1\n"
     code += "print(f(list(range(3)), 2**63), lw.device().adapter.library)"
     expected = f"{np.arange(3, dtype='u8') * 3 + 2**63} wgpu-py "
     assert python(code, LANEWISE_DEVICE=None).stdout.startswith(expected)
@@ -85,7 +85,7 @@ try:
     lw.device({best.backend!r})
 except lw.DeviceError as problem:
     print(repr(str(problem)))
-from lanewise.cli import commands
+from lanewise.cli.commands import commands
 commands(["devices", "--json"])
 """
     settings = {"LANEWISE_CACHE_DIR": str(tmp_path)}
@@ -105,11 +105,12 @@ commands(["devices", "--json"])
 def test_a_verdict_is_remembered_by_driver(adapter, monkeypatch):
     from dataclasses import replace
 
-    from lanewise.runtime import probe, vetting
     from lanewise.runtime.device import Verdict
-    from lanewise.runtime.gpu_device import GpuDevice
+    from lanewise.runtime.gpu import vetting
+    from lanewise.runtime.gpu.gpu_device import GpuDevice
+    from lanewise.runtime.probe import verdicts
 
-    monkeypatch.setattr(probe, "probe", lambda device: Verdict("it was probed again"))
+    monkeypatch.setattr(verdicts, "probe", lambda device: Verdict("it was probed again"))
     assert vetting.vet(GpuDevice(adapter.adapter)) == adapter.verdict
     assert adapter.verdict.words_checked > 100_000
     updated = GpuDevice(replace(adapter.adapter, driver="a newer driver"))

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 import lanewise as lw
-from lanewise.runtime.gpu import RefusedError
+from lanewise.runtime.bindings.webgpu import RefusedError
 from support.devices import ADAPTERS, missing
 from support.processes import TRIPLE, command, python
 from support.programs import build

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.runtime import queue as queues
-from lanewise.runtime import transfers
+from lanewise.runtime.gpu import queue as queues
+from lanewise.runtime.gpu import transfers
 from support.processes import TRIPLE
 from support.programs import build
 

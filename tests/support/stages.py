@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from lanewise.ir import interpreter, reports
+from lanewise.ir import reports
+from lanewise.ir.interpreter import lockstep
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
@@ -34,7 +35,7 @@ def verified_stages(program):
 def interpret(kernel, program, values, storage):
     status = np.zeros(reports.STATUS_WORDS, np.uint32)
     storage = {**storage, reports.STATUS_SLOT: status.view(np.uint8)}
-    report = interpreter.run(kernel, values, storage, program.options.checks_bounds)
+    report = lockstep.run(kernel, values, storage, program.options.checks_bounds)
     reports.decode(status, lambda _: (kernel.sites, values), report)
     return report
 

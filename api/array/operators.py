@@ -1,0 +1,117 @@
+"""numpy's operators and methods for device arrays, all of which `lanewise.ops` carries out."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from lanewise.array import columns
+from lanewise.base.errors import ArgumentError
+
+_METHODS = {
+    "reduce": {"add": "sum", "minimum": "min", "maximum": "max"},
+    "accumulate": {"add": "cumsum"},
+}
+_NUMPYS_HANDLER = np.ndarray.__array_ufunc__
+_DATA = (int, float, complex, list, tuple, range)
+_PROTOCOLS = ("__array_ufunc__", "__array__", "__array_interface__", "__dlpack__")
+
+
+@cache
+def _ops() -> Any:
+    return import_module("lanewise.ops")  # it is built on the arrays that use it
+
+
+@cache
+def _names() -> frozenset[str]:
+    return frozenset(_ops().__all__)
+
+
+def _method(name: str) -> Any:
+    def method(self: Any, *args: Any, **keywords: Any) -> Any:
+        return getattr(_ops(), name)(self, *args, **keywords)
+
+    method.__name__, method.__doc__ = name, f"`lanewise.ops.{name}` of this array."
+    return method
+
+
+def _with_keywords(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
+    is_call = method == "__call__"
+    name = ufunc.__name__ if is_call else _METHODS.get(method, {}).get(ufunc.__name__)
+    allowed = {"out", "dtype"} if is_call else {"out", "dtype", "axis", "keepdims"}
+    if name in ("min", "max"):
+        allowed.remove("dtype")
+    given = {key: value for key, value in keywords.items() if key != "dtype" or value is not None}
+    if name not in _names() or given.keys() - allowed:
+        called = f"np.{ufunc.__name__}" + f".{method}" * (not is_call)
+        extra = "".join(f" with `{key}=`" for key in given.keys() - allowed)
+        raise ArgumentError(f"a device array has no `{called}`{extra}; use its `.numpy()`")
+    if "out" in given:
+        (given["out"],) = given["out"]
+    return getattr(_ops(), str(name))(*inputs, **given if is_call else {"axis": 0, **given})
+
+
+def _is_foreign(value: Any) -> bool:
+    """Whether it handles ufuncs in its own way. A table's column counts as a plain array."""
+    kind = type(value)
+    handler = getattr(kind, "__array_ufunc__", _NUMPYS_HANDLER)
+    is_plain = handler is _NUMPYS_HANDLER or issubclass(kind, Operators)
+    return not is_plain and not columns.is_tabular(kind)
+
+
+def _equality(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`==` or `!=`, which leaves what is no number or array, such as None, to Python."""
+
+    @wraps(method)
+    def compare(self: Any, other: Any) -> Any:
+        is_data = isinstance(other, _DATA) or any(hasattr(other, name) for name in _PROTOCOLS)
+        return method(self, other) if is_data or _is_buffer(other) else NotImplemented
+
+    return compare
+
+
+def _is_buffer(value: Any) -> bool:
+    try:
+        memoryview(value)
+    except TypeError:
+        return False
+    return True
+
+
+class Operators(NDArrayOperatorsMixin):
+    """The base of `lw.Array`."""
+
+    __slots__ = ()
+
+    __eq__ = _equality(NDArrayOperatorsMixin.__eq__)
+    __ne__ = _equality(NDArrayOperatorsMixin.__ne__)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        for value in (*inputs, *keywords["out"]) if "out" in keywords else inputs:
+            if type(value) is not type(self) and _is_foreign(value):
+                # As NEP 13 asks, it goes first. If it declines, it may still serve as an array.
+                if not hasattr(value, "__array__"):
+                    return NotImplemented
+                answer = type(value).__array_ufunc__(value, ufunc, method, *inputs, **keywords)
+                if answer is not NotImplemented:
+                    return answer
+        if method == "__call__" and not keywords and (name := ufunc.__name__) in _names():
+            return getattr(_ops(), name)(*inputs)
+        return _with_keywords(ufunc, method, inputs, keywords)
+
+    all, any, sum, min, max = map(_method, ("all", "any", "sum", "min", "max"))
+    argmin, argmax, argsort, cumsum = map(_method, ("argmin", "argmax", "argsort", "cumsum"))
+    astype, dot, take = map(_method, ("astype", "dot", "take"))
+
+    def transpose(self, *axes: Any) -> Any:
+        """A copy with its axes reordered."""
+        return _ops().transpose(
+            self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
+        )
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()

@@ -1,0 +1,306 @@
+"""Runs a program on arguments that have been checked: moves the data, launches, and reads back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lanewise.array import host_values
+from lanewise.array.device_array import Array
+from lanewise.base.errors import ArgumentError, Code, error
+from lanewise.frontend.values.declarations import Kind
+from lanewise.frontend.values.kinds import stored
+from lanewise.ir import dims
+from lanewise.ir.nodes import Argument, Buffer
+from lanewise.ir.reports import leaf_value
+from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype
+from lanewise.programs import deferred, elementwise
+from lanewise.programs.driver import Program
+from lanewise.runtime import registry
+from lanewise.runtime.device import Deferred, Device, can_fault, entered
+from lanewise.runtime.faults import History
+
+
+@dataclass(eq=False, slots=True)
+class Operand:
+    slot: str
+    label: str
+    kind: Kind
+    element: Scalar
+    shape: tuple[int, ...]
+    data: Lanes | Array | None
+    """None for an output that the call allocates."""
+    inputs: tuple[str, ...] = ()
+    """The slots of the inputs that are this very output, and are read through it."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape) * self.element.bits // 8
+
+    @property
+    def is_read(self) -> bool:
+        """Whether its earlier contents matter."""
+        return self.kind is not Kind.OUT or bool(self.inputs)
+
+    def can_be_filled_in_place(self, inputs: Iterable[Any]) -> bool:
+        """Whether a download can go straight into `data`, and lose nothing if it fails."""
+        data = self.data
+        if type(data) is not np.ndarray or self.kind is not Kind.OUT:
+            return False
+        shared = (isinstance(x, np.ndarray) and np.may_share_memory(x, data) for x in inputs)
+        return data.flags.c_contiguous and data.dtype == self.element.dtype and not any(shared)
+
+
+class Values(dict[str, Any]):
+    """A launch's arguments by key. One with a formula is worked out when first asked for."""
+
+    def __init__(self, known: Mapping[str, Any], formulas: Mapping[str, Argument]) -> None:
+        super().__init__(known)
+        self._formulas = formulas
+
+    def __missing__(self, key: str) -> int:
+        argument = self._formulas[key]
+        assert argument.formula is not None
+        value = dims.evaluate(argument.formula, self)
+        in_range = (0 if argument.is_size else -MAX_SIZE) <= value <= MAX_SIZE
+        if not in_range or dims.overflows(argument.formula, self):
+            problem = "overflows an `int`" if in_range else f"is {value:,}"
+            raise ArgumentError(
+                f"`{argument.shown}` {problem} in this call; a size is from 0 to {MAX_SIZE:,}"
+            )
+        self[key] = value
+        return value
+
+
+def input_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
+    if not isinstance(value, Array):
+        return host_values.input_array(value, element, what)
+    if value.dtype != element.dtype:
+        host_values.check_safe(value.dtype, element, what)
+    return value
+
+
+def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
+    if not isinstance(value, Array | np.ndarray) or isinstance(value, np.ma.MaskedArray):
+        kind = type(value).__name__
+        raise ArgumentError(
+            f"{what} is written, so it must be a numpy array or an lw.Array, not {kind}"
+        )
+    if value.dtype.kind in "mM":
+        return output_data(host_values.as_ndarray(value, what), element, what)
+    if value.dtype != element.dtype and from_dtype(value.dtype) is not from_dtype(element.dtype):
+        raise ArgumentError(
+            f"{what} is written, so it must be exactly {element}, not {value.dtype.name}"
+        )
+    if isinstance(value, np.ndarray):
+        check_writable(value, what)
+    return value
+
+
+def check_writable(array: Lanes, what: str) -> None:
+    if _overlaps_itself(array):
+        raise ArgumentError(f"{what} is written, but some of its elements share memory")
+    if not array.flags.writeable:
+        staging = (chosen := entered.get()) and chosen[-1].is_staging
+        fix = "make it an argument of the fused function" if staging else "pass a copy"
+        raise ArgumentError(f"{what} is written, but the array is read-only; {fix}")
+
+
+def _overlaps_itself(array: Lanes) -> bool:
+    """As a broadcast or a sliding window does. Slicing and transposing never lead to this."""
+    reach = array.itemsize
+    axes = zip(map(abs, array.strides), array.shape, strict=True)
+    for step, size in sorted(axes) if array.size and not array.flags.c_contiguous else ():
+        if size > 1 and step < reach:
+            return True
+        reach += step * (size - 1)
+    return False
+
+
+class Call:
+    """One run of a program. Making it checks everything, and changes nothing."""
+
+    def __init__(
+        self,
+        program: Program,
+        known: Mapping[str, Any],
+        operands: Sequence[Operand],
+        scalars: Mapping[str, Array] | None = None,
+        device: Device | None = None,
+    ) -> None:
+        """`scalars` came in device arrays. Those that are not `known` are read on the device."""
+        scalars = scalars or {}
+        self._resident = [o.data for o in operands if isinstance(o.data, Array)]
+        self._resident += scalars.values()
+        self._deferred = {key: array for key, array in scalars.items() if key not in known}
+        self._written = [operand for operand in operands if operand.kind is not Kind.IN]
+        check_apart(self._written)
+        self.program, self.operands = program, operands
+        self.device = device or device_for(self._resident)
+        self._stays = bool(self._resident) or self.device.is_staging
+        self.is_resident = self._stays and not any(
+            isinstance(operand.data, np.ndarray) for operand in self._written
+        )
+        """No result goes to the host, so it need not wait."""
+        self.values = Values(known, program.formulas)
+        if self._deferred:
+            self.values.update(dict.fromkeys(self._prologue().offsets, 0))
+        if program.has_setup:
+            from lanewise.ir.interpreter import lockstep
+
+            report = lockstep.run_setup(program.kernel, self.values)
+            if self.device.is_staging:
+                report.lines.clear()  # a replay prints them
+            report.deliver()
+        given = {operand.slot: operand for operand in operands}
+        self.buffers = [given.get(b.slot) or self._scratch(b) for b in program.kernel.buffers]
+        self.zeroed = [o.slot for o in self.buffers if not o.is_read]
+        _check_sizes(program, self.device, self.values, self.buffers)
+
+    def _scratch(self, buffer: Buffer) -> Operand:
+        element, shape = element_of(buffer.element), _sizes(buffer.shape, self.values)
+        return Operand(buffer.slot, f"`{buffer.name}`", Kind.OUT, element, shape, None)
+
+    def run(self, continues: bool = False) -> list[Any]:
+        """Gives the `Out` arrays. If it `continues` a call, they keep that call's faults."""
+        device = self.device
+        arrays = [o.data for o in self.operands if o.is_read or continues]
+        read = [x._history for x in (*arrays, *self._deferred.values()) if isinstance(x, Array)]
+        if not self.is_resident and not continues:
+            device.deliver(read)  # an earlier call's fault comes before this one changes anything
+        written = [o.data._history for o in self._written if isinstance(o.data, Array)]
+        in_place = any(operand.is_read for operand in self._written)
+        with device.lock:
+            memories = {o: _memory(device, o, self._written) for o in self.buffers}
+            counted = self._count_on_device(read) if self._deferred else None
+            launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
+            for operand in self._written:
+                if operand.data is None and self._stays:
+                    dtype = operand.element.dtype
+                    operand.data = Array(device, memories[operand], operand.shape, dtype)
+                    written.append(operand.data._history)
+            if not self.is_resident:
+                written.append(History())  # for the results that go to the host
+            device.ledger.call(
+                read, written, in_place, can_fault(launch), launch, list(memories.values()), ()
+            )
+            if not self.is_resident:
+                self._read_back(memories)
+        if not self.is_resident:
+            device.deliver(written)
+        return [operand.data for operand in self._written if operand.kind is Kind.OUT]
+
+    def _read_back(self, memories: Mapping[Operand, Any]) -> None:
+        """The caller's own data is replaced only once everything has arrived."""
+        inputs = [operand.data for operand in self.operands if operand.kind is Kind.IN]
+        arrived: dict[Operand, Any] = {}
+        for operand in self._written:
+            if not isinstance(operand.data, Array):
+                direct = operand.can_be_filled_in_place(inputs)
+                dtype = operand.element.dtype
+                arrived[operand] = operand.data if direct else np.empty(operand.shape, dtype)
+                self.device.download(memories[operand], host_values.as_bytes(arrived[operand]))
+        for operand, result in arrived.items():
+            if operand.data is None:
+                operand.data = result
+            elif isinstance(operand.data, np.ndarray) and operand.data is not result:
+                np.copyto(operand.data, result)
+
+    def _prologue(self) -> deferred.Prologue:
+        types = tuple((key, _element(array)) for key, array in self._deferred.items())
+        return deferred.prologue(self.program, self.device.target, types)
+
+    def _count_on_device(self, read: list[History]) -> Deferred:
+        """It adds the counts to `read`, since working them out can fault."""
+        prologue = self._prologue()
+        operands = [
+            Operand(key, key, Kind.IN, _element(array), (1,), array)
+            for key, array in self._deferred.items()
+        ]
+        operands.append(Operand(deferred.RESULT, "", Kind.OUT, U32, (prologue.words,), None))
+        (result,) = Call(prologue.program, self.values, operands).run()
+        read.append(result._history)
+        return Deferred(result._memory, prologue.offsets, prologue.counts_offset)
+
+
+def _element(array: Array) -> Scalar:
+    found = from_dtype(array.dtype)
+    assert found is not None
+    return found
+
+
+def _sizes(leaves: Iterable[Any], values: Values) -> tuple[int, ...]:
+    return tuple(leaf_value(leaf, values) for leaf in leaves)
+
+
+def device_for(resident: list[Array]) -> Device:
+    if not resident:
+        return registry.device()
+    chosen = entered.get()
+    device = chosen[-1] if chosen else resident[0].device
+    for array in resident:
+        if array.device is not device:
+            raise ArgumentError(
+                f"this call runs on {device}, but an argument is on {array.device}; "
+                "move it with `lw.to_device(array, device)`"
+            )
+    return device
+
+
+def check_apart(written: list[Operand]) -> None:
+    for first, second in combinations(written, 2):
+        a, b = first.data, second.data
+        on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+        if np.shares_memory(a, b) if on_host else _same_memory(a, b):
+            raise ArgumentError(
+                f"{first.label} and {second.label} are both written, so they must not overlap"
+            )
+
+
+def _same_memory(a: Any, b: Any) -> bool:
+    return isinstance(a, Array) and isinstance(b, Array) and a._memory is b._memory
+
+
+def _check_sizes(program: Program, device: Device, values: Values, operands: list[Operand]) -> None:
+    limit = device.target.max_binding_bytes
+    for operand in operands:
+        count, size = prod(operand.shape), operand.size
+        if size > limit or count > MAX_SIZE:
+            span = next(b.span for b in program.kernel.buffers if b.slot == operand.slot)
+            needs = f"{size:,} bytes, and {device} binds at most {limit:,}"
+            needs = needs if size > limit else f"{count:,} elements, and the limit is {MAX_SIZE:,}"
+            fix = "call it on slices, or use a device with a larger limit (`lanewise devices`)"
+            raise error(Code.TARGET_LIMIT, f"{operand.label} takes {needs}", span, fix)
+    for loop in program.kernel.loops:
+        extents = _sizes(loop.extents, values)
+        if min(extents) > 0 and prod(extents) > MAX_SIZE:
+            message = f"this loop has {prod(extents):,} indices, and the limit is {MAX_SIZE:,}"
+            fix = "give each index a `range` loop over part of the work"
+            raise error(Code.TARGET_LIMIT, message, loop.body.span, fix)
+
+
+def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:
+    data = operand.data
+    if not isinstance(data, Array):
+        if data is None or operand.kind is Kind.OUT:
+            return device.allocate(operand.size)
+        return device.upload(host_values.as_bytes(data.astype(operand.element.dtype, copy=False)))
+    if data.dtype != operand.element.dtype:
+        return _converted(data, operand)
+    if operand.kind is Kind.IN and any(_same_memory(other.data, data) for other in written):
+        # Inputs are read as they were before the call.
+        return device.duplicate(data._memory)
+    return data._memory
+
+
+def _converted(data: Array, operand: Operand) -> Any:
+    source, to = _element(data), element_of(stored(operand.element))
+    operands = [
+        Operand("x", operand.label, Kind.IN, source, data.shape, data),
+        Operand("<out>", operand.label, Kind.OUT, to, data.shape, None),
+    ]
+    known = {elementwise.COUNT: data.size}
+    return Call(elementwise.conversion(source, to), known, operands).run()[0]._memory

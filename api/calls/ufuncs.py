@@ -1,0 +1,205 @@
+"""Calling a plain function from Python, as numpy calls a ufunc."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from math import prod
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from lanewise.array.device_array import Array
+from lanewise.base.errors import ArgumentError
+from lanewise.calls import chunks
+from lanewise.calls.callables import Compiled, Outcome, Specialisation, split_tuples
+from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
+from lanewise.calls.kernels import scalar_values
+from lanewise.calls.shapes import Shape
+from lanewise.frontend.check.whole_program import check_kernel
+from lanewise.frontend.program import raise_any
+from lanewise.frontend.values.declarations import Kind
+from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, map_scalars
+from lanewise.programs import elementwise
+from lanewise.programs.driver import Program
+from lanewise.programs.elementwise import Layout
+
+
+class Function(Compiled):
+    """A compiled `def`. A call broadcasts its arguments, and takes `out=`."""
+
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome:
+        self._refuse_arrays()
+        given = self._bind(args, keywords, ["out"])
+        choice = self._specialise(given)
+        inputs = list(self._inputs(given, choice))
+        result = map_scalars(self._declaration.result, lambda t: choice.types.get(t, t))
+        outputs = self._outputs(result, None if "out" in self._parameters else given.get("out"))
+        shape = self._broadcast(inputs, outputs)
+        resident = [o.data for o, _, _ in (*inputs, *outputs) if isinstance(o.data, Array)]
+        device, count = device_for(resident), prod(shape)
+
+        known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
+        layouts, full, strided = [], [], {}
+        is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
+        for operand, type_, own in inputs:
+            if not own and not isinstance(operand.data, Array):
+                layouts.append(Layout.SCALAR)
+                known |= scalar_values(operand.slot, type_, operand.data, operand.label)
+            elif type_ == result and is_whole and _is_same_array(operand.data, outputs[0][0].data):
+                layouts.append(Layout.IN_PLACE)
+                outputs[0][0].inputs += (operand.slot,)
+            elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
+                layouts.append(Layout.STRIDED)
+                strided[operand] = own
+            else:
+                layouts.append(Layout.FULL)
+                full.append(operand)
+                if prod(own) != count:  # too large to index, so the host spreads it out
+                    operand.shape = shape + _components(type_)
+                    operand.data = np.broadcast_to(np.asarray(operand.data), operand.shape)
+        owns = [(operand.slot, own) for operand, own in strided.items()]
+        program = self._program(choice, tuple(layouts), _describe_broadcast(shape, owns, known))
+        for operand, type_, _ in outputs:
+            operand.shape = shape + _components(type_)
+            full.append(operand)
+        allocated = [operand.data is None for operand, _, _ in outputs]
+        if all(chunks.fits(operand, device) for operand in full):
+            call = Call(program, known, [*strided, *full], device=device)
+            arrays = call.run()
+        else:
+            call, stays = None, bool(resident) or device.is_staging
+            arrays = chunks.run_in_chunks(program, known, full, [*strided], device, stays)
+        arrays = [
+            array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
+            for array, new in zip(arrays, allocated, strict=True)
+        ]
+        finish = partial(_nested, result) if isinstance(result, Tuple) else itemgetter(0)
+        return finish(arrays), call, finish
+
+    def _slot(self, name: str) -> str:
+        return "<out>" if name == "out" and name not in self._parameters else name
+
+    def _refuse_arrays(self) -> None:
+        for parameter in self._declaration.parameters:
+            if parameter.is_array:
+                raise ArgumentError(
+                    f"`{self.__name__}` takes the array `{parameter.name}` by reference, so only a "
+                    "kernel or another function can call it"
+                )
+
+    def _inputs(
+        self, given: dict[str, Any], choice: Specialisation
+    ) -> Iterator[tuple[Operand, Type, Shape]]:
+        for p in self._declaration.parameters:
+            if p.kind is Kind.SCALAR:
+                what = self._label(p.name)
+                for name, type_, value in split_tuples(
+                    p.name, p.concrete(choice.types), given[p.name], what
+                ):
+                    data = input_data(value, element_of(type_), what)
+                    operand = Operand(name, what, Kind.IN, element_of(type_), data.shape, data)
+                    yield operand, type_, _outer_axes(data.shape, type_, what)
+
+    def _outputs(self, result: Type, out: Any) -> list[tuple[Operand, Type, Shape | None]]:
+        what = self._label("out")
+        if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, Tuple):
+            (out,) = out
+        parts = (
+            {} if out is None else {n: v for n, _, v in split_tuples("<out>", result, out, what)}
+        )
+        outputs: list[tuple[Operand, Type, Shape | None]] = []
+        for name, type_ in elementwise.result_leaves(result):
+            value, element = parts.get(name), element_of(type_)
+            data = None if value is None else output_data(value, element, what)
+            own = None if data is None else _outer_axes(data.shape, type_, what)
+            label = what if data is not None else f"the result of `{self.__name__}`"
+            outputs.append((Operand(name, label, Kind.OUT, element, (), data), type_, own))
+        return outputs
+
+    def _broadcast(
+        self,
+        inputs: list[tuple[Operand, Type, Shape]],
+        outputs: list[tuple[Operand, Type, Shape | None]],
+    ) -> Shape:
+        fixed = [own for _, _, own in outputs if own is not None]
+        shapes = {*(own for _, _, own in inputs if own), *fixed}
+        try:
+            shape: Shape = next(iter(shapes)) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            if all(own == shape for own in fixed):
+                return shape
+        except (ValueError, RuntimeError):
+            pass
+        listed = [f"`{operand.slot}` {own}" for operand, _, own in inputs]
+        listed += [f"`out` {own}" for own in fixed]
+        raise ArgumentError(
+            f"the shapes given to `{self.__name__}` do not broadcast: {', '.join(listed)}"
+        )
+
+    def _program(self, choice: Specialisation, layouts: tuple[Layout, ...], rank: int) -> Program:
+        key = choice.key, layouts, rank
+        if key not in self._programs:
+            kernel = elementwise.elementwise_kernel(self._instance(choice).function, layouts, rank)
+            raise_any(check_kernel(kernel))
+            self._programs[key] = Program(kernel, self._options, self.__name__)
+        return self._programs[key]
+
+    def _general_program(self, choice: Specialisation) -> Program:
+        self._refuse_arrays()
+        by_value = (p for p in self._declaration.parameters if p.kind is Kind.SCALAR)
+        count = sum(1 for p in by_value for _ in elementwise.leaves(p.name, p.type))
+        return self._program(choice, (Layout.FULL,) * count, 0)
+
+
+def _is_same_array(a: Any, b: Any) -> bool:
+    on_device = isinstance(a, Array) and isinstance(b, Array)
+    return on_device and a._memory is b._memory and a._form == b._form
+
+
+def _components(type_: Type) -> Shape:
+    return (type_.size,) if isinstance(type_, Vector) else ()
+
+
+def _outer_axes(shape: Shape, type_: Type, what: str) -> Shape:
+    """The axes that take part in broadcasting: all but a vector's own."""
+    if not isinstance(type_, Vector):
+        return shape
+    if shape[-1:] != (type_.size,):
+        raise ArgumentError(
+            f"{what} holds {type_}, so its last axis must be {type_.size}, not {shape}"
+        )
+    return shape[:-1]
+
+
+def _describe_broadcast(
+    shape: Shape, strided: list[tuple[str, Shape]], known: dict[str, Any]
+) -> int:
+    """Adds the sizes and strides to `known`, merging axes where it can. Gives how many remain."""
+    if not strided:
+        return 0
+    padded = [(1,) * (len(shape) - len(own)) + own for _, own in strided]
+    axes: list[tuple[int, list[bool]]] = []
+    for axis, size in enumerate(shape):
+        present = [own[axis] != 1 for own in padded]
+        if axes and axes[-1][1] == present:
+            axes[-1] = axes[-1][0] * size, present
+        elif size != 1:
+            axes.append((size, present))
+    for position, (name, own) in enumerate(strided):
+        stride, known[elementwise.length_key(name)] = 1, prod(own)
+        for axis, (size, present) in reversed(list(enumerate(axes))):
+            known[elementwise.size_key(axis)] = size
+            known[elementwise.stride_key(name, axis)] = stride * present[position]
+            stride *= size if present[position] else 1
+    return len(axes)
+
+
+def _nested(type_: Tuple, arrays: Sequence[Any]) -> Any:
+    return _nest(type_, iter(arrays)) if arrays else None
+
+
+def _nest(type_: Type, arrays: Iterator[Any]) -> Any:
+    return (
+        tuple(_nest(item, arrays) for item in type_.items)
+        if isinstance(type_, Tuple)
+        else next(arrays)
+    )

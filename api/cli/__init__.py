@@ -1,0 +1,3 @@
+from lanewise.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,107 @@
+"""Finds what a command's `FILE [NAME] [ARG=VALUE]...` stands for."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import lanewise as lw
+from lanewise.base.errors import ArgumentError, suggestion
+from lanewise.calls.callables import Compiled
+from lanewise.cli import value_text
+from lanewise.ir.target import Options
+from lanewise.module import callable_alone, lacking_constants, read
+
+if TYPE_CHECKING:
+    from lanewise.graphs.graph import Graph
+
+Chosen = list[tuple[str, Compiled, dict[str, Any]]]
+
+
+def find(members: Mapping[str, Any], name: str, file: Path) -> Any:
+    if name not in members:
+        hint = suggestion(name, members) or f"it has {', '.join(members) or 'none'}"
+        raise ArgumentError(f"{file} has no kernel or function `{name}`; {hint}")
+    return members[name]
+
+
+def refuse_python(file: Path) -> None:
+    if file.suffix == ".py":
+        raise ArgumentError(f"{file} is Python, which only `explain` and `export` take")
+
+
+def members_of(file: Path, options: dict[str, Any]) -> dict[str, Compiled]:
+    refuse_python(file)
+    module = lw.load(file, **options)
+    return {name: module[name] for name in module if isinstance(module[name], Compiled)}
+
+
+def _split(words: tuple[str, ...]) -> tuple[str | None, dict[str, str]]:
+    named = bool(words) and "=" not in words[0]
+    texts = value_text.split_assignments(words[named:])
+    if texts and not named:
+        raise click.UsageError("say which NAME the values are for")
+    return words[0] if named else None, texts
+
+
+def chosen(file: Path, words: tuple[str, ...], options: dict[str, Any]) -> Chosen:
+    """One kernel or function, or all that Python can call as they are."""
+    name, texts = _split(words)
+    return _picked(members_of(file, options), file, name, texts)
+
+
+def _picked(
+    members: Mapping[str, Any], file: Path, name: str | None, texts: dict[str, str]
+) -> Chosen:
+    if name:
+        compiled = find(members, name, file)
+        return [(name, compiled, value_text.read_arguments(compiled, texts))]
+    for own, member in members.items():
+        needs = lacking_constants(member) if isinstance(member, Compiled) else ["its ARG"]
+        if needs:
+            click.echo(f"skipped {own}, which needs {needs[0]}=VALUE", err=True)
+    return [(own, member, {}) for own, member in members.items() if callable_alone(member)]
+
+
+def chosen_or_graph(
+    file: Path, words: tuple[str, ...], options: dict[str, Any]
+) -> "Chosen | Graph":
+    """Like `chosen`, but a `.py` file is imported, and its fused functions can be named too."""
+    if file.suffix != ".py":
+        return chosen(file, words, options)
+    from lanewise.graphs.fused import Fused
+
+    name, texts = _split(words)
+    read(file)  # for the usual message if it cannot be
+    changed = {name: value for name, value in options.items() if value != getattr(Options(), name)}
+    with _as_script(file):
+        names = runpy.run_path(str(file), run_name=file.stem)
+        members = {k: v for k, v in names.items() if isinstance(v, Compiled | Fused)}
+        if name and isinstance(fused := find(members, name, file), Fused):
+            if changed:
+                raise ArgumentError("a fused function takes no options; give them to its kernels")
+            return fused.graph(**{k: value_text.example(k, text) for k, text in texts.items()})
+        found = _picked(members, file, name, texts)
+        return [(own, each._with_options(**changed), consts) for own, each, consts in found]
+
+
+@contextmanager
+def _as_script(file: Path) -> Iterator[None]:
+    argv, path = sys.argv, sys.path
+    sys.argv, sys.path = [str(file)], [str(file.parent), *path]
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except lw.LanewiseError:
+        raise
+    except (Exception, SystemExit) as problem:  # the user's own Python may raise anything
+        frames = traceback.extract_tb(problem.__traceback__)
+        line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
+        raise ArgumentError(f"{file}{line}: {type(problem).__name__}: {problem}") from None
+    finally:
+        sys.argv, sys.path = argv, path

@@ -1,0 +1,178 @@
+"""Values on the command line: reading arguments, and showing results."""
+
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import click
+import numpy as np
+
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.callables import Compiled
+from lanewise.calls.kernels import Kernel
+from lanewise.cli import array_files
+from lanewise.frontend.values.declarations import CALLABLE, Kind
+from lanewise.frontend.values.kinds import FunctionRef
+from lanewise.ir.types import element_of
+
+_TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
+_WORDS = {"true": True, "false": False}
+_DEEPEST_LIST = 32
+# A number as people group it: 1,234,567 or 1.234,5 or 1 234 or 1'234, and decimal commas.
+_SEPARATED = re.compile(r"[+-]?\d+(?:[,.'\u2019\s]\d+)+")
+# Signs that a separator inside a number was taken for one between the items of a list.
+_ZERO_LED_GROUP = re.compile(r"(?<![\w.])(?:0|[1-9]\d*)[, ]0\d[\d,.]*(?<=\d)")
+_UNBROKEN_SPACE = re.compile(r"\d+(?:[\xa0\u2007\u2009\u202f]\d+)+")
+_THOUSANDS = re.compile(r"(?<![\w.])[1-9]\d{0,2}(?:,\d{3})+(?!\d)")
+_TIGHT_COMMA = re.compile(r"[\d.]*\d,\d[\d.]*")
+_PADDED_LIST = re.compile(r"[\[(\s]*[+-]?0\d")
+
+
+def split_assignments(words: Iterable[str]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals or not name or name in texts:
+            problem = "is given twice" if equals and name else "is not of the form name=value"
+            if not equals and re.fullmatch(r"[-+\d.,\[\]]*[,\]]", word):
+                problem += "; put quotes around a list that has spaces"
+            raise click.UsageError(f"`{word}` {problem}")
+        texts[name] = text
+    return texts
+
+
+def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, Any]:
+    declaration, values = compiled._declaration, dict[str, Any]()
+    for name, text in texts.items():
+        parameter = compiled._parameters.get(name)
+        if parameter is None and name in map(str, declaration.type_variables):
+            values[name] = text
+        elif parameter and parameter.type is CALLABLE:
+            values[name] = _function(compiled, text)
+        else:
+            values[name] = value_of(name, text)
+    return values
+
+
+def _function(compiled: Compiled, name: str) -> Any:
+    unit = compiled._declaration.unit
+    found = unit.value(name) if unit.defines(name) else None
+    return found if isinstance(found, FunctionRef) else name
+
+
+def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str, Any]:
+    """A list cannot be updated in place, so it becomes an array of the type that the call picks."""
+    declaration = compiled._declaration
+    lists = [
+        p for p in declaration.parameters if p.is_written and isinstance(values.get(p.name), list)
+    ]
+    if not lists:
+        return values
+    types = compiled._specialise(compiled._bind((), values, declaration.dimensions)).types
+    return values | {
+        p.name: host_values.input_array(
+            values[p.name], element_of(p.concrete(types)), f"`{p.name}`"
+        )
+        for p in lists
+    }
+
+
+def value_of(name: str, text: str) -> Any:
+    return array_files.load(name, text) if array_files.is_file(text) else _parse(name, text)
+
+
+def example(name: str, text: str) -> Any:
+    """Where only a dtype and shape matter, `u64[4,256]` stands for an array."""
+    if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
+        return value_of(name, text)
+    shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
+    return np.broadcast_to(np.zeros((), host_values.named_type(found[1], name).dtype), shape)
+
+
+def _parse(name: str, text: str) -> Any:
+    tokens = _TOKEN.findall(text.replace("\N{MINUS SIGN}", "-"))[::-1]
+    if grouped := _grouped_number(text.strip()):
+        raise ArgumentError(
+            f"`{name}={text:.60}` seems to have a thousands separator or a decimal comma in "
+            f"`{grouped:.40}`. Write a number as 1000000, 1_000_000 or 0.5, and a list as "
+            '"[1, 0, 250]", with a comma and a space between all its items'
+        )
+
+    def value(depth: int) -> Any:
+        token = tokens.pop()
+        if token not in "[(" or depth > _DEEPEST_LIST:
+            return _number(token)
+        items, closer = [], "]" if token == "[" else ")"
+        while tokens[-1] != closer:
+            items.append(value(depth + 1))
+            if tokens[-1] == ",":
+                tokens.pop()
+        tokens.pop()
+        return items
+
+    try:
+        result = value(0)
+        if not tokens:
+            return result
+    except OverflowError as token:
+        raise ArgumentError(f"`{name}` has {token!s:.60}, which even f64 cannot hold") from None
+    except (ValueError, IndexError):
+        pass
+    raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file")
+
+
+def _grouped_number(text: str) -> str | None:
+    """The part of `text` that may be one number, but would not be read as one.
+
+    `[1,234,567]` shows no sign of it, and is three numbers.
+    """
+    if _SEPARATED.fullmatch(text) and not re.fullmatch(r"[+-]?\d+\.\d+", text):
+        return text
+    signs = [_UNBROKEN_SPACE]
+    if not _PADDED_LIST.match(text):
+        signs.append(_ZERO_LED_GROUP)
+    if re.search(r"\d,\s+[+-]?\d", text):  # [1,500, 2,500]
+        signs.append(_THOUSANDS)
+    if re.search(r"\d(?:\s+|\s*;\s*)[+-]?\d", text):  # [1,5 2,5]
+        signs.append(_TIGHT_COMMA)
+    return next((found[0] for sign in signs if (found := sign.search(text))), None)
+
+
+def _number(token: str) -> bool | int | float:
+    if token.lower() in _WORDS:
+        return _WORDS[token.lower()]
+    if re.fullmatch(r"[+-]?[\d_]+", token):
+        return int(token)
+    if re.match(r"[+-]?0[xXoObB]", token):
+        return int(token, 0)
+    number, digits = float(token), token.lower().partition("e")[0]
+    if (math.isinf(number) and "inf" not in digits) or (not number and float(digits)):
+        raise OverflowError(token)
+    return number
+
+
+def named_results(compiled: Compiled, values: Mapping[str, Any], returned: Any) -> dict[str, Any]:
+    arrays = list(_flattened(returned))
+    if not isinstance(compiled, Kernel):
+        names = ["out"] if len(arrays) == 1 else [f"out{k}" for k in range(len(arrays))]
+        return dict(zip(names, arrays, strict=True))
+    written = (p for p in compiled._declaration.parameters if p.is_written)
+    return {p.name: arrays.pop(0) if p.kind is Kind.OUT else values[p.name] for p in written}
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _flattened(item)
+    elif value is not None:
+        yield value
+
+
+def show(array: Any) -> str:
+    """Every element, unless a person is watching and there are too many to read."""
+    most = 1000 if sys.stdout.isatty() else sys.maxsize
+    rows = np.asarray(array)
+    return np.array2string(rows, 100, separator=", ", formatter={"all": str}, threshold=most)

@@ -1,0 +1,107 @@
+"""The compile driver: one specialised kernel, lowered and emitted once for each target."""
+
+import pickle
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from lanewise.base import disk_cache
+from lanewise.base.errors import ArgumentError, suggestion
+from lanewise.emit.shader import Shader
+from lanewise.ir import dims, effects
+from lanewise.ir.callgraph import instructions
+from lanewise.ir.nodes import Inst, Kernel
+from lanewise.ir.target import Options, Target
+
+
+class Program:
+    """The passes and the emitter are imported on first use, which a warm cache never makes."""
+
+    def __init__(self, kernel: Kernel, options: Options, name: str | None = None) -> None:
+        self.name = name or kernel.name
+        self.kernel = kernel
+        self.options = options
+        self.formulas = {a.key: a for a in kernel.arguments if a.formula is not None}
+        self.has_setup = effects.host_code(kernel) is not None
+        self._shaders: dict[Target, Shader] = {}
+        self._valid_for: set[Target] = set()
+
+    @cached_property
+    def setup_instructions(self) -> list[Inst]:
+        setup = effects.host_code(self.kernel)
+        return list(instructions(setup)) if setup else []
+
+    @cached_property
+    def shape_keys(self) -> frozenset[str]:
+        """The arguments that the host must know, to size arrays and to run the setup."""
+        leaves = [size for buffer in self.kernel.buffers for size in buffer.shape]
+        return _keys(leaves + [arg for inst in self.setup_instructions for arg in inst.args])
+
+    @cached_property
+    def size_keys(self) -> frozenset[str]:
+        """Those, and the arguments that extents and formulas depend on."""
+        extents = [extent for loop in self.kernel.loops for extent in loop.extents]
+        return self.shape_keys | _keys(extents + [a.leaf() for a in self.formulas.values()])
+
+    def validate(self, target: Target) -> None:
+        from lanewise.ir.validate import validate
+
+        if target not in self._valid_for:
+            validate(self.kernel, target, self.options)
+            self._valid_for.add(target)
+
+    def shader(self, target: Target) -> Shader:
+        shader = self._shaders.get(target)
+        if shader is None:
+            shader = self._shaders[target] = self._load_or_compile(target)
+        return shader
+
+    @cached_property
+    def content(self) -> bytes | None:
+        """All that the frontend made, spans and source too, so nothing can be left out of a key."""
+        try:
+            return pickle.dumps(self.kernel)
+        except RecursionError:
+            return None
+
+    def _load_or_compile(self, target: Target) -> Shader:
+        if self.content is None:
+            return self._compile(target)
+        settings = repr((self.options, target, sys.version, np.__version__)).encode()
+        key = disk_cache.compiler_version() + settings + self.content
+        shader: Shader = pickle.loads(
+            disk_cache.fetch("kernel", key, lambda: pickle.dumps(self._compile(target)))
+        )
+        return shader
+
+    def _compile(self, target: Target) -> Shader:
+        from lanewise.emit.wgsl.writer import emit
+        from lanewise.lowering import passes
+
+        return emit(passes.lower(self.kernel, target, self.options), target)
+
+    def ir(self, stage: str, target: Target) -> str:
+        from lanewise.ir.printer import print_kernel
+
+        return print_kernel(self.stages_until(stage, target)[-1][1])
+
+    def stages_until(self, stage: str, target: Target) -> list[tuple[str, Kernel]]:
+        from lanewise.lowering import passes
+
+        wanted = passes.STAGES[-1] if stage == "lowered" else stage
+        if wanted not in passes.STAGES:
+            known = (*passes.STAGES, "lowered")
+            hint = suggestion(str(stage), known) or f"the stages are {', '.join(known)}"
+            raise ArgumentError(f"there is no stage {stage!r}; {hint}")
+        stages = passes.stages(self.kernel, target, self.options)
+        return list(islice(stages, passes.STAGES.index(wanted) + 1))
+
+
+def _keys(values: Iterable[Inst]) -> frozenset[str]:
+    arguments: list[Any] = [value.attr for value in values if value.op == "arg"]
+    formulas = (a.key if a.formula is None else a.formula for a in arguments)
+    return frozenset(name for formula in formulas for name in dims.names(formula))

@@ -1,0 +1,218 @@
+"""What the names in a decorated `def` stand for in the Python around it."""
+
+import math
+import sys
+import typing
+from collections import abc
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import cache
+from types import CellType, FrameType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from lanewise.array import host_values
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.callables import Compiled, builtin_for
+from lanewise.calls.words import Word
+from lanewise.frontend import limits
+from lanewise.frontend.check import builtins
+from lanewise.frontend.embedded import Snippet, default_of
+from lanewise.frontend.values.kinds import INT
+from lanewise.ir.types import F32, F64, I32, SCALARS, Scalar, from_dtype
+from lanewise.module import compile as compile_text
+from lanewise.recipes import Capture, refused
+
+MISSING = object()
+_LARGEST_TABLE = 65_536
+_VALUES = (int, float, str, tuple, list, np.generic, np.ndarray, Compiled, Word)
+_IN_SIGNATURES = ("int", "scalar", "built-in", "vector", "type variable")
+
+
+class Scope:
+    def __init__(self, function: FunctionType, snippet: Snippet) -> None:
+        self._snippet = snippet
+        self._globals = function.__globals__
+        self._cells = dict(
+            zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        )
+        # Python keeps no cell for a name that only an annotation or a default uses.
+        around = _defining_locals(function)
+        for root, *_ in snippet.references:
+            if root in around and root not in function.__code__.co_names:
+                self._cells.setdefault(root, CellType(around[root]))
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        for name, value in zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False):
+            self._cells[default_of(name)] = CellType(value)
+
+    def look_up(self) -> list[Any]:
+        """What each of the snippet's references leads to now."""
+        return [self._follow(path)[1] for path in self._snippet.references]
+
+    def _follow(self, path: tuple[str, ...]) -> tuple[int, Any]:
+        """How many of its names lead through modules and other namespaces, and to what."""
+        try:
+            cell = self._cells.get(path[0])
+            found = cell.cell_contents if cell else self._globals.get(path[0], MISSING)
+        except ValueError:  # the variable has no value yet
+            found = MISSING
+        used = 1
+        while used < len(path) and found is not MISSING and _is_followed(found, path[used]):
+            found, used = getattr(found, path[used], MISSING), used + 1
+        return used, found
+
+    def captures(self, of_function: Callable[[Compiled], Capture]) -> tuple[Any, ...]:
+        return tuple(dict(self._captures(of_function)).items())
+
+    def _captures(
+        self, of_function: Callable[[Compiled], Capture]
+    ) -> Iterator[tuple[str, Capture]]:
+        snippet = self._snippet
+        for path in snippet.references:
+            used, found = self._follow(path)
+            name = ".".join(path[:used])
+            if found is MISSING:
+                if used > 1:
+                    yield name, refused("is not defined", "check its spelling")
+                continue
+            capture = _capture(found, of_function)
+            # A script's own `grid` or `n` is seldom what a kernel means by the name.
+            is_data = capture[0] not in ("function", "built-in")
+            is_built_in = (
+                name in builtins.NAMES
+                and not (callable(found) and name in snippet.called and not _is_numpys(found))
+                and (capture[0] == "refused" or (is_data and name in snippet.called))
+            )
+            is_dimension = name in snippet.in_signature and (
+                capture[0] not in _IN_SIGNATURES
+                or (_is_number(capture) and name in snippet.input_axes and not name.isupper())
+            )
+            if not is_built_in and not is_dimension:
+                yield name, capture
+
+    def is_complete(self) -> bool:
+        known = self._snippet.in_signature | builtins.NAMES.keys()
+        references = zip(self._snippet.references, self.look_up(), strict=True)
+        return all(found is not MISSING or path[0] in known for path, found in references)
+
+
+def can_change_within(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(can_change_within, value))
+    return isinstance(value, list | np.ndarray) or (isinstance(value, Compiled) and value._is_live)
+
+
+def _is_followed(value: Any, attribute: str) -> bool:
+    """Otherwise the attribute is the language's, as in `table.shape`."""
+    is_field = isinstance(value, Enum) or attribute in getattr(type(value), "_fields", ())
+    return is_field or not isinstance(value, _VALUES)
+
+
+def _is_numpys(value: Any) -> bool:
+    return str(getattr(value, "__module__", "")).partition(".")[0] == "numpy"
+
+
+def _is_number(capture: Capture) -> bool:
+    return capture[0] in ("int", "scalar")
+
+
+def _defining_locals(function: FunctionType) -> dict[str, Any]:
+    frame: FrameType | None = sys._getframe()
+    while frame and not any(code is function.__code__ for code in frame.f_code.co_consts):
+        frame = frame.f_back
+    return dict(frame.f_locals) if frame and frame.f_locals is not frame.f_globals else {}
+
+
+def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
+    if isinstance(value, Compiled):
+        return of_function(value)
+    if isinstance(value, bool | np.generic | np.ndarray | list):
+        return _numbers(value)
+    if isinstance(value, int):
+        fits = value.bit_length() <= limits.CONSTANT_BITS
+        return ("int", int(value)) if fits else refused("is too large", "use a smaller number")
+    if isinstance(value, float):
+        return "float", value.hex()
+    if isinstance(value, str):
+        return "text", str(value)
+    if isinstance(value, tuple) and len(value) <= limits.TUPLE_ITEMS:
+        return "tuple", *(_capture(item, of_function) for item in value)
+    if isinstance(value, typing.TypeVar):
+        return _type_variable(value.__name__, *value.__constraints__)
+    if isinstance(value, Word) and value.name == "TypeVar" and value.arguments:
+        return _type_variable(*value.arguments)
+    is_vector = isinstance(value, Word) and value.name in builtins.VECTORS
+    if is_vector and len(value.arguments) == 1 and _built_in(value.arguments[0]) in SCALARS:
+        return "vector", _built_in(value.arguments[0]), int(value.name[-1])
+    if value is math.pow:
+        return of_function(_float_power())
+    if name := _built_in(value):
+        return "built-in", name
+    if isinstance(value, FunctionType) and not _is_numpys(value):
+        return refused("is a plain Python function", "decorate it with `@lw.function`")
+    if callable(value):
+        return refused(
+            "has no built-in of its name",
+            "use those that exist, such as `clamp` and `max`, or `a if c else b`",
+        )
+    fix = "a kernel sees numbers, tuples, tables and Lanewise functions; pass anything else in"
+    return refused(f"is a Python {type(value).__name__}", fix)
+
+
+@cache
+def _float_power() -> Compiled:
+    """`math.pow` never computes in integers, as the built-in would."""
+    text = 'T = TypeVar("T", f32, f64, f16, bf16)\ndef math_pow(a: T, b: T) -> T:\n    return a**b'
+    power: Compiled = compile_text(text)["math_pow"]
+    return power
+
+
+def _list_type(items: list[Any], array: Any) -> Scalar | None:
+    """Its integers are weak like Python's, and its floats lose no digits."""
+    if all(isinstance(item, np.generic | np.ndarray) for item in items):
+        return from_dtype(array.dtype)
+    type_ = host_values.literal_type(items, "it")
+    if type_ is F32:
+        exact = host_values.input_array(items, F64, "it")
+        with np.errstate(over="ignore"):
+            return F32 if np.array_equal(exact.astype("f4"), exact, equal_nan=True) else F64
+    return INT if type_ is I32 else type_
+
+
+def _numbers(value: Any) -> Capture:
+    try:
+        array = host_values.as_ndarray(value, "it")
+        is_list = isinstance(value, list)
+        type_ = _list_type(value, array) if is_list else from_dtype(array.dtype)
+        if type_ is None or not 0 < array.size <= _LARGEST_TABLE:
+            message = f"is {array.size:,} of {array.dtype.name}, which cannot be a table"
+            return refused(message, f"pass it in; a table has 1 to {_LARGEST_TABLE:,} numbers")
+        data = host_values.input_array(value, type_, "it").tobytes()
+    except ArgumentError as problem:
+        return refused(f"cannot be a table: {problem}", "make it a numpy array of numbers")
+    return ("table", type_.name, array.shape, data) if array.ndim else ("scalar", type_.name, data)
+
+
+def _type_variable(name: Any, *choices: Any) -> Capture:
+    types = [_built_in(getattr(choice, "__forward_arg__", choice)) for choice in choices]
+    if isinstance(name, str) and name.isidentifier() and {*SCALARS, "int"}.issuperset(types):
+        return "type variable", name, *types
+    return refused("must range over scalar types", 'write `TypeVar("T", lw.u32, lw.f32)`')
+
+
+def _built_in(value: Any) -> Any:
+    """The name of the built-in that means the same, or None."""
+    if isinstance(value, Word):
+        return None if value.arguments else value.name
+    if value is int or value is typing.Callable or value is abc.Callable:
+        return "int" if value is int else "Callable"
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        with suppress(ArgumentError):
+            return host_values.named_type(value, "it").name
+    name = getattr(value, "__name__", None)
+    from_math = isinstance(name, str) and getattr(math, name, None) is value
+    return "bool" if value is bool else builtin_for(name if from_math else value)

@@ -1,0 +1,119 @@
+"""The module-level part of a shader: its arguments, arrays, constants and structs."""
+
+from lanewise.base.source import NOWHERE, Span
+from lanewise.emit.shader import PARAMS_BINDING
+from lanewise.emit.wgsl import spelling
+from lanewise.emit.wgsl.names import Names
+from lanewise.emit.wgsl.spelling import Expression
+from lanewise.ir.nodes import Access, Argument, Buffer, Function, Inst, Space, constant, walk
+from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
+
+
+class Declarations:
+    def __init__(self, functions: list[Function], entries: list[Function]) -> None:
+        insts = [inst for function in functions for inst in walk(function.body)]
+        leaves: dict[Inst, Span] = {}
+        for inst in insts:
+            leaves |= {arg: inst.span for arg in inst.args if arg.is_leaf and arg not in leaves}
+        self.buffers = list(
+            dict.fromkeys(i.attr.buffer for i in insts if isinstance(i.attr, Access))
+        )
+        self.constants = {
+            leaf: span for leaf, span in leaves.items() if leaf.is_constant and leaf.name
+        }
+        slots = dict.fromkeys(b.slot for b in self.buffers if b.space is Space.STORAGE)
+        self.bindings = {slot: number for number, slot in enumerate(slots, PARAMS_BINDING + 1)}
+
+        # The user's names get the first pick.
+        self._names = Names()
+        self.names: dict[Buffer | Function | Inst, str] = {}
+        by_claim = sorted(functions, key=lambda f: (f not in entries, f.from_prelude))
+        nodes: list[Buffer | Function | Inst] = [*self.buffers, *by_claim, *self.constants]
+        for node in nodes:
+            self.names[node] = self._names.fresh(node.name or "")
+        self.params = self._names.fresh("params")
+        self._structs: dict[Tuple, str] = {}
+        self._struct_lines: list[str] = []
+
+        # Widest first, so that no field needs padding.
+        arguments = {leaf.attr: leaf.type for leaf in leaves if not leaf.is_constant}
+        fields = Names()
+        self.fields: dict[Argument, tuple[str, Type]] = {
+            argument: (fields.fresh(argument.name), arguments[argument])
+            for argument in sorted(arguments, key=lambda argument: argument.type.bits != 64)
+        }
+
+    def type(self, type_: Type) -> str:
+        if isinstance(type_, Scalar):
+            return type_.name
+        if isinstance(type_, Vector):
+            return f"vec{type_.size}<{type_.element}>"
+        if type_ not in self._structs:
+            members = ", ".join(f"_{k}: {self.type(item)}" for k, item in enumerate(type_.items))
+            stem = {2: "Pair", 3: "Triple"}.get(len(type_.items), "Tuple")
+            name = self._structs[type_] = self._names.fresh(stem)
+            self._struct_lines.append(f"struct {name} {{ {members} }}")
+        return self._structs[type_]
+
+    def struct_names(self) -> list[str]:
+        return list(self._structs.values())
+
+    def leaf(self, leaf: Inst, suffixed: bool = False) -> Expression:
+        if leaf.is_constant:
+            return (
+                Expression(self.names[leaf]) if leaf in self.names else self._value(leaf, suffixed)
+            )
+        field = Expression(f"{self.params}.{self.fields[leaf.attr][0]}")
+        if leaf.type is BOOL:
+            return spelling.binary("!=", field, Expression("0u"), exact=True)
+        return field
+
+    def _value(self, leaf: Inst, suffixed: bool) -> Expression:
+        type_ = leaf.type
+        if isinstance(type_, Scalar):
+            return spelling.literal(type_, leaf.attr, suffixed)
+        parts = [
+            self._value(constant(*part), True) for part in zip(type_.items, leaf.attr, strict=True)
+        ]
+        if isinstance(type_, Tuple):
+            return spelling.call(self.type(type_), parts)
+        return spelling.call(f"vec{type_.size}", parts[:1] if len(set(parts)) == 1 else parts)
+
+    def array_type(self, buffer: Buffer) -> str:
+        element = self.type(buffer.element)
+        element = f"atomic<{element}>" if buffer.atomic else element
+        return f"array<{element}, {buffer.fixed_size}>" if buffer.shape else f"array<{element}>"
+
+    def paragraphs(self, immediate: bool) -> list[list[tuple[str, Span]]]:
+        """Call it once the functions are written, since they decide which structs exist."""
+        params, variables = [], []
+        if self.fields:
+            struct = self._names.fresh("Params")
+            members = [
+                f"    {name}: {self.type(U32 if type_ is BOOL else type_)},"
+                for name, type_ in self.fields.values()
+            ]
+            params = [f"struct {struct} {{", *members, "}"]
+            uniform = f"@group(0) @binding({PARAMS_BINDING}) var<uniform>"
+            variables = [f"{'var<immediate>' if immediate else uniform} {self.params}: {struct};"]
+        by_binding = sorted(self.buffers, key=lambda b: (b.space is not Space.STORAGE,))
+        arrays = [(self._buffer(buffer), buffer.span) for buffer in by_binding]
+        constants = [
+            (f"const {self.names[c]} = {self._value(c, True).text};", first_use)
+            for c, first_use in self.constants.items()
+        ]
+        fields, structs, uniforms = (
+            [(line, NOWHERE) for line in part] for part in (params, self._struct_lines, variables)
+        )
+        return [part for part in (fields, structs, uniforms + arrays, constants) if part]
+
+    def _buffer(self, buffer: Buffer) -> str:
+        name, type_ = self.names[buffer], self.array_type(buffer)
+        if buffer.space is Space.CONSTANT:
+            entries = ", ".join(self._value(entry, False).text for entry in buffer.data)
+            return f"const {name} = {type_}({entries});"
+        if buffer.space is Space.STORAGE:
+            mode = "read_write" if buffer.writable else "read"
+            binding = self.bindings[buffer.slot]
+            return f"@group(0) @binding({binding}) var<storage, {mode}> {name}: {type_};"
+        return f"var<{'workgroup' if buffer.space is Space.SHARED else 'private'}> {name}: {type_};"

@@ -1,0 +1,159 @@
+"""Specialises declarations into IR, each once for a choice of types, constants and arrays.
+
+A call needs only its callee's signature, so bodies are built from a work list rather than by
+recursion. A function that takes arrays is built for the very buffers that it gets, since WGSL
+cannot pass them portably.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+
+from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.frontend import limits
+from lanewise.frontend.check import whole_program
+from lanewise.frontend.check.context import Context, TypeBindings
+from lanewise.frontend.check.functions import build_function
+from lanewise.frontend.check.kernels import build_kernel
+from lanewise.frontend.values.declarations import Declaration, Kind
+from lanewise.frontend.values.kinds import Abandoned, Literal, Value, stored
+from lanewise.frontend.values.variables import Findings
+from lanewise.ir.callgraph import calls_in
+from lanewise.ir.nodes import Function, Kernel, parameter
+from lanewise.ir.types import Type, map_scalars
+
+_MOST_ROUNDS = 24
+"""Of those that decide the type of no further variable."""
+
+
+@dataclass(eq=False, slots=True)
+class Instance:
+    owner: "Instances"
+    """It holds the callees too, whichever module they come from."""
+    declaration: Declaration
+    types: TypeBindings
+    statics: dict[str, Value]
+    workgroup: tuple[int, ...]
+    result: Type
+    function: Function
+    """For a kernel, its code for the host."""
+    depth: int
+    """How many specialisations asked for one another to reach this one."""
+    kernel: Kernel | None = None
+    built: bool = False
+    errors: list[Diagnostic] = field(default_factory=list)
+
+    @property
+    def roots(self) -> list[Function]:
+        return [self.function, *(loop.body for loop in (self.kernel.loops if self.kernel else ()))]
+
+
+class Instances:
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Instance] = {}
+        self._by_function: dict[Function, Instance] = {}
+
+    def get(
+        self,
+        declaration: Declaration,
+        types: TypeBindings,
+        statics: dict[str, Value],
+        workgroup: tuple[int, ...] = (),
+        caller: Instance | None = None,
+    ) -> Instance:
+        """The instance, which has only a signature until `complete` reaches it."""
+        constants = (repr(v.value) if isinstance(v, Literal) else v for v in statics.values())
+        key = declaration, tuple(types.items()), tuple(constants), workgroup
+        if key not in self._by_key:
+            depth = caller.depth + 1 if caller and declaration.is_generic else 0
+            if depth > limits.NESTING:
+                message = f"`{declaration.name}` is specialised without end, by recursion"
+                raise error(Code.LIMIT, message, declaration.span, "write it as a loop")
+            result = map_scalars(declaration.result, lambda scalar: types.get(scalar, scalar))
+            by_value = (p for p in declaration.parameters if p.kind is Kind.SCALAR)
+            params = [parameter(stored(p.concrete(types)), p.name) for p in by_value]
+            function = Function(
+                "_".join([declaration.name, *map(str, types.values())]),
+                () if declaration.is_kernel else tuple(params),
+                stored(result),
+                span=declaration.span,
+                from_prelude=declaration.unit.is_prelude,
+            )
+            instance = Instance(
+                self, declaration, types, statics, workgroup, result, function, depth
+            )
+            self._by_key[key] = self._by_function[function] = instance
+        return self._by_key[key]
+
+    def complete(self, roots: Iterable[Instance]) -> list[Diagnostic]:
+        """Builds `roots` and everything that they call, and gives the errors in them."""
+        reached = dict.fromkeys(roots)
+        pending, specialised = list(reversed(reached)), 0
+        while pending:
+            instance = pending.pop()
+            if not instance.built:
+                _build(instance)
+                specialised += instance.depth > 0
+            if specialised > limits.SPECIALISATIONS:
+                message = f"this needs more than {limits.SPECIALISATIONS:,} specialisations"
+                fix = "make some `Const` parameters ordinary ones"
+                return [Diagnostic(Code.LIMIT, message, instance.declaration.span, fix)]
+            if any(found.code is Code.LIMIT for found in instance.errors):
+                break
+            for call in (call for root in instance.roots for call in calls_in(root)):
+                callee = self._by_function[call.attr]
+                if callee not in reached:
+                    reached[callee] = None
+                    pending.append(callee)
+        errors = [found for instance in reached for found in instance.errors]
+        functions = [root for instance in reached for root in instance.roots]
+        try:
+            whole_program.check_calls(functions)
+        except CompileError as problem:
+            return [*errors, *problem.diagnostics]
+        if any(found.code is Code.LIMIT for found in errors):
+            return errors
+        whole_program.end_lanes_at_failed_asserts(functions)
+        kernels = (instance.kernel for instance in reached if instance.kernel)
+        return errors + [
+            found for kernel in kernels for found in whole_program.check_kernel(kernel)
+        ]
+
+
+def _build(instance: Instance) -> None:
+    declaration, findings = instance.declaration, Findings()
+    idle_rounds = most_decided = 0
+    while idle_rounds < _MOST_ROUNDS:
+        findings.changed, findings.met_f64 = False, {}
+        cx = Context(declaration.unit, instance, findings)
+        try:
+            if declaration.is_kernel:
+                instance.kernel = build_kernel(cx)
+            else:
+                build_function(cx)
+        except CompileError as problem:
+            cx.errors += problem.diagnostics
+        except Abandoned:
+            pass
+        cx.errors += findings.widths.errors
+        findings.changed |= findings.widths.finish_round()
+        if not findings.changed or any(found.code is Code.LIMIT for found in cx.errors):
+            break
+        # A type may travel back through a row of variables, one variable a round.
+        decided = sum(decider is not None for _, decider in findings.types.values())
+        idle_rounds += decided <= most_decided
+        most_decided = max(most_decided, decided)
+    else:
+        message = f"the types of the variables in `{declaration.name}` do not settle"
+        fix = "annotate those that start from a literal, as in `total: u64 = 0`"
+        cx.errors = [Diagnostic(Code.ANNOTATION, message, declaration.span, fix)]
+    for name, span in findings.met_f64.items():
+        message = f"a later assignment makes `{name}` an f32, too narrow for this f64"
+        cx.errors.append(
+            Diagnostic(
+                Code.ANNOTATION, message, span, f"write `{name}: f64 = ...`, or `{name}: f32`"
+            )
+        )
+    chosen = ", ".join(f"{name} = {type_}" for name, type_ in instance.types.items())
+    note = [(f"in `{declaration.name}` with {chosen}", declaration.span)] if chosen else []
+    instance.errors = [replace(found, notes=(*found.notes, *note)) for found in cx.errors]
+    instance.built = True

@@ -1,0 +1,162 @@
+"""Builds a kernel: its arguments, the scalar code for the host, and its parallel loops."""
+
+from collections.abc import Iterator
+
+from lanewise.base.errors import Code, counted, error
+from lanewise.frontend.check import arrays, assignments, statements
+from lanewise.frontend.check.annotations import builtin_named
+from lanewise.frontend.check.context import Context
+from lanewise.frontend.check.expressions import evaluate
+from lanewise.frontend.check.functions import open_scope
+from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values.conversions import wrap
+from lanewise.frontend.values.declarations import Kind, is_unnamed
+from lanewise.frontend.values.host import Host
+from lanewise.frontend.values.kinds import INT, Literal, Pack, Typed, stored
+from lanewise.frontend.values.variables import Scope, assigned_names
+from lanewise.ir import dims
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Function, Inst, Kernel, Loop, Space, parameter
+from lanewise.ir.types import I32, MAX_SIZE, Scalar, Type
+
+_MOST_EXTENTS = {"grid": 4, "groups": 3}
+
+
+def scalar_keys(name: str, type_: Type) -> Iterator[tuple[str, Scalar]]:
+    """The arguments that carry a parameter: one for each scalar in it."""
+    if isinstance(type_, Scalar):
+        yield name, type_
+    else:
+        for position, item in enumerate(type_.items):
+            yield from scalar_keys(f"{name}.{position}", item)
+
+
+def scalar_argument(b: Builder, host: Host, name: str, type_: Type) -> Inst:
+    if isinstance(type_, Scalar):
+        return host.argument(name, name, type_)
+    parts = [scalar_argument(b, host, f"{name}.{k}", item) for k, item in enumerate(type_.items)]
+    return b.construct(parts, type_)
+
+
+def build_kernel(cx: Context) -> Kernel:
+    assert cx.instance is not None
+    declaration, setup = cx.instance.declaration, cx.instance.function
+    host = cx.host = Host(cx.b)
+    setup.body = cx.b.block
+    body = declaration.node.body
+    scalars = {}
+    for p in declaration.parameters:
+        if p.kind is Kind.SCALAR:
+            type_ = cx.concrete(p.type)
+            scalars[p.name] = wrap(cx.b, scalar_argument(cx.b, host, p.name, stored(type_)), type_)
+    own = s.statements_in([node for node in body if not _loop_kind(cx, node)])
+    open_scope(cx, list(own), scalars)
+    _declare_arrays(cx, host)
+    workgroup = _workgroup(cx, declaration.workgroup)
+
+    for node in body:
+        if isinstance(node, s.For) and (kind := _loop_kind(cx, node)):
+            with statements.recovering(cx, node.iterable):
+                _parallel_loop(cx, host, node, kind, workgroup)
+        else:
+            statements.block(cx, [node])
+    if not host.loops and not cx.errors and not cx.abandoned:
+        fix = "add `for i in grid(n):`, or drop `@kernel` to make it a function"
+        cx.fail(Code.MISPLACED, f"`{declaration.name}` has no parallel loop", declaration.node, fix)
+    arguments, buffers, loops = tuple(host.arguments), tuple(host.buffers), tuple(host.loops)
+    return Kernel(declaration.name, declaration.span, arguments, buffers, loops, setup)
+
+
+def _loop_kind(cx: Context, node: s.Node) -> str | None:
+    if isinstance(node, s.For) and isinstance(node.iterable, s.Call):
+        kind = builtin_named(cx, node.iterable.callee)
+        if kind in _MOST_EXTENTS:
+            return kind
+    return None
+
+
+def _declare_arrays(cx: Context, host: Host) -> None:
+    assert cx.instance is not None
+    declaration, statics = cx.instance.declaration, cx.scope.statics
+    for name in declaration.dimensions:
+        size = host.argument(name, name, I32, is_size=True)
+        if not is_unnamed(name):
+            statics[name] = Typed(size, INT)
+    constants = {
+        name: int(value.value if isinstance(value, Literal) else value.inst.attr)
+        for name, value in cx.instance.statics.items()
+        if isinstance(value, Literal | Typed) and name in _names_in_shapes(cx)
+    }
+    for p in declaration.parameters:
+        if p.is_array:
+            axes = [dims.substitute(axis, constants) for axis in p.shape]
+            if any(isinstance(axis, int) and not 0 <= axis <= MAX_SIZE for axis in axes):
+                message = f"these constants give `{p.name}` a size outside 0 to {MAX_SIZE:,}"
+                raise error(Code.ANNOTATION, message, p.span, "pass other values")
+            shape = [host.size(axis, f"{p.name}_size", is_size=True) for axis in axes]
+            element = cx.concrete(p.type)
+            array = arrays.new_array(p.name, element, shape, Space.STORAGE, p.is_written, p.span)
+            statics[p.name] = array
+            host.buffers.append(array.buffer)
+
+
+def _names_in_shapes(cx: Context) -> set[str]:
+    assert cx.instance is not None
+    parameters = cx.instance.declaration.parameters
+    return {name for p in parameters for axis in p.shape for name in dims.names(axis)}
+
+
+def _workgroup(cx: Context, node: s.Node | None) -> tuple[int, ...]:
+    if node is None:
+        return ()
+    sizes = []
+    for item in node.items if isinstance(node, s.Display) else [node]:
+        if isinstance(item, s.Constant) and isinstance(item.value, str):
+            item = s.Name(item.start, item.end, item.value)
+        value = evaluate(cx, item)
+        for part in value.items if isinstance(value, Pack) else [value]:
+            sizes.append(arrays.known_integer(cx.b, part, "a workgroup's size"))
+    if not 1 <= len(sizes) <= 3 or not all(0 < size <= MAX_SIZE for size in sizes):
+        fix = "write `workgroup=256` or `workgroup=(16, 16)`"
+        cx.fail(Code.CALL, "a workgroup has one to three positive sizes", node, fix)
+    return tuple(sizes)
+
+
+def _parallel_loop(
+    cx: Context, host: Host, node: s.For, kind: str, workgroup: tuple[int, ...]
+) -> None:
+    call = node.iterable
+    assert isinstance(call, s.Call) and cx.instance is not None
+    values = [evaluate(cx, arg) for arg in call.args]
+    if len(values) == 1 and isinstance(values[0], Pack):
+        values = list(values[0].items)
+    if call.keywords or not 1 <= len(values) <= _MOST_EXTENTS[kind]:
+        message = f"`{kind}` takes one to {_MOST_EXTENTS[kind]} extents"
+        cx.fail(
+            Code.CALL, message, call, "multiply some together, and take them apart with `divmod`"
+        )
+    if kind == "groups" and not workgroup:
+        fix = "write `@kernel(workgroup=256)`"
+        cx.fail(Code.MISPLACED, "a `groups` loop needs to know the size of a group", call, fix)
+    targets = node.target.items if isinstance(node.target, s.Display) else [node.target]
+    if len(targets) != len(values):
+        message = f"this loop gives {counted(len(values), 'index', 'indices')}, not {len(targets)}"
+        cx.fail(Code.CALL, message, node.target, "name one variable for each extent")
+    cx.at(call)
+    extents = tuple(arrays.extent(cx, value, "extent") for value in values)
+
+    indices = [parameter(I32, t.id if isinstance(t, s.Name) else None) for t in targets]
+    body = Function(cx.instance.declaration.name, tuple(indices), span=cx.span(node))
+    loop = Loop(body, extents, kind == "groups", workgroup if kind == "groups" else ())
+    cx.outer = outer = cx.scope
+    assigned = assigned_names(s.statements_in([node]))
+    own = [name for name in assigned if not outer.may_be_set(name) and name not in outer.statics]
+    cx.scope = Scope(node, own, cx.findings)
+    cx.b, cx.workgroup = Builder(body.body, body.span, deduplicate=False), loop.workgroup
+    try:
+        for target, index in zip(targets, indices, strict=True):
+            assignments.assign(cx, target, Typed(index, INT), node)
+        statements.block(cx, node.body)
+    finally:
+        cx.b, cx.scope, cx.outer, cx.workgroup = host.setup, outer, None, ()
+    host.finish_loop(loop)

@@ -1,0 +1,344 @@
+"""Checks statements and control flow. An error in one statement does not stop the next."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+from lanewise.base.errors import Code, CompileError
+from lanewise.frontend import limits
+from lanewise.frontend.check import arrays, assignments
+from lanewise.frontend.check.annotations import builtin_named
+from lanewise.frontend.check.context import Context, Exits
+from lanewise.frontend.check.expressions import condition, evaluate
+from lanewise.frontend.check.iteration import (
+    index_type,
+    range_arguments,
+    range_call,
+    range_operands,
+)
+from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values.conversions import as_type, check, convert
+from lanewise.frontend.values.kinds import (
+    NOTHING,
+    Abandoned,
+    Literal,
+    Text,
+    Typed,
+    describe,
+    stored,
+    type_of,
+)
+from lanewise.frontend.values.variables import Flow, assigned_names
+from lanewise.ir.nodes import Block, Inst, Site, Var, constant, parameter
+from lanewise.ir.types import BOOL, VOID
+
+# Longer `elif` chains continue under a flag, so that the IR stays shallow.
+_NESTED_BRANCHES = 12
+
+
+@contextmanager
+def recovering(cx: Context, node: s.Node) -> Iterator[None]:
+    """Records an error in `node`, and lets checking go on without errors that follow from it."""
+    try:
+        try:
+            yield
+            return
+        except RecursionError:
+            cx.fail(Code.LIMIT, "this is nested too deeply", node, "split it into statements")
+    except CompileError as problem:
+        cx.errors += problem.diagnostics
+        if any(found.code is Code.LIMIT for found in problem.diagnostics):
+            cx.errors, errors = [], cx.errors
+            raise CompileError(*errors) from None
+    except Abandoned:
+        cx.abandoned = True
+    for name in assigned_names([node]):
+        cx.scope.poison(name)
+    if isinstance(node, s.Return):
+        cx.scope.flow.reachable = False
+
+
+def block(cx: Context, statements: Sequence[s.Node]) -> None:
+    known = len(cx.scope.statics)
+    for node in statements:
+        if not cx.scope.flow.reachable:
+            break
+        # After `if True: return`, the rest is still checked, into a block that nothing runs.
+        with cx.b.region() if cx.b.ended else nullcontext(), recovering(cx, node):
+            _statement(cx, node)
+    # Which array a name stands for must not depend on the path taken.
+    while cx.scope.depth and len(cx.scope.statics) > known:
+        cx.scope.expired.add(cx.scope.statics.popitem()[0])
+
+
+def _statement(cx: Context, node: s.Node) -> None:
+    match node:
+        case s.Assignment():
+            assignments.assignment(cx, node)
+        case s.Annotated():
+            assignments.annotated(cx, node)
+        case s.Augmented():
+            assignments.augmented(cx, node)
+        case s.ExpressionStatement():
+            value = evaluate(cx, node.value)
+            callee = (
+                builtin_named(cx, node.value.callee) if isinstance(node.value, s.Call) else None
+            )
+            if isinstance(value, Typed) and value.inst.op == callee and "atomic_" in value.inst.op:
+                value.inst.type = VOID  # emulation can do more when the old value is not wanted
+        case s.If():
+            _if(cx, node)
+        case s.While():
+            _while(cx, node)
+        case s.For():
+            _for(cx, node)
+        case s.Return():
+            _return(cx, node)
+        case s.Jump():
+            _jump(cx, node)
+        case s.Assert():
+            _assert(cx, node)
+        case _:
+            message = "definitions and imports belong at the top level"
+            cx.fail(Code.MISPLACED, message, node, "move it out of this function")
+
+
+def _test(cx: Context, node: s.Node) -> Inst:
+    with recovering(cx, node):
+        return condition(cx, node)
+    return parameter(BOOL, None)  # lets the body be checked
+
+
+@contextmanager
+def _nested(cx: Context) -> Iterator[None]:
+    cx.scope.depth += 1
+    try:
+        yield
+    finally:
+        cx.scope.depth -= 1
+
+
+def _if(cx: Context, node: s.If) -> None:
+    outcomes: list[Flow] = []
+    groups = [
+        node.branches[first : first + _NESTED_BRANCHES]
+        for first in range(0, len(node.branches), _NESTED_BRANCHES)
+    ]
+    unmatched = Var("unmatched", BOOL)
+    for group in groups:
+        if not cx.scope.flow.reachable:
+            break
+        with nullcontext() if group is groups[0] else cx.b.when(cx.b.get(unmatched)), _nested(cx):
+            if group is groups[-1]:
+                _branches(cx, group, node.otherwise, outcomes)
+            else:
+                cx.b.set(unmatched, False)
+                _branches(cx, group, unmatched, outcomes)
+    cx.scope.flow = Flow.join([*outcomes, cx.scope.flow])
+
+
+def _branches(
+    cx: Context,
+    branches: list[tuple[s.Node, list[s.Node]]],
+    otherwise: list[s.Node] | Var,
+    outcomes: list[Flow],
+) -> None:
+    """Adds the flow at the end of each branch to `outcomes`, and leaves that of none matching."""
+    if not branches:
+        if isinstance(otherwise, Var):
+            cx.b.set(otherwise, True)
+        else:
+            block(cx, otherwise)
+        return
+    node, body = branches[0]
+    test = _test(cx, node)
+    known = test.attr if test.is_constant and cx.specialising else None
+    before = cx.scope.flow.copy()
+    then: Block = []
+    rest: Block = []
+    if known is not False:
+        with cx.b.region(then):
+            block(cx, body)
+        outcomes.append(cx.scope.flow)
+    cx.scope.flow = replace(before, reachable=known is not True)
+    if known is not True:
+        with cx.b.region(rest):
+            _branches(cx, branches[1:], otherwise, outcomes)
+    cx.at(node).branch(test, then, rest)
+
+
+def _loop_body(cx: Context, body: list[s.Node], exits: Exits) -> Flow:
+    """Checks one pass, and gives the flow into the next."""
+    cx.loops.append(exits)
+    try:
+        block(cx, body)
+    finally:
+        cx.loops.pop()
+    return Flow.join([cx.scope.flow, *exits.continues])
+
+
+def _while(cx: Context, node: s.While) -> None:
+    cx.scope.enter_loop(assigned_names(s.statements_in(node.body)))
+    exits = Exits()
+    with _nested(cx), cx.b.region() as body:
+        test = _test(cx, node.condition)
+        forever = test.is_constant and test.attr
+        skipped = replace(cx.scope.flow, reachable=not forever)
+        cx.at(node.condition).break_if(cx.b.op("not", test))
+        _loop_body(cx, node.body, exits)
+    cx.at(node).emit("loop", regions=(body,))
+    cx.scope.flow = Flow.join([skipped, *exits.breaks])
+    leaves = (s.Return, s.Assert)
+    returns = any(isinstance(inner, leaves) for inner in s.statements_in(node.body))
+    if forever and not (exits.breaks or returns or cx.errors):
+        cx.fail(Code.MISPLACED, "this loop never ends", node, "add a `break` or a `return`")
+
+
+def _for(cx: Context, node: s.For) -> None:
+    call = node.iterable
+    kind = builtin_named(cx, call.callee) if isinstance(call, s.Call) else None
+    try:
+        if kind in ("grid", "groups"):
+            fix = "make it a top-level statement of a `@kernel`; inside one, use `range`"
+            cx.fail(Code.MISPLACED, f"a `{kind}` loop cannot stand here", call, fix)
+        if kind == "unroll" and isinstance(call, s.Call) and len(call.args) == 1:
+            _unroll(cx, node, range_call(cx, call.args[0]))
+        else:
+            _range(cx, node, range_call(cx, call))
+    except (CompileError, Abandoned):
+        for name in assigned_names(s.statements_in(node.body)):
+            cx.scope.poison(name)
+        raise
+
+
+def _range(cx: Context, node: s.For, call: s.Call) -> None:
+    type_, start, stop, step = range_operands(cx, call)
+    cx.scope.enter_loop(assigned_names(s.statements_in([node])))
+    fixed = start.is_constant and stop.is_constant and step.is_constant
+    runs = fixed and (start.attr < stop.attr if step.attr > 0 else start.attr > stop.attr)
+    before, exits = cx.scope.flow.copy(), Exits()
+    name = node.target.id if isinstance(node.target, s.Name) else None
+    with _nested(cx), cx.at(node).for_range(start, stop, step, name) as index:
+        assignments.assign(cx, node.target, Typed(index, type_), node)
+        after = _loop_body(cx, node.body, exits)
+    cx.scope.flow = Flow.join([after if runs else before, *exits.breaks])
+    cx.scope.flow.maybe |= before.maybe
+
+
+def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
+    values = range_arguments(cx, call)
+    bounds = [arrays.known_integer(cx.b, value, "a bound of `unroll`") for value in values]
+    if bounds[2] == 0:
+        cx.fail(Code.CALL, "the step of a range cannot be zero", call, "use another step")
+    numbers = range(*bounds)[: limits.UNROLLED_TRIPS + 1]
+    trips = cx.enclosing_trips * len(numbers)
+    inner = list(s.statements_in(node.body))
+    length = sum(statement.end - statement.start for statement in inner)
+    # Trips to come count as well as those made, so that a nest is refused before it is built.
+    cx.trips_unrolled += len(numbers)
+    cx.characters_unrolled += len(numbers) * length
+    if (
+        max(trips, cx.trips_unrolled) > limits.UNROLLED_TRIPS
+        or max(trips * length, cx.characters_unrolled) > limits.UNROLLED_CHARACTERS
+    ):
+        message = (
+            f"a function may unroll {limits.UNROLLED_TRIPS:,} trips and "
+            f"{limits.UNROLLED_CHARACTERS:,} characters of code in all"
+        )
+        cx.fail(Code.LIMIT, message, node.iterable, "use a plain `range`")
+    if not isinstance(node.target, s.Name):
+        cx.fail(Code.CONVERSION, "a range gives one number at a time", node.target, "use one name")
+
+    name, scope = node.target.id, cx.scope
+    type_ = index_type(cx, call, values)
+    stays_known = name not in assigned_names(inner)
+    jumps = _jumps_in(node.body)
+    stopped = cx.b.variable("stopped", constant(BOOL, False)) if "break" in jumps else None
+    outer = cx.enclosing_trips, cx.specialising
+    cx.enclosing_trips, cx.specialising = trips, True
+    breaks: list[Flow] = []
+    errors = len(cx.errors)
+    for number in numbers:
+        if len(cx.errors) > errors or not scope.flow.reachable or cx.b.ended:
+            break
+        index = Typed(as_type(cx.b, Literal(number, cx.span(call)), type_), type_)
+        exits = Exits(breaks, unrolled=True, stopped=stopped)
+        # A trip that can be left early is a loop that runs once.
+        with _nested(cx), cx.at(node).loop() if jumps else nullcontext():
+            if stopped:
+                cx.b.break_if(cx.b.get(stopped))
+            assignments.assign(cx, node.target, index, node)
+            if stays_known:
+                scope.statics[name] = index
+            scope.flow = _loop_body(cx, node.body, exits)
+            scope.statics.pop(name, None)
+            if jumps and not cx.b.ended:
+                cx.b.emit("break")
+    scope.flow = Flow.join([scope.flow, *breaks])
+    cx.enclosing_trips, cx.specialising = outer
+
+
+def _jumps_in(body: list[s.Node]) -> set[str]:
+    """Which of `break` and `continue` apply to the loop with this body."""
+    found = set()
+    for statement in body:
+        if isinstance(statement, s.Jump) and statement.keyword != "pass":
+            found.add(statement.keyword)
+        elif isinstance(statement, s.If):
+            found.update(*map(_jumps_in, s.blocks_of(statement)))
+    return found
+
+
+def _jump(cx: Context, node: s.Jump) -> None:
+    b, flow = cx.at(node), cx.scope.flow
+    if node.keyword == "pass":
+        return
+    if cx.loops:
+        exits = cx.loops[-1]
+        (exits.breaks if node.keyword == "break" else exits.continues).append(flow.copy())
+        if exits.stopped and node.keyword == "break":
+            b.set(exits.stopped, True)
+        b.emit("break" if exits.unrolled else node.keyword)
+    elif cx.outer is None:
+        cx.fail(Code.MISPLACED, f"`{node.keyword}` is outside a loop", node, "use `return`")
+    elif node.keyword == "break":
+        message = "`break` cannot stop a parallel loop, whose indices run in no order"
+        cx.fail(Code.MISPLACED, message, node, "use `continue` to end this index")
+    else:
+        b.emit("return")
+    flow.reachable = False
+
+
+def _return(cx: Context, node: s.Return) -> None:
+    if cx.host and cx.outer is None:
+        fix = "give the loop an extent of 0, or return inside it"
+        cx.fail(Code.MISPLACED, "a kernel cannot return outside its parallel loops", node, fix)
+    value = NOTHING if node.value is None else evaluate(cx, node.value)
+    if cx.result == VOID and value != NOTHING:
+        if cx.host:
+            fix = "store it in an `Out[...]` parameter"
+            cx.fail(Code.RETURN, "a kernel cannot return a value", node, fix)
+        fix = f"add `-> {type_of(value) or 'u32'}` after its parameters"
+        cx.fail(Code.RETURN, "this function does not say what it returns", node, fix)
+    if cx.result != VOID and value == NOTHING:
+        cx.fail(Code.RETURN, f"this function must return {cx.result}", node, "return a value")
+    args = [] if value == NOTHING else [convert(cx.b, value, cx.result, "the result")]
+    cx.at(node).emit("return", args)
+    cx.scope.flow.reachable = False
+
+
+def _assert(cx: Context, node: s.Assert) -> None:
+    test = condition(cx, node.condition)
+    text = cx.span(node.condition).text
+    if node.message is not None:
+        message = evaluate(cx, node.message)
+        if not isinstance(message, Text):
+            problem = f"the message of `assert` must be a string, not {describe(message)}"
+            cx.fail(Code.CALL, problem, node.message, "show values with `print(...)`")
+        text = message.text
+    b = cx.at(node)
+    check(b, test, Site(b.span, f"assertion failed: {text}", ends_lane=True))
+    if test.is_constant and not test.attr and not cx.host:
+        # So that `assert False` can close a function that otherwise returns a value.
+        b.emit("return", [] if cx.result == VOID else [constant(stored(cx.result), 0)])
+        cx.scope.flow.reachable = False

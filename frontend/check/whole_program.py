@@ -1,0 +1,77 @@
+"""Rules that need every function's body: recursion, size, and what may run where."""
+
+from collections.abc import Sequence
+
+from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.frontend import limits
+from lanewise.ir import effects
+from lanewise.ir.analysis.uniformity import check_uniformity
+from lanewise.ir.callgraph import callees_first, instructions, recursion
+from lanewise.ir.nodes import Access, Block, Function, Inst, Kernel, Space, constant, walk
+from lanewise.ir.ops import OPS, Effect
+from lanewise.ir.types import VOID
+
+
+def check_calls(functions: Sequence[Function]) -> None:
+    if cycle := recursion(*functions):
+        names = [cycle[-1].attr.name, *(call.attr.name for call in cycle)]
+        message = f"recursion is not possible on a GPU: {' -> '.join(names)}"
+        raise error(Code.CYCLE, message, cycle[-1].span, "write it as a loop")
+    measured: dict[Function, tuple[int, int]] = {}
+    for function in callees_first(*functions):
+        depth, size = measured[function] = _measure(function.body, measured)
+        if depth > limits.CALL_NESTING:
+            message = f"calls and blocks are nested more than {limits.CALL_NESTING} deep here"
+            raise error(Code.LIMIT, message, function.span, "merge some of the functions")
+        if size > limits.INLINED_OPERATIONS:
+            message = (
+                f"with its calls inlined, this has over {limits.INLINED_OPERATIONS:,} operations"
+            )
+            raise error(Code.LIMIT, message, function.span, "put repeated calls in a `range` loop")
+
+
+def _measure(block: Block, known: dict[Function, tuple[int, int]]) -> tuple[int, int]:
+    inner = [_measure(region, known) for inst in block for region in inst.regions]
+    inner += [known[inst.attr] for inst in block if inst.op == "call"]
+    return 1 + max((d for d, _ in inner), default=0), len(block) + sum(size for _, size in inner)
+
+
+def end_lanes_at_failed_asserts(functions: Sequence[Function]) -> None:
+    """Makes a failed `assert` return, so that it can stop a runaway loop.
+
+    Where a barrier may follow, the lane must go on instead.
+    """
+    for function in callees_first(*functions):
+        if effects.of_function(function) & Effect.SYNCHRONISES:
+            continue
+        for inst in walk(function.body):
+            failure = inst.regions[0] if inst.op == "if" else []
+            if len(failure) == 1 and failure[0].op == "fault" and failure[0].attr.ends_lane:
+                result = () if function.result == VOID else (constant(function.result, 0),)
+                failure.append(Inst("return", result, VOID, span=inst.span))
+
+
+def check_kernel(kernel: Kernel) -> list[Diagnostic]:
+    errors = []
+    for inst in instructions(*filter(None, [kernel.setup])):
+        if _memory(inst) in (Space.STORAGE, Space.SHARED):
+            message = "array elements can be touched only inside a parallel loop"
+            fix = "move this into the loop, or into one of its own: `for _ in grid(1):`"
+            errors.append(Diagnostic(Code.MISPLACED, message, inst.span, fix))
+    serial = [loop.body for loop in kernel.loops if not loop.cooperative]
+    for inst in instructions(*serial, *filter(None, [kernel.setup])):
+        if OPS[inst.op].effects & Effect.COOPERATES or _memory(inst) is Space.SHARED:
+            message = f"`{inst.span.text}` needs a group of lanes, which only a `groups` loop has"
+            fix = "use `for g in groups(k):` under `@kernel(workgroup=256)`"
+            errors.append(Diagnostic(Code.MISPLACED, message, inst.span, fix))
+    for loop in kernel.loops:
+        try:
+            if loop.cooperative:
+                check_uniformity(loop)
+        except CompileError as problem:
+            errors += problem.diagnostics
+    return errors
+
+
+def _memory(inst: Inst) -> Space | None:
+    return inst.attr.buffer.space if isinstance(inst.attr, Access) else None

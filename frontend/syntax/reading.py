@@ -1,0 +1,58 @@
+"""Reads source files as people's editors save them."""
+
+import codecs
+from pathlib import Path
+
+from lanewise.base.errors import Code, error
+from lanewise.base.source import NOWHERE, Source, Span
+from lanewise.frontend import limits
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+def from_text(text: str, name: str) -> Source:
+    if len(text) > limits.SOURCE_BYTES:
+        raise _too_large(name)
+    return Source(name, _normalised(text))
+
+
+def from_file(path: Path) -> Source:
+    """Raises OSError if the file cannot be read."""
+    with path.open("rb") as file:
+        data = file.read(limits.SOURCE_BYTES + 1)
+    if len(data) > limits.SOURCE_BYTES:
+        raise _too_large(str(path))
+    encoding = _encoding(data)
+    try:
+        return from_text(data.decode(encoding), str(path))
+    except UnicodeDecodeError as problem:
+        source = from_text(data.decode(encoding, "replace"), str(path))
+        at = len(_normalised(data[: problem.start].decode(encoding, "replace")))
+        message = f"byte 0x{data[problem.start]:02x} is not valid {encoding.upper()}"
+        span = Span(source, at, at + 1)
+        raise error(Code.UNREADABLE, message, span, "save the file as UTF-8") from None
+
+
+def _normalised(text: str) -> str:
+    # Old Windows tools end a file with Ctrl-Z.
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # A program starts with an ASCII character, which UTF-16 pads with a zero byte.
+    if data[:2].count(0) == 1 and len(data) % 2 == 0:
+        return "utf-16-le" if data[0] else "utf-16-be"
+    return "utf-8"
+
+
+def _too_large(name: str) -> Exception:
+    message = f"{name} is larger than {limits.SOURCE_BYTES:,} bytes"
+    return error(Code.LIMIT, message, NOWHERE, "split it, or pass its data as arrays")

@@ -1,0 +1,226 @@
+"""Applies ops to values, with numpy's meaning."""
+
+from collections.abc import Callable, Sequence
+
+from lanewise.base.errors import Code, error
+from lanewise.frontend.values import literals, signs
+from lanewise.frontend.values.conversions import (
+    as_type,
+    common_type,
+    convert,
+    emit_op,
+    items_of,
+    join_arms,
+    scalar_type,
+    settle,
+    would_be_f64,
+)
+from lanewise.frontend.values.kinds import (
+    INT,
+    Deferred,
+    Literal,
+    Pack,
+    Typed,
+    Value,
+    WeakRead,
+    acts_as_literal,
+    describe,
+    is_float,
+    is_weak,
+    may_fault,
+    stored,
+    type_of,
+)
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Block, Inst, constant
+from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
+from lanewise.ir.signatures import Form
+from lanewise.ir.types import BOOL, F16, F32, I8, I64, U32, U64, Scalar, Vector, promote
+
+OPERATORS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "**": "pow",
+    "&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "shr",
+    "==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge",
+}  # fmt: skip
+_SPELLING = {op: symbol for symbol, op in OPERATORS.items()} | {"neg": "-", "not": "~"}
+_ON_BOOLS = {"mul": "and", "min": "and", "max": "or"}
+_ROUNDINGS = with_trait(Trait.ROUNDS_TO_WHOLE)
+_FLOAT_CLASSES = {"isnan": False, "isinf": False, "isfinite": True}
+_CHEAP = with_trait(Trait.CHEAP)
+_MOST_SPECULATED = 16
+
+
+def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
+    if any(isinstance(type_of(value), Vector) for value in values):
+        return _on_vectors(b, op, values)
+    what = f"`{_SPELLING.get(op, op)}`"
+    types = [scalar_type(b, value, f"an operand of {what}") for value in values]
+    if "f" not in OPS[op].kinds and any(map(is_float, values)):
+        operands = " and ".join(map(describe, values))
+        bits = max(t.bits for value, t in zip(values, types, strict=True) if is_float(value))
+        fix = f"convert with `int(...)`, or take the bits with `bitcast(x, u{bits})`"
+        raise error(Code.OPERANDS, f"{what} needs integers, not {operands}", b.span, fix)
+    numbers = [value.value for value in values if isinstance(value, Literal)]
+    if len(numbers) == len(values) and literals.has_exact_rule(op) and op not in _ROUNDINGS:
+        result = literals.fold(op, numbers, b.span)
+        return (
+            boolean(constant(BOOL, result)) if isinstance(result, bool) else Literal(result, b.span)
+        )
+    if op in COMPARISONS and not numbers and all(t.is_integer for t in types):
+        return boolean(_compare_integers(b, op, values, types))
+    if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits == 64):
+        return _shift_by_any_count(b, op, values, types[0])
+
+    common = common_type(b, values, what)
+    if common is None or common is INT:
+        return _on_weak(b, op, _weakened(b, values))
+    if common.kind != "f":
+        if op in _ROUNDINGS or (op == "abs" and common.kind != "i"):
+            return values[0]
+        if op in _FLOAT_CLASSES:
+            return boolean(constant(BOOL, _FLOAT_CLASSES[op]))
+        if OPS[op].kinds == "f":
+            common = promote(common, F16) if op != "div" else None
+            if common is None:
+                raise would_be_f64(b, values, what)
+    if common is BOOL:
+        op, common = _for_bools(b, op, what)
+    if OPS[op].form is Form.SHIFT and common.bits >= 32 and types[1] is INT and not numbers:
+        args = [as_type(b, values[0], common), settle(b, values[1])]
+    else:
+        args = [as_type(b, value, common) for value in values]
+    if common.kind == "u" and op in signs.SIGNED_OPS:
+        return Typed(signs.apply_unsigned(b, op, values, args, what), common)
+    inst = emit_op(b, op, args)
+    told = [value.meets_f64 for value in values if isinstance(value, Typed) and value.type is F32]
+    return Typed(
+        inst, inst.type, meets_f64=told[0] if inst.type is F32 and told and all(told) else None
+    )
+
+
+def boolean(inst: Inst) -> Typed:
+    return Typed(inst, BOOL)
+
+
+def _weakened(b: Builder, values: Sequence[Value]) -> list[Value]:
+    return [value if is_weak(value) else Typed(as_type(b, value, INT), INT) for value in values]
+
+
+def _on_weak(b: Builder, op: str, values: list[Value]) -> Value:
+    floating = OPS[op].kinds == "f" or any(map(is_float, values))
+    if op in _ROUNDINGS and isinstance(values[0], Literal):
+        return Literal(literals.fold(op, [values[0].value], b.span), b.span)
+    if OPS[op].form is Form.TEST or not literals.has_exact_rule(op):
+        args = [as_type(b, value, F32 if floating else INT) for value in values]
+        return Typed(b.op(op, *args), BOOL if OPS[op].form is Form.TEST else INT)
+    return Deferred(op, tuple(values), floating, b.span, all(map(acts_as_literal, values)))
+
+
+def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
+    if op in ("add", "sub", "neg", "sign"):
+        fix = "count with `int(...)`, or use `or`, `!=` or `not`"
+        raise error(Code.OPERANDS, f"{what} does not work on bools alone", b.span, fix)
+    op = _ON_BOOLS.get(op, op)
+    return op, BOOL if "b" in OPS[op].kinds else U32 if op in COMPARISONS else I8
+
+
+def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[Scalar]) -> Inst:
+    widest = max(type_.bits for type_ in types)
+    left, right = (
+        as_type(b, value, I64 if isinstance(value, Deferred | WeakRead) and widest == 64 else type_)
+        for value, type_ in zip(values, types, strict=True)
+    )
+    common = promote(left.scalar, right.scalar)
+    if common is not None and common.bits <= max(widest, 32):
+        return b.op(op, b.cast(left, common), b.cast(right, common))
+    # No type holds both, but a negative value is below every unsigned one.
+    signed, unsigned = (left, right.type) if left.scalar.kind == "i" else (right, left.type)
+    if_negative = literals.fold(op, [-1, 0] if signed is left else [0, -1], b.span)
+    otherwise = b.op(op, b.cast(left, unsigned), b.cast(right, unsigned))
+    negative = signs.is_negative(b, values[signed is not left], signed)
+    return b.select(b.op("not", negative), otherwise, constant(BOOL, if_negative))
+
+
+def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Scalar) -> Value:
+    value, count = values
+    if isinstance(count, Literal):
+        as_type(b, count, I64 if count.value < 0 else U64)
+        bits = type_.bits
+        wrapped = count.value % bits if op in ("rotl", "rotr") else count.value
+        steps = constant(U32, wrapped if 0 <= wrapped <= bits else bits)
+    else:
+        steps = settle(b, count)
+        steps = b.cast(steps, U32) if steps.type is BOOL else steps
+    if isinstance(value, Literal) and not is_weak(count) and type_of(count) is not BOOL:
+        type_ = steps.scalar
+    type_ = I8 if type_ is BOOL else type_
+    return Typed(b.op(op, as_type(b, value, type_), steps), type_)
+
+
+def vector_of(b: Builder, items: Sequence[Value]) -> Typed:
+    first = scalar_type(b, items[0], "a vector's component")
+    type_ = Vector(first, len(items))
+    return Typed(b.construct([as_type(b, item, first) for item in items], stored(type_)), type_)
+
+
+def _on_vectors(b: Builder, op: str, values: Sequence[Value]) -> Value:
+    vectors = [type_ for type_ in map(type_of, values) if isinstance(type_, Vector)]
+    size = vectors[0].size
+    if any(vector.size != size for vector in vectors):
+        message = f"{' and '.join(map(str, vectors))} have different sizes"
+        raise error(Code.OPERANDS, message, b.span, "build one from the other's components")
+    parts = [items_of(b, v) if isinstance(type_of(v), Vector) else None for v in values]
+    rows = [[p[k] if p else v for p, v in zip(parts, values, strict=True)] for k in range(size)]
+    floats = Vector(F32, size)
+    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats}:
+        # Kept whole, because WGSL has these and they read better.
+        common_type(b, rows[0], f"`{_SPELLING[op]}`")
+        args = [
+            settle(b, value) if part else b.construct([as_type(b, value, F32)] * size, floats)
+            for part, value in zip(parts, values, strict=True)
+        ]
+        return Typed(b.op(op, *args), floats)
+    return vector_of(b, [apply(b, op, row) for row in rows])
+
+
+def choose(b: Builder, condition: Inst, arms: Sequence[Callable[[], Value]]) -> Value:
+    """The first arm's value if `condition`, else the second's. Only the chosen one has effects."""
+    span = b.span
+    blocks: list[Block] = [[], []]
+    values = []
+    for arm, block in zip(arms, blocks, strict=True):
+        with b.region(block):
+            values.append(arm())
+    b.span = span
+    code = blocks[0] + blocks[1]
+    cheap = len(code) <= _MOST_SPECULATED and all(inst.op in _CHEAP for inst in code)
+    if cheap and not any(map(may_fault, values)):
+        b.block += code
+        return _merge(b, condition, values, ())
+    # The arms get their last instructions later, once the result's type is known.
+    b.emit("if", [condition], regions=tuple(blocks))
+    return _merge(b, condition, values, tuple(blocks))
+
+
+def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, ...]) -> Value:
+    first, second = values
+    if (
+        isinstance(first, Pack)
+        and isinstance(second, Pack)
+        and len(first.items) == len(second.items)
+    ):
+        pairs = zip(first.items, second.items, strict=True)
+        return Pack(tuple(_merge(b, condition, list(pair), arms) for pair in pairs))
+    vector = type_of(first) if isinstance(type_of(first), Vector) else None
+    type_ = vector or common_type(b, values, "a choice")
+    if type_ is None:
+        # A choice between literals is still one to the other operand: `x + (1 if c else 0)`.
+        floating, adapts = any(map(is_float, values)), all(map(acts_as_literal, values))
+        return Deferred("select", tuple(values), floating, b.span, adapts, condition, arms)
+
+    def finish(value: Value) -> Inst:
+        if isinstance(type_, Scalar):
+            return as_type(b, value, type_)
+        return convert(b, value, type_, "the other side of the choice")
+
+    return Typed(join_arms(b, condition, values, arms, finish), type_)

@@ -1,0 +1,146 @@
+"""Where a variable's value is kept: one cell, and one more for each copy that `widths` asks for."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+from lanewise.frontend.values.conversions import convert, fits, wrap
+from lanewise.frontend.values.kinds import (
+    INT,
+    Literal,
+    Pack,
+    Typed,
+    Value,
+    WeakRead,
+    is_weak,
+    stored,
+    type_of,
+)
+from lanewise.frontend.values.widths import Place, Widths, copy_type
+from lanewise.ir.builder import Builder, named
+from lanewise.ir.nodes import Inst, Var, constant, parameter
+from lanewise.ir.types import F32, Scalar, Tuple, Type
+
+Path = tuple[int, ...]
+"""The position of a scalar in a variable: empty, unless the variable is a tuple."""
+Source = Inst | Var
+
+
+@dataclass(slots=True)
+class Cell:
+    """A variable of the IR, unless it turns out to hold one value for good."""
+
+    var: Var
+    value: Inst | None = None
+
+    @property
+    def source(self) -> Source:
+        return self.value or self.var
+
+
+class Cells:
+    """The cells of one variable of one type."""
+
+    def __init__(self, key: Hashable, name: str, type_: Type, widths: Widths, weak: bool) -> None:
+        """`weak` says that no assignment is known to decide the variable's type."""
+        self.main = Cell(Var(name, stored(type_)))
+        self.was_taken_for_weak = False
+        """Some code relies on it, and must be checked again if it proves not to be."""
+        self._key, self._name, self._type, self._widths = key, name, type_, widths
+        self._literal: Literal | None = None
+        self._weak = {
+            path: scalar
+            for path, scalar in (_scalars(type_) if weak else ())
+            if scalar in (INT, F32) and self._place(path) not in widths.strong
+        }
+        self._copies: dict[tuple[Path, Scalar], Cell] = {}
+        for path, default in self._weak.items():
+            copies = widths.copies(self._place(path), default)
+            for copy in (copy for copy in copies if copy is not default):
+                label = "_".join([name, *map(str, path), *[str(copy)] * (len(copies) > 1)])
+                self._copies[path, copy] = Cell(Var(label, copy_type(copy)))
+            self.was_taken_for_weak |= copies != [default]
+
+    def _place(self, path: Path) -> Place:
+        return self._key, self._name, self._type, path
+
+    def stop_being_weak(self) -> None:
+        self._weak, self._copies = {}, {}
+
+    def snapshot(self, b: Builder) -> Mapping[Source, Inst]:
+        """Reads every cell here, since the variable may change before its value is used."""
+        cells = [self.main, *self._copies.values()]
+        return {cell.source: cell.value or b.get(cell.var) for cell in cells}
+
+    def read(self, b: Builder, fetch: Callable[[Source], Inst], adapts: bool = False) -> Value:
+        """`fetch` gives what one cell holds."""
+        if self._literal and not fits(self._literal):
+            return self._literal
+        if not self._weak:
+            return wrap(b, fetch(self.main.source), self._type)
+        self.was_taken_for_weak |= not adapts
+        return self._item(b, (), self._type, fetch, adapts and () in self._weak)
+
+    def _item(
+        self, b: Builder, path: Path, type_: Type, fetch: Callable[[Source], Inst], adapts: bool
+    ) -> Value:
+        if isinstance(type_, Tuple):
+            parts = enumerate(type_.items)
+            return Pack(tuple(self._item(b, (*path, k), part, fetch, adapts) for k, part in parts))
+        main, place = self.main.source, self._place(path)
+        extracted = reduce(b.extract, path, fetch(main)) if path else None
+        if path not in self._weak:
+            return Typed(extracted or fetch(main), type_)
+        default = self._weak[path]
+        others = {copy: cell.source for (at, copy), cell in self._copies.items() if at == path}
+
+        def get(copy: Scalar) -> Inst:
+            if copy not in self._widths.copies(place, default):
+                return parameter(copy_type(copy), self._name)  # the next round will have it
+            return fetch(others[copy]) if copy in others else extracted or fetch(main)
+
+        read = self._widths.reader(place, default, get)
+        return WeakRead(place, default is F32, read, adapts, self._literal)
+
+    def write(self, b: Builder, value: Value, for_good: bool) -> None:
+        """`for_good` says that this is the only assignment, and that it always happens."""
+        if for_good and isinstance(value, Literal) and () in self._weak:
+            self._literal = value
+            if not fits(value):
+                return  # the name stands for the literal, which takes the type that it meets
+        results: list[tuple[Cell, Inst]] = []
+        value = self._compute_copies(b, (), self._type, value, results)
+        results.append((self.main, convert(b, value, self._type, f"`{self._name}`")))
+        for cell, inst in results:
+            if for_good and isinstance(inst.type, Scalar):
+                cell.value = named(inst, cell.var.name)
+            else:
+                b.set(cell.var, inst)
+
+    def _compute_copies(
+        self, b: Builder, path: Path, type_: Type, value: Value, results: list[tuple[Cell, Inst]]
+    ) -> Value:
+        """Adds the new value of each copy to `results`, and gives the value for the main cell."""
+        if isinstance(type_, Tuple) and isinstance(value, Pack):
+            if len(value.items) != len(type_.items):
+                return value
+            pairs = enumerate(zip(type_.items, value.items, strict=True))
+            return Pack(tuple(self._compute_copies(b, (*path, k), *p, results) for k, p in pairs))
+        if path not in self._weak:
+            return value
+        default, place = self._weak[path], self._place(path)
+        if not is_weak(value) or type_of(value) not in (INT, default):
+            self._widths.note_strong(place)
+            return value
+        computed = self._widths.compute(b, place, default, value)
+        main = computed.pop(default, constant(stored(default), 0))
+        results += [(self._copies[path, copy], inst) for copy, inst in computed.items()]
+        return Typed(main, default)
+
+
+def _scalars(type_: Type, path: Path = ()) -> Iterator[tuple[Path, Scalar]]:
+    if isinstance(type_, Scalar):
+        yield path, type_
+    elif isinstance(type_, Tuple):
+        for position, item in enumerate(type_.items):
+            yield from _scalars(item, (*path, position))

@@ -1,0 +1,303 @@
+"""Gives values their types: promotion, implicit conversion and casts."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from lanewise.base.errors import Code, CompileError, error
+from lanewise.frontend.values.kinds import (
+    INT,
+    ArrayRef,
+    Builtin,
+    Deferred,
+    FunctionRef,
+    Literal,
+    Pack,
+    Typed,
+    Value,
+    WeakRead,
+    acts_as_literal,
+    describe,
+    is_choice_of_literals,
+    is_float,
+    is_weak,
+    stored,
+    type_of,
+)
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Block, Inst, Site, Var, constant
+from lanewise.ir.ops import OPS, Trait
+from lanewise.ir.signatures import Form
+from lanewise.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    U64,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    holds,
+    promote,
+)
+
+# The low bits of their results depend only on the low bits of their operands.
+_NOT_A_NUMBER: dict[type, str] = {
+    ArrayRef: "index it, as in `x[i]`, or take its size with `len(x)`",
+    Pack: "pick one item, or drop the brackets",
+    FunctionRef: "call it",
+    Builtin: "call it",
+}
+
+
+def wrap(b: Builder, inst: Inst, type_: Type) -> Value:
+    if isinstance(type_, Tuple):
+        parts = zip(b.components(inst), type_.items, strict=True)
+        return Pack(tuple(wrap(b, *part) for part in parts))
+    return Typed(inst, type_)
+
+
+def items_of(b: Builder, value: Value) -> list[Value] | None:
+    """The parts of a tuple or vector."""
+    if isinstance(value, Pack):
+        return list(value.items)
+    if isinstance(value, Typed) and isinstance(value.type, Vector):
+        return [Typed(part, value.type.element) for part in b.components(value.inst)]
+    return None
+
+
+def scalar_type(b: Builder, value: Value, role: str) -> Scalar:
+    type_ = type_of(value)
+    if not isinstance(type_, Scalar):
+        fix = _NOT_A_NUMBER.get(type(value), "use one number here")
+        raise error(Code.OPERANDS, f"{role} must be a number, not {describe(value)}", b.span, fix)
+    return type_
+
+
+def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None:
+    """numpy's promotion of scalars. None if all are weak; INT if the result is weak again."""
+    types = [scalar_type(b, value, f"an operand of {what}") for value in values]
+    strong = [type_ for value, type_ in zip(values, types, strict=True) if not is_weak(value)]
+    if not strong:
+        return None
+    weak = [value for value in values if is_weak(value)]
+    strong += [F32 for value in weak if is_float(value) and not acts_as_literal(value)]
+    common: Scalar | None = F64 if F64 in strong else strong[0]
+    for type_ in strong[1:]:
+        common = common and promote(common, type_)
+    if common and common.kind != "f" and any(is_float(v) and isinstance(v, WeakRead) for v in weak):
+        common = promote(common, F32)  # `s = 0.0` is at least an f32
+    if common is None or (common.kind != "f" and any(map(is_float, weak))):
+        raise would_be_f64(b, values, what)
+    if common.kind != "f" and common.bits < 32 and weak:
+        return common if common is not BOOL and all(map(acts_as_literal, weak)) else INT
+    return common
+
+
+def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError:
+    operands = " and ".join(map(describe, values))
+    types = [value.type for value in values if isinstance(value, Typed)]
+    if U64 in types and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
+        fix = "cast one side, with `u64(...)` or `i64(...)`"
+    else:
+        fix = "cast the integer with `f32(...)` or `f64(...)`" + (
+            ", or use `//`" if what == "`/`" else ""
+        )
+    return error(Code.OPERANDS, f"{what} on {operands} would give an f64 in numpy", b.span, fix)
+
+
+def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
+    """A scalar as `to`, with no check that nothing is lost, unless it is a literal."""
+    if isinstance(value, Literal):
+        return _literal(value, to)
+    if isinstance(value, Typed):
+        if to is F64 and value.meets_f64:
+            value.meets_f64(b.span)
+        return b.cast(value.inst, stored(to))
+    if isinstance(value, WeakRead):
+        return b.cast(value.read(b, to), stored(to))
+    assert isinstance(value, Deferred)
+    if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
+        return _choice(b, value, lambda arm: as_type(b, arm, to))
+    width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
+    span = b.span
+    result = _compute(b, value, width, modular=to is U64)
+    b.span = span
+    return b.cast(result, stored(to))
+
+
+def settle(b: Builder, value: Value) -> Inst:
+    """`value` in the type that it has when it meets no other."""
+    type_ = type_of(value)
+    assert type_ is not None
+    return convert(b, value, type_, "this value")
+
+
+def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
+    """The implicit conversion of assignments, stores and arguments."""
+    source = type_of(value)
+    if isinstance(to, Scalar) and isinstance(source, Scalar):
+        if _converts(value, source, to):
+            return as_type(b, value, to)
+        if isinstance(value, WeakRead) and value.literal and _converts(value.literal, source, to):
+            return as_type(b, value.literal, to)
+    elif isinstance(value, Typed) and source == to:
+        return value.inst
+    elif type(source) is type(to) and not isinstance(to, Scalar):
+        items = items_of(b, value) or []
+        if len(items) == len(to.items):
+            parts = [convert(b, *part, destination) for part in zip(items, to.items, strict=True)]
+            return b.construct(parts, stored(to))
+    if isinstance(to, Scalar) and isinstance(source, Scalar):
+        fix = f"cast it with `{to}(...)`, or change the type of {destination}"
+    else:
+        fix = f"build a {to}" if isinstance(to, Vector) else f"give it a value of type {to}"
+    message = f"{destination} is {to}, which cannot hold {describe(value)}"
+    raise error(Code.CONVERSION, message, b.span, fix)
+
+
+def _converts(value: Value, source: Scalar, to: Scalar) -> bool:
+    if is_choice_of_literals(value):
+        return to.kind == "f" or (to.is_integer and not is_float(value))
+    if source is INT:
+        return to.kind == "f" or to.bits >= 32
+    return holds(to, source)
+
+
+def cast(b: Builder, value: Value, to: Scalar) -> Typed:
+    """The explicit conversion `T(value)`, which wraps and saturates."""
+    scalar_type(b, value, f"the argument of `{to}`")
+    if isinstance(value, WeakRead) and value.literal and to.kind != "f":
+        value = value.literal
+    if isinstance(value, Deferred) and is_choice_of_literals(value):
+        return Typed(_choice(b, value, lambda arm: cast(b, arm, to).inst), to)
+    if isinstance(value, Typed):
+        return Typed(b.cast(value.inst, stored(to)), to)
+    if not isinstance(value, Literal) or to.kind == "f":
+        return Typed(as_type(b, value, to), to)
+    number = value.value
+    if isinstance(number, float) and to.is_integer:
+        number = 0 if math.isnan(number) else int(min(max(number, to.min), to.max))
+    return Typed(constant(stored(to), number), to)
+
+
+def truth(b: Builder, value: Value) -> Inst:
+    scalar_type(b, value, "a condition")
+    if isinstance(value, Literal):
+        return constant(BOOL, value.value)
+    inst = settle(b, value)
+    return inst if inst.type is BOOL else b.op("ne", inst, 0)
+
+
+def check(b: Builder, holds: Inst, site: Site) -> None:
+    """Raises a KernelError at run time unless `holds`."""
+    with b.when(b.op("not", holds)):
+        b.emit("fault", attr=site)
+
+
+def emit_op(b: Builder, op: str, args: Sequence[Inst]) -> Inst:
+    if op == "pow" and args[1].scalar.kind == "i":
+        message = "an integer cannot be raised to a negative power"
+        if args[1].is_constant and args[1].attr < 0:
+            raise error(Code.OPERANDS, message, b.span, "cast the base with `f32(...)`")
+        check(b, b.op("ge", args[1], 0), Site(b.span, message))
+    return b.op(op, *args)
+
+
+def fits(literal: Literal) -> bool:
+    """Whether it is a float, or an integer that an `int` holds."""
+    return isinstance(literal.value, float) or INT.min <= literal.value <= INT.max
+
+
+def _literal(literal: Literal, to: Scalar) -> Inst:
+    number, type_ = literal.value, I32 if to is INT else to
+    if to.kind == "f":
+        if isinstance(number, int):
+            number = _nearest(number) if to is F64 else _round_to_odd(number)
+        inst = constant(type_, number, literal.name)
+        if math.isfinite(inst.attr) or inst.attr == literal.value or math.isnan(inst.attr):
+            return inst
+        fix = "use a smaller number, or `inf`"
+    elif to.min <= number <= to.max:
+        return constant(type_, number, literal.name)
+    else:
+        fix = f"{to} holds {to.min} to {to.max}; use a wider type, or wrap it with `{to}(...)`"
+        if to in (INT, I32):
+            fix = "use a wider type, as in `u64(x)` or `total: i64 = 0`, or wrap it with `i32(...)`"
+    shown = str(literal.value) if abs(literal.value) < 1e40 else "this number"
+    raise error(Code.LITERAL_RANGE, f"{shown} does not fit in {to}", literal.span, fix)
+
+
+def _nearest(number: int) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf
+
+
+def _round_to_odd(number: int) -> float:
+    """A float from which a second rounding gives what one rounding of `number` would."""
+    size = min(abs(number), 1 << 200)
+    extra = max(size.bit_length() - 53, 0)
+    kept = size >> extra | (size % (1 << extra) != 0)
+    return float(kept << extra) * (-1 if number < 0 else 1)
+
+
+def _choice(b: Builder, choice: Deferred, compute: Callable[[Value], Inst]) -> Inst:
+    assert choice.condition is not None
+    return join_arms(b, choice.condition, choice.args, choice.arms, compute)
+
+
+def join_arms(
+    b: Builder,
+    condition: Inst,
+    values: Sequence[Value],
+    arms: Sequence[Block],
+    compute: Callable[[Value], Inst],
+) -> Inst:
+    """One of two values, each computed at the end of its arm of an `if`; with no arms, here."""
+    if not arms:
+        return b.select(condition, *map(compute, values))
+    chosen = None
+    for value, block in zip(values, arms, strict=True):
+        with b.region(block):
+            result = compute(value)
+            chosen = chosen or Var("chosen", result.type)
+            b.set(chosen, result)
+    assert chosen is not None
+    return b.get(chosen)
+
+
+def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
+    """Emits a weak expression at `width`. If `modular`, only its low 64 bits will be used."""
+    chain: list[tuple[Deferred, bool]] = []
+    while isinstance(value, Deferred) and value.is_float == (width.kind == "f") and not value.arms:
+        modular = modular and OPS[value.op].has(Trait.MODULAR)
+        chain.append((value, modular))
+        value = value.args[0]
+
+    if isinstance(value, Literal) and modular and I64.max < value.value <= U64.max:
+        result = constant(width, value.value)
+    elif isinstance(value, Deferred) and value.is_float == (width.kind == "f"):
+        result = _choice(b, value, partial(_compute, b, width=width, modular=modular))
+    elif isinstance(value, WeakRead) and modular:
+        result = b.cast(as_type(b, value, U64), width)
+    else:
+        result = as_type(b, value, INT if width is I32 else width)
+
+    for link, modular in reversed(chain):
+        if OPS[link.op].form is Form.SHIFT and isinstance(link.args[1], Typed | WeakRead):
+            rest = [settle(b, link.args[1])]
+        else:
+            modular = modular and link.op != "shl"
+            rest = [_compute(b, arg, width, modular) for arg in link.args[1:]]
+        b.span = link.span
+        if link.condition is None:
+            result = emit_op(b, link.op, [result, *rest])
+        else:
+            result = b.select(link.condition, result, rest[0])
+        if width is I32 and result.op == link.op and result.span is link.span:
+            result.is_int = True
+    return result

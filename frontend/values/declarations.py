@@ -1,0 +1,158 @@
+"""What a `def` says about itself, before its body is looked at."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from lanewise.base.errors import Code, error
+from lanewise.base.source import Span
+from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values import literals
+from lanewise.frontend.values.conversions import as_type, convert
+from lanewise.frontend.values.kinds import (
+    INT,
+    Builtin,
+    Deferred,
+    FunctionRef,
+    Literal,
+    Typed,
+    TypeVariable,
+    Value,
+    WeakRead,
+    describe,
+    is_weak,
+)
+from lanewise.ir import dims
+from lanewise.ir.builder import Builder
+from lanewise.ir.dims import Dim
+from lanewise.ir.types import F32, F64, I64, VOID, Scalar, Type, map_scalars, scalars_in
+
+if TYPE_CHECKING:
+    from lanewise.frontend.check.unit import Unit
+
+# The types of `Const[float]` and `Const[Callable]`, which exist only while compiling.
+WEAK_FLOAT = Scalar("float", "f", 64)
+CALLABLE = Scalar("Callable", "c", 0)
+
+
+class Kind(Enum):
+    SCALAR = "scalar"
+    CONST = "Const"
+    IN = "array"
+    OUT = "Out"
+    INOUT = "InOut"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Parameter:
+    name: str
+    kind: Kind
+    type: Type
+    """For an array, the type of its elements."""
+    span: Span
+    shape: tuple[Dim, ...] = ()
+    """An axis written as `:` has a name that no identifier can have, such as `x.shape[0]`."""
+    default: Value | None = None
+
+    @property
+    def is_array(self) -> bool:
+        return bool(self.shape)
+
+    @property
+    def is_written(self) -> bool:
+        return self.kind in (Kind.OUT, Kind.INOUT)
+
+    def concrete(self, types: dict[Scalar, Scalar]) -> Type:
+        return map_scalars(self.type, lambda scalar: types.get(scalar, scalar))
+
+    def __str__(self) -> str:
+        text = str(self.type)
+        if self.is_array:
+            axes = (":" if is_unnamed(axis) else dims.show(axis) for axis in self.shape)
+            text += f"[{', '.join(axes)}]"
+        if self.kind not in (Kind.SCALAR, Kind.IN):
+            text = f"{self.kind.value}[{text}]"
+        return f"{self.name}: {text}"
+
+
+def is_unnamed(axis: Dim) -> bool:
+    return isinstance(axis, str) and not axis.isidentifier()
+
+
+@dataclass(eq=False)
+class Declaration:
+    unit: "Unit"
+    node: s.Def
+    parameters: tuple[Parameter, ...]
+    result: Type = VOID
+    is_kernel: bool = False
+    workgroup: s.Node | None = None
+    recipe: tuple[object, ...] = ()
+    """What builds it again, if it stands in a Python file."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name.id
+
+    @property
+    def span(self) -> Span:
+        return Span(self.unit.source, self.node.start, self.node.end)
+
+    @cached_property
+    def type_variables(self) -> list[TypeVariable]:
+        found = (t for parameter in self.parameters for t in scalars_in(parameter.type))
+        return [t for t in dict.fromkeys(found) if isinstance(t, TypeVariable)]
+
+    @cached_property
+    def is_generic(self) -> bool:
+        return bool(self.type_variables) or any(p.kind is Kind.CONST for p in self.parameters)
+
+    @cached_property
+    def dimensions(self) -> list[str]:
+        """The names in shapes that are not parameters."""
+        used = (name for p in self.parameters for axis in p.shape for name in dims.names(axis))
+        parameters = {parameter.name for parameter in self.parameters}
+        return [name for name in dict.fromkeys(used) if name not in parameters]
+
+    @property
+    def docstring(self) -> str | None:
+        match self.node.body[0]:
+            case s.ExpressionStatement(value=s.Constant(value=str(text))):
+                return text
+        return None
+
+    def __str__(self) -> str:
+        result = "" if self.result == VOID else f" -> {self.result}"
+        return f"{self.name}({', '.join(map(str, self.parameters))}){result}"
+
+
+def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
+    """`value` as the argument of a `Const` parameter, in a form that compares by content."""
+    type_, what = parameter.type, f"`{parameter.name}`"
+    if type_ is CALLABLE:
+        if isinstance(value, FunctionRef | Builtin):
+            return value
+        message = f"{what} must be a function, not {describe(value)}"
+        raise error(Code.CALL, message, b.span, "pass the name of a function or a built-in")
+    if isinstance(value, Deferred | WeakRead):
+        is_wide = type_ is WEAK_FLOAT or (isinstance(type_, Scalar) and type_.bits == 64)
+        width = (F64 if is_wide else F32) if value.is_float else I64 if is_wide else INT
+        inst = as_type(b, value, width)
+        value = Literal(inst.attr, b.span) if inst.is_constant else value
+    if (
+        isinstance(value, Typed)
+        and value.inst.is_constant
+        and (is_weak(value) or type_ is WEAK_FLOAT)
+    ):
+        value = Literal(value.inst.attr, b.span)
+    if isinstance(value, Literal) and type_ is WEAK_FLOAT:
+        return Literal(literals.fold("mul", [value.value, 1.0], b.span), parameter.span)
+    if isinstance(value, Literal) and type_ is INT and isinstance(value.value, int):
+        return Literal(value.value, parameter.span)
+    if type_ is not WEAK_FLOAT:
+        inst = convert(b, value, type_, what)
+        if inst.is_constant:
+            return Literal(inst.attr, parameter.span) if type_ is INT else Typed(inst, type_)
+    message = f"{what} is a `Const`, so its value must be known while compiling"
+    raise error(Code.NOT_CONSTANT, message, b.span, "pass a constant, or drop the `Const`")

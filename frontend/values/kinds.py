@@ -1,0 +1,207 @@
+"""What an expression can stand for while it is being checked.
+
+Weak values have no type yet. A `Literal` is an exact Python number. A `Deferred` is an expression
+of only literals and `int`s, whose instructions wait until it meets the width to compute it at.
+A `WeakRead` is the value of a variable that only such values are assigned to.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+from lanewise.base.source import Span
+from lanewise.ir.nodes import Block, Buffer, Inst
+from lanewise.ir.types import F32, I32, Scalar, Tuple, Type, map_scalars
+
+if TYPE_CHECKING:
+    from lanewise.frontend.values.declarations import Declaration
+    from lanewise.ir.builder import Builder
+
+INT = Scalar("int", "i", 32)
+
+
+@dataclass(frozen=True, eq=False)
+class TypeVariable(Scalar):
+    choices: tuple[Scalar, ...] = ()
+    """Empty if any scalar will do."""
+
+    def allows(self, type_: Scalar) -> bool:
+        return not self.choices or type_ in self.choices
+
+
+def stored(type_: Type) -> Type:
+    """The IR's type for a type of the language."""
+    return map_scalars(type_, lambda scalar: I32 if scalar is INT else scalar)
+
+
+class Abandoned(Exception):
+    """Stops checking a statement whose problem has been reported elsewhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    value: int | float
+    span: Span
+    name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Typed:
+    inst: Inst
+    type: Type
+    meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
+    """What to tell, if it comes from a variable that a later assignment makes an f32."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Deferred:
+    op: str
+    args: tuple["Value", ...]
+    is_float: bool
+    span: Span
+    adapts: bool = False
+    condition: Inst | None = None
+    arms: tuple[Block, ...] = ()
+    """For a choice between two values: the blocks in which each must be computed."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class WeakRead:
+    """What a weak variable held when it was read, at whichever width that comes to be needed."""
+
+    place: Hashable
+    is_float: bool
+    read: Callable[["Builder", Scalar], Inst]
+    """Gives the copy of the variable that best suits a type."""
+    adapts: bool = False
+    """It is `s` in `s += x` after `s = 0`: it takes the other operand's type, as a literal does."""
+    literal: Literal | None = None
+    """The only value that the variable is ever given, if that is a literal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pack:
+    items: tuple["Value", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayRef:
+    """An array, or what the leading `indices` select from it. Vectors add an axis to the buffer."""
+
+    buffer: Buffer
+    element: Type
+    writable: bool
+    indices: tuple[Inst, ...] = ()
+    from_end: tuple[int, ...] = ()
+
+    @property
+    def shape(self) -> tuple[Inst, ...]:
+        axes = self.buffer.shape if isinstance(self.element, Scalar) else self.buffer.shape[:-1]
+        return axes[len(self.indices) :]
+
+
+@dataclass(frozen=True, slots=True)
+class TypeRef:
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionRef:
+    declaration: "Declaration"
+
+
+@dataclass(frozen=True, slots=True)
+class Builtin:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+Static: TypeAlias = ArrayRef | TypeRef | FunctionRef | Builtin | Text
+Value: TypeAlias = Literal | Typed | Deferred | WeakRead | Pack | Static
+
+NOTHING = Pack(())
+
+
+def is_weak(value: Value) -> bool:
+    if isinstance(value, Pack):
+        return any(map(is_weak, value.items))
+    if isinstance(value, Typed):
+        return value.type is INT
+    return isinstance(value, Literal | Deferred | WeakRead)
+
+
+def is_float(value: Value) -> bool:
+    if isinstance(value, Literal):
+        return isinstance(value.value, float)
+    if isinstance(value, Deferred | WeakRead):
+        return value.is_float
+    return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind == "f"
+
+
+def acts_as_literal(value: Value) -> bool:
+    return isinstance(value, Literal) or (isinstance(value, Deferred | WeakRead) and value.adapts)
+
+
+def is_choice_of_literals(value: Value) -> bool:
+    """Whether it is a literal, or picks one of several."""
+    if isinstance(value, Deferred):
+        return value.op == "select" and all(map(is_choice_of_literals, value.args))
+    return isinstance(value, Literal)
+
+
+def leaves_of(value: Value) -> Iterator[Value]:
+    """The operands that a weak expression is made of."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Deferred):
+            pending += value.args
+        else:
+            yield value
+
+
+def may_fault(value: Value) -> bool:
+    """Whether computing a weak value can raise a KernelError."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Deferred):
+            if value.op == "pow":
+                return True
+            pending += value.args
+        elif isinstance(value, Pack):
+            pending += value.items
+    return False
+
+
+def type_of(value: Value) -> Type | None:
+    """The type that `value` has if nothing gives it another; None if it is not data."""
+    if isinstance(value, Typed):
+        return value.type
+    if isinstance(value, Literal | Deferred | WeakRead):
+        return F32 if is_float(value) else INT
+    if isinstance(value, Pack):
+        items = tuple(filter(None, map(type_of, value.items)))
+        return Tuple(items) if len(items) == len(value.items) else None
+    return None
+
+
+def describe(value: Value) -> str:
+    match value:
+        case Literal(number):
+            return "a float literal" if isinstance(number, float) else "an integer literal"
+        case ArrayRef():
+            return f"the array `{value.buffer.name}`"
+        case TypeRef(type_):
+            return f"the type {type_}"
+        case FunctionRef(declaration):
+            return f"the function `{declaration.name}`"
+        case Builtin(name):
+            return f"the built-in `{name}`"
+        case Text():
+            return "a string"
+    return str(type_of(value) or "a tuple")

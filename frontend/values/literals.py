@@ -1,0 +1,75 @@
+"""Exact arithmetic on literals, before they have a type."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lanewise.base.errors import Code, CompileError, error
+from lanewise.base.source import Span
+from lanewise.frontend import limits
+from lanewise.ir import dims
+from lanewise.ir.ops import OPS
+from lanewise.ir.signatures import Form
+
+
+def _truncating_divide(a: int, b: int) -> int:
+    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+_INTEGER: dict[str, Callable[..., Any]] = {
+    **dims.OPERATIONS,
+    "shl": lambda a, b: a << b if a and b >= 0 else 0,
+    "shr": lambda a, b: a >> b if 0 <= b <= limits.CONSTANT_BITS else -(a < 0),
+    "pow": pow,
+    "neg": operator.neg,
+    "not": operator.invert,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "abs": abs,
+    "sign": lambda a: (a > 0) - (a < 0),
+    "trunc_div": _truncating_divide,
+    "trunc_rem": lambda a, b: a - b * _truncating_divide(a, b) if b else 0,
+    "mulmod": lambda a, b, m: a * b % m if m else 0,
+}
+
+
+def has_exact_rule(op: str) -> bool:
+    """Whether `op` means the same at every width that holds its result."""
+    return op in _INTEGER or "f" in OPS[op].kinds
+
+
+def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
+    if OPS[op].form is Form.TEST and OPS[op].arity == 2:
+        return bool(getattr(operator, op)(*numbers))
+    integers = [number for number in numbers if isinstance(number, int)]
+    if len(integers) == len(numbers) and op in _INTEGER and not (op == "pow" and integers[1] < 0):
+        if _least_bits(op, integers) > limits.CONSTANT_BITS:
+            raise _too_large(span)
+        result = int(_INTEGER[op](*integers))
+        if result.bit_length() > limits.CONSTANT_BITS:
+            raise _too_large(span)
+        return result
+    evaluate = OPS[op].evaluate
+    assert evaluate is not None
+    try:
+        operands = [np.array([float(number)]) for number in numbers]
+    except OverflowError:
+        raise _too_large(span) from None
+    with np.errstate(all="ignore"):
+        value: float | bool = evaluate(*operands)[0].item()
+    return value
+
+
+def _least_bits(op: str, integers: list[int]) -> int:
+    """A floor on the size of the two results that can explode, found without computing them."""
+    if op == "pow":
+        return (abs(integers[0]).bit_length() - 1) * integers[1]
+    return integers[1] if op == "shl" and integers[0] else 0
+
+
+def _too_large(span: Span) -> CompileError:
+    message = f"this constant is too large: integers may reach {limits.CONSTANT_BITS} bits"
+    return error(Code.LIMIT, message, span, "give an operand a type, as in `u64(9)`, to wrap it")

@@ -1,0 +1,163 @@
+"""Computes a variable that holds only weak values at each width that it meets.
+
+After `b = 1 << k`, an index needs `b` as an `int`, and `x | b` needs it as an i64. So such a
+variable has a copy for each type that it is read as, and every assignment sets them all. Reads come
+after assignments, so one round of checking finds the copies that the next round makes.
+"""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from lanewise.base.errors import CompileError, Diagnostic
+from lanewise.frontend.values.conversions import as_type, fits
+from lanewise.frontend.values.kinds import (
+    INT,
+    Deferred,
+    Literal,
+    Value,
+    WeakRead,
+    leaves_of,
+    may_fault,
+)
+from lanewise.frontend.values.signs import SIGN, may_be_negative
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import Inst, constant
+from lanewise.ir.types import BOOL, F32, F64, I32, I64, Scalar
+
+Place = Hashable
+"""A scalar variable, or one item of a variable that is a tuple."""
+Request = tuple[Place, Scalar]
+
+
+def copy_type(copy: Scalar) -> Scalar:
+    """The IR's type for a copy."""
+    return BOOL if copy is SIGN else I32 if copy is INT else copy
+
+
+@dataclass(slots=True)
+class _Assigned:
+    """The weak values that one round saw assigned to a place."""
+
+    default: Scalar
+    values: list[Value] = field(default_factory=list)
+    is_computed: bool = False
+    """Some value is an expression, whose result may depend on the width."""
+    is_oversized: bool = False
+    """Some value has a literal that no `int` holds, so only the type that it meets will do."""
+
+    def copy_for(self, wanted: Scalar) -> Scalar:
+        if self.default is F32:
+            return F64 if wanted is F64 else F32
+        if self.is_oversized and wanted.bits >= 32 and wanted is not I32:
+            return wanted
+        if wanted is SIGN:
+            return SIGN if self.is_computed or self.is_oversized else INT
+        return I64 if wanted.bits == 64 and self.is_computed else INT
+
+
+class Widths:
+    """Which copies each weak variable of one function has."""
+
+    def __init__(self) -> None:
+        self.errors: list[Diagnostic] = []
+        """Held back, since they may be in a copy that turns out not to be needed."""
+        self.strong: set[Place] = set()
+        """The items of tuples that some assignment gives a value that is not weak."""
+        self._learnt_strong = False
+        self._copies: dict[Place, list[Scalar]] = {}
+        self._assigned: dict[Place, _Assigned] = {}
+        self._needs: dict[Request | None, list[Request]] = {None: []}
+        """What each copy is computed from. Under None, what the rest of the code reads."""
+        self._computing: Request | None = None
+
+    def copies(self, place: Place, default: Scalar) -> list[Scalar]:
+        return self._copies.get(place, [default])
+
+    def note_strong(self, place: Place) -> None:
+        self._learnt_strong |= place not in self.strong
+        self.strong.add(place)
+
+    def reader(
+        self, place: Place, default: Scalar, get: Callable[[Scalar], Inst]
+    ) -> Callable[[Builder, Scalar], Inst]:
+        """What gives a read its value as a type, given `get` for the value of one copy."""
+
+        def read(b: Builder, wanted: Scalar) -> Inst:
+            self._needs[self._computing].append((place, wanted))
+            copies = self.copies(place, default)
+            if wanted in copies:
+                return get(wanted)
+            if wanted is SIGN:
+                return b.op("lt", get(INT), 0)
+            return get(I64 if wanted.bits == 64 and I64 in copies else default)
+
+        return read
+
+    def compute(
+        self, b: Builder, place: Place, default: Scalar, value: Value
+    ) -> dict[Scalar, Inst]:
+        """An assigned value, for each copy of `place`."""
+        assigned = self._assigned.setdefault(place, _Assigned(default))
+        assigned.values.append(value)
+        assigned.is_computed |= isinstance(value, Deferred | WeakRead)
+        assigned.is_oversized |= any(map(self._is_oversized, leaves_of(value)))
+        results = {}
+        for copy in self.copies(place, default):
+            span = b.span
+            try:
+                results[copy] = self._compute(b, (place, copy), value)
+            except CompileError as problem:
+                self.errors += problem.diagnostics
+                results[copy] = constant(copy_type(copy), 1)
+            b.span = span
+        return results
+
+    def _is_oversized(self, leaf: Value) -> bool:
+        if isinstance(leaf, WeakRead):
+            return leaf.place in self._assigned and self._assigned[leaf.place].is_oversized
+        return isinstance(leaf, Literal) and not fits(leaf)
+
+    def _compute(self, b: Builder, request: Request, value: Value) -> Inst:
+        copy = request[1]
+        self._needs.setdefault(request, [])
+        self._computing = request
+        try:
+            return may_be_negative(b, value) if copy is SIGN else as_type(b, value, copy)
+        finally:
+            self._computing = None
+
+    def finish_round(self) -> bool:
+        """Works out the copies that this round needed, and says whether it had others."""
+        needed: dict[Place, list[Scalar]] = {place: [] for place in self._assigned}
+        self._follow(self._needs[None], needed)
+        # A variable that nothing reads keeps its default, unless that could only give a wide
+        # variable a narrow copy to overflow in.
+        is_narrow = all(copy.bits < 64 for copies in needed.values() for copy in copies)
+        for place, assigned in reversed(self._assigned.items()):
+            if not needed[place] and (is_narrow or any(map(may_fault, assigned.values))):
+                self._follow([(place, assigned.default)], needed)
+        changed = self._learnt_strong or any(
+            set(needed[place]) != set(self.copies(place, assigned.default))
+            for place, assigned in self._assigned.items()
+        )
+        self._copies, self._assigned, self._needs, self.errors = needed, {}, {None: []}, []
+        self._learnt_strong = False
+        return changed
+
+    def _follow(self, requests: list[Request], needed: dict[Place, list[Scalar]]) -> None:
+        pending = list(requests)
+        while pending:
+            place, wanted = pending.pop()
+            if place not in self._assigned:
+                continue
+            copy = self._assigned[place].copy_for(wanted)
+            if copy in needed[place]:
+                continue
+            needed[place].append(copy)
+            if (place, copy) not in self._needs:
+                # A new copy means another round, so this code is only there to show what it reads.
+                for value in self._assigned[place].values:
+                    with suppress(CompileError):
+                        self._compute(Builder([]), (place, copy), value)
+            pending += self._needs[place, copy]

@@ -1,0 +1,150 @@
+"""The interpreter, watching for races, bad indices and overflow of an `int`.
+
+Lockstep execution gives a racy kernel a plausible answer, so races are found from shadow memory
+instead, whatever order the lanes happen to run in.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lanewise.base.errors import IntOverflowError, KernelError, RaceError, located
+from lanewise.ir.callgraph import accesses
+from lanewise.ir.dims import SYMBOLS
+from lanewise.ir.interpreter import overflow
+from lanewise.ir.interpreter.lockstep import Batch, Frame, Launch, Value
+from lanewise.ir.interpreter.overflow import Taint
+from lanewise.ir.interpreter.shadow import Kind, Shadow, Touch
+from lanewise.ir.nodes import Buffer, Inst, Loop, Site, Space
+from lanewise.ir.ops import OPS, is_arithmetic
+from lanewise.ir.reports import explain, leaf_value
+from lanewise.ir.types import Lanes
+
+_KINDS = {
+    "load": Kind.READ,
+    "uniform": Kind.READ,
+    "store": Kind.WRITE,
+    "atomic_load": Kind.ATOMIC_READ,
+}
+
+
+class Checker:
+    """Makes the batches of one launch, and keeps what must outlast each."""
+
+    def __init__(self) -> None:
+        self.sites: dict[Inst, int] = {}
+        self.shadows: dict[Buffer, Shadow] = {}
+        self.written: set[Buffer] = set()
+        self._loop: Loop | None = None
+
+    def __call__(self, launch: Launch, loop: Loop | None, groups: Lanes) -> Batch:
+        if loop is not None and loop is not self._loop:
+            # A loop sees every write of those before it.
+            self._loop, self.shadows = loop, {}
+            self.written = {
+                buffer
+                for buffer, uses in accesses(loop.body).items()
+                if buffer.space is not Space.PRIVATE
+                and any(_KINDS.get(use.op) not in (Kind.READ, Kind.ATOMIC_READ) for use in uses)
+            }
+        self.shadows = {b: s for b, s in self.shadows.items() if b.space is Space.STORAGE}
+        return _CheckedBatch(self, launch, loop, groups)
+
+
+class _CheckedBatch(Batch):
+    def __init__(self, checker: Checker, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+        super().__init__(launch, loop, groups)
+        self._checker = checker
+        self._loop_run = loop
+        self._ids = groups[0] * self.group_size + np.arange(len(groups))
+        self._periods = np.ones(len(groups), np.int64)
+        self._taints: dict[Inst, Taint] = {}
+
+    def _lane_name(self, lane: int) -> str:
+        loop = self._loop_run
+        if loop is None:
+            return "the host"
+        group, local = divmod(int(lane), self.group_size)
+        extents = [leaf_value(extent, self.launch.values) for extent in loop.extents]
+        name = _position(group, extents)
+        if loop.cooperative:
+            return f"lane {_position(local, loop.workgroup)} of group {name}"
+        return f"index {name} of the grid"
+
+    def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
+        if self._taints and not is_arithmetic(OPS[inst.op]):
+            for taint in filter(None, map(self._taints.get, inst.args)):
+                for at in np.flatnonzero(taint.lanes & mask)[:1]:
+                    raise self._overflow(taint, at)
+        return super().operands(inst, frame, mask)
+
+    def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
+        synchronises = inst.op in ("barrier", "uniform")
+        if synchronises:
+            self._periods += mask
+        result = super().evaluate(inst, args, frame, mask)
+        if inst.op == "uniform":
+            self._periods += mask
+        if (inst.is_int or self._taints) and is_arithmetic(OPS[inst.op]):
+            self._taints.pop(inst, None)
+            if taint := overflow.follow(inst, args, result, [*map(self._taints.get, inst.args)]):
+                self._taints[inst] = taint
+        return result
+
+    def _overflow(self, taint: Taint, at: int) -> KernelError:
+        op = taint.origin.op
+        operands = [str(np.broadcast_to(x, self._ids.shape)[at]) for x in taint.operands]
+        shown = (
+            f" {SYMBOLS[op]} ".join(operands) if op in SYMBOLS else f"{op}({', '.join(operands)})"
+        )
+        message = f"{shown} overflows an `int`, in {self._lane_name(self._ids[at])}"
+        fix = "cast an operand, with `i64(...)` for room, or with `u32(...)` or `i32(...)` to wrap"
+        return IntOverflowError(f"{located(message, taint.origin.span)}\n  fix: {fix}")
+
+    def fault(self, site: Site, lanes: Lanes, axis: int = 0, index: int = 0) -> None:
+        who = f", in {self._lane_name(self._ids[lanes.argmax()])}"
+        raise explain(site, self.launch.values, axis, index, who)
+
+    def locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
+        cells, mask = super().locate(inst, indices, mask)
+        checker, buffer = self._checker, inst.attr.buffer
+        if buffer in checker.written:
+            if buffer not in checker.shadows:
+                elements, stored = len(self.memory.elements(buffer)), buffer.space is Space.STORAGE
+                checker.shadows[buffer] = Shadow(elements, self.group_size, stored)
+            site = checker.sites.setdefault(inst, len(checker.sites))
+            kind, lanes = _KINDS.get(inst.op, Kind.ATOMIC_WRITE), self._ids[mask]
+            if found := checker.shadows[buffer].touch(
+                cells, lanes, self._periods[mask], site, kind
+            ):
+                at, earlier = found
+                raise self._race(buffer, cells[at], earlier, Touch(lanes[at], site, kind))
+        return cells, mask
+
+    def _race(self, buffer: Buffer, cell: int, first: Touch, second: Touch) -> RaceError:
+        shape = [leaf_value(size, self.launch.values) for size in buffer.shape]
+        element = f"`{buffer.name}[{_position(cell % np.prod(shape), shape).strip('()')}]`"
+        if first.site == second.site and first.lane > second.lane:
+            first, second = second, first
+        spans = [list(self._checker.sites)[touch.site].span for touch in (first, second)]
+        one, other = (f"{self._lane_name(t.lane)} {t.kind.value} it" for t in (first, second))
+        one_group = first.lane // self.group_size == second.lane // self.group_size
+        if "ATOMIC" in first.kind.name + second.kind.name:
+            fix = "use atomics for both"
+            fix += ", or put a `barrier()` between them" if one_group else ", or two loops"
+        elif first.site == second.site:
+            fix = "give each lane an element of its own, or use an atomic"
+        elif one_group:
+            fix = "put a `barrier()` between them"
+        else:
+            fix = "move one into a later loop, which sees every write of this one, or use atomics"
+        return RaceError(
+            f"{located(f'race on {element}: {one}', spans[0])}\n"
+            f"{located(f'and {other}, in no set order', spans[1])}\n  fix: {fix}"
+        )
+
+
+def _position(flat: Any, shape: Sequence[int]) -> str:
+    indices = tuple(map(int, np.unravel_index(flat, shape)))
+    return str(indices[0] if len(indices) == 1 else indices)

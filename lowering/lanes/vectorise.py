@@ -1,0 +1,160 @@
+"""Builds the code by which one lane handles several indices, with wide loads and stores.
+
+The loop's body becomes a function from an index and its streams' old elements to their new ones.
+The lane loads a chunk of each stream, calls that function for each index, and stores the chunks.
+Device arrays are padded to 32 bytes, so the last chunk is whole too. Indices past the end are
+skipped, unless running them could only scribble on that padding.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+from lanewise.ir import effects
+from lanewise.ir.builder import Builder, named, new_function
+from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
+from lanewise.ir.ops import Effect
+from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import Tuple, element_of
+from lanewise.lowering import budget, words
+from lanewise.lowering.lanes.streams import CHUNK_BYTES, Stream
+from lanewise.lowering.optimise.inline import can_inline
+
+_LARGEST_INLINED = 4
+_LARGEST_ROW = 1200
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """The indices that one lane handles. The first is in range."""
+
+    number: Inst
+    width: int
+    indices_at: Callable[[int], list[Inst]]
+    in_range: Callable[[int], Inst] | None
+    """None if those past the end are harmless."""
+    extents: Sequence[Inst]
+
+
+def build_lane(b: Builder, body: Function, streams: list[Stream], lane: Lane) -> None:
+    element, takes_indices = _ElementFunction(streams).build(body)
+    chunks = {stream: _Chunk(stream, lane.width) for stream in streams}
+    old = {s: chunk.load(b, lane.number) for s, chunk in chunks.items() if not s.overwritten}
+    written = [stream for stream in streams if stream.written]
+
+    def run(function: Function, indices_at: Callable[[int], list[Inst]], guarded: bool) -> None:
+        new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
+        for k in range(lane.width):
+            guard = lane.in_range(k) if lane.in_range and guarded and k else None
+            kept = [
+                b.variable(
+                    f"{s.buffer.name}_{k}", old[s][k] if s in old else constant(s.buffer.element, 0)
+                )
+                for s in (written if guard else ())
+            ]
+            with b.when(guard) if guard else nullcontext():
+                indices = indices_at(k) if takes_indices else []
+                result = b.call(function, *indices, *(old[s][k] for s in old))
+                values = [result] if len(written) == 1 else b.components(result)
+                for variable, value in zip(kept, values, strict=False):
+                    b.set(variable, value)
+            for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
+                new[stream].append(value)
+        for stream in written:
+            chunks[stream].store(b, lane.number, new[stream])
+
+    shares_work = len(body.params) > 1 or effects.of_function(element) & Effect.READS
+    small = budget.size(element.body) * lane.width <= _LARGEST_ROW and can_inline(element.body)
+    if not (takes_indices and shares_work and small):
+        return run(element, lane.indices_at, guarded=True)
+    # Indices in one row differ by constants, so side by side they share arithmetic and loads.
+    firsts = zip(lane.indices_at(0), lane.extents, body.params, strict=True)
+    *leading, column = (named(b.op("within", at, extent), p.name) for at, extent, p in firsts)
+    in_one_row = b.op("le", b.op("add", column, lane.width), lane.extents[-1])
+    with b.region() as together:
+        run(replace(element, inline=True), lambda k: [*leading, b.op("add", column, k)], False)
+    with b.region() as apart:
+        run(element, lane.indices_at, guarded=True)
+    return b.branch(named(in_one_row, "in_one_row"), together, apart)
+
+
+class _Chunk:
+    """A view of a stream in pieces of up to 16 bytes, of which one lane owns one or more."""
+
+    def __init__(self, stream: Stream, width: int) -> None:
+        self._element = element_of(stream.buffer.element)
+        self._each = min(width, CHUNK_BYTES // stream.element_bytes)
+        self._pieces = width // self._each
+        piece = words.chunk_type(self._element, self._each)
+        self._access = Access(replace(stream.buffer, element=piece, shape=()))
+
+    def _positions(self, b: Builder, lane: Inst) -> list[Inst]:
+        return [b.op("add", b.op("mul", lane, self._pieces), k) for k in range(self._pieces)]
+
+    def load(self, b: Builder, lane: Inst) -> list[Inst]:
+        name = f"{self._access.buffer.name}_chunk"
+        pieces = [named(b.load(self._access, at), name) for at in self._positions(b, lane)]
+        return [part for piece in pieces for part in words.from_chunk(b, piece, self._element)]
+
+    def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
+        for position, element in enumerate(elements if self._element.bits != 32 else ()):
+            named(
+                element, None if element.op == "get" else f"{self._access.buffer.name}_{position}"
+            )
+        for k, at in enumerate(self._positions(b, lane)):
+            piece = words.to_chunk(b, elements[k * self._each : (k + 1) * self._each])
+            b.store(self._access, [at], piece)
+
+
+class _ElementFunction(Rewriter):
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        super().__init__()
+        self._streams = streams
+        self._elements: dict[Buffer, Var] = {
+            s.buffer: Var(f"{s.buffer.name}_value", s.buffer.element, generated=True)
+            for s in streams
+        }
+
+    def build(self, body: Function) -> tuple[Function, bool]:
+        rest = [inst for inst in walk(body.body) if not self._is_streamed(inst)]
+        stored = [i.args[-1] for i in walk(body.body) if i.op == "store" and self._is_streamed(i)]
+        operands = {*stored, *(arg for inst in rest for arg in inst.args)}
+        takes_indices = not operands.isdisjoint(body.params)
+        indices = [replace(index) for index in body.params]
+        self.bind(body.params, indices)
+        read = [self._elements[s.buffer] for s in self._streams if not s.overwritten]
+        olds = [parameter(variable.type, variable.name) for variable in read]
+        results = [s.buffer.element for s in self._streams if s.written]
+        result = results[0] if len(results) == 1 else Tuple(tuple(results))
+        params = [*indices, *olds] if takes_indices else olds
+        function, self.b = new_function(f"{body.name}_element", params, result, body.span)
+        for variable, old in zip(read, olds, strict=True):
+            self.b.set(variable, old)
+        self.block(body.body)
+        if not self.b.ended:
+            self._return()
+        work = [inst for inst in rest if inst.op not in ("extract", "construct")]
+        simple = not effects.exits_of(body.body) and not any(inst.regions for inst in rest)
+        function.inline = simple and len(work) <= _LARGEST_INLINED
+        return function, takes_indices
+
+    def _is_streamed(self, inst: Inst) -> bool:
+        return isinstance(inst.attr, Access) and inst.attr.buffer in self._elements
+
+    def function(self, old: Function) -> Function:
+        return old
+
+    def _return(self) -> None:
+        values = [self.b.get(self._elements[s.buffer]) for s in self._streams if s.written]
+        self.b.emit("return", [self.b.construct(values)] if len(values) > 1 else values)
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if inst.op == "return":
+            self._return()
+        elif not self._is_streamed(inst):
+            return super().rewrite(inst, args)
+        elif inst.op == "load":
+            return self.b.get(self._elements[inst.attr.buffer])
+        else:
+            self.b.set(self._elements[inst.attr.buffer], args[-1])
+        return None

@@ -1,0 +1,135 @@
+"""Gives every array a flat layout that WGSL can declare, loop by loop.
+
+Storage keeps numpy's bytes, so 8- and 16-bit elements are packed in words, and a lane that does
+not own a whole word stores through atomics. An array that any op updates atomically is atomic for
+the whole loop, as WGSL demands. Shared and private arrays simply widen their narrow elements.
+"""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from lanewise.ir.callgraph import accesses
+from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
+from lanewise.ir.ops import OPS, Trait
+from lanewise.ir.rewriter import Rewriter
+from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
+from lanewise.ir.validate import TABLES_SLOT
+from lanewise.lowering import words
+from lanewise.lowering.legalise.fences import ordering_barriers
+from lanewise.lowering.legalise.views import ChunkView, View, WordView
+from lanewise.lowering.settings import Settings
+
+# Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
+_LONGEST_INLINE_TABLE = 32
+
+
+def lay_out_memory(kernel: Kernel, settings: Settings) -> Kernel:
+    return _Memory(kernel, settings).kernel(kernel)
+
+
+def _is_inline_table(table: Buffer) -> bool:
+    plain = (entry.attr == 0 or 1e-37 < abs(entry.attr) < math.inf for entry in table.data)
+    return len(table.data) <= _LONGEST_INLINE_TABLE and all(plain)
+
+
+class _Memory(Rewriter):
+    views_per_loop = True
+
+    def __init__(self, kernel: Kernel, settings: Settings) -> None:
+        super().__init__()
+        self._native_atomics = settings.native_int64 and settings.target.int64_atomics
+        self._known: dict[Hashable, View] = {}
+        self._views: dict[Buffer, View] = {}
+        self._relays: dict[Scalar, Buffer] = {}
+        tables = Buffer("tables", U32, (), Space.STORAGE, writable=False, slot=TABLES_SLOT)
+        for table in accesses(*(loop.body for loop in kernel.loops)):
+            if table.data and not _is_inline_table(table):
+                element = element_of(table.element)
+                self._views[table] = WordView(tables, element, len(tables.data))
+                data = np.array([entry.attr for entry in table.data], element.dtype).view(np.uint8)
+                padded = np.pad(data, (0, -len(data) % 4)).view(np.uint32)
+                tables.data += tuple(constant(U32, word) for word in padded.tolist())
+        self._tables = set(self._views)
+
+    def loop(self, loop: Loop) -> Loop:
+        for buffer, uses in accesses(loop.body).items():
+            if buffer not in self._tables:
+                self._views[buffer] = self._view(buffer, uses)
+        self._ordering = ordering_barriers(loop.body) if loop.cooperative else set()
+        return super().loop(loop)
+
+    def _view(self, buffer: Buffer, uses: list[Inst]) -> View:
+        element, stored = element_of(buffer.element), buffer.space is Space.STORAGE
+        ops = {use.op for use in uses}
+        written = bool(ops - {"load", "load_chunk", "uniform"})
+        for use in uses:
+            if OPS[use.op].has(Trait.CHUNK):
+                return self._chunk_view(
+                    buffer, use.type if use.op == "load_chunk" else use.args[1].type, written
+                )
+        packed = stored and element.bits < 32
+        atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
+        key = buffer.slot if stored else buffer, buffer.element, written, atomic
+        if key not in self._known:
+            emulated = element.bits == 64 and not self._native_atomics
+            in_words = packed or (atomic and (element.kind == "f" or emulated))
+            size = buffer.fixed_size * (2 if in_words and emulated else 1) if not stored else 0
+            flat = replace(
+                buffer,
+                element=U32 if in_words else buffer.element,
+                shape=() if stored else (constant(I32, size),),
+                writable=written or buffer.space is Space.SHARED,
+                atomic=atomic,
+            )
+            self._known[key] = WordView(flat, element) if in_words else View(flat)
+        return self._known[key]
+
+    def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:
+        key = buffer, chunk, written
+        if key not in self._known:
+            element, width = element_of(buffer.element), len(list(scalars_in(chunk)))
+            chunks = -(-buffer.fixed_size // width) if buffer.space is Space.SHARED else 0
+            flat = replace(
+                buffer,
+                element=words.chunk_type(element, width),
+                shape=(constant(I32, chunks),) if chunks else (),
+                writable=written or bool(chunks),
+            )
+            self._known[key] = ChunkView(flat, element)
+        return self._known[key]
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        b = self.b
+        if inst.op == "barrier":
+            return b.emit("barrier", attr=inst in self._ordering)
+        if not isinstance(inst.attr, Access):
+            return super().rewrite(inst, args)
+        buffer = inst.attr.buffer
+        view = self._views[buffer]
+        if inst.op == "clear":
+            return b.emit("clear", attr=Access(view.buffer))
+        if OPS[inst.op].has(Trait.CHUNK):
+            return view.access(b, inst.op, args[0], args[1:], inst.type)
+        index = args[0] if args[0].scalar.bits == 32 else b.cast(args[0], I32)
+        for size, inner in zip(buffer.shape[1:], args[1:], strict=False):
+            index = b.op("add", b.op("mul", b.cast(index, I32), size), b.cast(inner, I32))
+        if view.buffer.atomic or isinstance(view, WordView):
+            index = b.cast(index, U32)
+        if inst.op == "uniform":
+            if inst in self._ordering:
+                b.emit("barrier", attr=True)
+            if view.buffer.atomic:
+                return self._relayed(view, index, inst.scalar)
+        return view.access(b, inst.op, index, args[buffer.rank :], inst.type)
+
+    def _relayed(self, view: View, index: Inst, type_: Scalar) -> Inst:
+        """`uniform` of an atomic element, which WGSL can read uniformly only through a copy."""
+        b, zero = self.b, constant(I32, 0)
+        relay = Buffer("relay", type_, (constant(I32, 1),), Space.SHARED, span=b.span)
+        access = Access(self._relays.setdefault(type_, relay))
+        b.emit("barrier", attr=False)
+        b.store(access, [zero], view.access(b, "load", index, [], type_))
+        return b.emit("uniform", [zero], type_, access)

@@ -1,0 +1,165 @@
+"""A launch with everything worked out that its sizes decide, so that repeating it is cheap."""
+
+from collections.abc import Collection, Sequence
+from math import prod
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from lanewise.ir.nodes import LAUNCH_ID, Site, group_counts
+from lanewise.ir.reports import Values, argument_value, leaf_value
+from lanewise.runtime.bindings.webgpu import (
+    CLEAR,
+    COPY,
+    DISPATCH,
+    DISPATCH_INDIRECT,
+    Command,
+    RefusedError,
+)
+from lanewise.runtime.device import Deferred, Program, Timing
+from lanewise.runtime.gpu.pool import Memory
+from lanewise.runtime.gpu.prefetch import Wanted
+from lanewise.runtime.gpu.session import Session
+
+if TYPE_CHECKING:
+    from lanewise.runtime.gpu.gpu_device import GpuDevice
+
+_region = attrgetter("region")
+
+
+class GpuLaunch:
+    def __init__(
+        self,
+        device: "GpuDevice",
+        program: Program,
+        values: Values,
+        zeroed: Collection[str],
+        varying: Sequence[str],
+        deferred: Deferred | None,
+    ) -> None:
+        target = device.target.deferring() if deferred else device.target
+        shader = self._shader = program.shader(target)
+        self.sites: Sequence[Site] = shader.sites
+        self.values = values
+        self.prints = any(site.pieces for site in shader.sites)
+        self.can_fault = bool(shader.sites)
+        self._device = device
+        self._name = program.name
+        self._deferred = deferred
+        self._trusted = program.options.checks_bounds
+        self._slots = [buffer.slot for buffer in program.kernel.buffers]
+        self._cleared = [self._slots.index(s) for s in zeroed if s not in shader.overwrites]
+
+        keys = [param.key for param in shader.params]
+        self._fields = [argument_value(param, values) for param in shader.params]
+        self._reciprocals = [
+            (field, param.reciprocal, varying.index(param.reciprocal.key))
+            for field, param in enumerate(shader.params)
+            if param.reciprocal and param.reciprocal.key in varying
+        ]
+        self._varying = [(keys.index(key), k) for k, key in enumerate(varying) if key in keys]
+        self._number_at = keys.index(LAUNCH_ID.key) if LAUNCH_ID.key in keys else -1
+        places = (offset for key, offset, _ in shader.param_places() if key == LAUNCH_ID.key)
+        self.id_offset = next(places, None)
+        """Where the launch's id is among the bytes of its params."""
+        self._is_constant = not (self._varying or self._reciprocals or self._number_at >= 0)
+        self._params = shader.param_layout.pack(*self._fields) or None
+        self._size = -1
+
+        self._steps = []
+        for position, entry in enumerate(shader.entries):
+            extents = [leaf_value(extent, values) for extent in entry.extents]
+            if deferred:
+                counts = deferred.memory.region.buffer, deferred.counts_offset + 12 * position
+            elif min(extents) > 0:
+                counts = group_counts(prod(extents), entry.indices_a_group)
+            else:
+                continue
+            self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
+
+    @property
+    def dispatches(self) -> int:
+        return len(self._steps)
+
+    def pipelines(self) -> list[Wanted]:
+        return [Wanted(key, self._shader, entry, self._trusted) for key, entry, *_ in self._steps]
+
+    def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
+        device, shader = self._device, self._shader
+        if device.tape:
+            device.tape.launched(self, memories, scalars)
+        try:
+            session = device.session()
+            queue, regions = session.queue, tuple(map(_region, memories))
+            # Everything that can fail comes first, so that a failed call changes no array.
+            found = []
+            if not self._steps:
+                for region in regions:
+                    session.check(region)
+            for key, entry, x, y in self._steps:
+                pipeline = session.pipelines.find(key) or session.compile(
+                    key, shader, entry, self._trusted
+                )
+                group = session.bind_groups.get((entry, regions)) or session.bind(
+                    shader, entry, self._slots, regions
+                )
+                found.append((pipeline, group, x, y))
+            if device.timings is not None:
+                return self._timed(session, memories, scalars, found)
+            # All at once, so that an interrupt cannot leave half a launch.
+            queue.commands += self._commands(session, memories, scalars, found)
+            device.counters.dispatches += len(found)
+            queue.count(self._size)
+        except RefusedError as problem:
+            raise device.failure(problem) from problem
+
+    def _commands(
+        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
+    ) -> list[Command]:
+        """The dispatches, after what must come before them."""
+        params: Any = self._params
+        if not self._is_constant:
+            fields = self._fields
+            for field, position in self._varying:
+                fields[field] = scalars[position]
+            for field, reciprocal, position in self._reciprocals:
+                fields[field] = reciprocal.of(scalars[position])
+            if self._number_at >= 0:
+                fields[self._number_at] = session.status.launch_id(self)
+            params = self._shader.param_layout.pack(*fields)
+        if self._size < 0:
+            self._size = sum(memory.size for memory in memories) * len(self._steps)
+        commands: list[Command] = []
+        for position in self._cleared:
+            region = session.check(memories[position].region)
+            commands.append((CLEAR, region.buffer, region.offset, memories[position].size))
+        if params and not self._shader.immediate:
+            params = session.queue.place_params(params)
+            if self._deferred:
+                commands += self._fill_in(self._deferred, session, params)
+        kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
+        for pipeline, group, x, y in found:
+            commands.append((kind, pipeline, group, params, x, y))
+        return commands
+
+    def _fill_in(self, deferred: Deferred, session: Session, start: int) -> list[Command]:
+        source = session.check(deferred.memory.region).buffer
+        return [
+            (COPY, source, deferred.offsets[key], session.queue.params, start + offset, size)
+            for key, offset, size in self._shader.param_places()
+            if key in deferred.offsets
+        ]
+
+    def _timed(
+        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
+    ) -> None:
+        device = self._device
+        if session.gpu.timestamp_seconds and session.stopwatch.make_room(len(found)):
+            assert device.timings is not None
+            device.timings.append(Timing(self._name))
+            commands = self._commands(session, memories, scalars, found)
+            session.stopwatch.queue_timed(device.timings[-1], commands)
+            session.queue.count(self._size)
+        else:
+            with device.timed_by_host(self._name):
+                session.queue.commands += self._commands(session, memories, scalars, found)
+        device.counters.dispatches += len(found)

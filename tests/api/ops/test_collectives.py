@@ -1,0 +1,288 @@
+"""Reductions, scans, sorts, gathers and products against numpy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise import ops
+from lanewise.ir.interpreter.checker import Checker
+from lanewise.ir.target import WEBGPU
+from lanewise.ops import reductions
+from lanewise.runtime.reference import ReferenceDevice
+from lanewise.testing import edge_values
+from support.devices import ADAPTERS, LOWERED, REFERENCE, label
+from support.numbers import DTYPES, assert_same
+from support.programs import build
+
+
+def checking(name, kind, **limits):
+    """The race checker, with the tiles of a GPU or of WebGPU's least limits."""
+    device = ReferenceDevice(Checker)
+    device.name = device.backend = name
+    device.kind, device.target = kind, replace(WEBGPU, **limits)
+    return device
+
+
+CHECKERS = [
+    checking("checked-small", "software"),
+    checking("checked-large", "discrete", max_shared_bytes=48 << 10),
+]
+
+
+@pytest.fixture(params=[*CHECKERS, *ADAPTERS], ids=label)
+def anywhere(request):
+    with request.param:
+        yield
+
+
+@pytest.fixture(params=[REFERENCE, *ADAPTERS[:1]], ids=label)
+def somewhere(request):
+    with request.param:
+        yield
+
+
+def data(name, *shape, seed=0):
+    """Floats are small whole numbers, so that any order of adding them is exact."""
+    rng, dtype = np.random.default_rng(seed), DTYPES[name]
+    if dtype.kind not in "ui":
+        return rng.integers(-3, 4, shape).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def widened(x):
+    return x.astype("f8") if x.dtype.kind not in "bui" else x
+
+
+SHAPES = [
+    ((1,), None),
+    ((257,), 0),
+    ((70_001,), None),
+    ((3, 20_000), 1),
+    ((130, 5), 0),
+    ((2, 3, 70, 2), (0, 2)),
+    ((), None),
+]
+
+
+@pytest.mark.parametrize(("shape", "axis"), SHAPES, ids=str)
+@pytest.mark.spread
+def test_sums_and_scans_of_any_shape(shape, axis, anywhere):
+    x = data("i64", *shape)
+    assert_same(ops.sum(x, axis), x.sum(axis))
+    if not isinstance(axis, tuple):
+        assert_same(ops.cumsum(x, axis), x.cumsum(axis))
+        assert_same(ops.argmin(x & 7, axis), (x & 7).argmin(axis))
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_dtype_reduces_and_scans(name, somewhere):
+    x = data(name, 2, 1312)
+    dtype = x.sum().dtype
+    assert_same(ops.sum(x, -1, keepdims=True), widened(x).sum(-1, keepdims=True).astype(dtype))
+    assert_same(ops.cumsum(x), widened(x).cumsum().astype(dtype))
+    assert_same(ops.min(x, 0), x.min(0))
+    assert_same(ops.argmax(x), widened(x).argmax())
+
+
+def test_nan_and_empty_axes(somewhere):
+    x, empty = np.float32([[1, np.nan, -5, np.nan], [2, 7, 7, -np.inf]]), np.zeros((0, 3), "i1")
+    for name in ("min", "max", "argmin", "argmax", "any", "all"):
+        assert_same(getattr(ops, name)(x, 1), getattr(np, name)(x, 1))
+    for name in ("sum", "cumsum", "any", "all", "sort", "argsort"):
+        assert_same(getattr(ops, name)(empty, 0), getattr(np, name)(empty, 0))
+    assert ops.max(empty, 1).shape == (0,)
+    for mistake in (
+        lambda: ops.max(empty),
+        lambda: ops.sum(x, 2),
+        lambda: ops.sum(x, (0, 0)),
+        lambda: ops.sum(x, out=np.zeros(2, "f4")),
+    ):
+        with pytest.raises(lw.ArgumentError):
+            mistake()
+    out = lw.zeros(2, "u1")
+    assert ops.sum(np.full((2, 3), 100, "u1"), 1, out=out) is out and out.numpy().tolist() == [
+        44,
+        44,
+    ]
+
+
+def test_a_float_sum_repeats_and_is_accurate(adapter):
+    host = np.random.default_rng(0).random(3_000_001, "f4")
+    x = lw.to_device(host)
+    (total,) = {float(x.sum()) for _ in range(5)}
+    assert total == pytest.approx(host.sum(dtype="f8"), 3e-7)
+    assert_same(ops.sum(np.ones(5000, "f2")), np.float16(5000))
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e37])
+def test_norm_neither_overflows_nor_vanishes(scale, anywhere):
+    x = (np.random.default_rng(0).standard_normal((2, 300)) * scale).astype("f4")
+    x[1] = 0
+    for keywords in (
+        {},
+        {"axis": 1},
+        {"axis": 0, "ord": 1},
+        {"axis": 1, "ord": np.inf, "keepdims": True},
+    ):
+        np.testing.assert_allclose(
+            ops.norm(x, **keywords), np.linalg.norm(x.astype("f8"), **keywords), 1e-6
+        )
+    assert ops.norm(np.float32([1, -np.inf])) == np.inf and np.isnan(
+        ops.norm(np.float32([np.nan, 1]))
+    )
+
+
+@pytest.mark.parametrize("n", [1, 100, 9001])
+def test_a_users_function_need_not_commute(n, anywhere):
+    """Composes maps x -> a * x + b, each packed as a:b."""
+    source = "def then(f: u32, g: u32) -> u32:\n  return (f >> 16) * (g >> 16) << 16 | (f * (g >> 16) + g) & 0xFFFF"
+    then, x, expected = build(source).then, data("u32", n) | 1 << 16, []
+    a, b = 1, 0
+    for each in x.tolist():
+        a, b = a * (each >> 16) % 2**16, (b * (each >> 16) + each) % 2**16
+        expected.append(a << 16 | b)
+    assert ops.scan(then, x).tolist() == expected
+    assert ops.reduce(then, x[1:], initial=int(x[0])) == expected[-1]
+    assert ops.reduce("max", x) == x.max()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((1,), 0), ((9, 256), -1), ((257,), None), ((9001, 2), 0)], ids=str
+)
+def test_sorting_is_stable(shape, axis, anywhere):
+    x = data("i64", *shape) & -0x7000_0000_FFFF_FFFD & ~0x0FFF_FFF0_0000_0000
+    keys, order = ops.sort(x, axis, return_indices=True)
+    assert_same(keys, np.sort(x, axis))
+    assert_same(order, np.argsort(x, axis, kind="stable"))
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_dtype_sorts(name, somewhere):
+    x = np.random.default_rng(0).choice(edge_values(name), 1500)
+    order = np.argsort(widened(x), kind="stable")
+    assert_same(ops.argsort(x), order)
+    assert ops.sort(x[:99]).tobytes() == x[order[order < 99]].tobytes()
+
+
+@pytest.mark.spread
+def test_a_repeated_call_is_replayed(adapter, monkeypatch):
+    hosts = [data("i16", 3000, seed=seed) for seed in range(3)]
+    arrays = list(map(lw.to_device, hosts))
+    results = [
+        (ops.cumsum(x), ops.sort(x), ops.dot(x, x), ops.dot(x, arrays[0])) for x in arrays[:2]
+    ]
+    monkeypatch.setattr(lw.Kernel, "__call__", None)
+    x = arrays[2]
+    results.append((ops.cumsum(x), ops.sort(x), ops.dot(x, x), ops.dot(x, arrays[0])))
+    for x, found in zip(hosts, results, strict=True):
+        for got, expected in zip(found, (x.cumsum(), np.sort(x), x @ x, x @ hosts[0]), strict=True):
+            assert_same(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((70, 131), None),
+        ((2, 33, 9), (0, 2, 1)),
+        ((3, 4, 1, 5), (3, 0, 2, 1)),
+        ((7,), None),
+        ((0, 3), None),
+    ],
+    ids=str,
+)
+def test_transpose(shape, axes, anywhere):
+    for name in ("u8", "u64"):
+        assert_same(ops.transpose(data(name, *shape), axes), data(name, *shape).transpose(axes))
+
+
+PRODUCTS = [
+    ((700,), (700,)),
+    ((3, 300), (300,)),
+    ((300,), (300, 5)),
+    ((5, 2, 3), (3, 2)),
+    ((2, 1, 17, 3), (3, 3, 19)),
+    ((130, 20), (20, 68)),
+    ((67, 33), (33, 131)),
+    ((2, 0), (0, 3)),
+]
+
+
+@pytest.mark.parametrize(("left", "right"), PRODUCTS, ids=str)
+@pytest.mark.spread
+def test_matmul_and_dot(left, right, anywhere):
+    a, b = data("f32", *left), data("f32", *right, seed=1)
+    assert_same(ops.matmul(a, b), a @ b)
+    assert_same(ops.dot(a, b), np.dot(a, b))
+
+
+@pytest.mark.parametrize("name", ["bool", "i8", "u32", "i64", "f16", "bf16"])
+def test_every_dtype_multiplies(name, somewhere):
+    a, b = data(name, 20, 36), data(name, 36, 24, seed=1)
+    assert_same(lw.to_device(a) @ b, (widened(a) @ widened(b)).astype(a.dtype))
+
+
+def test_a_long_sum_stays_inside_the_loop_budget(adapter):
+    if adapter.backend != "vulkan" or "SwiftShader" in adapter.name:
+        pytest.skip("it is slow, and one adapter with the budget shows as much")
+    a, b = data("u32", 2, 1_100_000), data("u32", 1_100_000, 2)
+    assert_same(ops.matmul(a, b), a @ b)
+
+
+def test_the_least_limits_and_the_passes_agree(monkeypatch):
+    a, b = data("i64", 20, 36), data("i64", 36, 24, seed=1)
+    with CHECKERS[0]:
+        assert_same(ops.matmul(a, b), a @ b)
+    monkeypatch.setattr(LOWERED, "kind", "discrete")
+    with LOWERED:
+        x, y = data("f32", 68, 20), data("f32", 20, 72)
+        assert_same(ops.matmul(x, y), x @ y)
+        assert_same(ops.sum(data("u8", 40_000)), data("u8", 40_000).sum())
+
+
+@pytest.mark.spread
+def test_take_compress_and_bincount(anywhere):
+    x, at = data("i16", 4, 5, 3), np.array([[0, -1], [4, 2]])
+    assert_same(ops.take(x, at, 1), x.take(at, 1))
+    for mode in ("wrap", "clip"):
+        assert_same(ops.take(x, [-70, 7, 99], mode=mode), x.take([-70, 7, 99], mode=mode))
+    with pytest.raises(IndexError, match="index -6 "):
+        ops.take(x, [-6], 1)
+    many = data("u16", 20_000)
+    assert_same(ops.compress(many % 3 == 0, many), many[many % 3 == 0])
+    assert_same(ops.compress([False, True], x, 2), x.compress([False, True], 2))
+    assert ops.compress([False], many).shape == (0,)
+    for values, least in ((many, 0), (many % 7, 10), (many[:0], 2)):
+        assert_same(ops.bincount(values, minlength=least), np.bincount(values, minlength=least))
+    with pytest.raises(lw.ArgumentError, match="from 0"):
+        ops.bincount([1, -1])
+
+
+def test_the_library_runs_in_a_browser(browser, monkeypatch):
+    launch, device = CHECKERS[0].launch, CHECKERS[0]
+
+    def send(program, *args):
+        browser.assert_accepts(program.shader(WEBGPU).text)
+        launch(program, *args)
+
+    monkeypatch.setattr(device, "launch", send)
+    x = data("i64", 40, 300)
+    with device:
+        ops.argsort(x), ops.sort(x, 0), ops.cumsum(x, 0), ops.argmax(x), ops.matmul(x, x.T)
+        ops.bincount(x[0] & 7), ops.compress(x[0] > 0, x, 1), ops.norm(x.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("i8", (45_056,)), ("u1", (2, 100_016)), ("i4", (41_003,)), ("i8", (9000,))],
+)
+def test_long_rows_as_a_gpu_tiles_them(dtype, shape, monkeypatch, runtime):
+    monkeypatch.setattr(reductions, "likes_large_tiles", lambda device: True)
+    monkeypatch.setattr(reductions, "_LONG_ROW", 9000)
+    monkeypatch.setattr(reductions, "_SPREAD_GROUPS", 3)
+    x = np.random.default_rng(0).integers(0, 2**64, shape, "u8").astype(dtype) | 1
+    assert_same(ops.sum(x, -1), x.sum(-1))
+    if dtype == "i4":
+        assert_same(ops.argmin(abs(x)), abs(x).argmin())
+        assert_same(lw.fuse(lambda x: ops.max(x * 3))(x), (x * 3).max())
