@@ -9,6 +9,7 @@ from typing import Any as _Any
 
 from lanewise.array.creation import empty, from_wgpu, zeros
 from lanewise.array.device_array import Array, to_device
+from lanewise.array.operators import use_library as _use_library
 from lanewise.autotuning import autotune
 from lanewise.base.errors import (
     ArgumentError,
@@ -34,6 +35,8 @@ if _TYPE_CHECKING:
     from lanewise.web.exporting import export
 
 _LAZY = {"fuse": "graphs.fused", "export": "web.exporting"}
+
+_use_library(lambda: _import_module("lanewise.ops"))
 
 __version__ = "0.1.0"
 __all__ = [

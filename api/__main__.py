@@ -1,3 +1,3 @@
-from lanewise.cli.commands import main
+from lanewise.cli import main
 
 main()

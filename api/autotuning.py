@@ -29,7 +29,7 @@ def autotune(kernel: Compiled, /, **choices: Iterable[Any]) -> "Tuned":
     """
     if not isinstance(kernel, Compiled):
         raise ArgumentError(f"`autotune` takes a kernel or function, not {type(kernel).__name__}")
-    constants = [p.name for p in kernel._declaration.parameters if p.kind is Kind.CONST]
+    constants = [p.name for p in kernel._interface.constants]
     for name in choices.keys() - constants:
         hint = suggestion(name, constants) or f"it has {', '.join(constants) or 'none'}"
         raise ArgumentError(f"`{kernel.__name__}` has no `Const` `{name}`; {hint}")
@@ -69,10 +69,12 @@ class Tuned:
 
     def choice(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
         """The `Const` values that this call would use."""
-        kernel, declaration = self._kernel, self._kernel._declaration
+        kernel, declaration = self._kernel, self._kernel._interface.declaration
         for name in self._candidates[0].keys() & keywords.keys():
             raise ArgumentError(f"`{name}` is being tuned, so a call cannot give it")
-        given = kernel._bind(args, keywords | self._candidates[0], [*declaration.dimensions, "out"])
+        given = kernel._interface.bind(
+            args, keywords | self._candidates[0], [*declaration.dimensions, "out"]
+        )
         device = device_for([value for value in given.values() if isinstance(value, Array)])
         is_staging, device = device.is_staging, getattr(device, "real", device)
         situation = device, *(self._rough(name, value) for name, value in given.items())
@@ -82,7 +84,7 @@ class Tuned:
                     f"`{self.__name__}` cannot be tuned inside a fused function, with no data; "
                     "call it once outside, on arrays of about this size"
                 )
-            program = kernel._general_program(kernel._specialise(given))
+            program = kernel._general_program(kernel._interface.specialise(given))
             described = repr(
                 (device.target, device.driver, kernel._options, self._candidates, situation)
             )
@@ -96,7 +98,7 @@ class Tuned:
         if isinstance(value, Array | np.ndarray | list):
             shape = value.shape if isinstance(value, Array) else np.shape(value)
             return str(getattr(value, "dtype", "")), *(size.bit_length() for size in shape)
-        parameter = self._kernel._parameters.get(name)
+        parameter = self._kernel._interface.parameters.get(name)
         if parameter is None and isinstance(value, int):
             return value.bit_length()
         return type(value).__name__ if parameter and parameter.kind is Kind.SCALAR else repr(value)
@@ -106,7 +108,7 @@ class Tuned:
             k: to_device(v, device) if isinstance(v, np.ndarray) and v.ndim else v
             for k, v in given.items()
         }
-        written = [p.name for p in self._kernel._declaration.parameters if p.is_written] or ["out"]
+        written = [p.name for p in self._kernel._interface.written] or ["out"]
         times: dict[int, float] = {}
         first: tuple[dict[str, Any], list[Any]] | None = None
         refusal = None

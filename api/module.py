@@ -3,22 +3,31 @@
 import os
 from collections.abc import Container
 from dataclasses import asdict, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise import recipes
 from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
 from lanewise.base.source import Source
-from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls import recipes
+from lanewise.calls.callables import Compiled
 from lanewise.calls.kernels import Kernel
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend import program
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.syntax import reading
-from lanewise.frontend.values.declarations import Declaration, Kind
-from lanewise.frontend.values.kinds import ArrayRef, FunctionRef, Literal, Pack, Typed, Value
+from lanewise.frontend.values.declarations import Declaration
+from lanewise.frontend.values.kinds import (
+    ArrayRef,
+    FunctionRef,
+    Literal,
+    Pack,
+    Typed,
+    Value,
+    python_value,
+)
 from lanewise.ir.target import Options
 from lanewise.ir.types import element_of
 
@@ -28,11 +37,13 @@ class UnreadableError(LanewiseError, OSError):
 
 
 class MissingFileError(UnreadableError, FileNotFoundError):
-    pass
+    """A source file does not exist."""
 
 
 class Module:
     """A program's kernels, functions and constants, as attributes or by `module["name"]`."""
+
+    __module__ = "lanewise"  # pickles name it by its public path, which does not change
 
     def __init__(self, unit: Unit, options: Options) -> None:
         self.__file = unit.source.name
@@ -57,8 +68,13 @@ class Module:
         raise AttributeError(f"{vars(self).get('_Module__file')} does not define `{name}`; {hint}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        recipe = "module", program.bundle(self.__unit), None
-        return recipes.restore, (recipe, tuple(asdict(self.__options).items()))
+        return Module._restore, (program.bundle(self.__unit), tuple(asdict(self.__options).items()))
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def _restore(cls, files: program.Bundle, options: tuple[tuple[str, Any], ...]) -> "Module":
+        """Stored pickles name it, as `lanewise.Module._restore`."""
+        return cls(recipes.unit_of(files), Options(**dict(options)))
 
     def __dir__(self) -> list[str]:
         return list(self.__members)
@@ -73,17 +89,7 @@ def callable_for(declaration: Declaration, options: Options) -> Compiled:
 
 def callable_alone(member: Any, consts: Container[str] = ()) -> bool:
     """Whether Python can call `member`, with values for only these `Const`s."""
-    if not isinstance(member, Compiled):
-        return False
-    declaration = member._declaration
-    return not lacking_constants(member, consts) and (
-        declaration.is_kernel or not any(p.is_array for p in declaration.parameters)
-    )
-
-
-def lacking_constants(compiled: Compiled, consts: Container[str] = ()) -> list[str]:
-    open_ = (p for p in compiled._declaration.parameters if p.default is None)
-    return [p.name for p in open_ if p.kind is Kind.CONST and p.name not in consts]
+    return isinstance(member, Compiled) and member._interface.is_callable_with(consts)
 
 
 def _member(value: Value, options: Options) -> Any:

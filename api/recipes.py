@@ -1,114 +1,14 @@
-"""Kernels and functions as plain data, from which any process can build them again.
+"""Opens the pickles of version 0.1, which name `lanewise.recipes.restore`."""
 
-A *recipe* is what a pickle holds, and what a decorated function is cached by:
+from typing import Any
 
-    ("module", files, name)
-    ("python", file, line, text, is_kernel, workgroup, captures)
-
-`files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
-as `_value` reads them. Stored pickles name `restore` and rely on these forms, so they only grow.
-"""
-
-from functools import lru_cache, partial
-from typing import Any, TypeAlias
-
-import numpy as np
-
-from lanewise.base.errors import Code, error
-from lanewise.base.source import Span
-from lanewise.frontend import program
-from lanewise.frontend.check import arrays, builtins
-from lanewise.frontend.check.unit import Unit
-from lanewise.frontend.embedded import Meaning, Snippet
-from lanewise.frontend.values.declarations import Declaration
-from lanewise.frontend.values.kinds import (
-    INT,
-    FunctionRef,
-    Literal,
-    Pack,
-    Text,
-    Typed,
-    TypeRef,
-    TypeVariable,
-    Value,
-    stored,
-)
-from lanewise.ir.nodes import Space, constant
-from lanewise.ir.types import I32, SCALARS, Vector
-
-Recipe: TypeAlias = tuple[Any, ...]
-Capture: TypeAlias = tuple[Any, ...]
-
-snippet = lru_cache(maxsize=256)(Snippet)
-_unit = lru_cache(maxsize=64)(program.from_bundle)
+from lanewise.calls.kernels import Kernel
+from lanewise.calls.recipes import Recipe, declaration_of
+from lanewise.calls.ufuncs import Function
+from lanewise.module import Module
 
 
-def recipe_of(declaration: Declaration) -> Recipe:
-    return declaration.recipe or ("module", program.bundle(declaration.unit), declaration.name)
-
-
-@lru_cache(maxsize=256)
-def declaration_of(recipe: Recipe) -> Declaration:
-    if recipe[0] == "module":
-        found = _unit(recipe[1]).value(recipe[2])
-        assert isinstance(found, FunctionRef)
-        return found.declaration
-    _, file, line, text, is_kernel, workgroup, captures = recipe
-    meanings = {name: _meaning(name, capture) for name, capture in captures}
-    declaration = snippet(file, line, text).declare(meanings, is_kernel, workgroup)
-    declaration.recipe = recipe
-    return declaration
-
-
-def _meaning(name: str, capture: Capture) -> Meaning:
-    return capture[1] if capture[0] == "built-in" else partial(_value, name, capture)
-
-
-def _value(name: str, capture: Capture, span: Span) -> Value:
-    match capture:
-        case "int", number:
-            return Literal(number, span, name)
-        case "float", digits:
-            return Literal(float.fromhex(digits), span, name)
-        case "scalar", type_name, data:
-            type_ = SCALARS[type_name]
-            return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
-        case "table", type_name, shape, data:
-            type_, sizes = SCALARS.get(type_name, INT), [constant(I32, size) for size in shape]
-            table = arrays.new_array(name, type_, sizes, Space.CONSTANT, False, span)
-            table.buffer.data = tuple(
-                constant(stored(type_), x) for x in np.frombuffer(data, type_.dtype)
-            )
-            return table
-        case "tuple", *items:
-            return Pack(tuple(_value(f"{name}_{k}", item, span) for k, item in enumerate(items)))
-        case "text", text:
-            return Text(text)
-        case "built-in", built_in:
-            return builtins.NAMES[built_in]
-        case "vector", type_name, size:
-            return TypeRef(Vector(SCALARS[type_name], size))
-        case "type variable", own_name, *choices:
-            types = tuple(SCALARS.get(choice, I32) for choice in choices)
-            return TypeRef(TypeVariable(own_name, "?", 0, types))
-        case "function", recipe:
-            return FunctionRef(declaration_of(recipe))
-    _, code, message, fix = capture
-    raise error(Code(code), f"`{name}` {message}", span, fix)
-
-
-def refused(message: str, fix: str, code: Code = Code.UNSUPPORTED) -> Capture:
-    """What is an error where it is used."""
-    return "refused", str(code), message, fix
-
-
-@lru_cache(maxsize=256)
 def restore(recipe: Recipe, options: tuple[tuple[str, Any], ...]) -> Any:
-    """Cached, since a worker unpickles the same kernel for every task."""
-    from lanewise.ir.target import Options
-    from lanewise.module import Module, callable_for
-
     if recipe[0] == "module" and recipe[2] is None:
-        unit: Unit = _unit(recipe[1])
-        return Module(unit, Options(**dict(options)))
-    return callable_for(declaration_of(recipe), Options(**dict(options)))
+        return Module._restore(recipe[1], options)
+    return (Kernel if declaration_of(recipe).is_kernel else Function)._restore(recipe, options)

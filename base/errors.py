@@ -39,6 +39,8 @@ class Code(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
+    """One compile error: what is wrong, where, and how to put it right."""
+
     code: Code
     message: str
     span: Span

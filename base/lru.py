@@ -9,6 +9,8 @@ V = TypeVar("V")
 
 
 class LRU(Generic[K, V]):
+    """Holds up to `capacity` values, none of which is None. Threads may share it without a lock."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.hits = self.misses = self.evictions = 0
@@ -25,17 +27,24 @@ class LRU(Generic[K, V]):
         value = self._entries.get(key)
         if value is not None:
             self.hits += 1
-            self._entries.move_to_end(key)
+            try:  # noqa: SIM105, since `suppress` would slow every launch
+                self._entries.move_to_end(key)
+            except KeyError:  # another thread has just evicted it
+                pass
         return value
 
     def get(self, key: K, make: Callable[[], V]) -> V:
-        if key in self._entries:
-            self.hits += 1
-            self._entries.move_to_end(key)
-            return self._entries[key]
-        self.misses += 1
-        value = self._entries[key] = make()
+        value = self.find(key)
+        if value is None:
+            self.misses += 1
+            self.put(key, value := make())
+        return value
+
+    def put(self, key: K, value: V) -> None:
+        self._entries[key] = value
         while len(self._entries) > self.capacity:
             self._entries.popitem(last=False)
             self.evictions += 1
-        return value
+
+    def clear(self) -> None:
+        self._entries.clear()

@@ -11,6 +11,8 @@ _EXCERPT_WIDTH = 120
 
 @dataclass(eq=False)
 class Source:
+    """The text of a file, and the name that messages give it."""
+
     name: str
     text: str
 

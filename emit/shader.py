@@ -20,6 +20,8 @@ def param_layout(params: Iterable[Argument]) -> Struct:
 
 @dataclass(frozen=True, slots=True)
 class Binding:
+    """One storage buffer of an entry point, and the kernel's slot that fills it."""
+
     number: int
     slot: str
     writable: bool
@@ -37,6 +39,8 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Shader:
+    """The text of a module, with its entry points and the layout of their inputs."""
+
     text: str
     digest: str
     entries: tuple[Entry, ...]

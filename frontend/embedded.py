@@ -32,6 +32,8 @@ def default_of(parameter: str) -> str:
 
 
 class Snippet:
+    """The text of a decorated `def`, and the names that it takes from the Python around it."""
+
     def __init__(self, file: str, line: int, text: str) -> None:
         """`text` is the lines of the `def` and its decorators, from line number `line`."""
         self._is_indented = text[0] in " \t"
@@ -129,6 +131,8 @@ class Snippet:
 
 
 class _EmbeddedUnit(Unit):
+    """A unit whose top-level names are the values that a `def` captured."""
+
     def __init__(self, source: Source, node: s.Def, meanings: Mapping[str, Meaning]) -> None:
         super().__init__(source, Instances(), statements=[node])
         self._meanings = meanings

@@ -1,11 +1,12 @@
 """Appends instructions to a block, folding constants and reusing equal values on the way."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from lanewise.base.source import NOWHERE, Span
 from lanewise.ir import effects
+from lanewise.ir.dims import Dim
 from lanewise.ir.folding import fold
 from lanewise.ir.nodes import Access, Block, Function, Inst, Var, constant, ends, parameter
 from lanewise.ir.ops import OPS
@@ -13,6 +14,8 @@ from lanewise.ir.types import VOID, Number, Scalar, Tuple, Type
 
 
 class Builder:
+    """Adds instructions to the end of `block`, and attributes them to `span`."""
+
     def __init__(self, block: Block, span: Span = NOWHERE, deduplicate: bool = True) -> None:
         self.block = block
         self.span = span
@@ -74,6 +77,21 @@ class Builder:
         if isinstance(value.type, Scalar):
             return [value]
         return [self.extract(value, index) for index in range(len(value.type.items))]
+
+    def dimension(
+        self,
+        dim: Dim,
+        type_: Scalar,
+        value_of: Callable[[str], Inst],
+        checked: Callable[[Inst], Inst] = lambda value: value,
+    ) -> Inst:
+        """Computes `dim` in `type_`. `value_of` looks up its names; `checked` sees each step."""
+        if isinstance(dim, int):
+            return constant(type_, dim)
+        if isinstance(dim, str):
+            return checked(self.cast(value_of(dim), type_))
+        left, right = (self.dimension(side, type_, value_of, checked) for side in dim[1:])
+        return checked(self.op(dim[0], left, right))
 
     def call(self, function: Function, *args: Inst) -> Inst:
         return self.emit("call", args, function.result, function)

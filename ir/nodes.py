@@ -125,6 +125,8 @@ LAUNCH_ID = Argument("<launch>", "launch", U32)
 
 
 class Space(StrEnum):
+    """Where an array lives: in a buffer, in a group, in a lane, or in the shader's text."""
+
     STORAGE = "storage"
     SHARED = "shared"
     PRIVATE = "private"
@@ -146,6 +148,8 @@ class Buffer:
     data: tuple[Inst, ...] = ()
     """The constants that it holds, if it is a table."""
     span: Span = NOWHERE
+    is_read_once: bool = False
+    """The kernel's author says that it loads each element about once, so fusion may compute it."""
 
     @property
     def rank(self) -> int:
@@ -185,6 +189,8 @@ class Site:
 
 @dataclass(eq=False, slots=True, weakref_slot=True, repr=False)
 class Function:
+    """A body and its parameters. Calls refer to it directly, so its name need not be unique."""
+
     name: str
     params: tuple[Inst, ...]
     result: Type = VOID
@@ -227,6 +233,8 @@ def group_counts(total: int, indices_a_group: int) -> tuple[int, int]:
 
 @dataclass(eq=False, slots=True)
 class Kernel:
+    """Parallel loops that run one after another, with the scalars and arrays that they use."""
+
     name: str
     span: Span
     arguments: tuple[Argument, ...]

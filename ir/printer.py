@@ -55,6 +55,8 @@ def _leaf(leaf: Inst) -> str:
 
 
 class _Printer:
+    """Prints one function, and numbers the values that have no name."""
+
     def __init__(self) -> None:
         self._lines: list[Line] = []
         self._names: dict[Inst | Var, str] = {}

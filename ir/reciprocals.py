@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Reciprocal:
+    """Says that an argument is the multiplier, or the shift, for dividing by another."""
+
     key: str
-    """The divisor's."""
+    """The key of the argument that holds the divisor."""
     bits: int
     is_shift: bool
-    """It is l, rather than the multiplier."""
+    """The argument is the shift l, rather than the multiplier."""
 
     def of(self, divisor: int) -> int:
         size = max(abs(int(divisor)), 1)

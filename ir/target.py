@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 from lanewise.base.errors import ArgumentError
 
-# The two ways to keep a driver from changing float arithmetic; `lowering/exact_floats.py` has both.
+# The two ways to keep a driver from changing float arithmetic; `lowering/legalise/exact_floats.py` has both.
 BITS_GUARD, FMA_GUARD = "bits", "fma"
 
 
@@ -74,6 +74,8 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 
 @dataclass(frozen=True, slots=True)
 class Options:
+    """The keywords of `lw.compile`."""
+
     int64: str = "emulate"
     bounds: str = "checked"
     fast_math: bool | str = False

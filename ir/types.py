@@ -1,6 +1,6 @@
 """The types of IR values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,6 +14,8 @@ Number: TypeAlias = bool | int | float
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
+    """A bool or a number type. Each exists once, so they are compared with `is`."""
+
     name: str
     kind: str
     """As in numpy: b, u, i or f."""
@@ -67,6 +69,8 @@ class Scalar:
 
 @dataclass(frozen=True, slots=True)
 class Vector:
+    """Two to four scalars of one type."""
+
     element: Scalar
     size: int
 
@@ -80,6 +84,8 @@ class Vector:
 
 @dataclass(frozen=True, slots=True)
 class Tuple:
+    """Values of any types, side by side. The empty one is the type of no result."""
+
     items: tuple["Type", ...]
 
     def __str__(self) -> str:
@@ -144,3 +150,27 @@ def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
     if isinstance(type_, Vector):
         return Vector(change(type_.element), type_.size)
     return Tuple(tuple(map_scalars(item, change) for item in type_.items))
+
+
+def leaves(
+    name: str,
+    type_: Type,
+    value: Any = None,
+    items_of: Callable[[Tuple, Any], Sequence[Any]] = lambda whole, _: whole.items,
+) -> Iterator[tuple[str, Scalar | Vector, Any]]:
+    """Each scalar or vector inside nested tuples, with a key such as `pair.0`.
+
+    It comes with its part of `value`, which `items_of` takes apart as the tuples are.
+    """
+    if not isinstance(type_, Tuple):
+        yield name, type_, value
+        return
+    for position, (item, part) in enumerate(zip(type_.items, items_of(type_, value), strict=True)):
+        yield from leaves(f"{name}.{position}", item, part, items_of)
+
+
+def nested(type_: Type, parts: Iterator[Any], join: Callable[[list[Any]], Any] = tuple) -> Any:
+    """The reverse of `leaves`: one of `parts` for each leaf, put together by `join`."""
+    if not isinstance(type_, Tuple):
+        return next(parts)
+    return join([nested(item, parts, join) for item in type_.items])

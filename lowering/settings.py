@@ -7,6 +7,8 @@ from lanewise.ir.target import Options, Target
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The target and the options, and what follows from the two together."""
+
     target: Target
     options: Options
 

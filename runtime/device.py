@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import repeat
 from threading import RLock
@@ -60,6 +60,8 @@ def launch_each(
 
 
 class Program(Protocol):
+    """What a device needs of a compiled kernel. `programs/driver.py` provides it."""
+
     name: str
     kernel: Kernel
     options: Options
@@ -131,33 +133,13 @@ class Stats(dict[str, int]):
 
 @dataclass(slots=True)
 class Counters:
+    """What `Device.stats` reports."""
+
     pipeline_hits: int = 0
     pipeline_misses: int = 0
     pipeline_evictions: int = 0
     dispatches: int = 0
     submissions: int = 0
-
-
-@dataclass(slots=True)
-class Tape:
-    """What a device was asked to do, with each memory as a slot's number."""
-
-    slots: dict[int, int]
-    """By the memory's identity."""
-    given: int
-    sizes: dict[int, int] = field(default_factory=dict)
-    """Of the slots that were allocated meanwhile."""
-    launches: list[tuple[Launch, Sequence[int], Sequence[Any]]] = field(default_factory=list)
-    is_whole: bool = True
-    """Nothing happened but allocations and launches."""
-
-    def allocated(self, memory: Any, size: int) -> None:
-        slot = self.slots[id(memory)] = self.given + len(self.sizes)
-        self.sizes[slot] = size
-
-    def launched(self, launch: Launch, memories: Sequence[Any], scalars: Sequence[Any]) -> None:
-        self.launches.append((launch, [self.slots.get(id(m), -1) for m in memories], scalars))
-        self.is_whole &= -1 not in self.launches[-1][1]
 
 
 class Device(ABC):
@@ -170,7 +152,7 @@ class Device(ABC):
     defers_scalars = False
     """`prepare` takes `deferred`."""
     is_staging = False
-    """It only takes notes for `lw.fuse`, so no result can come back to the host."""
+    """It only takes notes for a replay, so no result can come back to the host."""
 
     def __init__(self, name: str, backend: str, kind: str, target: Target) -> None:
         self.name = name
@@ -185,7 +167,6 @@ class Device(ABC):
         """The lines that launches have printed."""
         self.verdict: Verdict | None = None
         self.timings: list[Timing] | None = None
-        self.tape: Tape | None = None
         self.gave_up = False
         """The last wait timed out or was interrupted."""
         self._batch_size = 32

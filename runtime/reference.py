@@ -15,6 +15,8 @@ from lanewise.runtime.waiting import Pauses
 
 
 class ReferenceDevice(Device):
+    """A `Device` whose memory is numpy's, and which runs each launch at once."""
+
     def __init__(self, watch: Callable[[], Any] | None = None) -> None:
         """`watch` gives the interpreter's `Batches` for each launch."""
         super().__init__("reference", "reference", "reference", REFERENCE)

@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from lanewise.array import host_values
+from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
@@ -23,7 +24,8 @@ def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = No
     sizes, element = host_values.shape_of(shape), host_values.dtype_argument(dtype)
     target = registry.device(device)
     with target.lock:
-        return Array(target, target.allocate(prod(sizes) * element.bits // 8), sizes, element.dtype)
+        memory = target.allocate(prod(sizes) * element.bits // 8)
+    return Array(array_type(target, sizes, element.dtype), memory)
 
 
 @recorded
@@ -62,4 +64,5 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
         )
     with target.lock:
         memory = target.borrow(buffer, size)
-        return Array(target, memory, sizes, element.dtype, _borrowed.setdefault(memory, History()))
+        history = _borrowed.setdefault(memory, History())
+    return Array(array_type(target, sizes, element.dtype), memory, history)

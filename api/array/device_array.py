@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
+from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.operators import Operators
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
@@ -25,66 +26,42 @@ class Array(Operators):
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_device",
-        "_dtype",
-        "_form",
-        "_history",
-        "_memory",
-        "_shape",
-        "_time",
-    )
+    __slots__ = ("__weakref__", "_history", "_memory", "_type")
 
-    def __init__(
-        self,
-        device: Device,
-        memory: Any,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        history: History | None = None,
-        time: np.dtype[Any] | None = None,
-    ) -> None:
-        """Arrays that share `memory` must share its `history`.
-
-        `time` is the datetime64 or timedelta64 dtype whose counts it holds, if it does.
-        """
-        self._device = device
+    def __init__(self, type_: ArrayType, memory: Any, history: History | None = None) -> None:
+        """Arrays that share `memory` must share its `history`."""
+        self._type = type_
         self._memory = memory
-        self._shape = shape
-        self._dtype = dtype
-        self._form = device, shape, dtype
         self._history = history or History()
-        self._time = time
 
     @property
     def device(self) -> Device:
-        return self._device
+        return self._type.device
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._shape
+        return self._type.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._dtype
+        return self._type.dtype
 
     @property
     def ndim(self) -> int:
-        return len(self._shape)
+        return len(self._type.shape)
 
     @property
     def size(self) -> int:
-        return prod(self._shape)
+        return prod(self._type.shape)
 
     @property
     def nbytes(self) -> int:
-        return self.size * self._dtype.itemsize
+        return self.size * self._type.dtype.itemsize
 
     def __len__(self) -> int:
-        if not self._shape:
+        if not self._type.shape:
             raise TypeError("a 0-dimensional array has no length")
-        return self._shape[0]
+        return self._type.shape[0]
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
@@ -99,8 +76,8 @@ class Array(Operators):
         return complex(self.item())
 
     def __index__(self) -> int:
-        if self._dtype.kind not in "iu":
-            raise ArgumentError(f"an index must be an integer, not {self._dtype.name}")
+        if self._type.dtype.kind not in "iu":
+            raise ArgumentError(f"an index must be an integer, not {self._type.dtype.name}")
         # When numpy indexes, it swallows what this raises, and reads the array again.
         return int(self._number(is_tentative=True))
 
@@ -123,62 +100,80 @@ class Array(Operators):
         return whole
 
     def __format__(self, spec: str) -> str:
-        if not spec and (self._shape or self._device.is_staging):
+        if not spec and (self._type.shape or self._type.device.is_staging):
             return str(self)
         number = self._number()
         return format(number.item() if spec else number, spec)
 
     def _number(self, is_tentative: bool = False) -> Any:
         """The numpy scalar that a 0-dimensional array stands for."""
-        if self._shape:
+        if self._type.shape:
             fix = "`.item()`" if self.size == 1 else "`.numpy()`"
-            raise ArgumentError(f"an array of shape {self._shape} is not a number; use its {fix}")
+            raise ArgumentError(f"an array of shape {self.shape} is not a number; use its {fix}")
         return self._download(0, (), is_tentative)[()]
 
     def item(self) -> Any:
         """Its one element, as a Python number."""
         if self.size != 1:
-            raise ArgumentError(f"an array of shape {self._shape} is not one number")
+            raise ArgumentError(f"an array of shape {self._type.shape} is not one number")
         return self.numpy().item()
 
     def reshape(self, *shape: Any) -> "Array":
         """The same memory with another shape, in which one size may be -1."""
         sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
         if prod(sizes) != self.size:
-            raise ArgumentError(f"an array of shape {self._shape} cannot take the shape {sizes}")
-        return Array(self._device, self._memory, sizes, self._dtype, self._history, self._time)
+            raise ArgumentError(f"an array of shape {self.shape} cannot take the shape {sizes}")
+        return self._view(sizes, self._type.dtype, self._type.time)
 
     def view(self, dtype: Any) -> "Array":
         """The same memory, read as another type of the same size."""
         element = host_values.dtype_argument(dtype)
-        if element.dtype.itemsize != self._dtype.itemsize:
-            raise ArgumentError(f"{self._dtype.name} and {element} are not of one size")
-        return Array(self._device, self._memory, self._shape, element.dtype, self._history)
+        if element.dtype.itemsize != self._type.dtype.itemsize:
+            raise ArgumentError(f"{self._type.dtype.name} and {element} are not of one size")
+        return self._view(self._type.shape, element.dtype)
+
+    def _view(self, shape: tuple[int, ...], dtype: np.dtype[Any], time: Any = None) -> "Array":
+        return Array(array_type(self._type.device, shape, dtype, time), self._memory, self._history)
+
+    def _window(self, first: int, length: int) -> "Array":
+        """Some of its elements, flattened. Their first byte must be aligned for a binding."""
+        size = self._type.dtype.itemsize
+        memory = self._type.device.window(self._memory, first * size, length * size)
+        return Array(
+            array_type(self._type.device, (length,), self._type.dtype), memory, self._history
+        )
+
+    def _shares_memory(self, other: Any) -> bool:
+        return isinstance(other, Array) and self._memory is other._memory
+
+    def _set_time(self, time: np.dtype[Any] | None) -> None:
+        """Notes which dates or durations its elements count."""
+        self._type = array_type(self._type.device, self._type.shape, self._type.dtype, time)
 
     @recorded
     def copy(self) -> "Array":
-        device, history = self._device, History()
+        device, history = self._type.device, History()
         with device.lock:
             memory = device.ledger.call(
                 [self._history], [history], False, False, device.duplicate, self._memory
             )
-        return Array(device, memory, self._shape, self._dtype, history, self._time)
+        return Array(self._type, memory, history)
 
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
-        return f"<lanewise.Array {self._dtype.name}{list(self._shape)} on {self._device}>"
+        return f"<lanewise.Array {self.dtype.name}{list(self.shape)} on {self.device}>"
 
     def numpy(self) -> Lanes:
         """A copy on the host. It waits for the device, and raises a fault that lies behind it."""
-        return self._download(0, self._shape)
+        return self._download(0, self._type.shape)
 
     async def numpy_async(self) -> Lanes:
         """Like `numpy`, but other tasks run while it waits."""
         import asyncio
 
         refuse_contents()
-        device, result = self._device, np.empty(self._shape, self._dtype)
+        device, result = self._type.device, np.empty(self._type.shape, self._type.dtype)
         into, pauses = host_values.as_bytes(result), None
         while True:
             pause: float | None = _LOCK_RETRY_SECONDS
@@ -208,12 +203,12 @@ class Array(Operators):
             rows = range(self._rows())[start:stop]
         except TypeError:
             raise ArgumentError("`start` and `stop` must be integers") from None
-        return self._download(rows.start * self._row_bytes, (len(rows), *self._shape[1:]))
+        return self._download(rows.start * self._row_bytes, (len(rows), *self._type.shape[1:]))
 
     def write(self, data: Any, start: int = 0) -> None:
         """Replaces the rows from `start` on with `data`, after the calls made so far."""
         refuse_contents()
-        element = from_dtype(self._dtype)
+        element = from_dtype(self._type.dtype)
         assert element is not None
         rows = host_values.input_array(data, element, "`data`")
         try:
@@ -222,53 +217,65 @@ class Array(Operators):
         except TypeError:
             raise ArgumentError("`start` must be an integer") from None
         fits = rows.ndim and 0 <= first <= self._rows() - len(rows)
-        if not fits or rows.shape[1:] != self._shape[1:]:
+        if not fits or rows.shape[1:] != self._type.shape[1:]:
             raise ArgumentError(
                 f"data of shape {rows.shape} does not fit from row {start} of an array of shape "
-                f"{self._shape}"
+                f"{self._type.shape}"
             )
         new, begin = host_values.as_bytes(rows), first * self._row_bytes
         end = begin + len(new)
         # Devices write whole words, so the neighbours in the first and last are read back first.
         before = np.empty(begin % 4, np.uint8)
         after = np.empty(min(-end % 4, self.nbytes - end), np.uint8)
-        with self._device.lock:
+        with self._type.device.lock:
             if len(before) or len(after):
-                self._device.download(self._memory, before, begin - len(before))
-                self._device.download(self._memory, after, end)
+                self._type.device.download(self._memory, before, begin - len(before))
+                self._type.device.download(self._memory, after, end)
                 new = np.concatenate([before, new, after])
-            self._device.write(self._memory, begin - len(before), new)
+            self._type.device.write(self._memory, begin - len(before), new)
             if len(rows) == self._rows():
                 self._history.origin = None
 
+    def _overwrite(self, data: Lanes) -> None:
+        """Replaces all its bytes by those of `data`, and keeps any fault that it carries."""
+        with self._type.device.lock:
+            self._type.device.write(self._memory, 0, host_values.as_bytes(data))
+
+    def _fetch(self) -> Lanes:
+        """Like `numpy`, but it leaves any fault for later."""
+        result = np.empty(self._type.shape, self._type.dtype)
+        with self._type.device.lock:
+            self._type.device.download(self._memory, host_values.as_bytes(result))
+        return result
+
     def _rows(self) -> int:
-        if not self._shape:
+        if not self._type.shape:
             raise ArgumentError("a 0-dimensional array has no rows")
-        return self._shape[0]
+        return self._type.shape[0]
 
     @property
     def _row_bytes(self) -> int:
-        return prod(self._shape[1:]) * self._dtype.itemsize
+        return prod(self._type.shape[1:]) * self._type.dtype.itemsize
 
     def _download(self, offset: int, shape: tuple[int, ...], is_tentative: bool = False) -> Lanes:
         refuse_contents()
-        result = np.empty(shape, self._dtype)
-        with self._device.lock:
-            self._device.download(self._memory, host_values.as_bytes(result), offset)
-            delivery = self._device.delivery([self._history.now()], is_tentative)
+        result = np.empty(shape, self._type.dtype)
+        with self._type.device.lock:
+            self._type.device.download(self._memory, host_values.as_bytes(result), offset)
+            delivery = self._type.device.delivery([self._history.now()], is_tentative)
         delivery()
         return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Lanes:
         if copy is False:
             raise ArgumentError("an array on a device cannot be read without a copy")
-        return self.numpy().astype(dtype or self._dtype, copy=False)
+        return self.numpy().astype(dtype or self._type.dtype, copy=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return to_device, (self._with_times(),)
 
     def _with_times(self) -> Lanes:
-        return self.numpy() if self._time is None else self.numpy().view(self._time)
+        return self.numpy() if self._type.time is None else self.numpy().view(self._type.time)
 
     def __deepcopy__(self, _: object = None) -> "Array":
         return self.copy()
@@ -297,12 +304,19 @@ def to_device(data: Any, device: Device | str | int | None = None) -> Array:
         )
     with target.lock:
         memory = target.upload(host_values.as_bytes(array.astype(element.dtype, copy=False)))
-    return Array(target, memory, array.shape, element.dtype, time=time_of(given))
+    return Array(array_type(target, array.shape, element.dtype, time_of(given)), memory)
+
+
+def may_overlap(a: Any, b: Any) -> bool:
+    """Whether a write to one of two arrays, on the host or on a device, could change the other."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return bool(np.shares_memory(a, b))
+    return isinstance(a, Array) and a._shares_memory(b)
 
 
 def time_of(value: Any) -> np.dtype[Any] | None:
     """The datetime64 or timedelta64 dtype of an array or a scalar, if it holds times."""
     if isinstance(value, Array):
-        return value._time
+        return value._type.time
     dtype = getattr(value, "dtype", None)
     return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "mM" else None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,18 @@ _DATA = (int, float, complex, list, tuple, range)
 _PROTOCOLS = ("__array_ufunc__", "__array__", "__array_interface__", "__dlpack__")
 
 
+_load_library: Callable[[], Any]
+
+
+def use_library(load: Callable[[], Any]) -> None:
+    """Says how to get `lanewise.ops`, which is built on arrays and so cannot be imported here."""
+    global _load_library
+    _load_library = load
+
+
 @cache
 def _ops() -> Any:
-    return import_module("lanewise.ops")  # it is built on the arrays that use it
+    return _load_library()
 
 
 @cache

@@ -10,7 +10,9 @@ from lanewise.base.errors import ArgumentError
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Recorder(Protocol):
+class Listener(Protocol):
+    """What a fused function's calls are handed to while it is being recorded."""
+
     def call(
         self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any: ...
@@ -18,7 +20,7 @@ class Recorder(Protocol):
     def compute(self, function: Callable[..., Any], *args: Any) -> Any: ...
 
 
-active: ContextVar[Recorder | None] = ContextVar("lanewise_recorder", default=None)
+active: ContextVar[Listener | None] = ContextVar("lanewise_recorder", default=None)
 
 
 def recorded(function: F) -> F:

@@ -1,0 +1,8 @@
+"""From Python arguments to launches.
+
+`callables` is the base of `kernels` and `ufuncs`. A first call goes the long way: `interface` binds
+the arguments, `shapes` solves the sizes, and `execution` moves data and launches, in `chunks` if it
+must. With device arrays it does so on the recording device of `staging`; `placement` and `replay`
+then make the launches, and `plans` keeps them for the next call. `trees` walks nested arguments,
+`recipes` is what pickles hold, and `signatures` and `words` let Python see the language.
+"""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array.creation import empty
 from lanewise.array.device_array import Array
 from lanewise.base.errors import DeviceError, KernelError
 from lanewise.calls.execution import Call, Operand, check_apart
@@ -46,7 +47,7 @@ def run_in_chunks(
     fault = None
     for first in range(0, count, step):
         length = min(step, count - first)
-        parts, windows = [], dict[int, Any]()
+        parts, windows = [], list[tuple[Array, Array]]()
         for operand, whole in zip(operands, wholes, strict=True):
             assert whole is not None
             each = prod(operand.shape) // count
@@ -73,8 +74,7 @@ def _result(operand: Operand, inputs: list[Any], device: Device, resident: bool)
     if isinstance(data, Array):
         return data
     if data is None and resident:
-        with device.lock:
-            return Array(device, device.allocate(operand.size), operand.shape, dtype)
+        return empty(operand.shape, dtype, device)
     if data is not None and operand.can_be_filled_in_place(inputs):
         return data
     try:
@@ -83,12 +83,14 @@ def _result(operand: Operand, inputs: list[Any], device: Device, resident: bool)
         raise DeviceError(f"the host has no memory for {operand.size:,} bytes") from None
 
 
-def _part(whole: Lanes | Array, first: int, length: int, windows: dict[int, Any]) -> Lanes | Array:
+def _part(
+    whole: Lanes | Array, first: int, length: int, windows: list[tuple[Array, Array]]
+) -> Lanes | Array:
     if not isinstance(whole, Array):
         flat = whole.reshape(-1) if whole.flags.c_contiguous else whole.flat
         return flat[first : first + length]
     # An array that is both input and output gets one window, so that the call can tell.
-    size = whole.dtype.itemsize
-    window = whole.device.window(whole._memory, first * size, length * size)
-    memory = windows.setdefault(id(whole._memory), window)
-    return Array(whole.device, memory, (length,), whole.dtype, whole._history)
+    window = next((part for array, part in windows if array._shares_memory(whole)), None)
+    if window is None:
+        windows.append((whole, window := whole._window(first, length)))
+    return window._view((length,), whole.dtype)

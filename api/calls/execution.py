@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
-from lanewise.array.device_array import Array
+from lanewise.array.array_types import array_type
+from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.frontend.values.declarations import Kind
 from lanewise.frontend.values.kinds import stored
@@ -26,6 +27,8 @@ from lanewise.runtime.faults import History
 
 @dataclass(eq=False, slots=True)
 class Operand:
+    """One array of a call: the slot that it fills, and its data on the host or on a device."""
+
     slot: str
     label: str
     kind: Kind
@@ -54,7 +57,7 @@ class Operand:
         return data.flags.c_contiguous and data.dtype == self.element.dtype and not any(shared)
 
 
-class Values(dict[str, Any]):
+class LaunchValues(dict[str, Any]):
     """A launch's arguments by key. One with a formula is worked out when first asked for."""
 
     def __init__(self, known: Mapping[str, Any], formulas: Mapping[str, Argument]) -> None:
@@ -145,7 +148,7 @@ class Call:
             isinstance(operand.data, np.ndarray) for operand in self._written
         )
         """No result goes to the host, so it need not wait."""
-        self.values = Values(known, program.formulas)
+        self.values = LaunchValues(known, program.formulas)
         if self._deferred:
             self.values.update(dict.fromkeys(self._prologue().offsets, 0))
         if program.has_setup:
@@ -179,8 +182,8 @@ class Call:
             launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
             for operand in self._written:
                 if operand.data is None and self._stays:
-                    dtype = operand.element.dtype
-                    operand.data = Array(device, memories[operand], operand.shape, dtype)
+                    type_ = array_type(device, operand.shape, operand.element.dtype)
+                    operand.data = Array(type_, memories[operand])
                     written.append(operand.data._history)
             if not self.is_resident:
                 written.append(History())  # for the results that go to the host
@@ -232,7 +235,7 @@ def _element(array: Array) -> Scalar:
     return found
 
 
-def _sizes(leaves: Iterable[Any], values: Values) -> tuple[int, ...]:
+def _sizes(leaves: Iterable[Any], values: LaunchValues) -> tuple[int, ...]:
     return tuple(leaf_value(leaf, values) for leaf in leaves)
 
 
@@ -252,19 +255,15 @@ def device_for(resident: list[Array]) -> Device:
 
 def check_apart(written: list[Operand]) -> None:
     for first, second in combinations(written, 2):
-        a, b = first.data, second.data
-        on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        if np.shares_memory(a, b) if on_host else _same_memory(a, b):
+        if may_overlap(first.data, second.data):
             raise ArgumentError(
                 f"{first.label} and {second.label} are both written, so they must not overlap"
             )
 
 
-def _same_memory(a: Any, b: Any) -> bool:
-    return isinstance(a, Array) and isinstance(b, Array) and a._memory is b._memory
-
-
-def _check_sizes(program: Program, device: Device, values: Values, operands: list[Operand]) -> None:
+def _check_sizes(
+    program: Program, device: Device, values: LaunchValues, operands: list[Operand]
+) -> None:
     limit = device.target.max_binding_bytes
     for operand in operands:
         count, size = prod(operand.shape), operand.size
@@ -290,7 +289,7 @@ def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:
         return device.upload(host_values.as_bytes(data.astype(operand.element.dtype, copy=False)))
     if data.dtype != operand.element.dtype:
         return _converted(data, operand)
-    if operand.kind is Kind.IN and any(_same_memory(other.data, data) for other in written):
+    if operand.kind is Kind.IN and any(may_overlap(data, other.data) for other in written):
         # Inputs are read as they were before the call.
         return device.duplicate(data._memory)
     return data._memory

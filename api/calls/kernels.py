@@ -6,10 +6,12 @@ from typing import Any
 from lanewise.array import host_values
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError, counted
-from lanewise.calls.callables import Compiled, Outcome, Specialisation, python_value, split_tuples
+from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, input_data, output_data
+from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.shapes import Shape, shape_of, solve_dimensions
 from lanewise.frontend.values.declarations import Kind, Parameter
+from lanewise.frontend.values.kinds import python_value
 from lanewise.ir.types import I64, Number, Scalar, Type, Vector, element_of, from_dtype, holds
 from lanewise.programs import deferred
 from lanewise.programs.driver import Program
@@ -33,13 +35,15 @@ def scalar_values(name: str, type_: Type, value: Any, what: str) -> dict[str, Nu
 class Kernel(Compiled):
     """A compiled `@kernel`. A call returns its `Out` arrays: None, one, or a tuple."""
 
-    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome:
-        declaration = self._declaration
-        given = self._bind(args, keywords, declaration.dimensions)
-        choice = self._specialise(given)
+    __module__ = "lanewise"  # pickles name it by its public path, which does not change
+
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        declaration = self._interface.declaration
+        given = self._interface.bind(args, keywords, declaration.dimensions)
+        choice = self._interface.specialise(given)
         program = self._general_program(choice)
         known: dict[str, Any] = {
-            name: host_values.scalar(given[name], I64, self._label(name))
+            name: host_values.scalar(given[name], I64, self._interface.label(name))
             for name in declaration.dimensions
             if name in given
         }
@@ -47,7 +51,11 @@ class Kernel(Compiled):
         shapes: dict[Parameter, Shape] = {}
         on_device: dict[str, Array] = {}
         for p in declaration.parameters:
-            value, type_, what = given[p.name], p.concrete(choice.types), self._label(p.name)
+            value, type_, what = (
+                given[p.name],
+                p.concrete(choice.types),
+                self._interface.label(p.name),
+            )
             if p.kind is Kind.CONST:
                 known[p.name] = python_value(choice.constants[p.name])
             elif p.kind is Kind.SCALAR and isinstance(value, Array) and isinstance(type_, Scalar):
@@ -69,8 +77,8 @@ class Kernel(Compiled):
         solve_dimensions(declaration, shapes, known)
         for p, operand in operands.items():
             operand.shape = (shapes.get(p) or shape_of(p, known)) + operand.shape
-        call = Call(program, known, list(operands.values()), on_device)
-        return _finish(call.run()), call, _finish
+        results = Call(program, known, list(operands.values()), on_device).run()
+        return tuple(results) if len(results) > 1 else results[0] if results else None
 
     def _general_program(self, choice: Specialisation) -> Program:
         key = choice.key
@@ -79,10 +87,6 @@ class Kernel(Compiled):
             assert kernel is not None
             self._programs[key] = Program(kernel, self._options)
         return self._programs[key]
-
-
-def _finish(results: Sequence[Any]) -> Any:
-    return tuple(results) if len(results) > 1 else results[0] if results else None
 
 
 def _stays_on_device(program: Program, key: str, type_: Scalar, array: Array) -> bool:

@@ -1,138 +1,213 @@
-"""Repeats calls on device arrays without checking and solving them again.
+"""Repeats calls on device arrays without running their Python again.
 
-A call's *form* is the device, dtype and shape of each array, and the type of each other argument.
-A plan holds what one call worked out, for later calls of that form. Scalars that nothing else
-depends on may vary; the others must be equal. Whatever a plan is unsure of takes the long way.
+A call's *form* is the `ArrayType` of each array, and the Python type of each other argument. A
+*plan* is a replay of one call, and the conditions under which a later call of that form would have
+made the same launches. Whatever a plan is unsure of takes the long way.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, wraps
 from itertools import combinations
-from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from lanewise.array.device_array import Array
-from lanewise.calls.execution import Call
-from lanewise.frontend.values.declarations import Kind
+from lanewise.array.recorder import active
+from lanewise.base.errors import LanewiseError
+from lanewise.base.lru import LRU
+from lanewise.calls import trees
+from lanewise.calls.replay import Picker, Replay, picker
+from lanewise.calls.staging import Stage, allocation_of
 from lanewise.ir.types import BOOL, F32, F64, Scalar
-from lanewise.runtime.device import can_fault, entered
+from lanewise.programs.driver import Program
+from lanewise.runtime.device import Device, entered
+
+F = TypeVar("F", bound=Callable[..., Any])
+Args: TypeAlias = Sequence[Any]
+Keywords: TypeAlias = Mapping[str, Any]
+# Says which arguments of a call only its one program reads: by position, their keys and types.
+FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str, Scalar]]]
 
 MISSED = object()
-_MOST_PLANS = 512
-
-Picker: TypeAlias = Callable[[Sequence[Any]], Any]
-
-
-def _picker(positions: Sequence[int]) -> Picker:
-    """Gives a sequence even of one item or none, which `itemgetter` alone does not."""
-    start = positions[0] if positions else 0
-    return itemgetter(*positions if len(positions) > 1 else [slice(start, start + len(positions))])
+_MOST_FORMS = _MOST_CHOICES = 512
+_MOST_ITEMS = 64
+# Equal values of one of these types mean the same. 0.0 and -0.0, or (1,) and (1.0,), do not.
+_COMPARED_AS_THEY_ARE = (type(None), int, str, np.dtype, np.integer, np.bool_)
 
 
-class Plan:
+class _Plan:
+    """The replay of one staged call, and what a later call must have in common with it."""
+
     def __init__(
-        self,
-        call: Call,
-        positions: Mapping[str, int],
-        varying: Mapping[str, tuple[int, float, float]],
-        count: int,
-        finish: Callable[[Sequence[Any]], Any],
+        self, stage: Stage, stand_ins: Args, result: Any, ranges: list[tuple[int, float, float]]
     ) -> None:
-        """`positions` says where each given array is among the call's `count` values, by slot."""
-        self._device = call.device
-        self._launch = call.device.prepare(call.program, call.values, call.zeroed, list(varying))
-        self._ranges = list(varying.values())
-        self._scalars = _picker([position for position, _, _ in self._ranges])
-        new = [operand for operand in call.buffers if operand.slot not in positions]
-        self._new = [(operand.size, operand.shape, operand.element.dtype) for operand in new]
-        where = {**positions, **{operand.slot: count + k for k, operand in enumerate(new)}}
-        self._arrays = _picker([where[operand.slot] for operand in call.buffers])
-        self._read = [where[o.slot] for o in call.buffers if o.is_read]
-        self._written = [where[o.slot] for o in call.buffers if o.kind is not Kind.IN]
-        self._in_place = any(position in self._read for position in self._written)
-        given = [(k, o.kind) for k, o in enumerate(call.buffers) if o.slot in positions]
-        self._apart = [
-            (first, second)
-            for (first, one), (second, other) in combinations(given, 2)
-            if one is not Kind.IN or other is not Kind.IN
+        self._device, self._ranges = stage.real, ranges
+        arrays = {k: allocation_of(x) for k, x in enumerate(stand_ins) if type(x) is Array}
+        written = {block for launch in stage.launches for block in launch.writes}
+        self._sharing = [
+            (first, second, one is other)
+            for (first, one), (second, other) in combinations(arrays.items(), 2)
+            if one is other or one in written or other in written
         ]
-        self._can_fault = can_fault(self._launch)
-        self._results = _picker([where[o.slot] for o in call.operands if o.kind is Kind.OUT])
-        self._twins = [(where[slot], where[o.slot]) for o in call.operands for slot in o.inputs]
-        self._finish = finish
+        """Pairs of arguments, and whether they are one memory, where that made a difference."""
+
+        # An argument that is returned, as `out=` is, must come back as the same object.
+        given = {id(x): k for k, x in enumerate(stand_ins) if type(x) is Array}
+        new = list({id(x): x for x in trees.leaves(result) if x is not None}.values())
+        new = [x for x in new if id(x) not in given]
+        positions = given | {id(x): len(stand_ins) + k for k, x in enumerate(new)}
+        self._shape = trees.mapped(lambda x: positions.get(id(x)), result)
+        """The result, with each array's position among the arguments and then the new arrays."""
+        self._is_one_new_array = len(new) == 1 and type(result) is Array
+        self._replay = Replay(stage.real, stage.launches, new)
 
     def run(self, values: tuple[Any, ...]) -> Any:
-        device, chosen = self._device, entered.get()
-        if chosen and chosen[-1] is not device:
+        chosen = entered.get()
+        if chosen and chosen[-1] is not self._device:
             return MISSED
         for position, low, high in self._ranges:
             if not low <= values[position] <= high:
                 return MISSED
-        for first, second in self._twins:
-            if values[first]._memory is not values[second]._memory:
+        for first, second, is_shared in self._sharing:
+            if (values[first]._memory is values[second]._memory) is not is_shared:
                 return MISSED
-        with device.lock:
-            for size, shape, dtype in self._new:
-                values += (Array(device, device.allocate(size), shape, dtype),)
-            memories, is_sound = [], not self._can_fault
-            for array in self._arrays(values):
-                memories.append(array._memory)
-                if array._history.origin is not None:
-                    is_sound = False
-            for first, second in self._apart:
-                if memories[first] is memories[second]:
-                    return MISSED
-            scalars = self._scalars(values)
-            if is_sound:  # the ledger would have nothing to note
-                self._launch(memories, scalars)
-            else:
-                read, written = [], []
-                for position in self._read:
-                    read.append(values[position]._history)
-                for position in self._written:
-                    written.append(values[position]._history)
-                device.ledger.call(
-                    read, written, self._in_place, self._can_fault, self._launch, memories, scalars
-                )
-        return self._finish(self._results(values))
+        new, shape = self._replay.run(values), self._shape
+        if self._is_one_new_array:
+            return new[0]
+        if shape is None:
+            return None
+        if type(shape) is int:
+            return values[shape]
+        return trees.mapped(partial(_item, (*values, *new)), shape)
 
 
-class Plans(dict[Hashable, tuple[list[int], Picker, dict[Hashable, Plan]]]):
-    """For each form: where the values are that must be equal, and a plan for each choice."""
+def _item(items: Args, position: int | None) -> Any:
+    return None if position is None else items[position]
+
+
+class _Choices:
+    """The plans for one form, by the values of the arguments that may not vary."""
+
+    def __init__(self, fixed: list[int], values: Args) -> None:
+        self.fixed = fixed
+        self.plans: LRU[Hashable, list[_Plan]] = LRU(_MOST_CHOICES)
+        pick = picker(fixed)
+        is_simple = all(isinstance(x, _COMPARED_AS_THEY_ARE) or callable(x) for x in pick(values))
+        self.key: Picker = pick if is_simple else lambda x: tuple(map(trees.comparable, pick(x)))
+
+
+@dataclass(slots=True)
+class _Attempts:
+    """How often a call without a plan has been made, and whether it turned out to allow none."""
+
+    count: int = 0
+    is_hopeless: bool = False
+
+
+class Plans:
+    """The plans of one function. Its launches must depend on nothing but its arguments."""
+
+    def __init__(self) -> None:
+        self._forms: LRU[Hashable, _Choices] = LRU(_MOST_FORMS)
+        self._attempts: LRU[Hashable, _Attempts] = LRU(_MOST_FORMS)
+
+    def repeat(self, args: tuple[Any, ...], keywords: Keywords) -> Any:
+        """The call's result, or `MISSED` if no plan serves it."""
+        values, form = (*args, *keywords.values()) if keywords else args, [*keywords]
+        for value in values:
+            form.append(value._type if type(value) is Array else type(value))  # type: ignore[arg-type]
+        choices = self._forms.find(tuple(form))
+        if choices is not None:
+            for plan in choices.plans.find(choices.key(values)) or ():
+                if (result := plan.run(values)) is not MISSED:
+                    return result
+        return MISSED
 
     def learn(
         self,
-        form: Hashable,
-        values: Mapping[str, Any],
-        call: Call,
-        scalars: Mapping[str, Scalar],
-        finish: Callable[[Sequence[Any]], Any],
-    ) -> None:
-        """`values` are by slot or name, in the call's order. `scalars` are those that may vary."""
-        operands = {slot: o for o in call.operands for slot in (o.slot, *o.inputs)}
-        positions, varying, fixed = {}, {}, []
-        for position, (name, value) in enumerate(values.items()):
-            if type(value) is Array:
-                if name not in operands or value.dtype != operands[name].element.dtype:
-                    return
-                positions[name] = position
-            elif name in scalars and (bounds := _safe_range(value, scalars[name])):
-                varying[name] = position, *bounds
-            elif _is_plain(value) and (value is None or name not in operands):
-                fixed.append(position)
-            else:
-                return
-        prints = any(inst.op == "print" for inst in call.program.setup_instructions)
-        given = (o.slot in positions or o.kind is Kind.OUT for o in call.operands)
-        if not positions or prints or not all(given):
-            return
-        if len(self) >= _MOST_PLANS:
-            self.clear()
-        if form not in self or self[form][0] != fixed or len(self[form][2]) >= _MOST_PLANS:
-            self[form] = fixed, _picker(fixed), {}
-        _, pick, plans = self[form]
-        plans[pick(tuple(values.values()))] = Plan(call, positions, varying, len(values), finish)
+        function: Callable[[Args, Keywords], Any],
+        args: tuple[Any, ...],
+        keywords: Keywords,
+        free_scalars: FreeScalars | None = None,
+    ) -> Any:
+        """Makes a call that `repeat` missed, through a new plan if it can.
+
+        Without `free_scalars` each new number needs its own plan, so one is made only for a call
+        that has been seen before.
+        """
+        values = (*args, *keywords.values())
+        device = _device_for_plan(values)
+        if device is None:
+            return function(args, keywords)
+        form: Any = (*keywords, *[x._type if type(x) is Array else type(x) for x in values])
+        others = [trees.comparable(x) for x in values if type(x) is not Array]
+        attempts = self._attempts.get((form, *([] if free_scalars else others)), _Attempts)
+        attempts.count += 1
+        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars):
+            return function(args, keywords)
+
+        stage = Stage(device)
+        stand_ins = [stage.stand_in(value, k) for k, value in enumerate(values)]
+        result = _staged(stage, function, stand_ins, keywords)
+        if result is MISSED:
+            result = function(args, keywords)
+            attempts.is_hopeless = True  # only now, since bad arguments prove nothing
+            return result
+        ranges = []
+        if free_scalars and stage.launches:
+            launch = stage.launches[-1]
+            for position, (key, type_) in free_scalars(launch.program, args, keywords).items():
+                bounds = _safe_range(values[position], type_)
+                if bounds and bounds[0] <= values[position] <= bounds[1]:
+                    ranges.append((position, *bounds))
+                    launch.varying[key] = position
+        plan, varying = _Plan(stage, stand_ins, result, ranges), [each[0] for each in ranges]
+        fixed = [k for k, x in enumerate(values) if type(x) is not Array and k not in varying]
+        choices = self._forms.find(form)
+        if choices is None or choices.fixed != fixed:
+            self._forms.put(form, choices := _Choices(fixed, values))
+        choices.plans.get(choices.key(values), list).append(plan)
+        return plan.run(values)
+
+
+def _device_for_plan(values: Args) -> Device | None:
+    """Where a plan for these arguments would run, if there can be one."""
+    devices = set(entered.get()[-1:])
+    arrays = [value for value in values if type(value) is Array]
+    devices.update(array.device for array in arrays)
+    if not arrays or len(devices) > 1 or any(array._type.time is not None for array in arrays):
+        return None
+    device = devices.pop()
+    is_plain = all(type(value) is Array or _is_plain(value) for value in values)
+    return device if is_plain and not device.is_staging else None
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it is small, and a key made of it now says what it will mean later."""
+    if type(value) in (tuple, list, range):
+        return len(value) <= _MOST_ITEMS and all(map(_is_plain, value))
+    if isinstance(value, np.generic):
+        return value.dtype.kind not in "mM"
+    if callable(value):
+        return isinstance(value, Hashable) and not getattr(value, "_is_live", False)
+    return type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype)
+
+
+def _staged(
+    stage: Stage, function: Callable[[Args, Keywords], Any], values: Args, keywords: Keywords
+) -> Any:
+    """What the call gives on `stage`, or `MISSED` if its launches cannot be replayed."""
+    count = len(values) - len(keywords)
+    try:
+        with stage:
+            result = function(values[:count], dict(zip(keywords, values[count:], strict=True)))
+    except LanewiseError:  # it may need the arrays' contents; if not, the long way raises again
+        return MISSED
+    stage.close()
+    only_arrays = all(x is None or type(x) is Array for x in trees.leaves(result))
+    return result if stage.can_be_planned and only_arrays else MISSED
 
 
 def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:
@@ -145,11 +220,25 @@ def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:
     return (to.min, to.max) if exact and to.kind != "f" and type(value) is not np.bool_ else None
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether every value that equals it means the same. 0.0 equals -0.0, and NaN nothing."""
-    if isinstance(value, np.generic | float):
-        return bool(isinstance(value, np.integer | np.bool_) or (value == value and value != 0))
-    is_hashable = isinstance(value, Hashable) and not isinstance(value, tuple)
-    if getattr(value, "_is_live", False):
-        return False
-    return is_hashable and (value is None or isinstance(value, int | str) or callable(value))
+def planned(function: F, is_one_step: bool = False) -> F:
+    """Gives `function` plans. A fused function records the calls that it makes, one by one."""
+    plans = Plans()
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        if recorder := active.get():
+            return (
+                recorder.call(function, args, keywords) if is_one_step else spread(args, keywords)
+            )
+        result = plans.repeat(args, keywords)
+        return plans.learn(spread, args, keywords) if result is MISSED else result
+
+    def spread(args: Args, keywords: Keywords) -> Any:
+        return function(*args, **keywords)
+
+    return cast("F", call)
+
+
+def replayed(function: F) -> F:
+    """Like `planned`, but a fused function records it as one step, since it looks at sizes."""
+    return planned(function, is_one_step=True)

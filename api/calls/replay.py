@@ -1,110 +1,175 @@
-"""Repeats the launches that a function made, without running the function again.
+"""Makes staged launches on a real device, as often as they are wanted."""
 
-It suits a function whose launches depend only on the forms of its arguments, as those of
-`lanewise.ops` do. One that moves data to or from the host is simply called every time.
-"""
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any, TypeAlias
 
-from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
-from typing import Any, TypeVar, cast
-
+from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array
-from lanewise.array.recorder import recorded
-from lanewise.runtime.device import Device, Launch, Tape, can_fault, entered
+from lanewise.calls.placement import Placement, plan_memory
+from lanewise.calls.staging import Allocation, StagedLaunch, allocation_of
+from lanewise.runtime.device import Device, Launch, can_fault
 from lanewise.runtime.faults import History
 
-F = TypeVar("F", bound=Callable[..., Any])
+Picker: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+# Given a launch and the key of one of its scalars, what turns a caller's value into that scalar.
+Conversions: TypeAlias = Callable[[StagedLaunch, str], Callable[[Any], Any]]
 
-_MOST_REPLAYS = 256
-_PLAIN = (type(None), bool, int, str, type)
+
+def picker(positions: Sequence[int]) -> Picker:
+    """Takes those items of a sequence. Unlike `itemgetter`, it gives a sequence even of one."""
+    start = positions[0] if positions else 0
+    return itemgetter(*positions if len(positions) > 1 else [slice(start, start + len(positions))])
 
 
-class _Replay:
-    def __init__(self, tape: Tape, results: Sequence[Array], is_tuple: bool) -> None:
-        self._sizes = tape.sizes
-        self._results = [(tape.slots[id(x._memory)], x.shape, x.dtype) for x in results]
-        self._is_tuple = is_tuple
-        self._can_fault = any(can_fault(launch) for launch, _, _ in tape.launches)
-        first: dict[int, int] = {}
-        last: dict[int, int] = {}
-        for position, (_, slots, _) in enumerate(tape.launches):
-            for slot in slots:
-                first.setdefault(slot, position)
-                last[slot] = position
-        for slot, _, _ in self._results:
-            last.pop(slot, None)
-        self._unused = [
-            slot for slot, _, _ in self._results if slot not in first and slot in tape.sizes
+class Replay:
+    """Prepared launches, the memory to allocate for them, and the arrays to make of that memory.
+
+    Every repeated call ends here: that of one kernel, of `lanewise.ops`, or of a fused function.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        launches: Sequence[StagedLaunch],
+        results: Sequence[Array],
+        placement: Placement | None = None,
+        unfused: Sequence[StagedLaunch] | None = None,
+        conversions: Conversions | None = None,
+    ) -> None:
+        """`results` are stand-ins. If the launches were fused, `unfused` says what they read."""
+        outputs = list(map(allocation_of, results))
+        placement = placement or plan_memory(launches, outputs)
+        places, given = placement.places, placement.given
+        self._device, self._sizes = device, placement.sizes
+        inputs = [block.register for block in given if block.register is not None]
+        self._inputs = picker(inputs)
+        self._constants = [
+            _Constant(block, block in outputs or any(block in x.writes for x in launches))
+            for block in given[len(inputs) :]
         ]
-        # Memory is taken just before its first use, and given back after its last.
-        self._steps: list[tuple[list[int], Launch, Sequence[int], Sequence[Any], list[int]]] = [
-            (
-                [slot for slot in tape.sizes if first.get(slot) == position],
-                *step,
-                [slot for slot in tape.sizes if last.get(slot) == position],
-            )
-            for position, step in enumerate(tape.launches)
+
+        # A call's histories are those of its inputs, and then one for each new result.
+        new = list(dict.fromkeys(block for block in outputs if block.register is None))
+        owners = [*given[: len(inputs)], *new]
+        self._new_histories = range(len(new))
+        self._results = [
+            (array_type(device, x.shape, x.dtype, x._type.time), places[block], owners.index(block))
+            for x, block in zip(results, outputs, strict=True)
         ]
+        read, written = _traffic(launches if unfused is None else unfused)
+        self._read = picker([k for k in range(len(inputs)) if owners[k] in read])
+        self._written = picker([k for k, x in enumerate(owners) if x in written or x in new])
+        self._in_place = any(block in read and block in written for block in owners[: len(inputs)])
 
-    def run(self, device: Device, arrays: Sequence[Array]) -> Any:
-        histories = {slot: History() for slot, _, _ in self._results}
-        read, written = [array._history for array in arrays], list(histories.values())
-        memories = device.ledger.call(
-            read, written, False, self._can_fault, self._launch, device, arrays
-        )
-        results = [
-            Array(device, memories[slot], shape, dtype, histories[slot])
-            for slot, shape, dtype in self._results
-        ]
-        return tuple(results) if self._is_tuple else results[0]
+        taken = [[places[block] for block in launch.bound] for launch in launches]
+        scalars = [_scalars_of(launch, conversions) for launch in launches]
+        self._queue: Callable[[Sequence[Any], Any], None]
+        self._scalars: Callable[[Sequence[Any]], Any]
+        if len(launches) == 1:
+            self._prepared = [_prepared(device, launches[0])]
+            self._queue = self._prepared[0]
+            self._bound, self._scalars = picker(taken[0]), scalars[0]
+        else:
+            self._prepared = _prepared_together(device, launches)
+            self._queue = device.sequence(self._prepared, taken)
+            varies = any(launch.varying for launch in launches)
+            self._bound = tuple
+            self._scalars = lambda values: [each(values) for each in scalars] if varies else None
+        self._can_fault = can_fault(self._queue)
 
-    def _launch(self, device: Device, arrays: Sequence[Array]) -> dict[int, Any]:
-        memories = {slot: array._memory for slot, array in enumerate(arrays)}
-        for slot in self._unused:
-            memories[slot] = device.allocate(self._sizes[slot])
-        for new, launch, slots, scalars, done in self._steps:
-            for slot in new:
-                memories[slot] = device.allocate(self._sizes[slot])
-            launch([memories[slot] for slot in slots], scalars)
-            for slot in done:
-                del memories[slot]
-        return memories
+    def prefetch(self) -> None:
+        """Has the driver start on the pipelines now, on its own threads."""
+        with self._device.lock:
+            for launch in self._prepared:
+                self._device.prefetch(launch)
 
-
-def replayed(function: F) -> F:
-    replays: dict[Hashable, _Replay] = {}
-
-    @wraps(function)
-    def call(*args: Any, **keywords: Any) -> Any:
-        values = (*args, *keywords.values())
-        arrays = [value for value in values if type(value) is Array]
-        if not arrays or not all(type(v) is Array or type(v) in _PLAIN for v in values):
-            return function(*args, **keywords)
-        device, chosen = arrays[0].device, entered.get()
-        identities = [id(array._memory) for array in arrays]
-        forms = [v._form if type(v) is Array else (type(v), v) for v in values]
-        key: Any = (*keywords, *forms, *map(identities.index, identities))
+    def run(self, values: Sequence[Any]) -> list[Array]:
+        """`values` has each input array and varying scalar in its register. Gives the results."""
+        # This is the path of every warm call, so it has plain loops, which Python runs fastest.
+        device, scalars = self._device, self._scalars(values)
+        memories, histories, is_sound = [], [], not self._can_fault
         with device.lock:
-            if device.tape or (chosen and chosen[-1] is not device):
-                return function(*args, **keywords)
-            if replay := replays.get(key):
-                return replay.run(device, arrays)
-            tape = Tape(
-                {identity: identities.index(identity) for identity in identities}, len(arrays)
-            )
-            try:
-                device.tape = tape
-                result = function(*args, **keywords)
-            finally:
-                device.tape = None
-        results = result if type(result) is tuple else (result,)
-        is_new = all(
-            type(x) is Array and tape.slots.get(id(x._memory)) in tape.sizes for x in results
-        )
-        if tape.launches and tape.is_whole and is_new:
-            if len(replays) >= _MOST_REPLAYS:
-                replays.clear()
-            replays[key] = _Replay(tape, results, type(result) is tuple)
-        return result
+            for array in self._inputs(values):
+                memories.append(array._memory)
+                histories.append(history := array._history)
+                if history.origin is not None:
+                    is_sound = False
+            for constant in self._constants:
+                memories.append(constant.memory_on(device))
+            for size in self._sizes:
+                memories.append(device.allocate(size))
+            for _ in self._new_histories:
+                histories.append(History())
+            if is_sound:  # no fault can lie behind the results, so the ledger has nothing to note
+                self._queue(self._bound(memories), scalars)
+            else:
+                read, written, bound = self._read(histories), self._written(histories), self._bound
+                device.ledger.call(
+                    read,
+                    written,
+                    self._in_place,
+                    self._can_fault,
+                    self._queue,
+                    bound(memories),
+                    scalars,
+                )
+        results = []
+        for type_, place, owner in self._results:
+            results.append(Array(type_, memories[place], histories[owner]))
+        return results
 
-    return recorded(cast("F", call))
+
+class _Constant:
+    """Data that was uploaded while staging. One copy serves every run, unless that `can_change`."""
+
+    def __init__(self, block: Allocation, can_change: bool) -> None:
+        assert block.data is not None
+        self._data, self._can_change = block.data, can_change
+        self._kept: Any = None
+
+    def memory_on(self, device: Device) -> Any:
+        if self._kept is not None and device.holds(self._kept):
+            return self._kept
+        memory = device.upload(self._data)
+        self._kept = None if self._can_change else memory
+        return memory
+
+
+def _traffic(launches: Sequence[StagedLaunch]) -> tuple[set[Allocation], set[Allocation]]:
+    """The memory whose earlier contents matter, and the memory that is written."""
+    read, written = set[Allocation](), set[Allocation]()
+    for launch in launches:
+        read.update(block for block in launch.reads if block not in written)
+        written.update(launch.writes)
+    return read, written
+
+
+def _scalars_of(launch: StagedLaunch, conversions: Conversions | None) -> Picker:
+    if conversions is None or not launch.varying:
+        return picker(list(launch.varying.values()))
+    each = [(register, conversions(launch, key)) for key, register in launch.varying.items()]
+    return lambda values: [convert(values[register]) for register, convert in each]
+
+
+def _prepared_together(device: Device, launches: Sequence[StagedLaunch]) -> list[Launch]:
+    """The driver compiles each kernel while the next is being lowered."""
+    prepared = []
+    for launch in launches:
+        prepared.append(_prepared(device, launch))
+        with device.lock:
+            device.prefetch(prepared[-1])
+    return prepared
+
+
+def _prepared(device: Device, launch: StagedLaunch) -> Launch:
+    settings = launch.program, launch.values, launch.zeroed, list(launch.varying)
+    if (deferred := launch.deferred) is None:
+        return device.prepare(*settings)
+    launch.program.shader(device.target.deferring())  # so that it cannot fail in mid-replay
+
+    def indirect(memories: Sequence[Any], scalars: Sequence[Any]) -> None:
+        device.prepare(*settings, replace(deferred, memory=memories[-1]))(memories[:-1], scalars)
+
+    return indirect

@@ -2,12 +2,14 @@
 
 from inspect import Parameter, Signature
 
-from lanewise.calls.callables import python_value
 from lanewise.frontend.values.declarations import Declaration, Kind, is_unnamed
+from lanewise.frontend.values.kinds import python_value
 from lanewise.ir.types import VOID
 
 
 class _Unquoted(str):
+    """Text that `inspect` shows as it is, for an annotation that Python cannot evaluate."""
+
     def __repr__(self) -> str:
         return str(self)
 

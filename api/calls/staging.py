@@ -1,17 +1,25 @@
-"""A device that runs nothing, and notes each launch with the memory that it touches."""
+"""A device that runs nothing, and notes each launch with the memory that it touches.
+
+It is the one recorder of launches. A call of a kernel, of `lanewise.ops` or of a fused function is
+made on it with stand-ins for the arrays, and what it noted becomes a `Replay`.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from math import prod
 from typing import Any
 
+import numpy as np
+
+from lanewise.array.array_types import array_type
+from lanewise.array.device_array import Array, time_of
 from lanewise.array.recorder import data_needed
-from lanewise.graphs.footprints import footprint
 from lanewise.ir.builder import new_function
 from lanewise.ir.nodes import constant
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Options
-from lanewise.ir.types import U32, Lanes, Scalar, element_of
+from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of, from_dtype
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import device as runtime
@@ -20,15 +28,15 @@ from lanewise.runtime.waiting import Pauses
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class Allocation:
     """Memory that is yet to exist."""
 
     size: int
     element: Scalar = U32
-    """As what it was last written."""
+    """The type that was last written to it."""
     name: str = ""
     register: int | None = None
-    """The input that it stands for."""
+    """If it stands for an input, that input's position among the values that a replay is given."""
     data: Lanes | None = None
     """What it starts with, if that is known while recording."""
 
@@ -38,10 +46,12 @@ class Block:
 
 
 @dataclass(eq=False)
-class Launch:
+class StagedLaunch:
+    """A launch that was asked for, and has not been made."""
+
     program: Program
     values: Values
-    blocks: dict[str, Block]
+    blocks: dict[str, Allocation]
     """By slot."""
     zeroed: set[str]
     position: int = 0
@@ -54,54 +64,84 @@ class Launch:
     owners: dict[str, str] = field(default_factory=dict)
     """If it is fused, the label of the launch that each key came from."""
 
+    @property
+    def bound(self) -> list[Allocation]:
+        """Its memory, in the order in which the prepared launch takes it."""
+        return [*self.blocks.values(), *([self.deferred.memory] if self.deferred else [])]
+
     @cached_property
-    def writes(self) -> list[Block]:
-        slots = footprint(self.program).written | self.zeroed
+    def writes(self) -> list[Allocation]:
+        slots = self.program.written_slots | self.zeroed
         return [block for slot, block in self.blocks.items() if slot in slots]
 
     @cached_property
-    def reads(self) -> list[Block]:
+    def reads(self) -> list[Allocation]:
         """Those whose earlier contents matter, as they do where a write may skip some elements."""
-        slots = footprint(self.program).touched - self.zeroed
+        slots = self.program.touched_slots - self.zeroed
         found = [block for slot, block in self.blocks.items() if slot in slots]
         return found + ([self.deferred.memory] if self.deferred else [])
 
 
+def allocation_of(stand_in: Array) -> Allocation:
+    """The memory of an array that is on a `Stage`."""
+    allocation: Allocation = stand_in._memory
+    return allocation
+
+
+def memory_key(array: Array | Lanes) -> int:
+    """Equal for two inputs that get one allocation, for as long as both exist."""
+    return id(array._memory if isinstance(array, Array) else array)
+
+
 class Stage(Device):
+    """Stands for the device `real`, and lists in `launches` what it is asked to do."""
+
     defers_scalars = is_staging = True
 
     def __init__(self, real: Device) -> None:
         super().__init__(real.name, real.backend, real.kind, real.target)
         self.real = real
-        self.launches: list[Launch] = []
+        self.launches: list[StagedLaunch] = []
         self.can_be_planned = True
         """If not, a replay makes the calls one by one."""
-        self._cleared: dict[Block, None] = {}
+        self._cleared: dict[Allocation, None] = {}
+        self._inputs: dict[int, Allocation] = {}
+
+    def stand_in(self, value: Any, register: int, name: str = "") -> Any:
+        """What the call is given in place of an input: for an array, one on this device."""
+        if not isinstance(value, Array | np.ndarray):
+            return value
+        time = time_of(value)
+        element = from_dtype(value.dtype) if time is None else I64
+        assert element is not None
+        new = Allocation(prod(value.shape) * element.bits // 8, element, name, register)
+        allocation = self._inputs.setdefault(memory_key(value), new)
+        return Array(array_type(self, value.shape, element.dtype, time), allocation)
 
     def finish(self) -> None:
         pass
 
-    def allocate(self, size: int) -> Block:
-        return Block(size)
+    def allocate(self, size: int) -> Allocation:
+        return Allocation(size)
 
-    def upload(self, data: Lanes) -> Block:
-        return Block(len(data), name="constant", data=data.copy())
+    def upload(self, data: Lanes) -> Allocation:
+        return Allocation(len(data), name="constant", data=data.copy())
 
-    def window(self, memory: Block, offset: int, size: int) -> Block:
+    def window(self, memory: Allocation, offset: int, size: int) -> Allocation:
         self.can_be_planned = False
         return memory  # a launch on part of an array is noted as one on all of it
 
-    def clear(self, memory: Block) -> None:
+    def clear(self, memory: Allocation) -> None:
         self._cleared[memory] = None  # the first launch that touches it says as what type
 
-    def write(self, memory: Block, offset: int, data: Lanes) -> None:
+    def write(self, memory: Allocation, offset: int, data: Lanes) -> None:
         raise data_needed()
 
-    def read(self, memory: Block, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
+    def read(self, memory: Allocation, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
         raise data_needed()
 
-    def duplicate(self, memory: Block) -> Block:
-        copy, element = Block(memory.size), memory.element
+    def duplicate(self, memory: Allocation) -> Allocation:
+        copy, element = Allocation(memory.size), memory.element
         self.can_be_planned &= memory.size <= self.target.max_binding_bytes
         blocks, values = {"x": memory, "<out>": copy}, {elementwise.COUNT: memory.count}
         self._note(
@@ -117,7 +157,7 @@ class Stage(Device):
         varying: Sequence[str] = (),
         deferred: Deferred | None = None,
     ) -> runtime.Launch:
-        def note(memories: Sequence[Block], _: Sequence[Any]) -> None:
+        def note(memories: Sequence[Allocation], _: Sequence[Any]) -> None:
             assert isinstance(program, Program)
             slots = (buffer.slot for buffer in program.kernel.buffers)
             blocks = dict(zip(slots, memories, strict=True))
@@ -132,15 +172,15 @@ class Stage(Device):
         for block in list(self._cleared):
             self._zero(block)
 
-    def _zero(self, block: Block) -> None:
+    def _zero(self, block: Allocation) -> None:
         del self._cleared[block]
         self.can_be_planned &= block.size <= self.target.max_binding_bytes
         values = {elementwise.COUNT: block.count}
         self._note(_zeros(block.element), values, {"<out>": block}, {"<out>"}).label = "zeros"
 
     def _note(
-        self, program: Program, values: Values, blocks: Mapping[str, Block], zeroed: set[str]
-    ) -> Launch:
+        self, program: Program, values: Values, blocks: Mapping[str, Allocation], zeroed: set[str]
+    ) -> StagedLaunch:
         for buffer in program.kernel.buffers:
             block = blocks[buffer.slot]
             if buffer.writable or block in self._cleared:
@@ -150,7 +190,9 @@ class Stage(Device):
                 zeroed.add(buffer.slot)
             elif block in self._cleared:
                 self._zero(block)
-        launch = Launch(program, values, dict(blocks), zeroed, len(self.launches), program.name)
+        launch = StagedLaunch(
+            program, values, dict(blocks), zeroed, len(self.launches), program.name
+        )
         self.launches.append(launch)
         return launch
 

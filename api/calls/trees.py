@@ -1,7 +1,9 @@
 """Nested tuples, lists and dicts of arguments and results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
+
+import numpy as np
 
 
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -21,3 +23,19 @@ def leaves(tree: Any) -> Iterator[Any]:
     found: list[Any] = []
     mapped(found.append, tree)
     return iter(found)
+
+
+def comparable(value: Any) -> Hashable:
+    """Equal only for values that no call can tell apart, as it can 1 from 1.0."""
+    kind: Any = type(value)
+    if kind is str:
+        return str(value)
+    if issubclass(kind, (tuple, list)):
+        return kind, *map(comparable, value)
+    if kind is dict:
+        return kind, *map(comparable, value.items())
+    if issubclass(kind, (np.ndarray, np.generic)):
+        return kind, value.dtype, value.shape, value.tobytes()
+    if kind is float:
+        return kind, value.hex()
+    return (kind, value) if kind.__hash__ else object()

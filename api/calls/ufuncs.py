@@ -1,9 +1,7 @@
 """Calling a plain function from Python, as numpy calls a ufunc."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from math import prod
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,76 +9,76 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import chunks
-from lanewise.calls.callables import Compiled, Outcome, Specialisation, split_tuples
+from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
+from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.kernels import scalar_values
 from lanewise.calls.shapes import Shape
 from lanewise.frontend.check.whole_program import check_kernel
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Kind
-from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, map_scalars
+from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, leaves, map_scalars, nested
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
-from lanewise.programs.elementwise import Layout
+from lanewise.programs.elementwise import Spread
 
 
 class Function(Compiled):
     """A compiled `def`. A call broadcasts its arguments, and takes `out=`."""
 
-    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Outcome:
+    __module__ = "lanewise"  # pickles name it by its public path, which does not change
+
+    def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         self._refuse_arrays()
-        given = self._bind(args, keywords, ["out"])
-        choice = self._specialise(given)
+        given = self._interface.bind(args, keywords, ["out"])
+        choice = self._interface.specialise(given)
         inputs = list(self._inputs(given, choice))
-        result = map_scalars(self._declaration.result, lambda t: choice.types.get(t, t))
-        outputs = self._outputs(result, None if "out" in self._parameters else given.get("out"))
+        result = map_scalars(self._interface.declaration.result, lambda t: choice.types.get(t, t))
+        outputs = self._outputs(
+            result, None if "out" in self._interface.parameters else given.get("out")
+        )
         shape = self._broadcast(inputs, outputs)
         resident = [o.data for o, _, _ in (*inputs, *outputs) if isinstance(o.data, Array)]
         device, count = device_for(resident), prod(shape)
 
         known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
-        layouts, full, strided = [], [], {}
+        spreads, full, strided = [], [], {}
         is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
-                layouts.append(Layout.SCALAR)
+                spreads.append(Spread.SCALAR)
                 known |= scalar_values(operand.slot, type_, operand.data, operand.label)
             elif type_ == result and is_whole and _is_same_array(operand.data, outputs[0][0].data):
-                layouts.append(Layout.IN_PLACE)
+                spreads.append(Spread.IN_PLACE)
                 outputs[0][0].inputs += (operand.slot,)
             elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
-                layouts.append(Layout.STRIDED)
+                spreads.append(Spread.STRIDED)
                 strided[operand] = own
             else:
-                layouts.append(Layout.FULL)
+                spreads.append(Spread.FULL)
                 full.append(operand)
                 if prod(own) != count:  # too large to index, so the host spreads it out
                     operand.shape = shape + _components(type_)
                     operand.data = np.broadcast_to(np.asarray(operand.data), operand.shape)
         owns = [(operand.slot, own) for operand, own in strided.items()]
-        program = self._program(choice, tuple(layouts), _describe_broadcast(shape, owns, known))
+        program = self._program(choice, tuple(spreads), _describe_broadcast(shape, owns, known))
         for operand, type_, _ in outputs:
             operand.shape = shape + _components(type_)
             full.append(operand)
         allocated = [operand.data is None for operand, _, _ in outputs]
         if all(chunks.fits(operand, device) for operand in full):
-            call = Call(program, known, [*strided, *full], device=device)
-            arrays = call.run()
+            arrays = Call(program, known, [*strided, *full], device=device).run()
         else:
-            call, stays = None, bool(resident) or device.is_staging
+            stays = bool(resident) or device.is_staging
             arrays = chunks.run_in_chunks(program, known, full, [*strided], device, stays)
         arrays = [
             array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
             for array, new in zip(arrays, allocated, strict=True)
         ]
-        finish = partial(_nested, result) if isinstance(result, Tuple) else itemgetter(0)
-        return finish(arrays), call, finish
-
-    def _slot(self, name: str) -> str:
-        return "<out>" if name == "out" and name not in self._parameters else name
+        return nested(result, iter(arrays)) if arrays else None
 
     def _refuse_arrays(self) -> None:
-        for parameter in self._declaration.parameters:
+        for parameter in self._interface.declaration.parameters:
             if parameter.is_array:
                 raise ArgumentError(
                     f"`{self.__name__}` takes the array `{parameter.name}` by reference, so only a "
@@ -90,9 +88,9 @@ class Function(Compiled):
     def _inputs(
         self, given: dict[str, Any], choice: Specialisation
     ) -> Iterator[tuple[Operand, Type, Shape]]:
-        for p in self._declaration.parameters:
+        for p in self._interface.declaration.parameters:
             if p.kind is Kind.SCALAR:
-                what = self._label(p.name)
+                what = self._interface.label(p.name)
                 for name, type_, value in split_tuples(
                     p.name, p.concrete(choice.types), given[p.name], what
                 ):
@@ -101,14 +99,14 @@ class Function(Compiled):
                     yield operand, type_, _outer_axes(data.shape, type_, what)
 
     def _outputs(self, result: Type, out: Any) -> list[tuple[Operand, Type, Shape | None]]:
-        what = self._label("out")
+        what = self._interface.label("out")
         if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, Tuple):
             (out,) = out
         parts = (
             {} if out is None else {n: v for n, _, v in split_tuples("<out>", result, out, what)}
         )
         outputs: list[tuple[Operand, Type, Shape | None]] = []
-        for name, type_ in elementwise.result_leaves(result):
+        for name, type_, _ in leaves("<out>", result):
             value, element = parts.get(name), element_of(type_)
             data = None if value is None else output_data(value, element, what)
             own = None if data is None else _outer_axes(data.shape, type_, what)
@@ -135,24 +133,24 @@ class Function(Compiled):
             f"the shapes given to `{self.__name__}` do not broadcast: {', '.join(listed)}"
         )
 
-    def _program(self, choice: Specialisation, layouts: tuple[Layout, ...], rank: int) -> Program:
-        key = choice.key, layouts, rank
+    def _program(self, choice: Specialisation, spreads: tuple[Spread, ...], rank: int) -> Program:
+        key = choice.key, spreads, rank
         if key not in self._programs:
-            kernel = elementwise.elementwise_kernel(self._instance(choice).function, layouts, rank)
+            kernel = elementwise.elementwise_kernel(self._instance(choice).function, spreads, rank)
             raise_any(check_kernel(kernel))
             self._programs[key] = Program(kernel, self._options, self.__name__)
         return self._programs[key]
 
     def _general_program(self, choice: Specialisation) -> Program:
         self._refuse_arrays()
-        by_value = (p for p in self._declaration.parameters if p.kind is Kind.SCALAR)
-        count = sum(1 for p in by_value for _ in elementwise.leaves(p.name, p.type))
-        return self._program(choice, (Layout.FULL,) * count, 0)
+        by_value = (p for p in self._interface.declaration.parameters if p.kind is Kind.SCALAR)
+        count = sum(1 for p in by_value for _ in leaves(p.name, p.type))
+        return self._program(choice, (Spread.FULL,) * count, 0)
 
 
 def _is_same_array(a: Any, b: Any) -> bool:
-    on_device = isinstance(a, Array) and isinstance(b, Array)
-    return on_device and a._memory is b._memory and a._form == b._form
+    is_shared = isinstance(a, Array) and a._shares_memory(b)
+    return is_shared and (a.shape, a.dtype) == (b.shape, b.dtype)
 
 
 def _components(type_: Type) -> Shape:
@@ -191,15 +189,3 @@ def _describe_broadcast(
             known[elementwise.stride_key(name, axis)] = stride * present[position]
             stride *= size if present[position] else 1
     return len(axes)
-
-
-def _nested(type_: Tuple, arrays: Sequence[Any]) -> Any:
-    return _nest(type_, iter(arrays)) if arrays else None
-
-
-def _nest(type_: Type, arrays: Iterator[Any]) -> Any:
-    return (
-        tuple(_nest(item, arrays) for item in type_.items)
-        if isinstance(type_, Tuple)
-        else next(arrays)
-    )

@@ -15,6 +15,8 @@ from lanewise.ir.types import SCALARS
 
 
 class Word:
+    """One of the language's names, with the subscripts that an annotation gave it."""
+
     def __init__(self, name: str, arguments: tuple[Any, ...] = ()) -> None:
         """A `TypeVar` has its name and types as `arguments`; any other, its subscripts."""
         self.name = name

@@ -21,6 +21,8 @@ from lanewise.module import read
 
 
 class _Commands(click.Group):
+    """The group of commands. It turns an error into a message and an exit status of 1."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -96,7 +98,10 @@ def run(
     with progress(f"compiling {file}") as shown:
         compiled = sources.find(sources.members_of(file, options), name, file)
         shown.doing("reading the arguments")
-        names = {*compiled._parameters, *compiled._declaration.dimensions} - texts.keys()
+        names = {
+            *compiled._interface.parameters,
+            *compiled._interface.declaration.dimensions,
+        } - texts.keys()
         values = array_files.load_arguments(map(Path, archives), names)
         values |= value_text.read_arguments(compiled, texts)
         values = value_text.with_writable_arrays(compiled, values)

@@ -15,6 +15,8 @@ _TICK_SECONDS = 0.2
 
 
 class Progress:
+    """The line on stderr that says what a command is doing."""
+
     def __init__(self, bar: Any) -> None:
         """`bar` is None if nobody is watching."""
         self._bar = bar

@@ -15,7 +15,7 @@ from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.calls.callables import Compiled
 from lanewise.cli import value_text
 from lanewise.ir.target import Options
-from lanewise.module import callable_alone, lacking_constants, read
+from lanewise.module import callable_alone, read
 
 if TYPE_CHECKING:
     from lanewise.graphs.graph import Graph
@@ -62,7 +62,9 @@ def _picked(
         compiled = find(members, name, file)
         return [(name, compiled, value_text.read_arguments(compiled, texts))]
     for own, member in members.items():
-        needs = lacking_constants(member) if isinstance(member, Compiled) else ["its ARG"]
+        needs = (
+            member._interface.lacking_constants() if isinstance(member, Compiled) else ["its ARG"]
+        )
         if needs:
             click.echo(f"skipped {own}, which needs {needs[0]}=VALUE", err=True)
     return [(own, member, {}) for own, member in members.items() if callable_alone(member)]

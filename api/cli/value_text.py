@@ -45,9 +45,9 @@ def split_assignments(words: Iterable[str]) -> dict[str, str]:
 
 
 def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, Any]:
-    declaration, values = compiled._declaration, dict[str, Any]()
+    declaration, values = compiled._interface.declaration, dict[str, Any]()
     for name, text in texts.items():
-        parameter = compiled._parameters.get(name)
+        parameter = compiled._interface.parameters.get(name)
         if parameter is None and name in map(str, declaration.type_variables):
             values[name] = text
         elif parameter and parameter.type is CALLABLE:
@@ -58,20 +58,22 @@ def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, An
 
 
 def _function(compiled: Compiled, name: str) -> Any:
-    unit = compiled._declaration.unit
+    unit = compiled._interface.declaration.unit
     found = unit.value(name) if unit.defines(name) else None
     return found if isinstance(found, FunctionRef) else name
 
 
 def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str, Any]:
     """A list cannot be updated in place, so it becomes an array of the type that the call picks."""
-    declaration = compiled._declaration
+    declaration = compiled._interface.declaration
     lists = [
         p for p in declaration.parameters if p.is_written and isinstance(values.get(p.name), list)
     ]
     if not lists:
         return values
-    types = compiled._specialise(compiled._bind((), values, declaration.dimensions)).types
+    types = compiled._interface.specialise(
+        compiled._interface.bind((), values, declaration.dimensions)
+    ).types
     return values | {
         p.name: host_values.input_array(
             values[p.name], element_of(p.concrete(types)), f"`{p.name}`"
@@ -159,7 +161,7 @@ def named_results(compiled: Compiled, values: Mapping[str, Any], returned: Any) 
     if not isinstance(compiled, Kernel):
         names = ["out"] if len(arrays) == 1 else [f"out{k}" for k in range(len(arrays))]
         return dict(zip(names, arrays, strict=True))
-    written = (p for p in compiled._declaration.parameters if p.is_written)
+    written = compiled._interface.written
     return {p.name: arrays.pop(0) if p.kind is Kind.OUT else values[p.name] for p in written}
 
 

@@ -14,6 +14,8 @@ _DEEPEST_ORIGIN = 200
 
 @dataclass(frozen=True, slots=True)
 class Check:
+    """A bounds check that remains, and the reason that it could not be proved away."""
+
     span: Span
     array: str
     axis: int | None

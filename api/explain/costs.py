@@ -41,6 +41,8 @@ def line_costs(program: Program, target: Target) -> Counter[tuple[Source, int]]:
 
 
 class _Prices:
+    """The cost of each instruction, in 32-bit operations."""
+
     def __init__(self) -> None:
         self._of_calls: dict[tuple[Function, tuple[Inst | None, ...]], int] = {}
 
@@ -59,6 +61,8 @@ class _Prices:
 
 
 class _Folded(Rewriter):
+    """Copies a function with some of its parameters made constant, so that they fold."""
+
     def __init__(self, function: Function, constants: tuple[Inst | None, ...]) -> None:
         super().__init__()
         self.result = replace(function, body=self.b.block)

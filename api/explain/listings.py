@@ -19,6 +19,8 @@ from lanewise.programs.driver import Program
 
 
 class _IrLexer(RegexLexer):
+    """Tells pygments how to colour the IR's text."""
+
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
             (r"#.*", token.Comment),

@@ -8,10 +8,10 @@ from html import escape
 from importlib.resources import files
 from string import Template
 
-from lanewise.explain.views import View
+from lanewise.explain.views import Exhibit
 
 
-def page_of(views: Sequence[View], title: str | None = None, above: str = "") -> str:
+def page_of(views: Sequence[Exhibit], title: str | None = None, above: str = "") -> str:
     """`above` is HTML to stand over the listings."""
     template, style, script = (
         (files("lanewise.explain") / f"page.{kind}").read_text("utf-8")

@@ -29,14 +29,14 @@ _FUNCTION = re.compile(r"^(?:@|def\b)", re.M)
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class Exhibit:
     """`data` is what page.js reads. Only its `source`, `pool` and `wgsl` hold HTML."""
 
     name: str
     data: dict[str, Any]
 
 
-def view_of(program: Program, signature: str, target: Target | None) -> View:
+def view_of(program: Program, signature: str, target: Target | None) -> Exhibit:
     """With no `target`, it assumes whatever features the kernel needs."""
     where = target or _ANY_DEVICE
     stages = dict(passes.stages(program.kernel, where, program.options))
@@ -113,7 +113,7 @@ def view_of(program: Program, signature: str, target: Target | None) -> View:
         "params": [param.name for param in shader.params],
         "isImmediate": shader.immediate,
     }
-    return View(program.name, data)
+    return Exhibit(program.name, data)
 
 
 class _Rows:

@@ -10,4 +10,8 @@ their structure, so new sizes and scalars compile nothing.
 that nothing the function can reach in Python has changed. Failing that, `tracing.py` runs the
 function on stand-ins, and `keeping.py` makes real those that it stored. Either way `graph_cache.py`
 has the graph, and `running.py` runs it.
+
+A `graph` asks `fusion` for `groups`, by the `footprints` of their programs. `planning` makes a
+launch of each, whose kernel `assembly` builds, and `drawing` shows them. A `snapshot` is made of
+`places`, found through the `mentions` in each function's code; `purity` says what needs no watch.
 """

@@ -57,7 +57,9 @@ class Arguments:
     def _add(self, name: str, value: Any) -> Any:
         kind = type(value)
         if kind is Array:
-            return self._input(name, value, (value._dtype, len(value._shape), value._time))
+            return self._input(
+                name, value, (value._type.dtype, len(value._type.shape), value._type.time)
+            )
         if is_number(value):
             return self._input(name, value, kind)
         if kind is list and all(map(_is_plain_data, trees.leaves(value))):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from lanewise.calls.staging import Block
+from lanewise.calls.staging import Allocation
 from lanewise.graphs.groups import Group, Member
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder, new_function
@@ -52,7 +52,7 @@ class Assembled:
     zeroed: set[str] = field(default_factory=set)
 
 
-def assemble(group: Group, stored: Collection[Block], name: str) -> Assembled:
+def assemble(group: Group, stored: Collection[Allocation], name: str) -> Assembled:
     assembly = _Assembly(group, name)
     loops = assembly.fed_loops() if group.feeds else assembly.shared_loop(stored)
     kernel = replace(
@@ -68,6 +68,8 @@ def assemble(group: Group, stored: Collection[Block], name: str) -> Assembled:
 
 
 class _Assembly:
+    """One group's kernel while it is being built: its arguments and arrays so far."""
+
     def __init__(self, group: Group, name: str) -> None:
         self.group, self.everyone = group, list(group.everyone())
         self.span = group.members[0].launch.program.kernel.span
@@ -95,7 +97,7 @@ class _Assembly:
         )
 
     def _own_buffer(
-        self, group: Group, block: Block, shape: Sequence[Inst], written: bool
+        self, group: Group, block: Allocation, shape: Sequence[Inst], written: bool
     ) -> Buffer:
         member, slot = next(
             (m, slot) for m in group.members for slot in m.own if m.launch.blocks[slot] is block
@@ -110,10 +112,10 @@ class _Assembly:
         group: Group,
         extents: Sequence[Inst],
         indices: Sequence[Inst],
-        load: Callable[[Block], Inst],
-    ) -> dict[Block, Inst]:
+        load: Callable[[Allocation], Inst],
+    ) -> dict[Allocation, Inst]:
         """Runs the members for one index, and gives each block's element after them."""
-        elements: dict[Block, Inst] = {}
+        elements: dict[Allocation, Inst] = {}
         for member in group.members:
             launch, in_rows = member.launch, len(member.extents) == len(extents)
             function = _MemberLoop(self, member, extents if in_rows else ()).build()
@@ -132,7 +134,7 @@ class _Assembly:
                 elements[launch.blocks[slot]] = b.extract(result, position)
         return elements
 
-    def shared_loop(self, stored: Collection[Block]) -> tuple[Loop]:
+    def shared_loop(self, stored: Collection[Allocation]) -> tuple[Loop]:
         group, extents = self.group, self._extents(self.group)
         indices = [parameter(I32, "ijkl"[axis]) for axis in range(len(extents))]
         body, b = new_function(self.result.kernel.name, indices, span=self.span)
@@ -253,6 +255,8 @@ class _Renamer(Rewriter, ABC):
 
 
 class _MemberLoop(_Renamer):
+    """Turns a member's loop into a function from its indices and elements to new elements."""
+
     def _is_replaced(self, buffer: Buffer) -> bool:
         return buffer.slot in self._member.own
 

@@ -5,19 +5,13 @@ from dataclasses import dataclass
 from html import escape
 from statistics import fmean
 from textwrap import wrap
-from typing import TYPE_CHECKING
 
 import networkx
 
 from lanewise.base.errors import counted
-from lanewise.calls.staging import Block, Launch
-from lanewise.calls.trees import leaves
+from lanewise.calls.staging import Allocation, StagedLaunch
 from lanewise.explain.page import page_of
 from lanewise.explain.views import view_of
-from lanewise.graphs.arguments import Register
-
-if TYPE_CHECKING:
-    from lanewise.graphs.graph import Graph
 
 _CHARACTER, _LINE, _PADDING, _GAP = 7, 15, 5, 18
 _LINE_CHARACTERS = 44
@@ -29,6 +23,8 @@ _ARROW = (
 
 @dataclass(eq=False, slots=True)
 class _Node:
+    """A box in the drawing: an array or a launch."""
+
     lines: list[str]
     kind: str
     view: int | None = None
@@ -44,27 +40,29 @@ class _Node:
         return len(self.lines) * _LINE + 2 * _PADDING
 
 
-def page_of_graph(graph: "Graph") -> str:
-    programs = {launch.program: launch.label for launch in graph._after}
+def page_of_graph(
+    name: str,
+    before: Sequence[StagedLaunch],
+    live: Sequence[StagedLaunch],
+    after: Sequence[StagedLaunch],
+    outputs: Mapping[Allocation, str],
+    peak_bytes: int,
+) -> str:
+    """`live` are those of `before` that matter, and `outputs` has a label for each result."""
+    programs = {launch.program: launch.label for launch in after}
     views = [view_of(program, label, None) for program, label in programs.items()]
     for view, label in zip(views, programs.values(), strict=True):
         view.data["name"] = label if len(label) < 40 else f"{label[:37]}..."
-    returned = (x.number for x in leaves(graph._recording.result) if type(x) is Register)
-    results = [graph._results[k]._memory for k in dict.fromkeys(returned) if k in graph._results]
-    outputs = {block: f"{block.name} (updated)" for block in graph._written}
-    outputs |= {
-        block: f"result {k}" if results[1:] else "result" for k, block in enumerate(results)
-    }
     numbers = {program: number for number, program in enumerate(programs)}
-    shown = {launch: numbers[launch.program] for launch in graph._after}
-    dead = set(graph._before) - set(graph._live)
+    shown = {launch: numbers[launch.program] for launch in after}
+    dead = set(before) - set(live)
     sections = [
-        ("Before", graph._before, "", _svg("before", graph._before, outputs, dead, {})),
+        ("Before", before, "", _svg("before", before, outputs, dead, {})),
         (
             "After",
-            graph._after,
-            f", {counted(graph.peak_bytes, 'byte')} beyond the arguments",
-            _svg("after", graph._after, outputs, (), shown),
+            after,
+            f", {counted(peak_bytes, 'byte')} beyond the arguments",
+            _svg("after", after, outputs, (), shown),
         ),
     ]
     above = "".join(
@@ -72,20 +70,20 @@ def page_of_graph(graph: "Graph") -> str:
         f'</h2><div tabindex="0">{drawing}</div></section>'
         for title, launches, more, drawing in sections
     )
-    return page_of(views, graph.__name__, f'<div class="graphs">{above}</div>')
+    return page_of(views, name, f'<div class="graphs">{above}</div>')
 
 
 def _flow(
-    launches: Sequence[Launch],
-    outputs: Mapping[Block, str],
-    dead: Collection[Launch],
-    views: Mapping[Launch, int],
+    launches: Sequence[StagedLaunch],
+    outputs: Mapping[Allocation, str],
+    dead: Collection[StagedLaunch],
+    views: Mapping[StagedLaunch, int],
 ) -> "networkx.DiGraph[_Node]":
     """An edge leads from what last wrote an array to what reads it."""
     flow: networkx.DiGraph[_Node] = networkx.DiGraph()
-    origins: dict[Block, _Node] = {}
+    origins: dict[Allocation, _Node] = {}
 
-    def connect(block: Block, node: _Node) -> None:
+    def connect(block: Allocation, node: _Node) -> None:
         if block not in origins and block.name:
             origins[block] = _Node([f"{block.name}: {block.count:,} {block.element}"], "array")
         if block in origins:
@@ -120,10 +118,10 @@ def _arrange(flow: "networkx.DiGraph[_Node]") -> tuple[float, float]:
 
 def _svg(
     name: str,
-    launches: Sequence[Launch],
-    outputs: Mapping[Block, str],
-    dead: Collection[Launch],
-    views: Mapping[Launch, int],
+    launches: Sequence[StagedLaunch],
+    outputs: Mapping[Allocation, str],
+    dead: Collection[StagedLaunch],
+    views: Mapping[StagedLaunch, int],
 ) -> str:
     flow = _flow(launches, outputs, dead, views)
     reach, height = _arrange(flow)

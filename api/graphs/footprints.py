@@ -1,20 +1,19 @@
 """What fusion needs to know about a program, whatever its arguments."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from lanewise.ir import effects
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
-from lanewise.ir.ops import OPS, Trait
+from lanewise.ir.ops import OPS, Effect, Trait
 from lanewise.programs.driver import Program
-
-# Each of this file's kernels loads every element of its arrays once.
-_REDUCTIONS = str(Path(__file__).parents[1] / "ops" / "reductions.lw")
 
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
+    """How a program uses its arrays, and what else it does that limits merging."""
+
     touched: frozenset[str]
     written: frozenset[str]
     loop: Loop | None
@@ -25,7 +24,8 @@ class Footprint:
     """The read-only slots from which a lane loads at most once."""
     checked: frozenset[str]
     """The slots with a bounds check, and "" if any other array has one."""
-    is_reduction: bool
+    declared_once: frozenset[str]
+    """The slots that the kernel declares `ReadOnce`."""
     asserts: bool
     prints: bool
     has_loops: bool
@@ -44,13 +44,13 @@ def footprint(program: Program) -> Footprint:
 
 def _analyse(program: Program) -> Footprint:
     kernel = program.kernel
-    is_reduction = kernel.span.source.name == _REDUCTIONS and program.name == kernel.name
-    kernel = kernel if is_reduction else _with_indices_in_view(program)
+    declared = frozenset(buffer.slot for buffer in kernel.buffers if buffer.is_read_once)
+    kernel = _with_indices_in_view(program) if _may_be_element_wise(kernel, declared) else kernel
     bodies = [loop.body for loop in kernel.loops]
     uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
     stored = {b: insts for b, insts in uses.items() if b.space is Space.STORAGE}
     only = kernel.loops[0] if len(kernel.loops) == 1 else None
-    loop = only if only and not only.cooperative and not is_reduction else None
+    loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()
     return Footprint(
         frozenset(b.slot for b in stored),
@@ -63,11 +63,11 @@ def _analyse(program: Program) -> Footprint:
             if not b.writable and len(insts) == 1 and insts[0] in straight and insts[0].op == "load"
         ),
         frozenset(
-            b.slot * (b in stored)
+            b.slot if b in stored else ""
             for b, insts in uses.items()
             if any(i.attr.checked for i in insts)
         ),
-        is_reduction,
+        declared,
         "fault" in ops,
         "print" in ops,
         not ops.isdisjoint(("for", "loop")) or any(OPS[op].has(Trait.ATOMIC) for op in ops),
@@ -76,14 +76,18 @@ def _analyse(program: Program) -> Footprint:
     )
 
 
+def _may_be_element_wise(kernel: Kernel, declared: frozenset[str]) -> bool:
+    """Only then is a closer look worth its time: a reduction's indices would show nothing."""
+    return not (declared and effects.of_function(kernel.loops[0].body) & Effect.LOOPS)
+
+
 def _with_indices_in_view(program: Program) -> Kernel:
     from lanewise.ir.target import WEBGPU
-    from lanewise.lowering.optimise.inline import inline_functions
-    from lanewise.lowering.optimise.promote import forward_values
+    from lanewise.lowering.optimise import inline, promote
     from lanewise.lowering.settings import Settings
 
     kernel, settings = program.kernel, Settings(WEBGPU, program.options)
-    return forward_values(inline_functions(kernel, settings), settings)
+    return promote.forward(inline.inline_calls(kernel, settings), settings)
 
 
 def _is_own(loop: Loop, buffer: Buffer, uses: list[Inst]) -> bool:

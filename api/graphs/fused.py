@@ -16,7 +16,7 @@ from lanewise.graphs import running
 from lanewise.graphs.arguments import Arguments, Register, is_number
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.graph_cache import GraphCache
-from lanewise.graphs.history import CallHistory, Replay
+from lanewise.graphs.history import CallHistory, Memo
 from lanewise.graphs.keeping import settle
 from lanewise.graphs.places import Place
 from lanewise.graphs.snapshot import Snapshot
@@ -90,7 +90,7 @@ class Fused:
                 recording = recorder.recording
                 graphs, graph, _ = self._plan(recorder, history)
                 if moves is not None:
-                    history.add(Replay(snapshot, recording, graphs, moves))
+                    history.add(Memo(snapshot, recording, graphs, moves))
             numbers = [(k, x) for k, x in enumerate(arguments.inputs) if is_number(x)]
             # An export takes captured values and fixed scalars from the graph itself.
             if graph._recording is not recording or any(
@@ -110,9 +110,9 @@ class Fused:
             found = history.find(arguments.inputs)
             if found is None:
                 return self._record_and_run(arguments, device, history)
-        replay, graph, registers = found
+        memo, graph, registers = found
         self._latest = graph
-        return running.run(graph, replay.recording, registers, arguments, replay.repeat_moves)
+        return running.run(graph, memo.recording, registers, arguments, memo.repeat_moves)
 
     def _split(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Arguments, Device]:
         arguments = Arguments(self._names, args, keywords)
@@ -155,7 +155,7 @@ class Fused:
             graphs, graph, registers = self._plan(recorder, history)
             self._latest = graph
             if snapshot and moves is not None:
-                history.add(Replay(snapshot, recording, graphs, moves))
+                history.add(Memo(snapshot, recording, graphs, moves))
             result = running.run(graph, recording, registers, recorder.arguments, on_launched)
         except BaseException:
             if snapshot and not has_launched:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, TypeAlias
 
-from lanewise.calls.staging import Block, Launch
+from lanewise.calls.staging import Allocation, StagedLaunch
 from lanewise.graphs.footprints import footprint
 from lanewise.graphs.groups import Group, Member, can_pass_between
 from lanewise.ir.reports import leaf_value
@@ -21,7 +21,7 @@ Dependences: TypeAlias = "networkx.DiGraph[Group]"
 _MOST_CONSUMERS = 2
 
 
-def live(launches: Sequence[Launch], wanted: Iterable[Block]) -> list[Launch]:
+def live(launches: Sequence[StagedLaunch], wanted: Iterable[Allocation]) -> list[StagedLaunch]:
     """Those that lead to a block in `wanted`, print, or assert."""
     needed, kept = set(wanted), []
     for launch in reversed(launches):
@@ -38,9 +38,9 @@ def dependences(groups: Sequence[Group]) -> Dependences:
     import networkx
 
     graph: Dependences = networkx.DiGraph()
-    writer: dict[Block, Group] = {}
-    readers: dict[Block, list[Group]] = defaultdict(list)
-    output = Block(0)
+    writer: dict[Allocation, Group] = {}
+    readers: dict[Allocation, list[Group]] = defaultdict(list)
+    output = Allocation(0)
     for group in groups:
         graph.add_node(group)
         writes = [*group.writes, *[output] * group.members[0].facts.prints]
@@ -58,9 +58,13 @@ def _position(group: Group) -> int:
 
 
 class Fusion:
-    def __init__(self, launches: Sequence[Launch], wanted: Collection[Block], target: Target):
+    """Sorts launches into groups, each of which becomes one launch."""
+
+    def __init__(
+        self, launches: Sequence[StagedLaunch], wanted: Collection[Allocation], target: Target
+    ):
         self._wanted, self._target = wanted, target
-        self._readers: dict[Block, set[Member]] = defaultdict(set)
+        self._readers: dict[Allocation, set[Member]] = defaultdict(set)
         groups = [Group([Member(launch)]) for launch in launches]
         for group in groups:
             for block in group.reads:
@@ -69,7 +73,7 @@ class Fusion:
         self.groups = self._merge(self._feed(groups), only_chains=False)
         """In an order that they can run in."""
 
-    def stored(self, group: Group) -> list[Block]:
+    def stored(self, group: Group) -> list[Allocation]:
         """What it writes that anything else needs."""
         inside = set(group.members)
         return [b for b in group.writes if b in self._wanted or self._readers[b] - inside]
@@ -111,7 +115,7 @@ class Fusion:
         return None
 
     def _feed(self, groups: list[Group]) -> list[Group]:
-        """Moves each element-wise producer into the reductions that are its only readers."""
+        """Moves an element-wise producer into its only readers, if they load each element once."""
         groups = list(groups)
         for producer in [group for group in groups if group.extents]:
             stored = self.stored(producer) if producer in groups else []
@@ -125,7 +129,9 @@ class Fusion:
                 groups = [fed.get(k, group) for k, group in enumerate(groups) if k != start]
         return groups
 
-    def _consumers(self, producer: Group, block: Block, groups: list[Group]) -> dict[int, Group]:
+    def _consumers(
+        self, producer: Group, block: Allocation, groups: list[Group]
+    ) -> dict[int, Group]:
         """What each reader of `block` would become, by position; nothing unless all can."""
         fed = {}
         for position, group in enumerate(groups):
@@ -153,21 +159,23 @@ def _is_pure(producer: Group) -> bool:
     return all(block in producer.own for block in producer.writes)
 
 
-def _loads_once(consumer: Member, slot: str, producer: Group, block: Block) -> bool:
+def _loads_once(consumer: Member, slot: str, producer: Group, block: Allocation) -> bool:
     launch, facts = consumer.launch, consumer.facts
     buffer = next(b for b in launch.program.kernel.buffers if b.slot == slot)
     if launch.deferred or not can_pass_between([element_of(buffer.element), *producer.own[block]]):
         return False
-    if facts.is_reduction:
-        # Its second operand may be broadcast, and so be loaded many times.
-        return slot in ("x", "other") and block.count >= launch.blocks["x"].count
-    # Any other may skip elements, so none may fault; and a load must remain to check its index.
+    if not any(read in producer.own for read in producer.reads):
+        return False  # a load must remain, to check the index
+    if slot in facts.declared_once:
+        # Beside a larger one it is broadcast, and so is loaded many times.
+        is_largest = all(block.count >= launch.blocks[s].count for s in facts.declared_once)
+        return is_largest and not any(member.facts.asserts for member in producer.members)
+    # Any other kernel may skip elements, so computing one must not be able to fault.
     loop = launch.program.kernel.loops[0]
     lanes = prod(loop.workgroup) * prod(leaf_value(e, launch.values) for e in loop.extents)
     return (
         loop.cooperative
         and slot in facts.loaded_once
         and lanes <= 2 * block.count + prod(loop.workgroup)
-        and bool(producer.reads)
         and not any(member.may_report for member in producer.members)
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from lanewise.array.device_array import Array
 from lanewise.base.lru import LRU
-from lanewise.calls.staging import Stage
+from lanewise.calls.staging import Stage, memory_key
 from lanewise.graphs.graph import Graph
-from lanewise.graphs.recording import Recording, memory_of
+from lanewise.graphs.recording import Recording
 from lanewise.runtime.device import Device
 
 _MOST_GRAPHS = 64
@@ -50,7 +50,7 @@ class GraphCache:
     def _key(self, recording: Recording, inputs: Sequence[Any]) -> Hashable:
         arrays = [x for x in inputs if type(x) is Array or type(x) is np.ndarray]
         arrays += recording.captured.values()
-        memories = list(map(memory_of, arrays))
+        memories = list(map(memory_key, arrays))
         pinned = [
             repr(inputs[k] if k < len(inputs) else recording.numbers[k]) for k in self._pinned
         ]

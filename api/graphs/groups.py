@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
-from lanewise.calls.staging import Block, Launch
+from lanewise.calls.staging import Allocation, StagedLaunch
 from lanewise.frontend.limits import LOCAL_BYTES
 from lanewise.graphs.footprints import Footprint, footprint
 from lanewise.ir.reports import leaf_value
@@ -20,7 +20,7 @@ _TOWARDS_HARDWARE = ("emulate", "auto", "native")
 class Member:
     """A launch, with what its sizes add to its footprint."""
 
-    launch: Launch
+    launch: StagedLaunch
 
     @cached_property
     def facts(self) -> Footprint:
@@ -76,11 +76,11 @@ class Group:
         return () if self.feeds else max((member.extents for member in self.members), key=len)
 
     @cached_property
-    def writes(self) -> dict[Block, None]:
+    def writes(self) -> dict[Allocation, None]:
         return dict.fromkeys(block for member in self.members for block in member.launch.writes)
 
     @cached_property
-    def reads(self) -> dict[Block, None]:
+    def reads(self) -> dict[Allocation, None]:
         """What it needs from before it."""
         found = [block for producer in self.feeds.values() for block in producer.reads]
         known = {self.members[0].launch.blocks[slot] for slot in self.feeds}
@@ -90,15 +90,15 @@ class Group:
         return dict.fromkeys(found)
 
     @cached_property
-    def own(self) -> dict[Block, set[Scalar]]:
-        found: dict[Block, set[Scalar]] = {}
+    def own(self) -> dict[Allocation, set[Scalar]]:
+        found: dict[Allocation, set[Scalar]] = {}
         for member in self.members:
             for slot, element in member.own.items():
                 found.setdefault(member.launch.blocks[slot], set()).add(element)
         return found
 
     @cached_property
-    def others(self) -> list[Block]:
+    def others(self) -> list[Allocation]:
         """One for each binding that they take."""
         return [m.launch.blocks[s] for m in self.members for s in m.others if s not in self.feeds]
 
@@ -126,7 +126,7 @@ class Group:
             and all(map(can_pass_between, self.own.values()))
         )
 
-    def fits(self, target: Target, stored: Collection[Block]) -> bool:
+    def fits(self, target: Target, stored: Collection[Allocation]) -> bool:
         """`stored` are the blocks that anything else will read."""
         members = list(self.everyone())
         facts = [member.facts for member in members]

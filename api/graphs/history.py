@@ -10,14 +10,14 @@ from lanewise.graphs.places import Place
 from lanewise.graphs.recording import Recording
 from lanewise.graphs.snapshot import Snapshot
 
-_MOST_REPLAYS = 16
+_MOST_MEMOS = 16
 # The most calls after which a function that rotates its buffers is back where it began.
 _LONGEST_CYCLE = 4
 _CALLS_BETWEEN_SNAPSHOTS = 32
 
 
 @dataclass(eq=False, slots=True)
-class Replay:
+class Memo:
     """A recording that stands for the function while its snapshot holds."""
 
     snapshot: Snapshot
@@ -36,26 +36,26 @@ class Replay:
 class CallHistory:
     """How the calls with one signature have gone."""
 
-    replays: list[Replay] = field(default_factory=list)
+    memos: list[Memo] = field(default_factory=list)
     runs: int = 0
     """Of the function itself, since the last replay."""
     is_new: bool = True
     uses_host_arrays: bool = False
 
-    def add(self, replay: Replay) -> None:
-        self.replays = [replay, *self.replays[: _MOST_REPLAYS - 1]]
+    def add(self, memo: Memo) -> None:
+        self.memos = [memo, *self.memos[: _MOST_MEMOS - 1]]
 
-    def find(self, inputs: Sequence[Any]) -> tuple[Replay, Graph, list[Any]] | None:
-        """A replay that serves this call, with its graph and registers."""
-        for replay in self.replays:
-            if not replay.snapshot.holds():
-                replay.misses += 1
+    def find(self, inputs: Sequence[Any]) -> tuple[Memo, Graph, list[Any]] | None:
+        """A memo that serves this call, with its graph and registers."""
+        for memo in self.memos:
+            if not memo.snapshot.holds():
+                memo.misses += 1
                 # It would keep alive the arrays that the user has let go of.
-                if not replay.moves or replay.misses > _LONGEST_CYCLE:
-                    self.replays = [other for other in self.replays if other is not replay]
-            elif found := replay.graphs.find(replay.recording, inputs):
-                self.runs = replay.misses = 0
-                return replay, *found
+                if not memo.moves or memo.misses > _LONGEST_CYCLE:
+                    self.memos = [other for other in self.memos if other is not memo]
+            elif found := memo.graphs.find(memo.recording, inputs):
+                self.runs = memo.misses = 0
+                return memo, *found
         return None
 
     def wants_snapshot(self) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 from lanewise.graphs import places, purity
 from lanewise.graphs.places import CONTAINERS, Items, Variable, are_same
-from lanewise.graphs.running import fetched
 from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.graphs.tracing import Recorder
@@ -20,7 +19,7 @@ def settle(kept: Sequence[TracedArray], recorder: Recorder, registers: list[Any]
         if register < len(inputs):
             originals[id(tracer)] = inputs[register]
         elif register in recorder.on_host and snapshot:
-            originals[id(tracer)] = fetched(registers[register])[()]
+            originals[id(tracer)] = registers[register]._fetch()[()]
         tracer.become(registers[register])
         if register >= len(inputs):
             registers[register] = tracer  # if it is also returned, the two are one array

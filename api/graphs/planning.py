@@ -1,12 +1,11 @@
-"""Turns fused groups into steps that a device can run, and gives each block its memory."""
+"""Turns each fused group into one launch."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Sequence
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from lanewise.base.lru import LRU
-from lanewise.calls.staging import Block, Launch
+from lanewise.calls.staging import Allocation, StagedLaunch
 from lanewise.graphs.groups import Group, Member
 from lanewise.programs.driver import Program
 
@@ -17,7 +16,7 @@ _programs: LRU[Hashable, tuple[Program, "Assembled"]] = LRU(512)
 _lock = Lock()
 
 
-def launch_of(group: Group, stored: Collection[Block], name: str) -> Launch:
+def launch_of(group: Group, stored: Collection[Allocation], name: str) -> StagedLaunch:
     """The one launch that does the work of `group`, and writes at least `stored`."""
     members = list(group.everyone())
     if len(members) == 1 and all(b in stored for b in group.own if b in group.writes):
@@ -38,14 +37,14 @@ def launch_of(group: Group, stored: Collection[Block], name: str) -> Launch:
         for new, (k, old) in assembled.keys.items()
         if isinstance(old, str) and old in members[k].launch.varying
     }
-    values, label = _Values(members, assembled), ", ".join(m.launch.label for m in members)
+    values, label = _MemberValues(members, assembled), ", ".join(m.launch.label for m in members)
     owners = {key: members[assembled.keys[key][0]].launch.label for key in varying}
-    return Launch(
+    return StagedLaunch(
         program, values, blocks, assembled.zeroed, label=label, varying=varying, owners=owners
     )
 
 
-def _structure(group: Group, stored: Collection[Block]) -> Hashable:
+def _structure(group: Group, stored: Collection[Allocation]) -> Hashable:
     """All that the group's kernel depends on. Sizes and varying scalars are not part of it."""
     members = list(group.everyone())
     blocks = dict.fromkeys(block for member in members for block in member.launch.blocks.values())
@@ -67,7 +66,7 @@ def _structure(group: Group, stored: Collection[Block]) -> Hashable:
     )
 
 
-class _Values(dict[str, Any]):
+class _MemberValues(dict[str, Any]):
     """A formula is worked out only when asked for, since an unused one may be out of range."""
 
     def __init__(self, members: Sequence[Member], assembled: "Assembled") -> None:
@@ -78,41 +77,3 @@ class _Values(dict[str, Any]):
         position, origin = self._keys[key]
         member = self._members[position]
         return member.extents[origin] if isinstance(origin, int) else member.launch.values[origin]
-
-
-@dataclass(slots=True)
-class Layout:
-    """Where each block lives. Blocks whose lifetimes do not overlap share a place."""
-
-    given: list[Block]
-    """The first places: inputs and constants."""
-    sizes: list[int] = field(default_factory=list)
-    """The rest, which each replay allocates."""
-    places: dict[Block, int] = field(default_factory=dict)
-
-
-def blocks_of(launch: Launch) -> list[Block]:
-    """In the order that its launch takes them."""
-    return [*launch.blocks.values(), *([launch.deferred.memory] if launch.deferred else [])]
-
-
-def lay_out(launches: Sequence[Launch], results: Iterable[Block]) -> Layout:
-    uses = [*map(blocks_of, launches), list(results)]
-    last = {block: position for position, blocks in enumerate(uses) for block in blocks}
-    layout = Layout([b for b in last if b.register is not None or b.data is not None])
-    layout.places = {block: place for place, block in enumerate(layout.given)}
-    first, sizes, free = len(layout.given), layout.sizes, list[int]()
-    for position, blocks in enumerate(uses):
-        for block in (block for block in blocks if block not in layout.places):
-            # A result outlives the replay, so it may not hold on to more than it needs.
-            most = block.size * (1 if last[block] == len(launches) else 2)
-            fitting = [place for place in free if block.size <= sizes[place] <= most]
-            if fitting:
-                free.remove(place := min(fitting, key=sizes.__getitem__))
-            else:
-                place = len(sizes)
-                sizes.append(block.size)
-            layout.places[block] = first + place
-        ended = {layout.places[block] - first for block in blocks if last[block] == position}
-        free += sorted(place for place in ended if place >= 0)
-    return layout

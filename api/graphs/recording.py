@@ -3,17 +3,16 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from lanewise.array.device_array import Array, time_of
+from lanewise.array.device_array import Array
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
-from lanewise.calls.staging import Block, Launch, Stage
+from lanewise.calls.staging import Stage, StagedLaunch
+from lanewise.calls.trees import comparable
 from lanewise.graphs.arguments import Register
-from lanewise.ir.types import I64, from_dtype
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +47,7 @@ class Step:
 
     def kind_of(self, result: Any) -> Any:
         if isinstance(result, Array):
-            return result.dtype, result.ndim, result._time
+            return result.dtype, result.ndim, result._type.time
         return (type(result), repr(result)) if self.fixes else type(result)
 
     def repeat(self, registers: list[Any]) -> bool:
@@ -105,14 +104,13 @@ class Recording:
     def structure(self) -> Hashable:
         """All that its graphs depend on, except the inputs, sizes, and values of `numbers`."""
         steps = [(step.key, step.raised, *step.kinds) for step in self.steps]
-        captured = [(k, array.dtype, array._time) for k, array in self.captured.items()]
+        captured = [(k, array.dtype, array._type.time) for k, array in self.captured.items()]
         return *steps, comparable(self.result), *captured, *map(type, self.numbers.values())
 
     def stage(self, stage: Stage, inputs: Sequence[Any], bakes_literals: bool) -> list[Any] | None:
-        """Makes the calls there. Gives the registers, or None if the recording does not hold."""
-        blocks: dict[int, Block] = {}
+        """Repeats the recorded calls on `stage`. Gives the registers, if it still holds."""
         registers = [
-            staged(stage, value, number, self.name_of(number), blocks)
+            stage.stand_in(value, number, self.name_of(number))
             for number, value in enumerate(self.registers(inputs))
         ]
         with stage:
@@ -131,10 +129,13 @@ class Recording:
         given: Mapping[Any, Any] = {**dict(enumerate(step.args)), **step.keywords}
         compiled = step.function
         if isinstance(compiled, Compiled) and stage.can_be_planned and not step.raised:
-            given = {**dict(zip(compiled._parameters, step.args, strict=False)), **step.keywords}
+            given = {
+                **dict(zip(compiled._interface.parameters, step.args, strict=False)),
+                **step.keywords,
+            }
             launch = stage.launches[-1]
             launch.label = _label(launch, given.get("op"))
-            for name in compiled._free_scalars(launch.program, filled(given, registers)):
+            for name in compiled._interface.free_scalars(launch.program, filled(given, registers)):
                 value = given.get(name)
                 if type(value) is not Register or (bakes and value.number in self.numbers):
                     launch.literals.update([name] * bakes)
@@ -146,42 +147,8 @@ class Recording:
             self.pinned |= self.sources[value.number] if type(value) is Register else set()
 
 
-def comparable(value: Any) -> Hashable:
-    """Equal only for values that no call can tell apart, as it can 1 from 1.0."""
-    kind: Any = type(value)
-    if kind is Register:
-        number: int = value.number
-        return number
-    if kind is str:
-        return str(value)
-    if issubclass(kind, (tuple, list)):
-        return kind, *map(comparable, value)
-    if kind is dict:
-        return kind, *map(comparable, value.items())
-    if issubclass(kind, (np.ndarray, np.generic)):
-        return kind, value.dtype, value.shape, value.tobytes()
-    if kind is float:
-        return kind, value.hex()
-    return (kind, value) if kind.__hash__ else object()
-
-
-def _label(launch: Launch, op: Any) -> str:
+def _label(launch: StagedLaunch, op: Any) -> str:
     """The array library has one function for all that convert, and it takes the operation."""
     if launch.label not in ("unary", "binary") or op is None:
         return launch.label
     return str(getattr(op, "__name__", op)).replace("positive", "astype")
-
-
-def memory_of(array: Array | np.ndarray[Any, Any]) -> int:
-    return id(array._memory if isinstance(array, Array) else array)
-
-
-def staged(stage: Stage, value: Any, register: int, name: str, blocks: dict[int, Block]) -> Any:
-    if not isinstance(value, Array | np.ndarray):
-        return value
-    time = time_of(value)
-    element = from_dtype(value.dtype) if time is None else I64
-    assert element is not None
-    new = Block(prod(value.shape) * element.bits // 8, element, name, register)
-    block = blocks.setdefault(memory_of(value), new)
-    return Array(stage, block, value.shape, element.dtype, time=time)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
-from lanewise.array.device_array import Array, to_device
+from lanewise.array.device_array import Array, may_overlap, to_device
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.execution import check_writable
@@ -45,14 +45,14 @@ def _check_writes(
         if number in arguments.converted:
             _check_is_view(array, arguments.converted[number], names[number])
         check_writable(array, names[number])
-        if any(np.shares_memory(array, other) for other in recording.copied):
+        if any(may_overlap(array, other) for other in recording.copied):
             raise ArgumentError(
                 f"{names[number]} is written, and overlaps a numpy array that the function "
                 "captures; use only the argument, or pass a copy"
             )
     for a, b in combinations(on_host, 2):
         apart = on_host[a] is on_host[b] or (a not in written and b not in written)
-        if not apart and np.shares_memory(on_host[a], on_host[b]):
+        if not apart and may_overlap(on_host[a], on_host[b]):
             raise ArgumentError(
                 f"{names[a]} and {names[b]} overlap, and one is written; pass a copy"
             )
@@ -83,13 +83,13 @@ def _through_host(
         return result
 
     callers = {id(registers[number]): array for number, array in on_host.items()}
-    updated = {number: fetched(registers[number]) for number in written}
+    updated = {number: registers[number]._fetch() for number in written}
 
     def returned(value: Any) -> Any:
         if type(value) is not Array:
             return value
         if id(value) not in callers:
-            callers[id(value)] = value if stays else fetched(value)[()]
+            callers[id(value)] = value if stays else value._fetch()[()]
         return callers[id(value)]
 
     result = trees.mapped(returned, result)
@@ -110,11 +110,3 @@ def _check_is_view(array: np.ndarray[Any, Any], given: Any, what: str) -> None:
             f"{what} is written, but this {type(given).__name__} gives no writable view of its "
             "data; pass `np.array(...)` of it, or return the new values"
         )
-
-
-def fetched(array: Array) -> Any:
-    """Its contents, with any fault left for later."""
-    data = np.empty(array.shape, array.dtype)
-    with array.device.lock:
-        array.device.download(array._memory, data.reshape(-1).view(np.uint8))
-    return data

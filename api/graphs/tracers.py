@@ -28,7 +28,7 @@ class TracedArray(Array):
     __slots__ = ()  # with none of its own, it can turn into an `Array`
 
     def __init__(self, recorder: "Recorder", register: int, staged: Array) -> None:
-        super().__init__(staged._device, _Origin(recorder, register), staged._shape, staged._dtype)
+        super().__init__(staged._type, _Origin(recorder, register))
 
     @property
     def recorder(self) -> "Recorder":
@@ -64,7 +64,7 @@ class TracedArray(Array):
         return length
 
     def __repr__(self) -> str:
-        return f"<lanewise.Array {self._dtype.name}{list(self._shape)}, being recorded>"
+        return f"<lanewise.Array {self._type.dtype.name}{list(self._type.shape)}, being recorded>"
 
     def reshape(self, *shape: Any) -> Array:
         return self._record(Array.reshape, *shape)
@@ -87,11 +87,11 @@ class TracedArray(Array):
 
 
 def _size_of_axis(array: Array, axis: int) -> int:
-    return array._shape[axis]
+    return array._type.shape[axis]
 
 
 def _size(array: Array) -> int:
-    return math.prod(array._shape)
+    return math.prod(array._type.shape)
 
 
 class TracedScalar:

@@ -10,16 +10,18 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.array import recorder as hook
+from lanewise.array.array_types import array_type
 from lanewise.array.creation import empty, zeros
 from lanewise.array.device_array import Array, to_device
 from lanewise.base.errors import ArgumentError
 from lanewise.base.lru import LRU
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
-from lanewise.calls.staging import Block, Stage
+from lanewise.calls.staging import Allocation, Stage, allocation_of
+from lanewise.calls.trees import comparable
 from lanewise.graphs.arguments import Arguments, Register, is_host_array, is_number
 from lanewise.graphs.places import Derived
-from lanewise.graphs.recording import Recording, Step, comparable, filled, staged
+from lanewise.graphs.recording import Recording, Step, filled
 from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.runtime.device import Device, entered
@@ -51,11 +53,10 @@ class Recorder:
         self._on_device: set[int] = set()
         self.snapshot, self._outcomes = snapshot, outcomes
         self._stage = Stage(device)
-        self._blocks: dict[int, Block] = {}
         self._registers: list[Any] = []
         self._forms: list[Hashable] = []
         """For each register, all that staging a launch can tell of it."""
-        self._first_registers: dict[Block, int] = {}
+        self._first_registers: dict[Allocation, int] = {}
         self._tracers: dict[int, Array] = {}
         self._versions: set[tuple[Any, Any]] = set()
         """Each decorated function that was used, with what it compiled to."""
@@ -160,17 +161,18 @@ class Recorder:
         known = self._outcomes.find(key)
         if isinstance(known, tuple):
             register, time = known
-            self._registers[register]._time = time
+            self._registers[register]._set_time(time)
             return self._registers[register]
         if known is not None:
-            block = Block(known._memory.size, known._memory.element)
-            return Array(self._stage, block, known._shape, known._dtype, time=known._time)
+            old, type_ = allocation_of(known), known._type
+            new = array_type(self._stage, type_.shape, type_.dtype, type_.time)
+            return Array(new, Allocation(old.size, old.element))
         result = self._staged_result(step)
         given = trees.leaves((step.args, step.keywords))
         if type(result) is Array and np.ndarray not in map(type, given):  # those may be large
             if same := [register for register in used if self._registers[register] is result]:
-                self._outcomes.get(key, lambda: (same[0], result._time))
-            elif result._memory not in self._first_registers:
+                self._outcomes.get(key, lambda: (same[0], result._type.time))
+            elif allocation_of(result) not in self._first_registers:
                 self._outcomes.get(key, lambda: Array.reshape(result, result.shape))
         return result
 
@@ -181,7 +183,7 @@ class Recorder:
 
     def _input(self, value: Any) -> Any:
         number = len(self._registers)
-        stand_in = staged(self._stage, value, number, "", self._blocks)
+        stand_in = self._stage.stand_in(value, number)
         return self._traced(stand_in, frozenset([number] if is_number(value) else []))
 
     def _traced(self, value: Any, sources: frozenset[int]) -> Any:
@@ -193,11 +195,11 @@ class Recorder:
             is_plain = value is None or self.snapshot is None
             return value if is_plain else TracedScalar(self, number, value)
         self._check_device(value.device.real if isinstance(value.device, Stage) else None)
-        first = self._first_registers.setdefault(value._memory, number)
-        self._forms.append((value._shape, value._dtype, value._time, first))
+        first = self._first_registers.setdefault(allocation_of(value), number)
+        self._forms.append((value._type.shape, value._type.dtype, value._type.time, first))
         self._on_device.add(number)
         tracer = self._tracers.setdefault(id(value), TracedArray(self, number, value))
-        tracer._time = value._time
+        tracer._set_time(value._type.time)
         return tracer
 
     def _argument(self, value: Any) -> Any:

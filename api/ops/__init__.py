@@ -1,6 +1,10 @@
 """An array library with numpy's names, arguments and dtypes, written in Lanewise.
 
 A result is an `lw.Array` if any argument is one, and otherwise numpy's.
+
+The kernels are in the `.lw` files, which `common` loads. The Python beside them chooses dtypes and
+tiles: `elementwise` for ufuncs, with `times` for dates; `reductions`, on which `scans`, `folds` and
+`sorting` build; `products`, `indexing` and `transposing`.
 """
 
 from collections.abc import Callable
@@ -8,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lanewise.calls.plans import planned as _planned
 from lanewise.ir.ops import OPS as _OPS
 from lanewise.ops.elementwise import apply as _apply
 from lanewise.ops.elementwise import astype, where
@@ -26,7 +31,7 @@ def _like(ufunc: np.ufunc) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = ufunc.__name__
     function.__doc__ = f"`np.{ufunc.__name__}`, with broadcasting, `out=` and `dtype=`."
-    return function
+    return _planned(function)
 
 
 # The op table names most ufuncs. These others have only a function in `elementwise.lw`.

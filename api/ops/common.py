@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.array import host_values
+from lanewise.array.creation import empty
+from lanewise.array.device_array import Array, to_device
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.execution import device_for
 from lanewise.ir.types import from_dtype
+from lanewise.module import Module, load
 from lanewise.ops import times
+from lanewise.runtime.device import Device
 
 Shape = tuple[int, ...]
 # Whether to use the tiles meant for a GPU. Software adapters take seconds to compile those.
@@ -25,14 +28,14 @@ class AxisError(ArgumentError, IndexError):
 
 
 @cache
-def library(name: str) -> lw.Module:
+def library(name: str) -> Module:
     """Every kernel of the array library is loaded here, and so takes its options from here."""
     # A product's terms are added in no promised order, so rounding each only once loses nothing.
     fast_math = "contract" if name == "matrices" else False
-    return lw.load(Path(__file__).with_name(f"{name}.lw"), int64="auto", fast_math=fast_math)
+    return load(Path(__file__).with_name(f"{name}.lw"), int64="auto", fast_math=fast_math)
 
 
-def likes_large_tiles(device: lw.Device) -> bool:
+def likes_large_tiles(device: Device) -> bool:
     return device.kind in _LARGE_TILES
 
 
@@ -57,36 +60,36 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 
 def as_array(value: Any, what: str) -> Any:
-    return value if isinstance(value, lw.Array) else host_values.as_ndarray(value, what)
+    return value if isinstance(value, Array) else host_values.as_ndarray(value, what)
 
 
 def out_dtype(out: Any) -> np.dtype[Any] | None:
     if out is None:
         return None
-    if not isinstance(out, lw.Array | np.ndarray):
+    if not isinstance(out, Array | np.ndarray):
         raise ArgumentError(f"`out` must be a numpy array or an lw.Array, not {type(out).__name__}")
     return supported(out.dtype, "`out`")
 
 
-class Site:
+class Location:
     """Where one call runs. Its result stays on the device if any argument is there."""
 
     def __init__(self, *arguments: Any) -> None:
-        resident = [argument for argument in arguments if isinstance(argument, lw.Array)]
+        resident = [argument for argument in arguments if isinstance(argument, Array)]
         self.device = device_for(resident)
         self._stays = bool(resident) or self.device.is_staging
 
-    def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> lw.Array:
-        if isinstance(value, lw.Array):
+    def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> Array:
+        if isinstance(value, Array):
             return value
         array = host_values.with_times(value, what)
         if not allows_nat:
             times.refuse_nat(array, what)
         array = host_values.as_ndarray(array, what)
         supported(array.dtype, what)
-        return lw.to_device(array, self.device)
+        return to_device(array, self.device)
 
-    def give(self, result: lw.Array, out: Any = None, any_cast: bool = False) -> Any:
+    def give(self, result: Array, out: Any = None, any_cast: bool = False) -> Any:
         """With `any_cast`, `out` may be of a lower kind than `result`, as in numpy's reductions."""
         if (to := out_dtype(out)) is None:
             return result if self._stays else result.numpy()[()]
@@ -98,8 +101,8 @@ class Site:
         return module.unary(result, op=module.positive, Left=name, Result=name, out=out)
 
 
-def like(array: lw.Array, shape: Shape, dtype: Any = None) -> lw.Array:
-    return lw.empty(shape, array.dtype if dtype is None else dtype, array.device)
+def like(array: Array, shape: Shape, dtype: Any = None) -> Array:
+    return empty(shape, array.dtype if dtype is None else dtype, array.device)
 
 
 def axis_of(axis: Any, ndim: int) -> int:

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.array import host_values
+from lanewise.array.device_array import Array
 from lanewise.array.recorder import on_scalars
 from lanewise.base.errors import ArgumentError
+from lanewise.calls.plans import planned
 from lanewise.ir.ops import BUILT_IN_OF_UFUNC, OPS
 from lanewise.ops import times
 from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
 
 _COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
 _WEAK = (int, float)
-_READY = (lw.Array, np.number)
+_READY = (Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
 
 
@@ -191,6 +192,7 @@ def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
         raise ArgumentError(f"{value!r:.60} does not fit the {dtype.name} of `{name}`") from None
 
 
+@planned
 def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
     """`x` where `condition` holds, and `y` elsewhere."""
     sides = [_operand(v, "where") for v in (x, y)]
@@ -224,6 +226,7 @@ def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
     return times.marked(_chosen(condition, counts, out), time)
 
 
+@planned
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     """A conversion, as a cast in a kernel makes it: floats saturate, and NaN gives 0."""
     array, to = as_array(x, "the array"), dtype_of(dtype)
@@ -233,6 +236,6 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return module.unary(array, op=module.positive, Left=name, Result=name)
 
 
-def converted(array: lw.Array, dtype: Any) -> lw.Array:
-    result: lw.Array = array if array.dtype == dtype else astype(array, dtype)
+def converted(array: Array, dtype: Any) -> Array:
+    result: Array = array if array.dtype == dtype else astype(array, dtype)
     return result

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.array import host_values
-from lanewise.array.recorder import recorded
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
+from lanewise.calls.plans import replayed
+from lanewise.calls.ufuncs import Function
 from lanewise.ir.types import Scalar, from_dtype, holds
 from lanewise.ops import times
-from lanewise.ops.common import Site, accumulator, as_array, dtype_of, library, type_name
+from lanewise.ops.common import Location, accumulator, as_array, dtype_of, library, type_name
 from lanewise.ops.elementwise import function_for
 from lanewise.ops.reductions import Fold, Reduction, folded, reduced_dtype, rounded_for
 from lanewise.ops.scans import along
@@ -23,7 +24,7 @@ _ASSOCIATIVE = (
 _ASSOCIATIVE_ON_BOOLS = ("equal", "not_equal")
 
 
-@recorded
+@replayed
 def reduce(
     function: Any,
     a: Any,
@@ -34,9 +35,9 @@ def reduce(
     initial: Any = None,
 ) -> Any:
     """Combines the elements, in order, with an associative Lanewise function of two values."""
-    site = Site(a, out)
-    array, fold, result = _prepared(site, function, a, dtype, out)
-    reduction = Reduction(array, axis, out, keepdims, site=site)
+    location = Location(a, out)
+    array, fold, result = _prepared(location, function, a, dtype, out)
+    reduction = Reduction(array, axis, out, keepdims, location=location)
     total, is_empty = folded(reduction.x, fold), reduction.x.shape[1] == 0
     if initial is not None:
         start = _start(initial, a, result).astype(fold.dtype)
@@ -52,25 +53,25 @@ def reduce(
     return reduction.give(module.binary(start, total, fold.combine, **types), result)
 
 
-@recorded
+@replayed
 def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """Each element combined with all before it, by an associative Lanewise function."""
-    site = Site(a, out)
-    array, fold, result = _prepared(site, function, a, dtype, out)
+    location = Location(a, out)
+    array, fold, result = _prepared(location, function, a, dtype, out)
     totals = along(array, axis, replace(fold, from_zero=False), result)
-    return site.give(totals, out, any_cast=isinstance(function, np.ufunc))
+    return location.give(totals, out, any_cast=isinstance(function, np.ufunc))
 
 
 def _prepared(
-    site: Site, function: Any, a: Any, dtype: Any, out: Any
-) -> tuple[lw.Array, Fold, np.dtype[Any]]:
+    location: Location, function: Any, a: Any, dtype: Any, out: Any
+) -> tuple[Array, Fold, np.dtype[Any]]:
     """The elements on the device, how to combine them, and the dtype of the result."""
     if isinstance(function, np.ufunc):
-        array = site.put(a, allows_nat=function is np.minimum)
+        array = location.put(a, allows_nat=function is np.minimum)
         fold, result = _ufunc_fold(function, array.dtype, dtype, out)
         return rounded_for(array, result), fold, result
-    if not isinstance(function, lw.Function):
-        array = site.put(a)
+    if not isinstance(function, Function):
+        array = location.put(a)
         result = array.dtype if dtype is None else dtype_of(dtype)
         return array, Fold(function, result, in_order=True), result
     data = as_array(a, "the array")
@@ -84,7 +85,7 @@ def _prepared(
         if is_literal and host_values.converts_by_value(a):
             data = host_values.input_array(a, element, what)
         _refuse_narrowing(data, element, what)
-    return site.put(data), Fold(function, result, in_order=True), result
+    return location.put(data), Fold(function, result, in_order=True), result
 
 
 def _ufunc_fold(
@@ -102,15 +103,15 @@ def _ufunc_fold(
     return Fold(function_for(name), accumulator(result), in_order=True, from_zero=from_zero), result
 
 
-def _result_dtype(function: lw.Function, source: np.dtype[Any]) -> np.dtype[Any]:
+def _result_dtype(function: Function, source: np.dtype[Any]) -> np.dtype[Any]:
     """What `function` gives for two elements of `source`, which is what it accumulates in."""
-    declaration = function._declaration
+    declaration = function._interface.declaration
     if len(declaration.parameters) < 2 or not isinstance(declaration.result, Scalar):
         raise ArgumentError(f"`{declaration}` must take two numbers and return one")
     result = declaration.result
     if result in declaration.type_variables:
-        given = function._bind([np.zeros(1, source)] * 2, {}, ())
-        result = function._specialise(given).types[result]
+        given = function._interface.bind([np.zeros(1, source)] * 2, {}, ())
+        result = function._interface.specialise(given).types[result]
     return host_values.named_type(str(result), "the function's result").dtype
 
 
@@ -119,22 +120,20 @@ def _refuse_narrowing(data: Any, to: Scalar, what: str) -> None:
     source = from_dtype(data.dtype)
     if source is not None and holds(to, source):
         return
-    if source is not None and not (isinstance(data, lw.Array) and data.device.is_staging):
+    if source is not None and not (isinstance(data, Array) and data.device.is_staging):
         with np.errstate(all="ignore"):
             narrow = data.astype(to.dtype)
             # The second comparison sees an i64 that an f32 rounds; the first, a change of sign.
             kept = (narrow == data) & (narrow.astype(data.dtype) == data)
             if (kept | ((narrow != narrow) & (data != data))).all():
                 return
-    host_values.check_safe(
-        data.dtype, to, what, "" if isinstance(data, lw.Array) else "np.asarray(a)"
-    )
+    host_values.check_safe(data.dtype, to, what, "" if isinstance(data, Array) else "np.asarray(a)")
 
 
 def _start(initial: Any, a: Any, dtype: np.dtype[Any]) -> Any:
     """`initial` as a `dtype`. A time is counted in the unit of the array."""
     if isinstance(initial, np.datetime64 | np.timedelta64 | np.ndarray):
-        array = a if isinstance(a, lw.Array) else host_values.with_times(a, "the array")
+        array = a if isinstance(a, Array) else host_values.with_times(a, "the array")
         times.refuse_unknown_units([array, initial], "reduce", initial.dtype.kind != "M")
         if (time := times.time_of(array)) is not None:
             (initial,) = times.in_units([initial], [time], False, "reduce")

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.array import host_values
+from lanewise.array.creation import zeros
+from lanewise.array.device_array import Array
+from lanewise.autotuning import autotune
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.replay import replayed
+from lanewise.calls.plans import replayed
 from lanewise.ops import elementwise, times
 from lanewise.ops.common import (
+    Location,
     Shape,
-    Site,
     accumulator,
     dtype_of,
     library,
@@ -35,8 +37,8 @@ _WORTH_TUNING = 1 << 33
 @replayed
 def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
     """The matrix product, of vectors, matrices or stacks of them. f16 and bf16 sum in f32."""
-    site = Site(a, b, out)
-    left, right = _factors(site, a, b, "matmul")
+    location = Location(a, b, out)
+    left, right = _factors(location, a, b, "matmul")
     problem = f"`matmul` cannot multiply the shapes {left.shape} and {right.shape}"
     if not left.ndim or not right.ndim or left.shape[-1] != right.shape[-min(right.ndim, 2)]:
         raise ArgumentError(problem)
@@ -49,24 +51,24 @@ def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
     left = _stacked(converted(left, dtype), stack, (prod(rows), k))
     right = _stacked(converted(right, dtype), stack, (k, prod(columns)))
     result = converted(_products(left, right, prod(stack)), dtype)
-    return site.give(result.reshape(stack + rows + columns), out)
+    return location.give(result.reshape(stack + rows + columns), out)
 
 
-def _factors(site: Site, a: Any, b: Any, name: str) -> list[lw.Array]:
+def _factors(location: Location, a: Any, b: Any, name: str) -> list[Array]:
     what = f"an operand of `{name}`"
-    given = [x if isinstance(x, lw.Array) else host_values.with_times(x, what) for x in (a, b)]
+    given = [x if isinstance(x, Array) else host_values.with_times(x, what) for x in (a, b)]
     times.check_one_unit(given, name)
-    return [site.put(x, what, allows_nat=False) for x in given]
+    return [location.put(x, what, allows_nat=False) for x in given]
 
 
-def _common(a: lw.Array, b: lw.Array) -> np.dtype[Any]:
+def _common(a: Array, b: Array) -> np.dtype[Any]:
     try:
         return supported(np.result_type(a.dtype, b.dtype), "the product")
     except np.exceptions.DTypePromotionError:
         return np.dtype("f4")  # bf16 with another type, as numpy's own `matmul` has it
 
 
-def _asked_for(dtype: Any, *factors: lw.Array) -> np.dtype[Any]:
+def _asked_for(dtype: Any, *factors: Array) -> np.dtype[Any]:
     to = dtype_of(dtype)
     for factor in factors:
         if not np.can_cast(factor.dtype, to, "same_kind"):
@@ -74,7 +76,7 @@ def _asked_for(dtype: Any, *factors: lw.Array) -> np.dtype[Any]:
     return to
 
 
-def _stacked(array: lw.Array, stack: Shape, matrix: Shape) -> lw.Array:
+def _stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
     """With one axis of matrices: a single one, or one for each product."""
     if prod(array.shape[:-2]) not in (1, prod(stack)):
         spread = like(array, stack + array.shape[-2:])
@@ -82,12 +84,12 @@ def _stacked(array: lw.Array, stack: Shape, matrix: Shape) -> lw.Array:
     return array.reshape(prod(array.shape[:-2]), *matrix)
 
 
-def _products(a: lw.Array, b: lw.Array, count: int) -> lw.Array:
+def _products(a: Array, b: Array, count: int) -> Array:
     (_, m, k), n = a.shape, b.shape[2]
     narrow = a.dtype.kind in "bui" and a.dtype.itemsize < 4
     dtype = np.dtype("u4") if narrow else accumulator(a.dtype)
     if count * m * n * k == 0:
-        return lw.zeros((count, m, n), dtype, a.device)
+        return zeros((count, m, n), dtype, a.device)
     if count == 1 and 1 in (m, n):
         data, other = (
             (a.reshape(m, k, 1), b.reshape(1, k, 1)) if n == 1 else (b, a.reshape(1, k, 1))
@@ -103,7 +105,7 @@ def _products(a: lw.Array, b: lw.Array, count: int) -> lw.Array:
     return out if slices == 1 else folded(out.reshape(1, slices, -1), adding(dtype))
 
 
-def _tiled(a: lw.Array, b: lw.Array, out: lw.Array) -> None:
+def _tiled(a: Array, b: Array, out: Array) -> None:
     (_, count, m, n), k, size = out.shape, a.shape[2], out.dtype.itemsize
     kernel, align = library("matrices").tiled_products, 4 if k % 4 == n % 4 == 0 else 1
     # Two halves of a tile of each operand must fit in shared memory.
@@ -117,20 +119,20 @@ def _tiled(a: lw.Array, b: lw.Array, out: lw.Array) -> None:
 
 @cache
 def _tuned() -> Any:
-    return lw.autotune(library("matrices").tiled_products, tall=[8], wide=[8], depth=[8, 16])
+    return autotune(library("matrices").tiled_products, tall=[8], wide=[8], depth=[8, 16])
 
 
 @replayed
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     """The sum of products over the last axis of `a` and the second last, or only, axis of `b`."""
-    site = Site(a, b, out)
-    left, right = _factors(site, a, b, "dot")
+    location = Location(a, b, out)
+    left, right = _factors(location, a, b, "dot")
     if not left.ndim or not right.ndim:
-        return site.give(elementwise.apply(np.multiply, left, right), out)
+        return location.give(elementwise.apply(np.multiply, left, right), out)
     axis = max(right.ndim - 2, 0)
     if left.shape[-1] != right.shape[axis]:
         raise ArgumentError(f"`dot` cannot multiply the shapes {left.shape} and {right.shape}")
     right = transposed(right, [axis, *(k for k in range(right.ndim) if k != axis)])
     rows, k, columns = left.shape[:-1], right.shape[0], right.shape[1:]
     result = matmul(left.reshape(prod(rows), k), right.reshape(k, prod(columns)))
-    return site.give(result.reshape(rows + columns), out)
+    return location.give(result.reshape(rows + columns), out)

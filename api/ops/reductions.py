@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
-from lanewise.array.recorder import recorded
+from lanewise.array.creation import zeros
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.replay import replayed
+from lanewise.calls.plans import replayed
 from lanewise.ops.common import (
+    Location,
     Shape,
-    Site,
     accumulator,
     around,
     as_array,
@@ -42,7 +42,7 @@ class Fold:
     combine: Any
     dtype: np.dtype[Any]
     lift: str = "itself"
-    other: lw.Array | None = None
+    other: Array | None = None
     """The lift's second operand, with three axes, each of the data's size or of 1."""
     in_order: bool = False
     """`combine` may not commute."""
@@ -54,12 +54,12 @@ def adding(dtype: np.dtype[Any]) -> Fold:
     return Fold(library("elementwise").add, accumulator(dtype), from_zero=dtype.kind not in "bui")
 
 
-def by_rows(x: lw.Array) -> bool:
+def by_rows(x: Array) -> bool:
     """Whether whole groups share each row. Otherwise a lane takes a short run of one column."""
     return x.shape[2] == 1 and x.shape[1] > LANES
 
 
-def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = None) -> lw.Array:
+def partial_results(x: Array, fold: Fold, block: tuple[int, int] | None = None) -> Array:
     """One for each block of the middle axis. `block` sets each lane's run, and how many."""
     module, (outer, n, inner) = library("reductions"), x.shape
     other = like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
@@ -88,10 +88,10 @@ def partial_results(x: lw.Array, fold: Fold, block: tuple[int, int] | None = Non
     return out.reshape(*out.shape, 1)
 
 
-def folded(x: lw.Array, fold: Fold) -> lw.Array:
+def folded(x: Array, fold: Fold) -> Array:
     """Reduces the middle axis to a size of 1. An empty one gives zeros."""
     if not x.size:
-        return lw.zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
+        return zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
     while (x := partial_results(x, fold)).shape[1] > 1:
         fold = replace(fold, lift="itself", other=None)
     return x
@@ -107,10 +107,10 @@ class Reduction:
         out: Any,
         keepdims: bool,
         allows_nat: bool = False,
-        site: Site | None = None,
+        location: Location | None = None,
     ) -> None:
-        self._site, self._out = site or Site(a, out), out
-        array = self._site.put(a, allows_nat=allows_nat)
+        self._location, self._out = location or Location(a, out), out
+        array = self._location.put(a, allows_nat=allows_nat)
         axes = reduced_axes(axis, array.ndim)
         kept = [k for k in range(array.ndim) if k not in axes]
         sizes = [1 if k in axes else size for k, size in enumerate(array.shape)]
@@ -124,8 +124,8 @@ class Reduction:
         if self.x.shape[1] == 0:
             raise ArgumentError(f"`{name}` of no elements has no value")
 
-    def give(self, result: lw.Array, dtype: Any) -> Any:
-        return self._site.give(converted(result, dtype).reshape(self.shape), self._out, True)
+    def give(self, result: Array, dtype: Any) -> Any:
+        return self._location.give(converted(result, dtype).reshape(self.shape), self._out, True)
 
 
 def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
@@ -145,7 +145,7 @@ def _promoted(ufunc: np.ufunc, source: np.dtype[Any], out: np.dtype[Any] | None)
     return supported(found, f"the result of `{ufunc.__name__}`")
 
 
-def rounded_for(x: lw.Array, dtype: np.dtype[Any]) -> lw.Array:
+def rounded_for(x: Array, dtype: np.dtype[Any]) -> Array:
     """f16 and bf16 accumulate in f32, but numpy rounds each element to them first."""
     return converted(x, dtype) if accumulator(dtype) != dtype else x
 
@@ -160,7 +160,7 @@ def sum(
     return reduction.give(folded(rounded_for(reduction.x, result), adding(result)), result)
 
 
-def _extreme(name: str, reduction: Reduction) -> lw.Array:
+def _extreme(name: str, reduction: Reduction) -> Array:
     reduction.refuse_empty(name)
     return folded(reduction.x, Fold(_EXTREME_OF[name], reduction.x.dtype))
 
@@ -199,12 +199,13 @@ def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
     return _position("argmax", a, axis, out, keepdims)
 
 
+@replayed
 def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """Whether any element is true."""
     return sum(a, axis, bool, out, keepdims)
 
 
-@recorded
+@replayed
 def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """Whether every element is true."""
     reduction = Reduction(a, axis, out, keepdims, allows_nat=True)

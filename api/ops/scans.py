@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
-from lanewise.calls.replay import replayed
-from lanewise.ops.common import Site, around, axis_of, library, like
+from lanewise.array.device_array import Array
+from lanewise.calls.plans import replayed
+from lanewise.ops.common import Location, around, axis_of, library, like
 from lanewise.ops.reductions import (
     COLUMN_RUN,
     LANES,
@@ -22,7 +22,7 @@ from lanewise.ops.reductions import (
 _RUN_BYTES, _RUNS = 16, 5
 
 
-def scanned(x: lw.Array, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
+def scanned(x: Array, fold: Fold, dtype: np.dtype[Any]) -> Array:
     """Along the middle axis of three."""
     module, (outer, n, inner), out = library("reductions"), x.shape, like(x, x.shape, dtype)
     run = min(_RUN_BYTES // max(x.dtype.itemsize, dtype.itemsize), 8)
@@ -42,7 +42,7 @@ def scanned(x: lw.Array, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
     return out
 
 
-def along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.Array:
+def along(array: Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> Array:
     array = array.reshape(-1) if axis is None or not array.ndim else array
     arranged = array.reshape(around(array.shape, axis_of(0 if axis is None else axis, array.ndim)))
     return scanned(arranged, fold, dtype).reshape(array.shape)
@@ -51,9 +51,9 @@ def along(array: lw.Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> lw.Ar
 @replayed
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
-    site = Site(a, out)
-    array = site.put(a, allows_nat=False)
+    location = Location(a, out)
+    array = location.put(a, allows_nat=False)
     result = reduced_dtype(np.add, array.dtype, dtype, out)
     # Unlike a sum, a running sum starts from its first element.
     fold = replace(adding(result), from_zero=False)
-    return site.give(along(rounded_for(array, result), axis, fold, result), out, any_cast=True)
+    return location.give(along(rounded_for(array, result), axis, fold, result), out, any_cast=True)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.replay import replayed
-from lanewise.ops.common import Site, axis_of, library, like, likes_large_tiles
+from lanewise.calls.plans import replayed
+from lanewise.ops.common import Location, axis_of, library, like, likes_large_tiles
 from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding
 from lanewise.ops.scans import scanned
@@ -28,9 +28,13 @@ def sort(
     out: Any = None,
 ) -> Any:
     """A sorted copy. With `return_indices`, also what `argsort` gives, at little more cost."""
-    site = Site(a, out)
-    keys, order = _sorted(site.put(a, allows_nat=False), axis, kind, return_indices)
-    return (site.give(keys, out), site.give(order)) if return_indices else site.give(keys, out)
+    location = Location(a, out)
+    keys, order = _sorted(location.put(a, allows_nat=False), axis, kind, return_indices)
+    return (
+        (location.give(keys, out), location.give(order))
+        if return_indices
+        else location.give(keys, out)
+    )
 
 
 @replayed
@@ -43,14 +47,14 @@ def argsort(
     out: Any = None,
 ) -> Any:
     """The indices that sort the array. Equal elements keep their order."""
-    site = Site(a, out)
-    array = site.put(a, allows_nat=False)
-    return site.give(_sorted(array if array.ndim else array.reshape(1), axis, kind, True)[1], out)
+    location = Location(a, out)
+    array = location.put(a, allows_nat=False)
+    return location.give(
+        _sorted(array if array.ndim else array.reshape(1), axis, kind, True)[1], out
+    )
 
 
-def _sorted(
-    array: lw.Array, axis: int | None, kind: Any, tracks: bool
-) -> tuple[lw.Array, lw.Array]:
+def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool) -> tuple[Array, Array]:
     if kind not in _KINDS:
         raise ArgumentError(f"there is no kind of sort called {kind!r}")
     array = array.reshape(-1) if axis is None else array
@@ -67,7 +71,7 @@ def _sorted(
     ) if tracks else order
 
 
-def _sort_rows(rows: lw.Array, tracks: bool) -> tuple[lw.Array, lw.Array]:
+def _sort_rows(rows: Array, tracks: bool) -> tuple[Array, Array]:
     module, dtype, (count, n) = library("sorting"), rows.dtype, rows.shape
     keys, bits = rows.view(np.dtype(f"u{dtype.itemsize}")), dtype.itemsize * 8
     infinity = 0 if dtype.kind in "bui" else int(np.array(np.inf, dtype).view(keys.dtype))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
 from lanewise.array import host_values
+from lanewise.array.device_array import Array
 from lanewise.array.device_array import time_of as time_of
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
@@ -24,15 +24,15 @@ def are_among(values: Sequence[Any]) -> bool:
 
 
 def counts(value: Any) -> Any:
-    is_host_time = not isinstance(value, lw.Array) and time_of(value) is not None
+    is_host_time = not isinstance(value, Array) and time_of(value) is not None
     return host_values.as_ndarray(value, "a time")[()] if is_host_time else value
 
 
 @recorded
 def marked(result: Any, time: np.dtype[Any] | None) -> Any:
     """Notes on a device array which time its counts stand for."""
-    if isinstance(result, lw.Array):
-        result._time = time if result.dtype == np.int64 else None
+    if isinstance(result, Array):
+        result._set_time(time if result.dtype == np.int64 else None)
     return result
 
 
@@ -51,9 +51,9 @@ def refuse_unknown_units(values: Sequence[Any], name: str, numpy_allows: bool) -
     times beside int64 on the host is taken to be in it.
     """
     plain = [x for x in values if getattr(x, "dtype", object) == _COUNT and time_of(x) is None]
-    on_device = any(isinstance(x, lw.Array) for x in plain)
+    on_device = any(isinstance(x, Array) for x in plain)
     for value in values if plain else ():
-        if isinstance(value, lw.Array) or (time := time_of(value)) is None:
+        if isinstance(value, Array) or (time := time_of(value)) is None:
             continue
         if value.ndim:
             is_doubtful = on_device and not numpy_allows
@@ -76,9 +76,9 @@ def in_units(
     for value, to in changing:
         # The counts that come back carry no unit, so they must be in that of the caller's arrays.
         hides_unit = gives_time and (value.ndim or not any(x.ndim for x, _ in times))
-        if hides_unit or isinstance(value, lw.Array):
+        if hides_unit or isinstance(value, Array):
             given = " and ".join(str(time_of(x)) for x, _ in times)
-            where = ", before it goes to the device" if isinstance(value, lw.Array) else ""
+            where = ", before it goes to the device" if isinstance(value, Array) else ""
             raise ArgumentError(
                 f"`{name}` got {given}; give them one unit: convert the {time_of(value)} with "
                 f"`.astype('{to}')`{where}"

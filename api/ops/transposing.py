@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
+from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.replay import replayed
-from lanewise.ops.common import Site, axes_of, library, like, likes_large_tiles
+from lanewise.calls.plans import replayed
+from lanewise.ops.common import Location, axes_of, library, like, likes_large_tiles
 
 _NARROWEST_TILED = 8
 
 
-def transposed(array: lw.Array, axes: Sequence[int]) -> lw.Array:
+def transposed(array: Array, axes: Sequence[int]) -> Array:
     """It is `array`'s own memory if no element has to move."""
     shape = tuple(array.shape[axis] for axis in axes)
     # Axes that stay next to each other move as one.
@@ -43,10 +43,10 @@ def transposed(array: lw.Array, axes: Sequence[int]) -> lw.Array:
 @replayed
 def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Any:
     """A copy with its axes reversed, or in the order `axes`."""
-    site = Site(a, out)
-    array = site.put(a)
+    location = Location(a, out)
+    array = location.put(a)
     order = axes_of(axes, array.ndim)[:: -1 if axes is None else 1]
     if len(order) != array.ndim:
         raise ArgumentError(f"{axes} is not an order of {array.ndim} axes")
     result = transposed(array, order)
-    return site.give(result.copy() if result._memory is array._memory else result, out)
+    return location.give(result.copy() if may_overlap(result, array) else result, out)

@@ -1,0 +1,5 @@
+"""One specialised kernel, compiled; and the kernels that Lanewise writes itself.
+
+`driver` takes a kernel to its shader, through the disk cache. `elementwise` wraps a function in a
+kernel, `deferred` works out extents on the device, and `setups` moves host code there for browsers.
+"""

@@ -35,6 +35,8 @@ _INEXACT_IN_64_BITS = ("shl", "pow")
 
 @dataclass(frozen=True, slots=True)
 class Prologue:
+    """The kernel that runs first, and where in its result each value ends up."""
+
     program: Program
     offsets: Mapping[str, int]
     counts_offset: int
@@ -62,6 +64,8 @@ def prologue(program: Program, target: Target, arrays: tuple[tuple[str, Scalar],
 
 
 class _Builder:
+    """Builds a program's prologue."""
+
     def __init__(self, program: Program, arrays: Mapping[str, Scalar]) -> None:
         self._program = program
         self._arguments = {argument.key: argument for argument in program.kernel.arguments}
@@ -127,15 +131,15 @@ class _Builder:
         return self._known[key]
 
     def _formula(self, formula: Dim) -> Inst:
-        if isinstance(formula, int):
-            return constant(I64, formula)
-        if isinstance(formula, str):
-            value = self._argument(formula)
-            capped = self._b.op("min", value, min(value.scalar.max, I64.max))
-            return self._within(self._b.cast(capped, I64), I32.min, I32.max)
-        op, left, right = formula
-        value = self._b.op(op, self._formula(left), self._formula(right))
-        return self._within(value, I32.min, I32.max)
+        """It is computed in 64 bits, so that a step that overflows an `int` can be seen."""
+
+        def value_of(key: str) -> Inst:
+            value = self._argument(key)
+            return self._b.op("min", value, min(value.scalar.max, I64.max))
+
+        return self._b.dimension(
+            formula, I64, value_of, lambda step: self._within(step, I32.min, I32.max)
+        )
 
     def _within(self, value: Inst, low: int, high: int) -> Inst:
         b = self._b

@@ -13,8 +13,8 @@ from lanewise.base import disk_cache
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.emit.shader import Shader
 from lanewise.ir import dims, effects
-from lanewise.ir.callgraph import instructions
-from lanewise.ir.nodes import Inst, Kernel
+from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.nodes import Inst, Kernel, Space
 from lanewise.ir.target import Options, Target
 
 
@@ -46,6 +46,19 @@ class Program:
         """Those, and the arguments that extents and formulas depend on."""
         extents = [extent for loop in self.kernel.loops for extent in loop.extents]
         return self.shape_keys | _keys(extents + [a.leaf() for a in self.formulas.values()])
+
+    @cached_property
+    def _uses(self) -> list[tuple[str, Inst]]:
+        found = accesses(*(loop.body for loop in self.kernel.loops)).items()
+        return [(b.slot, use) for b, uses in found if b.space is Space.STORAGE for use in uses]
+
+    @cached_property
+    def touched_slots(self) -> frozenset[str]:
+        return frozenset(slot for slot, _ in self._uses)
+
+    @cached_property
+    def written_slots(self) -> frozenset[str]:
+        return frozenset(slot for slot, use in self._uses if use.op != "load")
 
     def validate(self, target: Target) -> None:
         from lanewise.ir.validate import validate

@@ -1,6 +1,6 @@
 """Builds the kernel that applies a function to every element of broadcast arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
 
@@ -10,7 +10,7 @@ from lanewise.frontend.values.host import Host
 from lanewise.ir.builder import Builder, new_function
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, Space, constant, parameter
 from lanewise.ir.target import Options
-from lanewise.ir.types import I32, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import I32, Scalar, Type, Vector, leaves, nested
 from lanewise.programs.driver import Program
 
 COUNT = "<count>"
@@ -18,7 +18,7 @@ COUNT = "<count>"
 FIRST = "<first>"
 
 
-class Layout(Enum):
+class Spread(Enum):
     """How an operand relates to the result's shape."""
 
     SCALAR = auto()
@@ -27,19 +27,6 @@ class Layout(Enum):
     """Broadcast along some axes."""
     IN_PLACE = auto()
     """It is the result's own array, as in `x += 1`."""
-
-
-def leaves(name: str, type_: Type) -> Iterator[tuple[str, Scalar | Vector]]:
-    """The scalars and vectors in a type, each of which is an array in a call."""
-    if isinstance(type_, Tuple):
-        for position, item in enumerate(type_.items):
-            yield from leaves(f"{name}.{position}", item)
-    else:
-        yield name, type_
-
-
-def result_leaves(result: Type) -> list[tuple[str, Scalar | Vector]]:
-    return list(leaves("<out>", result))
 
 
 def size_key(axis: int) -> str:
@@ -54,8 +41,8 @@ def length_key(name: str) -> str:
     return f"<length {name}>"
 
 
-def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int) -> Kernel:
-    """`layouts` has one entry for each leaf of each parameter. `rank` matters to strided ones."""
+def elementwise_kernel(function: Function, spreads: Sequence[Spread], rank: int) -> Kernel:
+    """`spreads` has one entry for each leaf of each parameter. `rank` matters to strided ones."""
     host = Host(Builder([]))
     count = host.argument(COUNT, "count", I32, is_size=True)
     index = parameter(I32, "i")
@@ -80,15 +67,13 @@ def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int)
             return [(Access(buffer), [at, constant(I32, k)]) for k in range(type_.size)]
         return [(Access(buffer), [at])]
 
-    remaining = iter(layouts)
+    remaining = iter(spreads)
 
     def operand(name: str, type_: Type) -> Inst:
-        if isinstance(type_, Tuple):
-            return b.construct([operand(f"{name}.{k}", item) for k, item in enumerate(type_.items)])
-        layout, length, at = next(remaining), count, index
-        if layout is Layout.SCALAR:
+        spread, length, at = next(remaining), count, index
+        if spread is Spread.SCALAR:
             return scalar_argument(b, host, name, type_)
-        if layout is Layout.STRIDED:
+        if spread is Spread.STRIDED:
             length, at = (
                 host.argument(length_key(name), f"{name}_length", I32, True),
                 constant(I32, 0),
@@ -96,21 +81,20 @@ def elementwise_kernel(function: Function, layouts: Sequence[Layout], rank: int)
             for axis, step in enumerate(position):
                 stride = host.argument(stride_key(name, axis), f"{name}_stride_{axis}", I32, True)
                 at = b.op("add", at, b.op("mul", step, stride))
-        in_place = layout is Layout.IN_PLACE
+        in_place = spread is Spread.IN_PLACE
         places = elements("<out>" if in_place else name, type_, length, at, in_place)
         parts = [b.load(access, *where) for access, where in places]
         return b.construct(parts, type_) if isinstance(type_, Vector) else parts[0]
 
-    def store(name: str, value: Inst) -> None:
-        if isinstance(value.type, Tuple):
-            for k, item in enumerate(b.components(value)):
-                store(f"{name}.{k}", item)
-            return
-        places = elements(name, value.type, count, index, True)
+    args = [
+        nested(p.type, (operand(key, t) for key, t, _ in leaves(p.name or "", p.type)), b.construct)
+        for p in function.params
+    ]
+    result = b.call(function, *args)
+    for name, type_, value in leaves("<out>", result.type, result, lambda _, x: b.components(x)):
+        places = elements(name, type_, count, index, True)
         for (access, where), part in zip(places, b.components(value), strict=True):
             b.store(access, where, part)
-
-    store("<out>", b.call(function, *(operand(p.name or "", p.type) for p in function.params)))
     loops = (Loop(body, (count,)),)
     return Kernel(body.name, function.span, tuple(host.arguments), tuple(host.buffers), loops)
 
@@ -121,4 +105,4 @@ def conversion(source: Scalar, to: Scalar) -> Program:
     value = parameter(source, "x")
     function, b = new_function(f"{source}_as_{to}", [value], to)
     b.emit("return", [b.cast(value, to)])
-    return Program(elementwise_kernel(function, [Layout.FULL], 0), Options())
+    return Program(elementwise_kernel(function, [Spread.FULL], 0), Options())

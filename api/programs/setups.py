@@ -6,7 +6,6 @@ A browser has no interpreter to run it on the host, and JavaScript's arithmetic 
 from dataclasses import replace
 
 from lanewise.ir import dims
-from lanewise.ir.dims import Dim
 from lanewise.ir.nodes import Access, Argument, Buffer, Inst, Loop, Space, constant, parameter
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32
@@ -34,6 +33,8 @@ def setup_program(program: Program) -> tuple[Program, list[Argument]]:
 
 
 class _OnDevice(Rewriter):
+    """Rewrites setup code to keep the arguments that it binds in an array."""
+
     def __init__(self, arguments: tuple[Argument, ...], bound: list[Argument]) -> None:
         super().__init__()
         self._arguments = {argument.key: argument for argument in arguments}
@@ -62,11 +63,6 @@ class _OnDevice(Rewriter):
             parts = [b.load(self.result, constant(I32, start + k)) for k in range(wide.bits // 32)]
             return b.cast(words.from_words(b, parts, wide), argument.type)
         follows = not self._starts.keys().isdisjoint(dims.names(argument.formula or 0))
-        return self._size(argument.formula) if follows else old
-
-    def _size(self, formula: Dim) -> Inst:
-        if isinstance(formula, tuple):
-            return self.b.op(formula[0], self._size(formula[1]), self._size(formula[2]))
-        if isinstance(formula, int):
-            return constant(I32, formula)
-        return self.b.cast(self.leaf(self._arguments[formula].leaf()), I32)
+        if not follows:
+            return old
+        return b.dimension(argument.formula, I32, lambda k: self.leaf(self._arguments[k].leaf()))

@@ -1,0 +1,5 @@
+"""Kernels that are written in `.py` files.
+
+`decorators` has `@lw.kernel` and `@lw.function`. `source_text` finds the text of a `def`, and
+`captures` the values of the names that it takes from around it.
+"""

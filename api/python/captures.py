@@ -15,7 +15,9 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.callables import Compiled, builtin_for
+from lanewise.calls.callables import Compiled
+from lanewise.calls.interface import builtin_for
+from lanewise.calls.recipes import Capture, refused
 from lanewise.calls.words import Word
 from lanewise.frontend import limits
 from lanewise.frontend.check import builtins
@@ -23,7 +25,6 @@ from lanewise.frontend.embedded import Snippet, default_of
 from lanewise.frontend.values.kinds import INT
 from lanewise.ir.types import F32, F64, I32, SCALARS, Scalar, from_dtype
 from lanewise.module import compile as compile_text
-from lanewise.recipes import Capture, refused
 
 MISSING = object()
 _LARGEST_TABLE = 65_536
@@ -31,7 +32,9 @@ _VALUES = (int, float, str, tuple, list, np.generic, np.ndarray, Compiled, Word)
 _IN_SIGNATURES = ("int", "scalar", "built-in", "vector", "type variable")
 
 
-class Scope:
+class Surroundings:
+    """The globals, closure cells and defaults that one decorated `def` can see."""
+
     def __init__(self, function: FunctionType, snippet: Snippet) -> None:
         self._snippet = snippet
         self._globals = function.__globals__

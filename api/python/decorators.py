@@ -6,21 +6,21 @@ from typing import Any, overload
 
 import numpy as np
 
-from lanewise import recipes
 from lanewise.array.recorder import active
 from lanewise.base.errors import ArgumentError, Code
 from lanewise.base.lru import LRU
+from lanewise.calls import recipes
 from lanewise.calls.callables import Compiled, frontend_lock
 from lanewise.calls.kernels import Kernel
+from lanewise.calls.recipes import Capture, Recipe
 from lanewise.calls.ufuncs import Function
 from lanewise.ir.target import Options
 from lanewise.module import callable_for, options_from
 from lanewise.python import source_text
-from lanewise.python.captures import Scope, can_change_within
-from lanewise.recipes import Capture, Recipe
+from lanewise.python.captures import Surroundings, can_change_within
 
 _MOST_VERSIONS = 32
-_COMPILED_STATE = ("_declaration", "_parameters", "_programs", "_plans")
+_COMPILED_STATE = ("_interface", "_programs", "_plans")
 
 
 @overload
@@ -64,7 +64,7 @@ class _Decorated(Compiled):
         self.__module__, self.__qualname__ = definition.__module__, definition.__qualname__
         self._options = options
         self._head = "python", *place, isinstance(self, Kernel), workgroup
-        self._scope = Scope(definition, recipes.snippet(*place))
+        self._scope = Surroundings(definition, recipes.snippet(*place))
         self._versions: LRU[Recipe, Compiled] = LRU(_MOST_VERSIONS)
         self._latest: tuple[list[Any], Compiled] | None = None
         if self._is_complete(set()):
@@ -93,7 +93,7 @@ class _Decorated(Compiled):
 
         def of_function(callee: Compiled) -> Capture:
             if not isinstance(callee, _Decorated):
-                return "function", recipes.recipe_of(callee._declaration)
+                return "function", recipes.recipe_of(callee._interface.declaration)
             if callee not in chain:
                 return "function", callee._recipe(chain)
             cycle = " -> ".join(each.__name__ for each in (*chain[chain.index(callee) :], callee))
@@ -111,13 +111,16 @@ class _Decorated(Compiled):
             return recorder.call(self, args, keywords)
         return self._current()(*args, **keywords)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._current().__reduce__()
+
     def _with_options(self, **changed: Any) -> Any:
         return self._current()._with_options(**changed)
 
 
 class _DecoratedKernel(_Decorated, Kernel):
-    pass
+    """What `@lw.kernel` gives."""
 
 
 class _DecoratedFunction(_Decorated, Function):
-    pass
+    """What `@lw.function` gives."""

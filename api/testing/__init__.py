@@ -1,4 +1,9 @@
-"""Property-based testing of your own kernels. It needs hypothesis: `lanewise[testing]`."""
+"""Property-based testing of your own kernels. It needs hypothesis: `lanewise[testing]`.
+
+`parity` runs the search. `signature` builds each case from the choices of a `sweep` or of
+`strategies`, with the edge values in `numbers`. A `trial` runs it, within the `patience` of the
+interpreter, and judges it by `comparison` and `tolerance`. `shrinking` and `snippets` report it.
+"""
 
 from importlib.util import find_spec
 

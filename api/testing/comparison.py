@@ -11,6 +11,8 @@ from lanewise.testing.numbers import float_info, keeps_subnormals
 
 @dataclass(frozen=True, slots=True)
 class Budget:
+    """How far a float may lie from the expected one."""
+
     ulps: float
     rtol: float = 0
     atol: float = 0

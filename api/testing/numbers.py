@@ -20,6 +20,8 @@ _WIDTHS, _GRID_GROUP = (1, 2, 4, 8, 16), 256
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
+    """The least and the greatest value that may be drawn."""
+
     low: Any
     high: Any
 

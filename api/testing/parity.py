@@ -16,7 +16,7 @@ from lanewise.runtime.device import Device
 from lanewise.testing import snippets
 from lanewise.testing.comparison import Budget
 from lanewise.testing.shrinking import shrink
-from lanewise.testing.signature import Case, Signature
+from lanewise.testing.signature import Case, Inputs
 from lanewise.testing.strategies import QUIET, cases
 from lanewise.testing.sweep import sweep
 from lanewise.testing.trial import Failure, Trial, Unfit
@@ -48,7 +48,7 @@ def assert_parity(
     `int64="both"` adds native integers where a device has them.
     """
     __tracebackhide__ = True
-    signature = Signature(kernel, given)
+    signature = Inputs(kernel, given)
     strict = (ulps, rtol, atol) != (None, None, None)
     budget = Budget(ulps or 0, rtol or 0, atol or 0) if strict else None
     search = _Search(Trial(signature, reference_fn, _runs(kernel, devices, int64), budget), where)
@@ -79,6 +79,8 @@ def _runs(kernel: Compiled, devices: Any, int64: str | None) -> list[tuple[Compi
 
 
 class _Search:
+    """Tries cases until one fails, and counts those that it has tried."""
+
     def __init__(self, trial: Trial, where: Callable[..., Any] | None) -> None:
         self._trial = trial
         self._where = where
@@ -106,7 +108,7 @@ class _Search:
     def through(self, many: Iterable[Case]) -> Failure | None:
         return next(filter(None, map(self._try, many)), None)
 
-    def at_random(self, signature: Signature, examples: int, seed: int) -> Failure | None:
+    def at_random(self, signature: Inputs, examples: int, seed: int) -> Failure | None:
         failures: list[Failure] = []
         has_strategies = any(
             callable(rule) or hasattr(rule, "map") for rule in signature.given.values()
@@ -128,4 +130,4 @@ class _Search:
 
 
 class _Found(Exception):
-    pass
+    """Stops hypothesis at the first failing case."""

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from lanewise.ir.interpreter.lockstep import Batch, Frame, Launch, Value
+from lanewise.ir.interpreter.lockstep import Batch, Frame, Run, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.types import Lanes
 from lanewise.runtime.reference import ReferenceDevice
@@ -12,7 +12,7 @@ _MOST_STEPS, _FEWEST_STEPS = 100_000, 3_000
 
 
 class TooLongError(Exception):
-    pass
+    """The interpreter has given up on a case."""
 
 
 class Patience:
@@ -28,9 +28,7 @@ class Patience:
 class PatientBatch(Batch):
     """Counts its steps, and raises `TooLongError` at the limit."""
 
-    def __init__(
-        self, patience: Patience, launch: Launch, loop: Loop | None, groups: Lanes
-    ) -> None:
+    def __init__(self, patience: Patience, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         super().__init__(launch, loop, groups)
         self._patience = patience
         self._steps = 0

@@ -14,7 +14,7 @@ from lanewise.frontend.values.declarations import Kind
 from lanewise.ir import dims
 from lanewise.ir.types import Lanes, Scalar
 from lanewise.testing.numbers import Bounds, EmptyError, clipped, edges
-from lanewise.testing.signature import LENGTH, Case, Signature, leaves
+from lanewise.testing.signature import LENGTH, Case, Inputs, leaves
 from lanewise.testing.trial import Failure, Unfit
 
 _MOST_TRIALS = 600
@@ -45,9 +45,9 @@ class _Replay:
 
 
 class _Shrinker:
-    def __init__(
-        self, signature: Signature, judge: Callable[[Case], Any], failure: Failure
-    ) -> None:
+    """Simplifies one failing case, step by step, for as long as it still fails."""
+
+    def __init__(self, signature: Inputs, judge: Callable[[Case], Any], failure: Failure) -> None:
         self._signature, self._judge, self.failure = signature, judge, failure
         self._trials = 0
         self._asked: dict[str, tuple[Scalar, Bounds | None]] = {}
@@ -135,7 +135,7 @@ class _Shrinker:
                 any(replaced(start, stop, value) for value in simplest[3:])
 
 
-def shrink(signature: Signature, judge: Callable[[Case], Any], failure: Failure) -> Failure:
+def shrink(signature: Inputs, judge: Callable[[Case], Any], failure: Failure) -> Failure:
     shrinker = _Shrinker(signature, judge, failure)
     shrinker.shrink()
     return shrinker.failure

@@ -11,10 +11,10 @@ from hypothesis.strategies import SearchStrategy
 
 from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError, suggestion
-from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls.callables import Compiled
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend.values.declarations import CALLABLE, Kind, Parameter, is_unnamed
-from lanewise.frontend.values.kinds import TypeVariable, stored
+from lanewise.frontend.values.kinds import TypeVariable, python_value, stored
 from lanewise.ir import dims
 from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of
 from lanewise.programs.driver import Program
@@ -27,6 +27,8 @@ _ANY_TYPE = ("u32", "i32", "u64", "i64", "f32", "u8", "i16")
 
 
 class Choices(Protocol):
+    """Where a case's types, sizes and numbers come from: hypothesis, a sweep, or a replay."""
+
     def type(self, choices: list[Scalar]) -> Scalar: ...
 
     def size(self, name: str, bounds: Bounds | None, workgroups: list[int]) -> int: ...
@@ -38,6 +40,8 @@ class Choices(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """The arguments of one call, and the sizes and types that were chosen for them."""
+
     arguments: dict[str, Any]
     """The call's keywords."""
     known: dict[str, Any]
@@ -49,12 +53,14 @@ class Case:
         return not arrays or any(map(np.size, arrays))
 
 
-class Signature:
+class Inputs:
+    """A kernel's inputs, with the constraints that the user put on them."""
+
     def __init__(self, compiled: Compiled, given: Mapping[str, Any] | None) -> None:
         if not isinstance(compiled, Compiled):
             kind = type(compiled).__name__
             raise ArgumentError(f"this needs a Lanewise kernel or function, not {kind}")
-        self.compiled, self.declaration = compiled, compiled._declaration
+        self.compiled, self.declaration = compiled, compiled._interface.declaration
         self.given = dict(given or {})
         self.is_function = isinstance(compiled, Function)
         if isinstance(compiled, Function):
@@ -78,7 +84,9 @@ class Signature:
 
 
 class _Builder:
-    def __init__(self, signature: Signature, choices: Choices, known: dict[str, Any]) -> None:
+    """Builds one case, in an order in which each choice can depend on those before."""
+
+    def __init__(self, signature: Inputs, choices: Choices, known: dict[str, Any]) -> None:
         self._signature = signature
         self._choices = choices
         self._known = known

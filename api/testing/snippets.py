@@ -27,9 +27,7 @@ def message(failure: Failure) -> str:
 def _snippet(failure: Failure) -> str:
     compiled, arguments = failure.compiled, failure.case.arguments
     entries = [f"    {name!r}: {_literal(value)}," for name, value in arguments.items()]
-    updated = [
-        p.name for p in compiled._declaration.parameters if p.is_written and p.name in arguments
-    ]
+    updated = [p.name for p in compiled._interface.written if p.name in arguments]
     shown = "".join(f", arguments[{name!r}]" for name in updated)
     imports = [
         "import lanewise as lw, numpy as np" + ", ml_dtypes" * ("ml_dtypes" in "".join(entries))
@@ -43,7 +41,9 @@ def _snippet(failure: Failure) -> str:
 
 def _loading(compiled: Compiled | FunctionRef) -> str:
     declaration = (
-        compiled.declaration if isinstance(compiled, FunctionRef) else compiled._declaration
+        compiled.declaration
+        if isinstance(compiled, FunctionRef)
+        else compiled._interface.declaration
     )
     given = asdict(compiled._options) if isinstance(compiled, Compiled) else {}
     options = "".join(f", {k}={v!r}" for k, v in given.items() if v != getattr(Options(), k))

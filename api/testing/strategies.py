@@ -20,7 +20,7 @@ from lanewise.testing.numbers import (
     keeps_subnormals,
     random_numbers,
 )
-from lanewise.testing.signature import Case, Signature
+from lanewise.testing.signature import Case, Inputs
 
 # Up to this many elements are drawn one by one, so that hypothesis can shrink each.
 _MOST_DRAWN = 4
@@ -70,11 +70,11 @@ def arguments(
     kernel: Compiled, given: Mapping[str, Any] | None = None
 ) -> st.SearchStrategy[dict[str, Any]]:
     """Keywords for a call of `kernel`, with consistent sizes. `given` is as in `assert_parity`."""
-    return cases(Signature(kernel, given)).map(lambda case: case.arguments)
+    return cases(Inputs(kernel, given)).map(lambda case: case.arguments)
 
 
 @st.composite
-def cases(draw: st.DrawFn, signature: Signature) -> Case:
+def cases(draw: st.DrawFn, signature: Inputs) -> Case:
     try:
         return signature.build(Drawn(draw))
     except EmptyError:

@@ -14,7 +14,7 @@ from hypothesis.strategies import SearchStrategy
 
 from lanewise.ir.types import Lanes, Scalar
 from lanewise.testing.numbers import Bounds, EmptyError, edge_sizes, edges, random_numbers
-from lanewise.testing.signature import Case, Signature
+from lanewise.testing.signature import Case, Inputs
 from lanewise.testing.strategies import QUIET, ROOM
 
 Fill = Callable[[int, int], Lanes | None]
@@ -82,7 +82,7 @@ class _Samples:
         return found[1 + self._turn % (len(found) - 1)]
 
 
-def sweep(signature: Signature) -> Iterator[Case]:
+def sweep(signature: Inputs) -> Iterator[Case]:
     samples = _Samples()
     for type_step in range(_survey(signature, samples, 0).type_choices):
         survey = _survey(signature, samples, type_step)
@@ -91,7 +91,7 @@ def sweep(signature: Signature) -> Iterator[Case]:
                 yield signature.build(_Fixed(samples, step, type_step, sizes, fill))
 
 
-def _survey(signature: Signature, samples: _Samples, type_step: int) -> _Fixed:
+def _survey(signature: Inputs, samples: _Samples, type_step: int) -> _Fixed:
     choices = _Fixed(samples, 0, type_step, [9], _tame)
     with suppress(EmptyError):
         signature.build(choices)

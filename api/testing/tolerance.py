@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.ir.interpreter.lockstep import Frame, Launch, Value
+from lanewise.ir.interpreter.lockstep import Frame, Run, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.target import Options
@@ -85,7 +85,7 @@ def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rer
 class _Liberal(PatientBatch):
     """An interpreter that changes each float result that is left open."""
 
-    def __init__(self, freedom: Freedom, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+    def __init__(self, freedom: Freedom, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         super().__init__(Patience(), launch, loop, groups)
         self._freedom = freedom
         self._accumulates = bool(loop and loop.cooperative)

@@ -11,14 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.base.errors import ArgumentError, IntOverflowError, KernelError, RaceError
-from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls.callables import Compiled
 from lanewise.frontend.values.declarations import Kind
+from lanewise.frontend.values.kinds import python_value
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
 from lanewise.testing import tolerance
 from lanewise.testing.comparison import Budget, differing, is_float, shown
 from lanewise.testing.patience import Patience, TooLongError
-from lanewise.testing.signature import Case, Signature, leaves
+from lanewise.testing.signature import Case, Inputs, leaves
 
 Results: TypeAlias = dict[str, Lanes]
 Outcome: TypeAlias = Results | Exception
@@ -33,6 +34,8 @@ class Unfit(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
+    """A case that went wrong, where it did, and the lines that say how."""
+
     case: Case
     compiled: Compiled
     device: Device
@@ -41,9 +44,11 @@ class Failure:
 
 
 class Trial:
+    """One kernel, with the devices and the reference that it is held against."""
+
     def __init__(
         self,
-        signature: Signature,
+        signature: Inputs,
         reference: Callable[..., Any] | None,
         runs: Sequence[tuple[Compiled, Device]],
         budget: Budget | None,
@@ -200,7 +205,7 @@ def _copied(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _reference_inputs(signature: Signature, reference: Any) -> tuple[list[str], list[str]]:
+def _reference_inputs(signature: Inputs, reference: Any) -> tuple[list[str], list[str]]:
     """What the user's function takes by position, and by keyword. The rest keep their defaults."""
     names = [p.name for p in signature.inputs]
     try:

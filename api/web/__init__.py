@@ -1,1 +1,5 @@
-"""Exports kernels as an ES module for browsers."""
+"""Exports kernels as an ES module for browsers.
+
+`exporting` writes the folder. `manifest` describes kernels, and `graphs` fused functions, as JSON
+that the module's JavaScript interprets. `typings` writes the TypeScript declarations.
+"""

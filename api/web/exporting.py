@@ -10,7 +10,6 @@ from typing import Any
 from lanewise.base import saving
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
-from lanewise.frontend.values.declarations import Kind
 from lanewise.graphs.graph import Graph
 from lanewise.module import Module, callable_alone
 from lanewise.web import typings
@@ -43,9 +42,7 @@ def export(what: Any, directory: str | os.PathLike[str], /, **consts: Any) -> li
 def _own_constants(member: Compiled | Graph, consts: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(member, Graph):
         return {}
-    declaration = member._declaration
-    names = [p.name for p in declaration.parameters if p.kind is Kind.CONST]
-    return {k: v for k, v in consts.items() if k in (*names, *map(str, declaration.type_variables))}
+    return {k: v for k, v in consts.items() if k in member._interface.static_names}
 
 
 def _members(what: Any, consts: Mapping[str, Any]) -> dict[str, Compiled | Graph]:

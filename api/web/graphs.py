@@ -9,20 +9,21 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
-from lanewise.calls.staging import Block, Launch, Stage
+from lanewise.calls.staging import Allocation, Stage, StagedLaunch, allocation_of
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, from_dtype
+from lanewise.ops.elementwise import as_operand
 from lanewise.web.manifest import Json, Manifest, number
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
     graph = _for_browsers(graph) if graph._is_planned else graph
-    name, recording, layout = graph.__name__, graph._recording, graph._layout
+    name, recording, placement = graph.__name__, graph._recording, graph._placement
     inputs = graph._registers[: len(recording.names)]
-    arrays = [value._memory for value in inputs if isinstance(value, Array)]
+    arrays = [allocation_of(value) for value in inputs if isinstance(value, Array)]
     obstacles = {
         "a kernel takes a scalar from a device array": any(x.deferred for x in graph._after),
         "an array is too large for one binding, or a kernel prints between its loops": (
@@ -35,8 +36,8 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
 
     sources, fixed = _scalar_sources(graph)
     parameters = [_parameter(graph, k, value, k in fixed) for k, value in enumerate(inputs)]
-    described = [_given(graph, block) for block in layout.given]
-    described += [{"type": "u8", "shape": [size]} for size in layout.sizes]
+    described = [_given(graph, block) for block in placement.given]
+    described += [{"type": "u8", "shape": [size]} for size in placement.sizes]
     shown: dict[int, Any] = {}
 
     def result(value: Any) -> Any:
@@ -47,7 +48,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
             raise ArgumentError(f"`{name}` cannot be exported: it returns other things than arrays")
         if array is None:
             return None
-        place, form = layout.places[array._memory], _form(array)
+        place, form = placement.places[allocation_of(array)], _form(array)
         is_input = "parameter" in described[place] and value.number >= len(inputs)
         if shown.setdefault(place, form) != form or is_input:
             raise ArgumentError(f"`{name}` cannot be exported: it returns a view; return its copy")
@@ -89,8 +90,6 @@ def _with_distinct_names(recording: Recording) -> Recording:
 
 def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
     """The input that each register only converts; and the inputs that Python did more with."""
-    from lanewise.ops.elementwise import as_operand
-
     recording = graph._recording
     sources = {k: k for k in range(len(recording.names))}
     fixed = set(recording.pinned)
@@ -111,7 +110,7 @@ def _form(array: Array) -> Json:
 def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
     name = graph._recording.names[register]
     if isinstance(value, Array):
-        kind, form = "InOut" if value._memory in graph._written else "array", _form(value)
+        kind, form = "InOut" if allocation_of(value) in graph._written else "array", _form(value)
         text = f"{name}: {form['type']}{form['shape']}"
         return {"name": name, "text": text, "kind": kind, **form}
     type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
@@ -131,7 +130,7 @@ def _reaches_u64(graph: Graph, register: int) -> bool:
     )
 
 
-def _given(graph: Graph, block: Block) -> Json:
+def _given(graph: Graph, block: Allocation) -> Json:
     recording = graph._recording
     if block.register is not None and block.register < len(recording.names):
         return {
@@ -143,7 +142,7 @@ def _given(graph: Graph, block: Block) -> Json:
     return {"type": "u8", "shape": [block.size], "base64": b64encode(data.tobytes()).decode()}
 
 
-def _step(graph: Graph, launch: Launch, sources: dict[int, int], manifest: Manifest) -> Json:
+def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest: Manifest) -> Json:
     file = manifest.file_of(launch.program, launch.program.name)
     program, values = manifest.programs[file], []
     wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
@@ -156,5 +155,5 @@ def _step(graph: Graph, launch: Launch, sources: dict[int, int], manifest: Manif
                 values.append(value | {"parameter": graph._recording.names[source]})
             else:
                 values.append(value | {"value": number(launch.values[argument.key])})
-    places = {slot: graph._layout.places[block] for slot, block in launch.blocks.items()}
+    places = {slot: graph._placement.places[block] for slot, block in launch.blocks.items()}
     return {"program": file, "values": values, "arrays": places, "cleared": sorted(launch.zeroed)}

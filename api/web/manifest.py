@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.callables import Compiled, python_value
+from lanewise.calls.callables import Compiled
 from lanewise.emit import portable
 from lanewise.emit.wgsl.names import identifier
 from lanewise.emit.wgsl.writer import emit
 from lanewise.frontend.values.declarations import Kind, Parameter
-from lanewise.frontend.values.kinds import TypeVariable, stored
+from lanewise.frontend.values.kinds import TypeVariable, python_value, stored
 from lanewise.ir import dims
 from lanewise.ir.nodes import Argument, Inst, Site
 from lanewise.ir.types import F32, VOID, Scalar, Tuple, Type, Vector, element_of, map_scalars
@@ -34,6 +34,8 @@ _WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 class Manifest:
+    """The exports and shaders that have been added to a module so far."""
+
     def __init__(self) -> None:
         self.exports: dict[str, Json] = {}
         self.programs: dict[str, Json] = {}
@@ -49,7 +51,10 @@ class Manifest:
         self.exports[name] = {"doc": compiled.__doc__ or "", "variants": variants}
 
     def _call(self, compiled: Compiled, consts: dict[str, Any]) -> Json:
-        declaration, choice = compiled._declaration, compiled._shown_choice(consts)
+        declaration, choice = (
+            compiled._interface.declaration,
+            compiled._interface.choice_to_show(consts),
+        )
         program = compiled._general_program(choice)
         known = {name: python_value(value) for name, value in choice.constants.items()}
         parameters = [p for p in declaration.parameters if p.kind is not Kind.CONST]
@@ -67,7 +72,7 @@ class Manifest:
             call["result"] = _type(
                 map_scalars(declaration.result, lambda t: choice.types.get(t, t))
             )
-            if "out" not in compiled._parameters and declaration.result != VOID:
+            if "out" not in compiled._interface.parameters and declaration.result != VOID:
                 call["parameters"].append({"name": "out", "kind": "Out", "type": call["result"]})
         if program.has_setup:
             setup, bound = setup_program(program)
@@ -92,7 +97,7 @@ def _file_stem(name: str) -> str:
 
 def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Each combination of the types that the type variables list, unless `consts` gives one."""
-    open_ = [t for t in compiled._declaration.type_variables if t.name not in consts]
+    open_ = [t for t in compiled._interface.declaration.type_variables if t.name not in consts]
     combinations = list(product(*(t.choices or (F32,) for t in open_)))
     if len(combinations) > _MOST_VARIANTS:
         raise ArgumentError(

@@ -1,0 +1,6 @@
+"""Writes WGSL that reads as if a person had.
+
+`writer` puts together the `declarations` and the `functions`. In a function, `schedule` decides
+which values get a name, `names` picks it, `expressions` and `spelling` write the rest, and
+`wrapping` breaks long lines.
+"""

@@ -10,6 +10,8 @@ from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
 
 
 class Declarations:
+    """Names all that stands at the top level of a shader, and writes it out."""
+
     def __init__(self, functions: list[Function], entries: list[Function]) -> None:
         insts = [inst for function in functions for inst in walk(function.body)]
         leaves: dict[Inst, Span] = {}

@@ -13,6 +13,8 @@ _CAS_MEMBERS = ("old_value", "exchanged")
 
 
 class ExpressionWriter:
+    """Spells the values of one function. `names` has those that have a `let` or `var`."""
+
     def __init__(self, module: Declarations, schedule: Schedule) -> None:
         self.names: dict[Inst | Var, str] = {}
         self._module = module

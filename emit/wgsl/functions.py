@@ -56,6 +56,8 @@ def _guarded_noun(guard: Inst) -> str:
 
 
 class _FunctionWriter:
+    """Gathers the lines of one function, each with the source that it came from."""
+
     def __init__(self, module: Declarations, function: Function) -> None:
         self._module = module
         self._function = function

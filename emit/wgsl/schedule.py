@@ -20,11 +20,15 @@ _Path = tuple[tuple[Block, int], ...]
 
 @dataclass(frozen=True, slots=True)
 class _Use:
+    """The statement in which a value ends up, and how deep in its expression."""
+
     statement: Inst
     depth: int
 
 
 class Schedule:
+    """Which of a function's values are written in place, and where its variables begin."""
+
     def __init__(self, function: Function) -> None:
         self.inlined: set[Inst] = set()
         self.used: set[Inst] = set()

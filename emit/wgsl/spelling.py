@@ -45,6 +45,8 @@ _UNARY = "unary"
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """Some WGSL, with enough of its structure to bracket or negate it."""
+
     text: str
     operator: str = ""
     """Its outermost one."""

@@ -31,7 +31,7 @@ from lanewise.ir import dims
 from lanewise.ir.dims import Dim
 from lanewise.ir.types import MAX_SIZE, Scalar, Tuple, Type, scalars_in
 
-_WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "Const": Kind.CONST}
+_WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "ReadOnce": Kind.IN, "Const": Kind.CONST}
 
 
 def value_type(cx: Context, node: s.Node) -> Type:
@@ -121,9 +121,10 @@ def _parameter(cx: Context, node: s.Parameter, names: list[str]) -> Parameter:
     if annotation is None:
         fix = f"write `{name}: u32` for a scalar, or `{name}: f32[n]` for an array"
         cx.fail(Code.ANNOTATION, f"`{name}` needs a type", node.name, fix)
-    kind = Kind.SCALAR
+    kind, wrapper = Kind.SCALAR, ""
     if isinstance(annotation, s.Subscript) and len(annotation.indices) == 1:
-        kind = _WRAPPERS.get(builtin_named(cx, annotation.base) or "", kind)
+        wrapper = builtin_named(cx, annotation.base) or ""
+        kind = _WRAPPERS.get(wrapper, kind)
         annotation = annotation if kind is Kind.SCALAR else annotation.indices[0]
 
     if kind is not Kind.CONST and (parts := array_parts(cx, annotation)):
@@ -134,10 +135,11 @@ def _parameter(cx: Context, node: s.Parameter, names: list[str]) -> Parameter:
             f"{name}.shape[{axis}]" if isinstance(size, s.WholeAxis) else _axis(cx, size, names)
             for axis, size in enumerate(parts[1])
         )
-        return Parameter(name, Kind.IN if kind is Kind.SCALAR else kind, element, span, shape)
-    if kind in (Kind.OUT, Kind.INOUT):
-        fix = f"for one value, write `{kind.value}[u32[1]]`"
-        cx.fail(Code.ANNOTATION, f"`{kind.value}` needs an array type", annotation, fix)
+        kind = Kind.IN if kind is Kind.SCALAR else kind
+        return Parameter(name, kind, element, span, shape, is_read_once=wrapper == "ReadOnce")
+    if kind not in (Kind.SCALAR, Kind.CONST):
+        fix = f"for one value, write `{wrapper}[u32[1]]`"
+        cx.fail(Code.ANNOTATION, f"`{wrapper}` needs an array type", annotation, fix)
     type_ = (_const_type if kind is Kind.CONST else value_type)(cx, annotation)
     parameter = Parameter(name, kind, type_, span)
     if node.default is None:

@@ -84,7 +84,7 @@ def assign(cx: Context, target: s.Node, value: Value, statement: s.Node) -> None
 
 def _assign_name(cx: Context, target: s.Name, value: Value, statement: s.Node) -> None:
     name, scope = target.id, cx.scope
-    if name == "_" and not cx.findings.reads_underscore:
+    if name == "_" and not cx.lessons.reads_underscore:
         return
     _check_assignable(cx, target)
     if type_of(value) is None and not isinstance(value, Pack):

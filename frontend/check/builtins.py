@@ -49,7 +49,9 @@ _SYNTAX = {
     **{name: f"write `for i in {name}(n):`" for name in ("range", "grid", "groups")},
     **{name: f"write `name = {name}(u32, 256)`" for name in ALLOCATORS},
     **{name: f"write `{name}[f32](...)`" for name in VECTORS},
-    **dict.fromkeys(("Out", "InOut", "Const", "Callable", "tuple"), "use it in an annotation"),
+    **dict.fromkeys(
+        ("Out", "InOut", "ReadOnce", "Const", "Callable", "tuple"), "use it in an annotation"
+    ),
     "unroll": "write `for i in unroll(range(8)):`",
     "kernel": "write `@kernel` above a `def`",
     "TypeVar": 'write `T = TypeVar("T")` at the top level',
@@ -58,6 +60,8 @@ _SYNTAX = {
 
 @dataclass(frozen=True, slots=True)
 class Special:
+    """A built-in that is more than one op: its entry in the manual, and what builds it."""
+
     group: str
     parameters: str
     doc: str

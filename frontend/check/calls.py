@@ -26,6 +26,8 @@ from lanewise.ir.types import F32, I32, VOID, Scalar, Tuple, Type, Vector, holds
 
 @dataclass(frozen=True, slots=True)
 class Given:
+    """One argument of a call, as it was written and as it was evaluated."""
+
     keyword: s.Name | None
     node: s.Node
     value: Value

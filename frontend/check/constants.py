@@ -15,7 +15,7 @@ from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import convert, settle, wrap
-from lanewise.frontend.values.kinds import INT, ArrayRef, Deferred, Literal, Pack, Typed, Value
+from lanewise.frontend.values.kinds import INT, ArrayRef, Literal, Pack, Typed, Value, WeakOp
 from lanewise.ir.nodes import Inst, Space, constant
 from lanewise.ir.types import F32, I32, Scalar, Type
 
@@ -34,7 +34,7 @@ def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:
         return type_variable(cx, name, source)
     else:
         value = evaluate(cx, source)
-        if isinstance(value, Deferred):
+        if isinstance(value, WeakOp):
             value = Typed(settle(cx.b, value), F32 if value.is_float else INT)
     _require_constant(cx, value, source)
     if isinstance(value, Typed) and isinstance(value.type, Scalar):

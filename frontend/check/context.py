@@ -9,7 +9,7 @@ from lanewise.base.source import Span
 from lanewise.frontend import limits
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.kinds import Abandoned, Literal, Typed, TypeRef, TypeVariable, Value
-from lanewise.frontend.values.variables import Findings, Flow, Scope, check_is_set
+from lanewise.frontend.values.variables import Flow, Lessons, Scope, check_is_set
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Var
 from lanewise.ir.types import VOID, Scalar, Type, map_scalars
@@ -34,14 +34,16 @@ class Exits:
 
 
 class Context:
+    """What checking a statement needs: the builder, the variables, and the errors so far."""
+
     def __init__(
-        self, unit: "Unit", instance: "Instance | None" = None, findings: Findings | None = None
+        self, unit: "Unit", instance: "Instance | None" = None, lessons: Lessons | None = None
     ) -> None:
         self.unit = unit
         self.instance = instance
-        self.findings = findings or Findings()
+        self.lessons = lessons or Lessons()
         self.b = Builder([], deduplicate=False)
-        self.scope = Scope(None, (), self.findings)
+        self.scope = Scope(None, (), self.lessons)
         self.result: Type = VOID
         self.errors: list[Diagnostic] = []
         self.abandoned = False

@@ -19,7 +19,7 @@ def open_scope(cx: Context, body: list[s.Node], scalars: dict[str, Value]) -> No
     """Starts the scope of a function or kernel whose own statements are `body`."""
     assert cx.instance is not None
     node = cx.instance.declaration.node
-    cx.scope = Scope(None, [*scalars, *assigned_names(body)], cx.findings)
+    cx.scope = Scope(None, [*scalars, *assigned_names(body)], cx.lessons)
     cx.scope.statics |= cx.instance.statics
     types = {p.name: cx.concrete(p.type) for p in cx.instance.declaration.parameters}
     for name, value in scalars.items():
@@ -71,18 +71,12 @@ def _bind_dimensions(cx: Context, arrays: list[Parameter], scalars: dict[str, Va
             known[unknown[0]] = solved
             if not is_unnamed(unknown[0]):
                 statics[unknown[0]] = Typed(solved, INT)
-        expected = _size(b, axis, known)
+        expected = b.dimension(axis, I32, known.__getitem__)
         if expected is not size:
             message = f"the array given for `{parameter}` has another size than {dims.show(axis)}"
             if expected.is_constant and size.is_constant:
                 raise error(Code.CALL, message, b.span, "pass an array of that shape")
             check(b, b.op("eq", expected, size), Site(b.span, message))
-
-
-def _size(b: Builder, dim: Dim, known: dict[str, Inst]) -> Inst:
-    if isinstance(dim, tuple):
-        return b.op(dim[0], _size(b, dim[1], known), _size(b, dim[2], known))
-    return b.cast(known[dim], I32) if isinstance(dim, str) else constant(I32, dim)
 
 
 def _solve(b: Builder, dim: Dim, size: Inst, known: dict[str, Inst]) -> Inst | None:
@@ -91,7 +85,7 @@ def _solve(b: Builder, dim: Dim, size: Inst, known: dict[str, Inst]) -> Inst | N
         on_left = any(name not in known for name in dims.names(left))
         if op not in ("add", "sub", "mul"):
             return None
-        other = _size(b, right if on_left else left, known)
+        other = b.dimension(right if on_left else left, I32, known.__getitem__)
         if op == "sub":
             size = b.op("add", size, other) if on_left else b.op("sub", other, size)
         else:

@@ -16,7 +16,7 @@ from lanewise.frontend.check.functions import build_function
 from lanewise.frontend.check.kernels import build_kernel
 from lanewise.frontend.values.declarations import Declaration, Kind
 from lanewise.frontend.values.kinds import Abandoned, Literal, Value, stored
-from lanewise.frontend.values.variables import Findings
+from lanewise.frontend.values.variables import Lessons
 from lanewise.ir.callgraph import calls_in
 from lanewise.ir.nodes import Function, Kernel, parameter
 from lanewise.ir.types import Type, map_scalars
@@ -27,6 +27,8 @@ _MOST_ROUNDS = 24
 
 @dataclass(eq=False, slots=True)
 class Instance:
+    """A declaration's IR, for one choice of its types, constants and arrays."""
+
     owner: "Instances"
     """It holds the callees too, whichever module they come from."""
     declaration: Declaration
@@ -48,6 +50,8 @@ class Instance:
 
 
 class Instances:
+    """All the instances of a program, with those whose bodies are yet to be built."""
+
     def __init__(self) -> None:
         self._by_key: dict[Hashable, Instance] = {}
         self._by_function: dict[Function, Instance] = {}
@@ -120,11 +124,11 @@ class Instances:
 
 
 def _build(instance: Instance) -> None:
-    declaration, findings = instance.declaration, Findings()
+    declaration, lessons = instance.declaration, Lessons()
     idle_rounds = most_decided = 0
     while idle_rounds < _MOST_ROUNDS:
-        findings.changed, findings.met_f64 = False, {}
-        cx = Context(declaration.unit, instance, findings)
+        lessons.changed, lessons.met_f64 = False, {}
+        cx = Context(declaration.unit, instance, lessons)
         try:
             if declaration.is_kernel:
                 instance.kernel = build_kernel(cx)
@@ -134,19 +138,19 @@ def _build(instance: Instance) -> None:
             cx.errors += problem.diagnostics
         except Abandoned:
             pass
-        cx.errors += findings.widths.errors
-        findings.changed |= findings.widths.finish_round()
-        if not findings.changed or any(found.code is Code.LIMIT for found in cx.errors):
+        cx.errors += lessons.widths.errors
+        lessons.changed |= lessons.widths.finish_round()
+        if not lessons.changed or any(found.code is Code.LIMIT for found in cx.errors):
             break
         # A type may travel back through a row of variables, one variable a round.
-        decided = sum(decider is not None for _, decider in findings.types.values())
+        decided = sum(decider is not None for _, decider in lessons.types.values())
         idle_rounds += decided <= most_decided
         most_decided = max(most_decided, decided)
     else:
         message = f"the types of the variables in `{declaration.name}` do not settle"
         fix = "annotate those that start from a literal, as in `total: u64 = 0`"
         cx.errors = [Diagnostic(Code.ANNOTATION, message, declaration.span, fix)]
-    for name, span in findings.met_f64.items():
+    for name, span in lessons.met_f64.items():
         message = f"a later assignment makes `{name}` an f32, too narrow for this f64"
         cx.errors.append(
             Diagnostic(

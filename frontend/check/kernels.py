@@ -96,6 +96,7 @@ def _declare_arrays(cx: Context, host: Host) -> None:
             shape = [host.size(axis, f"{p.name}_size", is_size=True) for axis in axes]
             element = cx.concrete(p.type)
             array = arrays.new_array(p.name, element, shape, Space.STORAGE, p.is_written, p.span)
+            array.buffer.is_read_once = p.is_read_once
             statics[p.name] = array
             host.buffers.append(array.buffer)
 
@@ -151,7 +152,7 @@ def _parallel_loop(
     cx.outer = outer = cx.scope
     assigned = assigned_names(s.statements_in([node]))
     own = [name for name in assigned if not outer.may_be_set(name) and name not in outer.statics]
-    cx.scope = Scope(node, own, cx.findings)
+    cx.scope = Scope(node, own, cx.lessons)
     cx.b, cx.workgroup = Builder(body.body, body.span, deduplicate=False), loop.workgroup
     try:
         for target, index in zip(targets, indices, strict=True):

@@ -20,6 +20,8 @@ from lanewise.ir.types import I32
 
 
 class Unit:
+    """One source file, with the values of its top-level names."""
+
     def __init__(
         self,
         source: Source,

@@ -18,7 +18,7 @@ from lanewise.frontend.syntax.syntax_errors import (
 _CLOSERS = {"(": ")", "[": "]"}
 
 
-class Layout(PostLex):
+class Indenter(PostLex):
     """Unlike lark's own indenter it keeps no state between calls, so threads can share it."""
 
     always_accept = ("_NEWLINE",)

@@ -14,7 +14,7 @@ from lanewise.base.errors import Code, CompileError, Diagnostic
 from lanewise.base.source import Source, Span
 from lanewise.frontend import limits
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.syntax.indentation import Layout
+from lanewise.frontend.syntax.indentation import Indenter
 from lanewise.frontend.syntax.syntax_errors import Misparse, explain_character, explain_token
 from lanewise.frontend.syntax.tree_builder import TreeBuilder
 
@@ -30,7 +30,7 @@ def _parser() -> lark.Lark:
         grammar = (files("lanewise.frontend.syntax") / "grammar.lark").read_text("utf-8")
         tables = BytesIO()
         lark.Lark(
-            grammar, parser="lalr", lexer="basic", postlex=Layout(), transformer=TreeBuilder()
+            grammar, parser="lalr", lexer="basic", postlex=Indenter(), transformer=TreeBuilder()
         ).save(tables)
         return tables.getvalue()
 

@@ -1,18 +1,11 @@
 """Reads source files as people's editors save them."""
 
-import codecs
+import json
 from pathlib import Path
 
 from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE, Source, Span
 from lanewise.frontend import limits
-
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 def from_text(text: str, name: str) -> Source:
@@ -27,7 +20,7 @@ def from_file(path: Path) -> Source:
         data = file.read(limits.SOURCE_BYTES + 1)
     if len(data) > limits.SOURCE_BYTES:
         raise _too_large(str(path))
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data).removesuffix("-sig")  # UTF-8, -16 or -32, marked or not
     try:
         return from_text(data.decode(encoding), str(path))
     except UnicodeDecodeError as problem:
@@ -41,16 +34,6 @@ def from_file(path: Path) -> Source:
 def _normalised(text: str) -> str:
     # Old Windows tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # A program starts with an ASCII character, which UTF-16 pads with a zero byte.
-    if data[:2].count(0) == 1 and len(data) % 2 == 0:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
 
 
 def _too_large(name: str) -> Exception:

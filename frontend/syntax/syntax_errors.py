@@ -12,6 +12,8 @@ from lanewise.base.errors import Code
 
 @dataclass
 class Misparse(Exception):
+    """A syntax error, by offsets into a text whose file is not yet known."""
+
     code: Code
     message: str
     start: int

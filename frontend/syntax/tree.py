@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """Any part of a program, with how deep the tree under it is."""
+
     start: int
     end: int
     depth: int = field(default=0, kw_only=True)
@@ -13,27 +15,35 @@ class Node:
 
 @dataclass(eq=False, slots=True)
 class Name(Node):
+    """An identifier."""
+
     id: str
 
 
 @dataclass(eq=False, slots=True)
 class Constant(Node):
+    """A number, a string, `True`, `False` or `None`."""
+
     value: bool | int | float | str | None
 
 
 @dataclass(eq=False, slots=True)
 class WholeAxis(Node):
-    pass
+    """The `:` in `f32[:]`."""
 
 
 @dataclass(eq=False, slots=True)
 class Unary(Node):
+    """`-a`, `+a`, `~a` or `not a`."""
+
     op: str
     operand: Node
 
 
 @dataclass(eq=False, slots=True)
 class Binary(Node):
+    """`a + b`, or another arithmetic or bitwise operator."""
+
     op: str
     left: Node
     right: Node
@@ -41,18 +51,24 @@ class Binary(Node):
 
 @dataclass(eq=False, slots=True)
 class Logical(Node):
+    """`a and b and c`, or the same with `or`."""
+
     op: str
     operands: list[Node]
 
 
 @dataclass(eq=False, slots=True)
 class Comparison(Node):
+    """`a < b`, or a chain such as `a < b <= c`."""
+
     ops: list[str]
     operands: list[Node]
 
 
 @dataclass(eq=False, slots=True)
 class Conditional(Node):
+    """`a if condition else b`."""
+
     if_true: Node
     condition: Node
     if_false: Node
@@ -60,12 +76,16 @@ class Conditional(Node):
 
 @dataclass(eq=False, slots=True)
 class Keyword(Node):
+    """`name=value`, in a call."""
+
     name: Name
     value: Node
 
 
 @dataclass(eq=False, slots=True)
 class Call(Node):
+    """`f(a, name=b)`."""
+
     callee: Node
     args: list[Node]
     keywords: list[Keyword]
@@ -73,35 +93,47 @@ class Call(Node):
 
 @dataclass(eq=False, slots=True)
 class Subscript(Node):
+    """`a[i, j]`."""
+
     base: Node
     indices: list[Node]
 
 
 @dataclass(eq=False, slots=True)
 class Attribute(Node):
+    """`a.name`."""
+
     base: Node
     name: Name
 
 
 @dataclass(eq=False, slots=True)
 class Display(Node):
+    """`(a, b)` or `[a, b]`."""
+
     items: list[Node]
     is_list: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class ExpressionStatement(Node):
+    """An expression on a line of its own."""
+
     value: Node
 
 
 @dataclass(eq=False, slots=True)
 class Assignment(Node):
+    """`a = value`, or `a = b = value`."""
+
     targets: list[Node]
     value: Node
 
 
 @dataclass(eq=False, slots=True)
 class Annotated(Node):
+    """`a: u32 = value`."""
+
     target: Node
     annotation: Node
     value: Node | None
@@ -109,6 +141,8 @@ class Annotated(Node):
 
 @dataclass(eq=False, slots=True)
 class Augmented(Node):
+    """`a += value`, or the same with another operator."""
+
     op: str
     target: Node
     value: Node
@@ -116,16 +150,22 @@ class Augmented(Node):
 
 @dataclass(eq=False, slots=True)
 class Return(Node):
+    """`return value`."""
+
     value: Node | None
 
 
 @dataclass(eq=False, slots=True)
 class Jump(Node):
+    """`break`, `continue` or `pass`."""
+
     keyword: str
 
 
 @dataclass(eq=False, slots=True)
 class Assert(Node):
+    """`assert condition, message`."""
+
     condition: Node
     message: Node | None
 
@@ -140,12 +180,16 @@ class If(Node):
 
 @dataclass(eq=False, slots=True)
 class While(Node):
+    """`while condition:`."""
+
     condition: Node
     body: list[Node]
 
 
 @dataclass(eq=False, slots=True)
 class For(Node):
+    """`for target in iterable:`."""
+
     target: Node
     iterable: Node
     body: list[Node]
@@ -153,6 +197,8 @@ class For(Node):
 
 @dataclass(eq=False, slots=True)
 class Parameter(Node):
+    """`name: annotation = default`, in a `def`."""
+
     name: Name
     annotation: Node | None
     default: Node | None
@@ -160,6 +206,8 @@ class Parameter(Node):
 
 @dataclass(eq=False, slots=True)
 class Def(Node):
+    """A `def`, with its decorators."""
+
     decorators: list[Node]
     name: Name
     parameters: list[Parameter]
@@ -169,6 +217,8 @@ class Def(Node):
 
 @dataclass(eq=False, slots=True)
 class Import(Node):
+    """`from module import name as alias`."""
+
     module: Name
     names: list[tuple[Name, Name]]
     """Each name in the module, and the name that it gets here."""

@@ -73,6 +73,8 @@ def _parse_string(token: Token) -> str:
 
 
 class TreeBuilder(Transformer[Token, list[s.Node]]):
+    """Has one method for each rule of the grammar, which gives that rule's node."""
+
     def start(self, c: Children) -> Children:
         return c
 

@@ -17,11 +17,11 @@ from lanewise.frontend.values.conversions import (
 )
 from lanewise.frontend.values.kinds import (
     INT,
-    Deferred,
     Literal,
     Pack,
     Typed,
     Value,
+    WeakOp,
     WeakRead,
     acts_as_literal,
     describe,
@@ -113,7 +113,7 @@ def _on_weak(b: Builder, op: str, values: list[Value]) -> Value:
     if OPS[op].form is Form.TEST or not literals.has_exact_rule(op):
         args = [as_type(b, value, F32 if floating else INT) for value in values]
         return Typed(b.op(op, *args), BOOL if OPS[op].form is Form.TEST else INT)
-    return Deferred(op, tuple(values), floating, b.span, all(map(acts_as_literal, values)))
+    return WeakOp(op, tuple(values), floating, b.span, all(map(acts_as_literal, values)))
 
 
 def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
@@ -127,7 +127,7 @@ def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
 def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[Scalar]) -> Inst:
     widest = max(type_.bits for type_ in types)
     left, right = (
-        as_type(b, value, I64 if isinstance(value, Deferred | WeakRead) and widest == 64 else type_)
+        as_type(b, value, I64 if isinstance(value, WeakOp | WeakRead) and widest == 64 else type_)
         for value, type_ in zip(values, types, strict=True)
     )
     common = promote(left.scalar, right.scalar)
@@ -216,7 +216,7 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
     if type_ is None:
         # A choice between literals is still one to the other operand: `x + (1 if c else 0)`.
         floating, adapts = any(map(is_float, values)), all(map(acts_as_literal, values))
-        return Deferred("select", tuple(values), floating, b.span, adapts, condition, arms)
+        return WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
 
     def finish(value: Value) -> Inst:
         if isinstance(type_, Scalar):

@@ -9,12 +9,12 @@ from lanewise.frontend.values.kinds import (
     INT,
     ArrayRef,
     Builtin,
-    Deferred,
     FunctionRef,
     Literal,
     Pack,
     Typed,
     Value,
+    WeakOp,
     WeakRead,
     acts_as_literal,
     describe,
@@ -118,7 +118,7 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
         return b.cast(value.inst, stored(to))
     if isinstance(value, WeakRead):
         return b.cast(value.read(b, to), stored(to))
-    assert isinstance(value, Deferred)
+    assert isinstance(value, WeakOp)
     if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
         return _choice(b, value, lambda arm: as_type(b, arm, to))
     width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
@@ -171,7 +171,7 @@ def cast(b: Builder, value: Value, to: Scalar) -> Typed:
     scalar_type(b, value, f"the argument of `{to}`")
     if isinstance(value, WeakRead) and value.literal and to.kind != "f":
         value = value.literal
-    if isinstance(value, Deferred) and is_choice_of_literals(value):
+    if isinstance(value, WeakOp) and is_choice_of_literals(value):
         return Typed(_choice(b, value, lambda arm: cast(b, arm, to).inst), to)
     if isinstance(value, Typed):
         return Typed(b.cast(value.inst, stored(to)), to)
@@ -245,7 +245,7 @@ def _round_to_odd(number: int) -> float:
     return float(kept << extra) * (-1 if number < 0 else 1)
 
 
-def _choice(b: Builder, choice: Deferred, compute: Callable[[Value], Inst]) -> Inst:
+def _choice(b: Builder, choice: WeakOp, compute: Callable[[Value], Inst]) -> Inst:
     assert choice.condition is not None
     return join_arms(b, choice.condition, choice.args, choice.arms, compute)
 
@@ -272,15 +272,15 @@ def join_arms(
 
 def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
     """Emits a weak expression at `width`. If `modular`, only its low 64 bits will be used."""
-    chain: list[tuple[Deferred, bool]] = []
-    while isinstance(value, Deferred) and value.is_float == (width.kind == "f") and not value.arms:
+    chain: list[tuple[WeakOp, bool]] = []
+    while isinstance(value, WeakOp) and value.is_float == (width.kind == "f") and not value.arms:
         modular = modular and OPS[value.op].has(Trait.MODULAR)
         chain.append((value, modular))
         value = value.args[0]
 
     if isinstance(value, Literal) and modular and I64.max < value.value <= U64.max:
         result = constant(width, value.value)
-    elif isinstance(value, Deferred) and value.is_float == (width.kind == "f"):
+    elif isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
         result = _choice(b, value, partial(_compute, b, width=width, modular=modular))
     elif isinstance(value, WeakRead) and modular:
         result = b.cast(as_type(b, value, U64), width)

@@ -13,12 +13,12 @@ from lanewise.frontend.values.conversions import as_type, convert
 from lanewise.frontend.values.kinds import (
     INT,
     Builtin,
-    Deferred,
     FunctionRef,
     Literal,
     Typed,
     TypeVariable,
     Value,
+    WeakOp,
     WeakRead,
     describe,
     is_weak,
@@ -37,6 +37,8 @@ CALLABLE = Scalar("Callable", "c", 0)
 
 
 class Kind(Enum):
+    """How an argument is passed."""
+
     SCALAR = "scalar"
     CONST = "Const"
     IN = "array"
@@ -46,6 +48,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Parameter:
+    """One parameter of a `def`, with its annotation worked out."""
+
     name: str
     kind: Kind
     type: Type
@@ -54,6 +58,7 @@ class Parameter:
     shape: tuple[Dim, ...] = ()
     """An axis written as `:` has a name that no identifier can have, such as `x.shape[0]`."""
     default: Value | None = None
+    is_read_once: bool = False
 
     @property
     def is_array(self) -> bool:
@@ -73,7 +78,7 @@ class Parameter:
             text += f"[{', '.join(axes)}]"
         if self.kind not in (Kind.SCALAR, Kind.IN):
             text = f"{self.kind.value}[{text}]"
-        return f"{self.name}: {text}"
+        return f"{self.name}: ReadOnce[{text}]" if self.is_read_once else f"{self.name}: {text}"
 
 
 def is_unnamed(axis: Dim) -> bool:
@@ -82,6 +87,8 @@ def is_unnamed(axis: Dim) -> bool:
 
 @dataclass(eq=False)
 class Declaration:
+    """A kernel's or a function's signature, and the tree of its body."""
+
     unit: "Unit"
     node: s.Def
     parameters: tuple[Parameter, ...]
@@ -135,7 +142,7 @@ def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
             return value
         message = f"{what} must be a function, not {describe(value)}"
         raise error(Code.CALL, message, b.span, "pass the name of a function or a built-in")
-    if isinstance(value, Deferred | WeakRead):
+    if isinstance(value, WeakOp | WeakRead):
         is_wide = type_ is WEAK_FLOAT or (isinstance(type_, Scalar) and type_.bits == 64)
         width = (F64 if is_wide else F32) if value.is_float else I64 if is_wide else INT
         inst = as_type(b, value, width)

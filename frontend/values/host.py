@@ -10,6 +10,8 @@ _MAX_FORMULA_DEPTH = 8
 
 
 class Host:
+    """A kernel's arguments, arrays and loops, as they are found."""
+
     def __init__(self, setup: Builder) -> None:
         self.setup = setup
         self.arguments: list[Argument] = []

@@ -1,13 +1,13 @@
 """What an expression can stand for while it is being checked.
 
-Weak values have no type yet. A `Literal` is an exact Python number. A `Deferred` is an expression
+Weak values have no type yet. A `Literal` is an exact Python number. A `WeakOp` is an expression
 of only literals and `int`s, whose instructions wait until it meets the width to compute it at.
 A `WeakRead` is the value of a variable that only such values are assigned to.
 """
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.base.source import Span
 from lanewise.ir.nodes import Block, Buffer, Inst
@@ -22,6 +22,8 @@ INT = Scalar("int", "i", 32)
 
 @dataclass(frozen=True, eq=False)
 class TypeVariable(Scalar):
+    """Stands for a scalar type, which each call picks from `choices`, or freely if none."""
+
     choices: tuple[Scalar, ...] = ()
     """Empty if any scalar will do."""
 
@@ -40,6 +42,8 @@ class Abandoned(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Literal:
+    """A number that is known exactly, and takes its type from where it is used."""
+
     value: int | float
     span: Span
     name: str | None = None
@@ -47,6 +51,8 @@ class Literal:
 
 @dataclass(frozen=True, slots=True)
 class Typed:
+    """A value of the IR, with its type in the language."""
+
     inst: Inst
     type: Type
     meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
@@ -54,7 +60,9 @@ class Typed:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Deferred:
+class WeakOp:
+    """An op on values that have no width yet. It is emitted once its use gives it one."""
+
     op: str
     args: tuple["Value", ...]
     is_float: bool
@@ -81,6 +89,8 @@ class WeakRead:
 
 @dataclass(frozen=True, slots=True)
 class Pack:
+    """A tuple, whose items are kept apart until it must be one value."""
+
     items: tuple["Value", ...]
 
 
@@ -102,26 +112,34 @@ class ArrayRef:
 
 @dataclass(frozen=True, slots=True)
 class TypeRef:
+    """A type, where it is written as an expression."""
+
     type: Type
 
 
 @dataclass(frozen=True, slots=True)
 class FunctionRef:
+    """One of the user's functions, or a kernel."""
+
     declaration: "Declaration"
 
 
 @dataclass(frozen=True, slots=True)
 class Builtin:
+    """One of the language's own names."""
+
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A string, which only `print` and `assert` take."""
+
     text: str
 
 
 Static: TypeAlias = ArrayRef | TypeRef | FunctionRef | Builtin | Text
-Value: TypeAlias = Literal | Typed | Deferred | WeakRead | Pack | Static
+Value: TypeAlias = Literal | Typed | WeakOp | WeakRead | Pack | Static
 
 NOTHING = Pack(())
 
@@ -131,24 +149,24 @@ def is_weak(value: Value) -> bool:
         return any(map(is_weak, value.items))
     if isinstance(value, Typed):
         return value.type is INT
-    return isinstance(value, Literal | Deferred | WeakRead)
+    return isinstance(value, Literal | WeakOp | WeakRead)
 
 
 def is_float(value: Value) -> bool:
     if isinstance(value, Literal):
         return isinstance(value.value, float)
-    if isinstance(value, Deferred | WeakRead):
+    if isinstance(value, WeakOp | WeakRead):
         return value.is_float
     return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind == "f"
 
 
 def acts_as_literal(value: Value) -> bool:
-    return isinstance(value, Literal) or (isinstance(value, Deferred | WeakRead) and value.adapts)
+    return isinstance(value, Literal) or (isinstance(value, WeakOp | WeakRead) and value.adapts)
 
 
 def is_choice_of_literals(value: Value) -> bool:
     """Whether it is a literal, or picks one of several."""
-    if isinstance(value, Deferred):
+    if isinstance(value, WeakOp):
         return value.op == "select" and all(map(is_choice_of_literals, value.args))
     return isinstance(value, Literal)
 
@@ -158,7 +176,7 @@ def leaves_of(value: Value) -> Iterator[Value]:
     pending = [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, Deferred):
+        if isinstance(value, WeakOp):
             pending += value.args
         else:
             yield value
@@ -169,7 +187,7 @@ def may_fault(value: Value) -> bool:
     pending = [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, Deferred):
+        if isinstance(value, WeakOp):
             if value.op == "pow":
                 return True
             pending += value.args
@@ -182,7 +200,7 @@ def type_of(value: Value) -> Type | None:
     """The type that `value` has if nothing gives it another; None if it is not data."""
     if isinstance(value, Typed):
         return value.type
-    if isinstance(value, Literal | Deferred | WeakRead):
+    if isinstance(value, Literal | WeakOp | WeakRead):
         return F32 if is_float(value) else INT
     if isinstance(value, Pack):
         items = tuple(filter(None, map(type_of, value.items)))
@@ -205,3 +223,12 @@ def describe(value: Value) -> str:
         case Text():
             return "a string"
     return str(type_of(value) or "a tuple")
+
+
+def python_value(value: Value) -> Any:
+    """A default or a constant, as a caller would write it."""
+    if isinstance(value, Pack):
+        return tuple(map(python_value, value.items))
+    if isinstance(value, Typed):
+        return value.inst.attr
+    return value.value if isinstance(value, Literal) else value

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from lanewise.frontend.values.conversions import check, join_arms
-from lanewise.frontend.values.kinds import Deferred, Literal, Typed, Value, WeakRead, is_weak
+from lanewise.frontend.values.kinds import Literal, Typed, Value, WeakOp, WeakRead, is_weak
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, Site, constant
 from lanewise.ir.types import BOOL, Scalar
@@ -37,7 +37,7 @@ def may_be_negative(b: Builder, value: Value) -> Inst:
         elif isinstance(value, Typed):
             is_size = value.inst.op == "arg" and value.inst.attr.is_size
             own = _NEVER if is_size else b.op("lt", value.inst, 0)
-        elif not isinstance(value, Deferred) or value.op == "abs" or _is_mask(value):
+        elif not isinstance(value, WeakOp) or value.op == "abs" or _is_mask(value):
             continue
         elif value.op in ("sub", "neg", "not"):
             own = _ALWAYS
@@ -49,10 +49,10 @@ def may_be_negative(b: Builder, value: Value) -> Inst:
     return found
 
 
-def _is_mask(value: Deferred) -> bool:
+def _is_mask(value: WeakOp) -> bool:
     """Whether it is like `(1 << k) - 1` or `2**k - 1`."""
     match value.op, value.args:
-        case "sub", (Deferred("shl" | "pow", (Literal(base), _)), Literal(less)):
+        case "sub", (WeakOp("shl" | "pow", (Literal(base), _)), Literal(less)):
             return less <= 1 <= base
     return False
 

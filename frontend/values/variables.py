@@ -3,7 +3,7 @@
 Neither is always known at first sight: `s = 0` takes its type from a later `s += x[i]`, and a
 variable needs a run-time flag only if some later read might find it unset. Nor are the widths
 at which a weak variable is needed. So a function is checked in rounds. Each leaves what it learnt
-in `Findings`, until a round learns nothing new. Most functions take one round, and nearly all the
+in `Lessons`, until a round learns nothing new. Most functions take one round, and nearly all the
 rest two.
 """
 
@@ -38,7 +38,9 @@ from lanewise.ir.types import BOOL, F32, I32, U32, Scalar, Tuple, Type, holds, p
 
 
 @dataclass(slots=True)
-class Findings:
+class Lessons:
+    """What one pass over a function learned about its variables, for the next pass to use."""
+
     types: dict[Hashable, tuple[Type, s.Node | None]] = field(default_factory=dict)
     """A variable's type, and the assignment that decided it, unless all were weak."""
     flagged: set[Hashable] = field(default_factory=set)
@@ -54,6 +56,8 @@ class Findings:
 
 @dataclass(slots=True)
 class Variable:
+    """A local variable: its type so far, and where its value is kept."""
+
     type: Type
     cells: Cells
     decided: bool
@@ -86,7 +90,7 @@ class Flow:
 class Scope:
     """The variables of a function, or of one parallel loop."""
 
-    def __init__(self, key: Hashable, assigned: Iterable[str], findings: Findings) -> None:
+    def __init__(self, key: Hashable, assigned: Iterable[str], lessons: Lessons) -> None:
         self.assignments = Counter(assigned)
         self.variables: dict[str, Variable] = {}
         self.statics: dict[str, Value] = {}
@@ -98,7 +102,7 @@ class Scope:
         self.depth = 0
         """How many branches and loops enclose the current statement."""
         self._key = key
-        self._findings = findings
+        self._findings = lessons
         self._bits = {name: 1 << position for position, name in enumerate(self.assignments)}
         self._updating: str | None = None
 

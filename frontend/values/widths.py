@@ -13,9 +13,9 @@ from lanewise.base.errors import CompileError, Diagnostic
 from lanewise.frontend.values.conversions import as_type, fits
 from lanewise.frontend.values.kinds import (
     INT,
-    Deferred,
     Literal,
     Value,
+    WeakOp,
     WeakRead,
     leaves_of,
     may_fault,
@@ -100,7 +100,7 @@ class Widths:
         """An assigned value, for each copy of `place`."""
         assigned = self._assigned.setdefault(place, _Assigned(default))
         assigned.values.append(value)
-        assigned.is_computed |= isinstance(value, Deferred | WeakRead)
+        assigned.is_computed |= isinstance(value, WeakOp | WeakRead)
         assigned.is_oversized |= any(map(self._is_oversized, leaves_of(value)))
         results = {}
         for copy in self.copies(place, default):

@@ -10,6 +10,8 @@ from lanewise.ir.intervals import Interval
 
 @dataclass(frozen=True, slots=True)
 class Linear:
+    """A constant, plus each unknown in `terms` times its factor."""
+
     terms: Mapping[Hashable, int] = field(default_factory=dict)
     constant: int = 0
 

@@ -26,6 +26,8 @@ _MAX_FACTS_A_CONDITION = 32
 
 @dataclass(frozen=True, slots=True)
 class Range:
+    """The bounds of one integer, both included."""
+
     low: int
     high: int
     ceilings: dict[str, int] = field(default_factory=dict)
@@ -43,6 +45,8 @@ class Range:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
+    """What the analysis learned about one function."""
+
     operands: dict[Inst, list[Range | None]] = field(default_factory=dict)
     """For each instruction, the ranges of its integer operands where it stands."""
     outcomes: dict[Inst, bool] = field(default_factory=dict)
@@ -104,6 +108,8 @@ def _whole(value: Inst | Var) -> Range | None:
 
 
 class _Analysis:
+    """One walk over a function, with what is known at the current instruction."""
+
     def __init__(self, lanes: int, arguments: Sequence[Argument]) -> None:
         self._lanes = lanes
         self._arguments = {argument.key: argument for argument in arguments}

@@ -21,6 +21,8 @@ _FIX = (
 
 @dataclass(frozen=True, slots=True)
 class _Cause:
+    """Why lanes may disagree: the value that differs, and the branch that it steers."""
+
     origin: Span
     """What differs between lanes."""
     branch: Span | None = None
@@ -31,6 +33,8 @@ _Variables = dict[Var, _Cause]
 
 @dataclass(slots=True)
 class _Frame:
+    """What may differ between lanes, in one call of a function."""
+
     values: dict[Inst, _Cause | None]
     variables: _Variables = field(default_factory=dict)
     result: _Cause | None = None
@@ -47,6 +51,8 @@ def check_uniformity(loop: Loop) -> None:
 
 
 class _Analysis:
+    """Follows divergence through a loop's body and the functions that it calls."""
+
     def __init__(self) -> None:
         self._results: dict[tuple[Function, tuple[bool, ...]], _Cause | None] = {}
 

@@ -1,0 +1,5 @@
+"""Runs the IR with numpy, at any stage.
+
+`lockstep` is the interpreter, and `lane_memory` its arrays and atomics. `checker` extends it for
+`kernel.check`: it finds races with `shadow`, and wrapped `int`s with `overflow`.
+"""

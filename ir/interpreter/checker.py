@@ -13,19 +13,19 @@ from lanewise.base.errors import IntOverflowError, KernelError, RaceError, locat
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.dims import SYMBOLS
 from lanewise.ir.interpreter import overflow
-from lanewise.ir.interpreter.lockstep import Batch, Frame, Launch, Value
+from lanewise.ir.interpreter.lockstep import Batch, Frame, Run, Value
 from lanewise.ir.interpreter.overflow import Taint
-from lanewise.ir.interpreter.shadow import Kind, Shadow, Touch
+from lanewise.ir.interpreter.shadow import Shadow, Touch, TouchKind
 from lanewise.ir.nodes import Buffer, Inst, Loop, Site, Space
 from lanewise.ir.ops import OPS, is_arithmetic
 from lanewise.ir.reports import explain, leaf_value
 from lanewise.ir.types import Lanes
 
 _KINDS = {
-    "load": Kind.READ,
-    "uniform": Kind.READ,
-    "store": Kind.WRITE,
-    "atomic_load": Kind.ATOMIC_READ,
+    "load": TouchKind.READ,
+    "uniform": TouchKind.READ,
+    "store": TouchKind.WRITE,
+    "atomic_load": TouchKind.ATOMIC_READ,
 }
 
 
@@ -38,7 +38,7 @@ class Checker:
         self.written: set[Buffer] = set()
         self._loop: Loop | None = None
 
-    def __call__(self, launch: Launch, loop: Loop | None, groups: Lanes) -> Batch:
+    def __call__(self, launch: Run, loop: Loop | None, groups: Lanes) -> Batch:
         if loop is not None and loop is not self._loop:
             # A loop sees every write of those before it.
             self._loop, self.shadows = loop, {}
@@ -46,14 +46,19 @@ class Checker:
                 buffer
                 for buffer, uses in accesses(loop.body).items()
                 if buffer.space is not Space.PRIVATE
-                and any(_KINDS.get(use.op) not in (Kind.READ, Kind.ATOMIC_READ) for use in uses)
+                and any(
+                    _KINDS.get(use.op) not in (TouchKind.READ, TouchKind.ATOMIC_READ)
+                    for use in uses
+                )
             }
         self.shadows = {b: s for b, s in self.shadows.items() if b.space is Space.STORAGE}
         return _CheckedBatch(self, launch, loop, groups)
 
 
 class _CheckedBatch(Batch):
-    def __init__(self, checker: Checker, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+    """A batch that shows each access and each `int` result to its checker."""
+
+    def __init__(self, checker: Checker, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         super().__init__(launch, loop, groups)
         self._checker = checker
         self._loop_run = loop
@@ -114,7 +119,7 @@ class _CheckedBatch(Batch):
                 elements, stored = len(self.memory.elements(buffer)), buffer.space is Space.STORAGE
                 checker.shadows[buffer] = Shadow(elements, self.group_size, stored)
             site = checker.sites.setdefault(inst, len(checker.sites))
-            kind, lanes = _KINDS.get(inst.op, Kind.ATOMIC_WRITE), self._ids[mask]
+            kind, lanes = _KINDS.get(inst.op, TouchKind.ATOMIC_WRITE), self._ids[mask]
             if found := checker.shadows[buffer].touch(
                 cells, lanes, self._periods[mask], site, kind
             ):

@@ -47,7 +47,7 @@ def run_setup(
     kernel: Kernel, values: MutableMapping[str, Any], batches: "Batches | None" = None
 ) -> Report:
     """Runs the kernel's scalar code, which adds the arguments that it binds to `values`."""
-    launch = Launch(kernel, values, {})
+    launch = Run(kernel, values, {})
     if kernel.setup:
         (batches or Batch)(launch, None, np.zeros(1, np.intp)).start(kernel.setup, [])
     return launch.report
@@ -62,7 +62,7 @@ def run(
     batches: "Batches | None" = None,
 ) -> Report:
     """Runs the parallel loops on `storage`: bytes by slot, each padded to whole chunks."""
-    launch = Launch(kernel, values, storage, check_bounds, report or Report())
+    launch = Run(kernel, values, storage, check_bounds, report or Report())
     for loop in kernel.loops:
         extents = [leaf_value(extent, values) for extent in loop.extents]
         if min(extents) > 0:
@@ -71,7 +71,9 @@ def run(
 
 
 @dataclass(slots=True)
-class Launch:
+class Run:
+    """What all the batches of one run share: the arguments, the arrays and the report."""
+
     kernel: Kernel
     values: MutableMapping[str, Any]
     storage: Mapping[str, Lanes]
@@ -80,10 +82,10 @@ class Launch:
 
 
 # Makes a batch from its loop and each lane's group. A subclass of `Batch` can watch or meddle.
-Batches: TypeAlias = Callable[[Launch, Loop | None, Lanes], "Batch"]
+Batches: TypeAlias = Callable[[Run, Loop | None, Lanes], "Batch"]
 
 
-def _run_loop(launch: Launch, loop: Loop, extents: list[int], batches: Batches) -> None:
+def _run_loop(launch: Run, loop: Loop, extents: list[int], batches: Batches) -> None:
     group_size = prod(loop.workgroup)
     counts = group_counts(prod(extents), loop.indices_a_group) if loop.dispatched else extents
     local = (b for b in accesses(loop.body) if b.space in (Space.PRIVATE, Space.SHARED))
@@ -114,6 +116,8 @@ def _blend(mask: Lanes, new: Value, old: Value) -> Value:
 
 @dataclass(slots=True)
 class Frame:
+    """The values and variables of one call of a function."""
+
     values: dict[Inst, Value]
     result: Value
     entered: Lanes
@@ -125,7 +129,7 @@ class Frame:
 class Batch:
     """Some whole groups of one parallel loop, in lockstep."""
 
-    def __init__(self, launch: Launch, loop: Loop | None, groups: Lanes) -> None:
+    def __init__(self, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         self.launch = launch
         self._lanes = len(groups)
         self.group_size = prod(loop.workgroup) if loop else 1

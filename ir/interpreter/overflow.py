@@ -21,6 +21,8 @@ _ESTIMATES: dict[str, Any] = {"mul": np.multiply, "pow": np.power, "shl": lambda
 
 @dataclass(frozen=True, slots=True)
 class Taint:
+    """Marks a value that an overflow has changed, and says where that happened."""
+
     lanes: Lanes
     """Where the value is not the one that Python's integers would give."""
     exact: Lanes | None

@@ -18,7 +18,9 @@ from lanewise.ir.types import Lanes
 _SITE_BITS, _LANE_BITS, _LOCAL_BITS = 20, 42, 10
 
 
-class Kind(Enum):
+class TouchKind(Enum):
+    """What an access does to an element, in the words of a message."""
+
     READ = "reads"
     WRITE = "writes"
     ATOMIC_READ = "atomically reads"
@@ -26,19 +28,21 @@ class Kind(Enum):
 
 
 _CONFLICTS = {
-    Kind.READ: (Kind.WRITE, Kind.ATOMIC_WRITE),
-    Kind.WRITE: tuple(Kind),
-    Kind.ATOMIC_READ: (Kind.WRITE,),
-    Kind.ATOMIC_WRITE: (Kind.WRITE, Kind.READ),
+    TouchKind.READ: (TouchKind.WRITE, TouchKind.ATOMIC_WRITE),
+    TouchKind.WRITE: tuple(TouchKind),
+    TouchKind.ATOMIC_READ: (TouchKind.WRITE,),
+    TouchKind.ATOMIC_WRITE: (TouchKind.WRITE, TouchKind.READ),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Touch:
+    """One access to an element: who made it, from where in the code, and how."""
+
     lane: int
     """Counted through all the groups of the loop."""
     site: int
-    kind: Kind
+    kind: TouchKind
 
 
 class _Extremes:
@@ -71,11 +75,11 @@ class Shadow:
         self._elements = elements
         self._group_size = group_size
         self._shared_by_groups = shared_by_groups
-        self._in_loop: dict[Kind, _Extremes] = {}
-        self._in_period: dict[Kind, _Extremes] = {}
+        self._in_loop: dict[TouchKind, _Extremes] = {}
+        self._in_period: dict[TouchKind, _Extremes] = {}
 
     def touch(
-        self, cells: Lanes, lanes: Lanes, periods: Lanes, site: int, kind: Kind
+        self, cells: Lanes, lanes: Lanes, periods: Lanes, site: int, kind: TouchKind
     ) -> tuple[int, Touch] | None:
         """Records accesses. If one races, gives its position among them, and the other access.
 
@@ -97,17 +101,19 @@ class Shadow:
                     return at, _touch(groups[at] * size + lane[at], record[at], other)
         return None
 
-    def _extremes(self, known: dict[Kind, _Extremes], kind: Kind, lane_bits: int) -> _Extremes:
+    def _extremes(
+        self, known: dict[TouchKind, _Extremes], kind: TouchKind, lane_bits: int
+    ) -> _Extremes:
         if kind not in known:
             known[kind] = _Extremes(self._elements, lane_bits)
         return known[kind]
 
     @staticmethod
     def _find(
-        known: dict[Kind, _Extremes], kind: Kind, cells: Lanes
+        known: dict[TouchKind, _Extremes], kind: TouchKind, cells: Lanes
     ) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
         return known[kind].find(cells) if kind in known else iter(())
 
 
-def _touch(lane: int, record: int, kind: Kind) -> Touch:
+def _touch(lane: int, record: int, kind: TouchKind) -> Touch:
     return Touch(int(lane), int(record) & (1 << _SITE_BITS) - 1, kind)

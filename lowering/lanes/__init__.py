@@ -1,0 +1,5 @@
+"""Passes that decide what each lane does.
+
+`dispatch` makes the entry points. Where `streams` finds arrays that a loop touches only at its own
+index, `vectorise` gives a lane several indices. `widen` then merges other neighbouring accesses.
+"""

@@ -21,7 +21,7 @@ GRID_WORKGROUP = 256
 _LANE_INPUTS = ("lane", "subgroup_size", "subgroup_lane")
 
 
-def dispatch(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     threading = _ThreadLaneInputs()
     loops = []
     for position, loop in enumerate(kernel.loops, 1):

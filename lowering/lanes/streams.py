@@ -19,6 +19,8 @@ _WIDEST_WITH_GATHERS = 4
 
 @dataclass(frozen=True, slots=True)
 class Stream:
+    """An array that a loop touches only at its own index, and how it does."""
+
     buffer: Buffer
     written: bool
     overwritten: bool

@@ -107,6 +107,8 @@ class _Chunk:
 
 
 class _ElementFunction(Rewriter):
+    """Turns a loop's body into a function from its streams' elements to their new ones."""
+
     def __init__(self, streams: Sequence[Stream]) -> None:
         super().__init__()
         self._streams = streams

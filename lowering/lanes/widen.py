@@ -43,12 +43,14 @@ _Path = tuple[tuple[int, Inst], ...]
 """For each enclosing block, its identity and the statement in it that leads on."""
 
 
-def widen_accesses(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return replace(kernel, loops=tuple(_widened(loop, settings) for loop in kernel.loops))
 
 
 @dataclass(eq=False, slots=True)
 class _Chunk:
+    """Accesses to neighbouring elements, which one load or store can serve."""
+
     buffer: Buffer
     leading: tuple[Inst, ...]
     start: Linear
@@ -113,6 +115,8 @@ def _form(value: Inst, depth: int = _DEEPEST_INDEX) -> Linear:
 
 
 class _Finder:
+    """Gathers one array's accesses into chunks of one width."""
+
     def __init__(self, buffer: Buffer, width: int) -> None:
         self._buffer = buffer
         self._width = width
@@ -191,6 +195,8 @@ def _may_pass(earlier: Hashable, later: Hashable, op: str) -> bool:
 
 
 class _Widen(Rewriter):
+    """Replaces the members of each chunk by one access."""
+
     def __init__(self, chunks: list[_Chunk], checks_bounds: bool) -> None:
         super().__init__()
         self._checks_bounds = checks_bounds

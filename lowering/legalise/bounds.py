@@ -17,11 +17,13 @@ from lanewise.lowering.legalise.sites import SiteRewriter
 from lanewise.lowering.settings import Settings
 
 
-def guard_accesses(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Guards(settings.options.checks_bounds).kernel(kernel)
 
 
 class _Guards(SiteRewriter):
+    """Replaces each checked access by a call of its array's helper."""
+
     def __init__(self, checks_bounds: bool) -> None:
         super().__init__()
         self._checks_bounds = checks_bounds

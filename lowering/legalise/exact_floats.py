@@ -36,8 +36,8 @@ _PLAIN_SOURCES = ("const", "cast", "bitcast", "load")
 _MOST_FOLLOWED = 64
 
 
-def guard_floats(kernel: Kernel, settings: Settings) -> Kernel:
-    plan = _Plan(FloatFlow(kernel), settings)
+def run(kernel: Kernel, settings: Settings) -> Kernel:
+    plan = _Decisions(FloatFlow(kernel), settings)
     return _Guard(plan).kernel(kernel) if plan.hidden or plan.as_fma or plan.kept_apart else kernel
 
 
@@ -68,7 +68,7 @@ def _is_ordinary_constant(value: Inst) -> bool:
     return bool(np.all(value.attr) and np.all(np.isfinite(value.attr)))
 
 
-class _Plan:
+class _Decisions:
     """Decides which instructions need which guard."""
 
     def __init__(self, flow: FloatFlow, settings: Settings) -> None:
@@ -170,7 +170,7 @@ class _Plan:
 class _Guard(Rewriter):
     """Carries out a plan."""
 
-    def __init__(self, plan: _Plan) -> None:
+    def __init__(self, plan: _Decisions) -> None:
         super().__init__()
         self._plan = plan
 

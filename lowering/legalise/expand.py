@@ -20,11 +20,13 @@ from lanewise.lowering.settings import Settings
 _BITWISE = frozenset(name for name, op in OPS.items() if op.vectors is U32)
 
 
-def expand_to_prelude(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Expand(settings).kernel(kernel)
 
 
 class _Expand(Rewriter):
+    """Chooses for each op the device's own, a few machine ops, or the prelude's function."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._target = settings.target

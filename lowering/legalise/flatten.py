@@ -19,7 +19,7 @@ _SHALLOW = 3
 _TRUE = constant(BOOL, True)
 
 
-def flatten_deep_branches(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Flatten().kernel(kernel)
 
 
@@ -40,12 +40,16 @@ def _stays_whole(inst: Inst) -> bool:
 
 @dataclass(slots=True)
 class _Flags:
+    """The variables that stand in for `return` and `break`."""
+
     returned: Var
     result: Var
     leaving_loop: Var | None = None
 
 
 class _Flatten(Rewriter):
+    """Rewrites the functions that are too deep, and copies the rest."""
+
     def __init__(self) -> None:
         super().__init__()
         self._depths: dict[Function, int] = {}

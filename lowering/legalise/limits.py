@@ -17,7 +17,7 @@ MAX_NESTING = 62
 """Chromium allows 127 levels, and counts a statement and its block as one each."""
 
 
-def keep_within_limits(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     if settings.target.name == WEBGPU.name:
         for function in callees_first(*(loop.body for loop in kernel.loops)):
             _check_nesting(function.body, 0)
@@ -39,6 +39,8 @@ def _in_groups(values: list[Inst]) -> list[list[Inst]]:
 
 
 class _Pack(Rewriter):
+    """Passes the arguments of an oversized call in tuples."""
+
     def applies_to(self, inst: Inst) -> bool:
         return inst.op == "call" and len(inst.args) > MAX_PARAMETERS
 

@@ -15,7 +15,7 @@ from lanewise.ir.types import U32
 from lanewise.lowering.settings import Settings
 
 
-def detect_cut_loops(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     if not settings.target.cuts_loops:
         return kernel
     return replace(kernel, loops=tuple(_with_canary(loop, settings) for loop in kernel.loops))

@@ -12,11 +12,13 @@ from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering.settings import Settings
 
 
-def lower_ranges(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Loops(kernel).kernel(kernel)
 
 
 class _Loops(Rewriter):
+    """Turns each `for` that could overflow into a `loop` with a test of its own."""
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._arguments = kernel.arguments

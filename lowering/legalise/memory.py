@@ -26,7 +26,7 @@ from lanewise.lowering.settings import Settings
 _LONGEST_INLINE_TABLE = 32
 
 
-def lay_out_memory(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Memory(kernel, settings).kernel(kernel)
 
 
@@ -36,6 +36,8 @@ def _is_inline_table(table: Buffer) -> bool:
 
 
 class _Memory(Rewriter):
+    """Picks a view of each array for each loop, and sends the accesses through it."""
+
     views_per_loop = True
 
     def __init__(self, kernel: Kernel, settings: Settings) -> None:

@@ -26,7 +26,7 @@ _HELPERS = {
 }
 
 
-def hide_floats(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Opaque().kernel(kernel)
 
 
@@ -65,6 +65,8 @@ def _guard(b: Builder, op: str, params: list[Inst]) -> Inst:
 
 
 class _Opaque(Rewriter):
+    """Turns each guard into a call, and each forbidden constant into hidden bits."""
+
     def __init__(self) -> None:
         super().__init__()
         self._helpers: dict[Hashable, Function] = {}

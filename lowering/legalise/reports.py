@@ -25,7 +25,7 @@ from lanewise.lowering.legalise.sites import SiteRewriter
 from lanewise.lowering.settings import Settings
 
 
-def lower_reports(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Reports().kernel(kernel)
 
 
@@ -34,6 +34,8 @@ def _word(number: int) -> Inst:
 
 
 class _Reports(SiteRewriter):
+    """Replaces faults and `print`s by calls of the helpers that record them."""
+
     def __init__(self) -> None:
         super().__init__()
         self._status = Buffer(

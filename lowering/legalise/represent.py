@@ -17,11 +17,13 @@ from lanewise.lowering.settings import Settings
 PAIR = Vector(U32, 2)
 
 
-def change_representation(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Represent(not settings.native_int64, bool(settings.hardware_f64)).kernel(kernel)
 
 
 class _Represent(Rewriter):
+    """Gives every value and array the type that WGSL will hold it in."""
+
     def __init__(self, splits: bool, keeps_f64: bool) -> None:
         super().__init__()
         self._keeps_f64 = keeps_f64

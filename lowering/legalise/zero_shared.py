@@ -19,7 +19,7 @@ from lanewise.ir.types import I32, U32, VOID
 from lanewise.lowering.settings import Settings
 
 
-def zero_shared_arrays(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return replace(kernel, loops=tuple(map(_with_zeroing, kernel.loops)))
 
 

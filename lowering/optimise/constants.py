@@ -20,7 +20,7 @@ _DIVISIONS = ("floordiv", "mod", "trunc_div", "trunc_rem", "cdiv")
 _LARGEST_INLINE_EXPONENT = 1024
 
 
-def exploit_constant_operands(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     # Without loops a kernel waits for memory, and the plain product reads better.
     computes = any(effects.of_function(loop.body) & Effect.LOOPS for loop in kernel.loops)
     return _ConstantOperands(settings.native_int64, computes).kernel(kernel)
@@ -45,6 +45,8 @@ def _shifted(b: Builder, value: Inst, count: int) -> Inst:
 
 
 class _ConstantOperands(Rewriter):
+    """Rewrites each division, power and wide product whose second operand is constant."""
+
     def __init__(self, native_int64: bool, computes: bool) -> None:
         super().__init__()
         self._splits_factors = computes and not native_int64

@@ -5,16 +5,16 @@ from collections import Counter
 from lanewise.ir.nodes import Function, Inst, Kernel, walk
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import F32, F64, Scalar, Tuple, element_of
-from lanewise.lowering.optimise.prune import remove_dead_code
+from lanewise.lowering.optimise import prune
 from lanewise.lowering.settings import Settings
 
 
-def contract_products(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     if settings.options.fast_math != "contract":
         return kernel
     # An emulated `fma` would cost more than the two operations that it replaced.
     types = (F32, F64) if "fma" in settings.hardware_f64 else (F32,)
-    return remove_dead_code(_Contract(types).kernel(kernel), settings)
+    return prune.run(_Contract(types).kernel(kernel), settings)
 
 
 class _Contract(Rewriter):

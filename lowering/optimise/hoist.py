@@ -10,11 +10,13 @@ from lanewise.lowering.settings import Settings
 _FREE = with_trait(Trait.FREE)
 
 
-def hoist_invariants(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Hoist().kernel(kernel)
 
 
 class _Hoist(Rewriter):
+    """Rebuilds each loop, and then moves its invariant instructions to just before it."""
+
     def applies_to(self, inst: Inst) -> bool:
         return inst.op in ("for", "loop")
 

@@ -10,7 +10,7 @@ from lanewise.ir.nodes import Access, Block, Function, Inst, Kernel, Var, consta
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import VOID
 from lanewise.lowering import budget
-from lanewise.lowering.optimise.promote import promote_variables
+from lanewise.lowering.optimise import promote
 from lanewise.lowering.optimise.simplify import Simplify
 from lanewise.lowering.settings import Settings
 
@@ -18,12 +18,12 @@ _LARGEST_INLINED = 1000
 _TRIVIAL = 8
 
 
-def inline_generated(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     inliner = _SimplifyingInline if settings.options.optimize else _Inline
-    return inliner(lambda callee: callee.inline).kernel(promote_variables(kernel, settings))
+    return inliner(lambda callee: callee.inline).kernel(promote.run(kernel, settings))
 
 
-def inline_functions(kernel: Kernel, _: Settings) -> Kernel:
+def inline_calls(kernel: Kernel, _: Settings) -> Kernel:
     """Those that index arrays, whose checks only the caller can prove, or ignore an argument."""
 
     def is_worth_it(callee: Function) -> bool:
@@ -70,6 +70,8 @@ def _read_unset(block: Block, assigned: set[Var]) -> set[Var]:
 
 
 class _Inline(Rewriter):
+    """Replaces each call of a function that is `wanted` by that function's body."""
+
     def __init__(self, wanted: Callable[[Function], bool]) -> None:
         super().__init__()
         self._wanted = wanted
@@ -123,4 +125,4 @@ class _Inline(Rewriter):
 
 
 class _SimplifyingInline(_Inline, Simplify):
-    pass
+    """Inlines, and simplifies the integer arithmetic that this brings together."""

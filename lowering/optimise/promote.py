@@ -13,11 +13,11 @@ from lanewise.ir.types import BOOL, I32
 from lanewise.lowering.settings import Settings
 
 
-def promote_variables(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Promote().kernel(kernel)
 
 
-def forward_values(kernel: Kernel, _: Settings) -> Kernel:
+def forward(kernel: Kernel, _: Settings) -> Kernel:
     """The same, but without regard for the source's shape where other passes need the values."""
     return _Promote(eager=True).kernel(kernel)
 
@@ -54,6 +54,8 @@ def _must_stay(block: Block, reaching: set[Var], found: set[Var], eager: bool) -
 
 
 class _Promote(Rewriter):
+    """Keeps each variable's current value, and uses that in place of reading it."""
+
     def __init__(self, eager: bool = False) -> None:
         super().__init__()
         self._eager = eager

@@ -6,11 +6,13 @@ from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering.settings import Settings
 
 
-def propagate_arguments(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Propagate(kernel).kernel(kernel)
 
 
 class _Propagate(Rewriter):
+    """Drops each parameter that always gets the same leaf, and uses the leaf."""
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._fixed: dict[Inst, Inst] = {}

@@ -7,19 +7,19 @@ from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, constant, wa
 from lanewise.ir.ops import COMPARISONS, OPS, Trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, I32, U32, Scalar
-from lanewise.lowering.optimise.simplify import simplify
+from lanewise.lowering.optimise import simplify
 from lanewise.lowering.settings import Settings
 
 
-def drop_proven_guards(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Proofs(kernel).kernel(kernel)
 
 
-def prove_rows(kernel: Kernel, settings: Settings) -> Kernel:
+def reprove(kernel: Kernel, settings: Settings) -> Kernel:
     """Again, where `dispatch` has put neighbouring indices side by side."""
     if not any(inst.op == "within" for loop in kernel.loops for inst in walk(loop.body.body)):
         return kernel
-    return simplify(drop_proven_guards(kernel, settings), settings)
+    return simplify.run(run(kernel, settings), settings)
 
 
 def _in_bounds(index: Range | None, size: Inst) -> bool:
@@ -32,6 +32,8 @@ def _word_for(*ranges: tuple[int, int]) -> Scalar | None:
 
 
 class _Proofs(Rewriter):
+    """Rewrites each instruction with the ranges of its operands in hand."""
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._arguments = kernel.arguments

@@ -6,7 +6,7 @@ from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering.settings import Settings
 
 
-def remove_dead_code(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Sweep().kernel(kernel)
 
 
@@ -39,6 +39,8 @@ def live_instructions(function: Function) -> set[Inst]:
 
 
 class _Sweep(Rewriter):
+    """Copies only the live instructions."""
+
     def body(self, old: Function, new: Function) -> None:
         self._live = live_instructions(old)
         self.block(old.body)

@@ -16,7 +16,7 @@ _DIVISIONS = {
 }
 
 
-def divide_by_reciprocals(kernel: Kernel, settings: Settings) -> Kernel:
+def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Reciprocals().kernel(kernel) if settings.target.host_knows_scalars else kernel
 
 
@@ -29,6 +29,8 @@ def _argument_behind(value: Inst) -> Argument | None:
 
 
 class _Reciprocals(Rewriter):
+    """Rewrites each division by an argument, and adds the arguments that this needs."""
+
     def __init__(self) -> None:
         super().__init__()
         self._derived: dict[tuple[Reciprocal, Scalar], Argument] = {}

@@ -10,7 +10,7 @@ from lanewise.lowering.settings import Settings
 _LARGEST = 256
 
 
-def scalarise_arrays(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Scalarise(kernel).kernel(kernel)
 
 
@@ -20,6 +20,8 @@ def _is_fixed(use: Inst, buffer: Buffer) -> bool:
 
 
 class _Scalarise(Rewriter):
+    """Gives each element of such an array a variable."""
+
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._elements: dict[Buffer, dict[tuple[int, ...], Var]] = {}

@@ -10,11 +10,13 @@ from lanewise.lowering.settings import Settings
 _ASSOCIATIVE = with_trait(Trait.ASSOCIATIVE)
 
 
-def simplify(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return Simplify().kernel(kernel)
 
 
 class Simplify(Rewriter):
+    """Applies the rules below to each integer op of two operands."""
+
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         if len(args) == 2 and inst.attr is None and not inst.regions and inst.op != "construct":
             type_ = args[0].type

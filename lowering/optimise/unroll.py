@@ -9,7 +9,7 @@ from lanewise.lowering.settings import Settings
 MOST_TRIPS, LARGEST_UNROLLED = 16, 160
 
 
-def unroll_loops(kernel: Kernel, _: Settings) -> Kernel:
+def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Unroll().kernel(kernel)
 
 
@@ -20,6 +20,8 @@ def _trips(inst: Inst) -> range | None:
 
 
 class _Unroll(Rewriter):
+    """Rebuilds each loop, and then replaces a short one by copies of its body."""
+
     def applies_to(self, inst: Inst) -> bool:
         return _trips(inst) is not None
 

@@ -17,6 +17,8 @@ _MOST_THREADS = 4
 
 
 class Aside:
+    """The pool of those threads, and a count of the errors seen on any thread."""
+
     def __init__(self) -> None:
         self.errors = 0
         self._thread = local()

@@ -27,11 +27,11 @@ from lanewise.runtime.bindings import webgpu
 from lanewise.runtime.bindings.aside import Aside
 from lanewise.runtime.bindings.webgpu import (
     Adapter,
+    BindingLayout,
     Command,
     Gpu,
     Handle,
     RefusedError,
-    Signature,
     Staging,
 )
 from lanewise.runtime.interrupts import together
@@ -146,6 +146,8 @@ _unreleased: dict[Any, list["NativeGpu"]] = {}
 
 
 class NativeGpu(Gpu):
+    """A device that was opened through wgpu-native's C interface."""
+
     def __init__(self, adapter: Any, features: list[int], limits: Any, backend: str) -> None:
         ffi, lib = self.ffi, self.lib = _library()
         self._dropped: deque[ref[_Owned]] = deque()
@@ -268,7 +270,7 @@ class NativeGpu(Gpu):
     def staging(self, size: int, for_writing: bool) -> Staging:
         return _Staging(self, size, for_writing)
 
-    def layout(self, signature: Signature) -> Handle:
+    def layout(self, signature: BindingLayout) -> Handle:
         ffi, lib = self.ffi, self.lib
         kinds = lib.WGPUBufferBindingType_ReadOnlyStorage, lib.WGPUBufferBindingType_Storage
         buffers = {number: {"type": kinds[written]} for number, written in signature.storage}
@@ -426,6 +428,8 @@ def _summary(message: Any) -> str:
 
 
 class _Staging(Staging):
+    """A mappable buffer, whose map is granted through a C callback."""
+
     def __init__(self, device: NativeGpu, size: int, for_writing: bool) -> None:
         usage = (
             webgpu.MAP_WRITE | webgpu.COPY_SRC if for_writing else webgpu.MAP_READ | webgpu.COPY_DST

@@ -15,11 +15,11 @@ from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.runtime.bindings import webgpu
 from lanewise.runtime.bindings.webgpu import (
     Adapter,
+    BindingLayout,
     Command,
     Gpu,
     Handle,
     RefusedError,
-    Signature,
     Staging,
 )
 from lanewise.runtime.interrupts import together, uninterrupted
@@ -70,6 +70,8 @@ def _open(adapter: Any) -> Gpu:
 
 
 class PublicGpu(Gpu):
+    """A `wgpu.GPUDevice`, whether Lanewise opened it or the user did."""
+
     def __init__(self, device: Any) -> None:
         self.device = device
 
@@ -81,7 +83,7 @@ class PublicGpu(Gpu):
         return _Staging(self, size, for_writing)
 
     @_translated
-    def layout(self, signature: Signature) -> Handle:
+    def layout(self, signature: BindingLayout) -> Handle:
         buffers: dict[int, dict[str, Any]] = {
             number: {"type": "storage" if written else "read-only-storage"}
             for number, written in signature.storage

@@ -57,6 +57,8 @@ class RefusedError(DeviceError):
 
 @dataclass(frozen=True, slots=True)
 class Adapter:
+    """What an adapter says of itself, and the way to open it."""
+
     name: str
     backend: str
     kind: str
@@ -69,7 +71,7 @@ class Adapter:
 
 
 @dataclass(frozen=True, slots=True)
-class Signature:
+class BindingLayout:
     """What a pipeline binds."""
 
     storage: tuple[tuple[int, bool], ...]
@@ -120,7 +122,7 @@ class Gpu(ABC):
     def staging(self, size: int, for_writing: bool) -> Staging: ...
 
     @abstractmethod
-    def layout(self, signature: Signature) -> Handle: ...
+    def layout(self, signature: BindingLayout) -> Handle: ...
 
     @abstractmethod
     def module(self, wgsl: str, trusted: bool) -> Handle:

@@ -57,6 +57,8 @@ def target_of(adapter: Adapter) -> Target:
 
 
 class GpuDevice(Device):
+    """A `Device` on one adapter. It opens a session on first use, and again after a loss."""
+
     defers_scalars = True
 
     def __init__(self, adapter: Adapter) -> None:
@@ -92,9 +94,7 @@ class GpuDevice(Device):
 
     @contextmanager
     def _using(self) -> Iterator[Session]:
-        """For all but launches and plain allocations."""
-        if self.tape:
-            self.tape.is_whole = False
+        """The open session. If wgpu refuses a call in it, that becomes a `DeviceError`."""
         try:
             yield self.session()
         except RefusedError as problem:
@@ -148,13 +148,9 @@ class GpuDevice(Device):
                 f"{self} cannot hold {size:,} bytes in one array; its limit is {largest:,}"
             )
         try:
-            memory = self.session().pool.take(size)
+            return self.session().pool.take(size)
         except RefusedError:
             pass
-        else:
-            if self.tape:
-                self.tape.allocated(memory, size)
-            return memory
         with self._using() as session:
             return session.with_room(lambda: session.pool.take(size), size)
 

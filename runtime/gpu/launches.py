@@ -27,6 +27,8 @@ _region = attrgetter("region")
 
 
 class GpuLaunch:
+    """One kernel with its sizes fixed. Calling it queues its dispatches."""
+
     def __init__(
         self,
         device: "GpuDevice",
@@ -85,8 +87,6 @@ class GpuLaunch:
 
     def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
         device, shader = self._device, self._shader
-        if device.tape:
-            device.tape.launched(self, memories, scalars)
         try:
             session = device.session()
             queue, regions = session.queue, tuple(map(_region, memories))
@@ -99,7 +99,7 @@ class GpuLaunch:
                 pipeline = session.pipelines.find(key) or session.compile(
                     key, shader, entry, self._trusted
                 )
-                group = session.bind_groups.get((entry, regions)) or session.bind(
+                group = session.bind_groups.find((entry, regions)) or session.bind(
                     shader, entry, self._slots, regions
                 )
                 found.append((pipeline, group, x, y))

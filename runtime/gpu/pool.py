@@ -44,6 +44,8 @@ def _sizes(size: int, largest: int) -> tuple[int, int]:
 
 
 class Pool:
+    """Lends out buffers by size class, and takes each back when its `Memory` is dropped."""
+
     def __init__(
         self, create: Callable[[int], Region], largest: int, limit: int, on_drop: Callable[[], None]
     ) -> None:

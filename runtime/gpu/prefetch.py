@@ -18,6 +18,8 @@ _MOST_UNCLAIMED = 1024
 
 @dataclass(slots=True)
 class Wanted:
+    """A pipeline to compile, and the key of the one that was missed next after it."""
+
     key: str
     shader: Shader
     entry: Entry
@@ -26,6 +28,8 @@ class Wanted:
 
 
 class Prefetcher:
+    """The pipelines that are being compiled early, and the order of earlier misses."""
+
     def __init__(
         self, gpu: Gpu, pipelines: LRU[str, Handle], layout_of: Callable[[Shader, Entry], Handle]
     ) -> None:

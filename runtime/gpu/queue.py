@@ -30,6 +30,8 @@ _SUBMISSIONS_A_FENCE = 32
 
 
 class Queue:
+    """The commands that are not yet submitted, and the rule for when to submit them."""
+
     def __init__(self, gpu: Gpu, device: Device) -> None:
         self.commands: list[Command] = []
         self.params = gpu.buffer(_PARAMS_BYTES, UNIFORM | COPY_SRC | COPY_DST)

@@ -51,7 +51,7 @@ class GpuSequence:
                 place = session.status.launch_id(None).to_bytes(4, "little")[2:]
                 round_ = ref(session.status.round)
             text = scalars and repr(scalars)  # by their text, since 0.0 equals -0.0
-            run = session.bind_groups.get((self, regions))
+            run = session.bind_groups.find((self, regions))
             if run and run.round is round_ and run.scalars == text and device.timings is None:
                 _, _, commands, reporters, dispatches, size = run
                 for position, pipeline, group, before, after, x, y in reporters:
@@ -82,7 +82,7 @@ class GpuSequence:
         if is_whole and is_own and unbroken:
             valid_in = ref(round_) if self.can_fault else None
             run = _Run(valid_in, text, commands, self._reporters(commands), dispatches, size)
-            session.remember((self, regions), run)
+            session.bind_groups.put((self, regions), run)
         return size
 
     def _reporters(self, commands: list[Command]) -> list[Any]:

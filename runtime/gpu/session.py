@@ -18,10 +18,10 @@ from lanewise.runtime.bindings.webgpu import (
     COPY_SRC,
     INDIRECT,
     STORAGE,
+    BindingLayout,
     Gpu,
     Handle,
     RefusedError,
-    Signature,
 )
 from lanewise.runtime.device import Device, padded
 from lanewise.runtime.gpu.pool import Memory, Pool, Region
@@ -40,6 +40,8 @@ _SMALLEST_VERIFIED = 1 << 20
 
 
 class Session:
+    """An open device, with its queue, its pool and its caches of pipelines and bind groups."""
+
     def __init__(self, gpu: Gpu, device: Device) -> None:
         self.gpu = gpu
         self.queue = Queue(gpu, device)
@@ -47,14 +49,15 @@ class Session:
         self.status = Status(gpu, self.queue, device)
         self.pipelines: LRU[str, Handle] = LRU(PIPELINES)
         self.prefetcher = Prefetcher(gpu, self.pipelines, self._layout_of)
-        self.bind_groups: dict[Hashable, Handle] = {}
+        self.bind_groups: LRU[Hashable, Handle] = LRU(_MOST_BIND_GROUPS)
+        """With them are the lists of commands that hold some. All go when a buffer is dropped."""
         idle_limit = 8 << 30 if device.kind == "discrete" else 1 << 30
         # A cached bind group would keep a dropped buffer's memory.
         self.pool = Pool(
             self._create, device.target.max_binding_bytes, idle_limit, self.bind_groups.clear
         )
         self._device = device
-        self._layouts: LRU[Signature, Handle] = LRU(PIPELINES)
+        self._layouts: LRU[BindingLayout, Handle] = LRU(PIPELINES)
         # The loops of one kernel share a module, and are compiled one after another.
         self._modules: LRU[tuple[str, bool], Handle] = LRU(1)
         self._tables: LRU[bytes, Region] = LRU(64)
@@ -114,7 +117,7 @@ class Session:
             )
         if region.foreign:
             try:
-                layout = self._layout(Signature(((0, False),), 0, 0))
+                layout = self._layout(BindingLayout(((0, False),), 0, 0))
                 self.gpu.bind_group(layout, [(0, region.buffer, 0, 4)])
             except RefusedError as problem:
                 raise DeviceError(f"this array's wgpu buffer cannot be used: {problem}") from None
@@ -148,19 +151,13 @@ class Session:
             entries.append((PARAMS_BINDING, self.queue.params, 0, signature.uniform_bytes))
         group = self.gpu.bind_group(self._layout(signature), entries)
         if not any(region.foreign for region in regions):
-            self.remember((entry, regions), group)
+            self.bind_groups.put((entry, regions), group)
         return group
-
-    def remember(self, key: Hashable, bound: Handle) -> None:
-        """Keeps a bind group, or commands that hold some, until any buffer is dropped."""
-        if len(self.bind_groups) >= _MOST_BIND_GROUPS:
-            self.bind_groups.clear()
-        self.bind_groups[key] = bound
 
     def _layout_of(self, shader: Shader, entry: Entry) -> Handle:
         return self._layout(_signature(shader, entry))
 
-    def _layout(self, signature: Signature) -> Handle:
+    def _layout(self, signature: BindingLayout) -> Handle:
         return self._layouts.get(signature, lambda: self.gpu.layout(signature))
 
     def _table(self, contents: bytes) -> Region:
@@ -174,7 +171,7 @@ class Session:
         return self._tables.get(contents, create)
 
 
-def _signature(shader: Shader, entry: Entry) -> Signature:
+def _signature(shader: Shader, entry: Entry) -> BindingLayout:
     storage = tuple((binding.number, binding.writable) for binding in entry.bindings)
     size = shader.param_layout.size
-    return Signature(storage, *((0, size) if shader.immediate else (size, 0)))
+    return BindingLayout(storage, *((0, size) if shader.immediate else (size, 0)))

@@ -24,6 +24,8 @@ _QUERIES = 512
 
 
 class Stopwatch:
+    """Puts timestamps around dispatches, and adds up the times when it reads them."""
+
     def __init__(self, gpu: Gpu, queue: Queue, transfers: Transfers) -> None:
         self._tick = gpu.timestamp_seconds
         self._queries = gpu.query_set(_QUERIES)

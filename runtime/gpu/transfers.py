@@ -29,6 +29,8 @@ _SMALLEST_SHARED_COPY = 4 << 20
 
 
 class Transfers:
+    """Uploads and downloads, with the staging buffers that large uploads reuse."""
+
     def __init__(self, gpu: Gpu, queue: Queue) -> None:
         self._gpu = gpu
         self._queue = queue

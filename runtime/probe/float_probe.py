@@ -29,7 +29,7 @@ _ARITHMETIC = (
 _FUSED = (
     "fma(a, b, c)", "fma(a, b, -(a * b))", "fma(a, b, fma(b, c, a)) + c", "fma(a, 1.0, b) - a",
 )
-# What else f64 hardware may do, under the names that `lowering/expand.py` knows.
+# What else f64 hardware may do, under the names that `lowering/legalise/expand.py` knows.
 _F64_EXTRAS: dict[tuple[str, ...], tuple[str, ...]] = {
     ("fma",): _FUSED,
     ("div",): ("a / b", "a / 3.0", "1.0 / a", "a / b + c / b", "a / b / c", "a / a", "a / b * b"),

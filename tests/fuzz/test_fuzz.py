@@ -132,7 +132,7 @@ def test_mutated_source_compiles_or_is_refused(text):
     try:
         module = lw.compile(text)
         for member in map(module.__getitem__, module):
-            if isinstance(member, lw.Kernel) and not member._declaration.is_generic:
+            if isinstance(member, lw.Kernel) and not member._interface.declaration.is_generic:
                 assert "@compute" in member.wgsl()
     except lw.CompileError as refusal:
         assert f"error[{refusal.code}]" in str(refusal) and refusal.line >= 1

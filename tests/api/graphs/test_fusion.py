@@ -1,5 +1,7 @@
 """What `lw.fuse` merges, what it keeps apart, and what a replay costs."""
 
+from importlib.resources import files
+
 import numpy as np
 import pytest
 
@@ -205,3 +207,45 @@ def test_a_graph_outlives_its_device(adapter):
     assert fused(np.int64([5, 6, 7])).tolist() == [1, 7, 15]
     adapter.reset()
     assert fused(np.int64([1, 2, 3])).tolist() == [1, 3, 7]
+
+
+def test_a_copy_of_the_reductions_fuses_as_well(tmp_path, runtime):
+    (tmp_path / "mine.lw").write_text((files("lanewise.ops") / "reductions.lw").read_text())
+    mine = lw.load(tmp_path / "mine.lw")
+
+    @lw.fuse
+    def column_peaks(x):
+        out, other = lw.empty((1, 1, 3), "i4"), lw.empty((1, 1, 1), "u4")
+        mine.reduce_columns(x * 3 - 1, other, out, mine.itself, "max", 0, 0, 0, 0)
+        return out
+
+    x = np.arange(30, dtype="i4").reshape(1, 10, 3) * 7 % 11
+    assert column_peaks.graph(x).fused == ["multiply, subtract, reduce_columns"]
+    assert column_peaks(x).ravel().tolist() == (x * 3 - 1).max(1).ravel().tolist()
+
+
+ROW_SUMS = """
+@kernel
+def row_sums(x: %s, out: Out[i64[h]]):
+    for i in grid(h):
+        for j in range(w + reach):
+            out[i] += x[i, j]
+
+def positive(a: i64) -> i64:
+    assert a > 0
+    return a
+"""
+
+
+@pytest.mark.parametrize(("annotation", "count"), [("i64[h, w]", 2), ("ReadOnce[i64[h, w]]", 1)])
+def test_a_kernel_says_that_it_reads_an_array_once(annotation, count, runtime):
+    m = lw.compile(ROW_SUMS % f"{annotation}, reach: int")
+    x = np.arange(12).reshape(3, 4)
+    fused = lw.fuse(lambda x, reach: m.row_sums(x * x, reach))
+    assert len(fused.graph(x, 0).fused) == count
+    assert fused(x, 0).tolist() == (x * x).sum(1).tolist()
+    # A claim that is untrue hides neither the kernel's bad index nor a failed assertion.
+    with pytest.raises(lw.BoundsError, match="index 4"):
+        fused(x, 1)
+    with pytest.raises(lw.KernelError, match="assert"):
+        lw.fuse(lambda x: m.row_sums(m.positive(5 - x), -3))(x[:2] % 6)

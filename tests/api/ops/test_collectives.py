@@ -286,3 +286,37 @@ def test_long_rows_as_a_gpu_tiles_them(dtype, shape, monkeypatch, runtime):
     if dtype == "i4":
         assert_same(ops.argmin(abs(x)), abs(x).argmin())
         assert_same(lw.fuse(lambda x: ops.max(x * 3))(x), (x * 3).max())
+
+
+SPELLINGS = [
+    lambda xp, x: xp.sum(x, axis=(0,)),
+    lambda xp, x: xp.sum(x, dtype=x.dtype, keepdims=True),
+    lambda xp, x: xp.all(x),
+    lambda xp, x: xp.any(x, 1),
+    lambda xp, x: xp.transpose(x, (1, 0)),
+    lambda xp, x: xp.take(x, [2, 0], axis=1),
+    lambda xp, x: xp.maximum(x, 0.0) * -0.0,
+    lambda xp, x: xp.where(x > 2, x, 1),
+]
+
+
+@pytest.mark.parametrize("call", SPELLINGS)
+def test_every_spelling_of_a_call_is_replayed(call, runtime, monkeypatch):
+    hosts = [np.arange(6.0).reshape(2, 3) - k for k in range(3)]
+    results = [call(ops, lw.to_device(x)) for x in hosts[:2]]
+    monkeypatch.setattr(lw.Kernel, "__call__", None)
+    monkeypatch.setattr(lw.Function, "__call__", None)
+    results.append(call(ops, lw.to_device(hosts[2])))
+    for got, x in zip(results, hosts, strict=True):
+        assert got.numpy().tobytes() == call(np, x).tobytes()
+
+
+def test_a_replay_tells_equal_arguments_apart(runtime):
+    x, y = lw.to_device(np.ones((2, 2), "f4")), lw.zeros((2, 2))
+    for _ in range(3):
+        assert [bool(np.signbit((x * zero).numpy()).all()) for zero in (0.0, -0.0)] == [False, True]
+        assert ops.sum(x, (0,)).numpy().tolist() == [2, 2]
+        with pytest.raises(lw.ArgumentError, match="integer"):
+            ops.sum(x, (0.0,))
+        assert ops.cumsum(x, 0, out=y) is y and ops.cumsum(y, 1, out=y) is y
+        assert y.numpy().tolist() == [[1, 2], [2, 4]]

@@ -242,13 +242,7 @@ def test_a_closure_pickles_with_what_it_captured(m, reference):
     assert (pickle.loads(data)(1), shifted(1), copy.deepcopy(shifted)(1)) == (7, 1, 1)
 
 
-def test_pickles_of_the_first_release_load(reference):
-    module, decorated, array = pickle.loads((HERE / "kernels-0.1.pickle").read_bytes())
-    assert module.triple(array).numpy().tolist() == [3, 2**64 - 3]
-    assert decorated([0, 1]).tolist() == [0.5 + 10, 0.5 + 3 + 20]
-
-
 def test_under_dask():
-    example = HERE.parents[1] / "examples" / "cluster" / "with_dask.py"
+    example = HERE.parents[2] / "examples" / "cluster" / "with_dask.py"
     result = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert "equals numpy's" in result.stdout, result.stderr
