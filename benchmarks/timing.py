@@ -62,6 +62,24 @@ def alternate(sides, calls, batches=BATCHES, clock=perf_counter):
     return [median(side) for side in zip(*times[1:], strict=True)]
 
 
+def compare(sides, seconds=0.01):
+    """Like `alternate`, but each side makes as many calls a batch as fill `seconds`."""
+    counts = []
+    for call, wait in sides:
+        batch_seconds(call, wait, 3)
+        counts.append(int(min(max(seconds / batch_seconds(call, wait, 3), 1), 1000)))
+    turns = range(BATCHES)
+    times = [
+        [batch_seconds(*side, n) for side, n in zip(sides, counts, strict=True)] for _ in turns
+    ]
+    return [median(side) for side in zip(*times, strict=True)]
+
+
+def print_summary(ratios):
+    worst = max(ratios, key=ratios.get)
+    print(f"\nMedian {median(ratios.values()):.2f}; worst {ratios[worst]:.2f} ({worst}).")
+
+
 def print_head(*columns):
     print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 from lanewise.base.errors import ArgumentError
 
-# The two ways to keep a driver from changing float arithmetic; `lowering/legalise/exact_floats.py` has both.
+# The two ways to keep a driver from changing float arithmetic. The pass `exact-floats` has both.
 BITS_GUARD, FMA_GUARD = "bits", "fma"
 
 

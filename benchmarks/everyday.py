@@ -1,0 +1,147 @@
+"""Times the kernels of everyday.lw beside the same loops in CUDA C, and holds each result to CUDA's.
+
+It needs an NVIDIA GPU and CuPy. Options are the defaults unless a row says otherwise. Name some
+kernels to keep to them.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from timing import Cupy, compare, has_cuda_peers, print_head, print_row, print_summary
+
+import lanewise as lw
+
+HERE = Path(__file__).parent
+N, SIDE = 2**26, 2**13
+
+
+@dataclass
+class Row:
+    title: str
+    name: str
+    inputs: Callable
+    """From a source of random arrays: the arguments."""
+    sizes: tuple
+    """The dimensions that the CUDA kernel takes."""
+    grid: tuple = ()
+    """The extents of the CUDA launch. By default, the shape of the result."""
+    options: dict = field(default_factory=dict)
+    keywords: dict = field(default_factory=dict)
+    accumulates: bool = False
+    """CUDA must zero the result at each call too."""
+    wrong: float = 0
+    """The share of elements that may differ, where CUDA's `fma` can tip a comparison."""
+
+
+class Draw:
+    """Random arrays, made on the GPU because the host would take longer than the benchmarks."""
+
+    def __init__(self, cupy):
+        self.cupy, self._rng = cupy, cupy.random.default_rng(0)
+
+    def floats(self, *shape, low=0.0, dtype="f4"):
+        return (self._rng.random(shape, dtype=np.dtype(dtype).type) + low).astype(dtype)
+
+    def integers(self, *shape, below=2**32, dtype="u4"):
+        return self._rng.integers(0, below, shape, dtype=np.int64).astype(dtype)
+
+    def words(self, count):
+        return self.integers(2 * count).view("u8")
+
+
+def sparse(r, rows=N // 16):
+    starts = r.cupy.concatenate([r.cupy.zeros(1, "i4"), r.integers(rows, below=32, dtype="i4").cumsum(dtype="i4")])  # fmt: skip
+    count = int(starts[-1])
+    return starts, r.integers(count, below=rows, dtype="i4"), r.floats(count), r.floats(rows)
+
+
+NATIVE, SQUARE, F = {"int64": "native"}, (SIDE, SIDE), np.float32
+# fmt: off
+ROWS = [
+    Row("All-pairs forces, 2^17 bodies", "forces", lambda r: [r.floats(2**17) for _ in range(4)], (2**17,), (2**17,)),
+    Row("Option pricing", "options", lambda r: [*(r.floats(N, low=0.5) for _ in range(3)), F(0.02), F(0.3)], (N,)),
+    Row("Row softmax, 16384x4096", "softmax", lambda r: [r.floats(16384, 4096) * 8], (16384, 4096), (16384 * 256,)),
+    Row("Seven-point stencil, 256x512x512", "stencil", lambda r: [r.floats(256, 512, 512)], (256, 512, 512)),
+    Row("Seven-point stencil, 405x407x409", "stencil", lambda r: [r.floats(405, 407, 409)], (405, 407, 409)),
+    Row("Escape-time fractal, 256 steps", "fractal", lambda r: [np.int32(256)], SQUARE, keywords={"h": SIDE, "w": SIDE}, wrong=0.01),
+    Row("32 steps of an f64 recurrence", "orbit", lambda r: [r.floats(N, low=0.1, dtype="f8")], (N,)),
+    Row("f32 `atomic_add` to one address, 2^20", "total", lambda r: [r.integers(2**20, below=8, dtype="f4")], (2**20,), (2**20,), accumulates=True),
+    Row("Histogram of bytes", "histogram", lambda r: [r.integers(N, below=256, dtype="u1")], (N,), (N,), accumulates=True),
+    Row("32 prime-field squarings, emulated", "squarings", lambda r: [r.words(N)], (N,)),
+    Row("32 prime-field squarings, native", "squarings", lambda r: [r.words(N)], (N,), options=NATIVE),
+    Row("32 add-rotate-xor rounds, emulated", "rounds", lambda r: [r.words(N)], (N,)),
+    Row("32 add-rotate-xor rounds, native", "rounds", lambda r: [r.words(N)], (N,), options=NATIVE),
+    Row("Sparse matrix times vector", "sparse_product", sparse, (N // 16,)),
+    Row("Nearest of 32 centres in 8-D, 2^22", "nearest_centre", lambda r: [r.floats(2**22, 8), r.floats(32, 8)], (2**22, 8, 32), wrong=1e-4),
+    Row("5x5 convolution", "convolve", lambda r: [r.floats(*SQUARE), r.floats(5, 5)], SQUARE),
+    Row("Reaction-diffusion, periodic", "react", lambda r: [r.floats(*SQUARE), r.floats(*SQUARE)], SQUARE),
+    Row("Great-circle distance", "haversine", lambda r: [r.floats(N), r.floats(N) * 2, F(0.9), F(-0.1)], (N,)),
+    Row("Binary search of 4,096 edges", "search", lambda r: [r.cupy.sort(r.floats(4096)), r.floats(N)], (4096, N)),
+    Row("RGB to grey, u8", "grey", lambda r: [r.integers(*SQUARE, 3, below=256, dtype="u1")], SQUARE),
+    Row("Monte Carlo, 256 darts each, 2^22", "darts", lambda r: [r.integers(2**22)], (2**22,), (2**22,), accumulates=True),
+    Row("Edit distance, 2^22 words", "edit_distance", lambda r: [r.integers(2**22, 16, below=4, dtype="u1"), r.integers(16, below=4, dtype="u1")], (2**22,)),
+    Row("Nearest of 256 codes by `popcount`, 2^22", "nearest_code", lambda r: [r.words(2**22), r.words(256)], (2**22, 256)),
+    Row("Bilinear resize", "resize", lambda r: [r.floats(*SQUARE), F(0.75)], SQUARE),
+    Row("Plain matrix product, 2048", "product", lambda r: [r.floats(2048, 2048), r.floats(2048, 2048)], (2048,) * 3),
+]
+# fmt: on
+
+
+@cache
+def cuda_module(cupy):
+    return cupy.RawModule(code=(HERE / "everyday.cu").read_text())
+
+
+def in_cuda(cupy, row, inputs, like):
+    """The call, and the array that it fills."""
+    kernel, out = cuda_module(cupy).get_function(row.name), cupy.zeros(like.shape, like.dtype)
+    extents = (row.grid or like.shape)[::-1]
+    block = (256,) if len(extents) == 1 else (32, 8, 1)[: len(extents)]
+    grid = tuple(-(-size // lanes) for size, lanes in zip(extents, block, strict=True))
+    args = (*inputs, out, *map(np.int32, row.sizes))
+
+    def call():
+        if row.accumulates:
+            out.fill(0)
+        kernel(grid, block, args)
+
+    return call, out
+
+
+def measure(row, peer):
+    cupy = peer.module
+    inputs = row.inputs(Draw(cupy))
+    ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
+    kernel = lw.load(HERE / "everyday.lw", **row.options)[row.name]
+    got = peer.send(kernel(*ours_in, **row.keywords).numpy())
+    theirs, expected = in_cuda(cupy, row, inputs, got)
+    theirs()
+    if got.dtype.kind == "f":
+        same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
+    else:
+        same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected
+    assert 1 - float(same.mean()) <= row.wrong, f"{row.title}: the results differ"
+    sides = [(lambda: kernel(*ours_in, **row.keywords), lw.device().wait), (theirs, peer.wait)]
+    return compare(sides)
+
+
+def main(names):
+    if not has_cuda_peers():
+        sys.exit(__doc__)
+    peer, ratios = Cupy(), {}
+    print(f"Device: {lw.device()}.")
+    print_head("Work", "Ours, ms", "CUDA, ms", "Ours / CUDA")
+    for row in ROWS:
+        if not names or row.name in names:
+            ours, theirs = measure(row, peer)
+            ratios[row.title] = ours / theirs
+            print_row(row.title, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", f"{ours / theirs:.2f}")
+    print_summary(ratios)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
