@@ -1,5 +1,5 @@
-"""What every stage needs, and none owns.
+"""The basics that every stage of the compiler uses.
 
-`errors` has the exceptions, and `source` the positions that they point to. `lru` is the one bounded
+`errors` has the exceptions, and `source` the positions that they point to. `lru` is a bounded
 cache in memory, `disk_cache` keeps results between runs, and `saving` writes a user's files safely.
 """

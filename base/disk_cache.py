@@ -79,7 +79,7 @@ def _store(path: Path, contents: bytes) -> None:
 
 
 def entries() -> Iterator[tuple[Path, os.stat_result]]:
-    """Only our own files: the folder is the user's choice, and may hold others."""
+    """Lists the cache's own files. The user chooses the folder, so it may hold others too."""
     with suppress(OSError):
         for path in folder().glob(f"*-*{_SUFFIX}"):
             with suppress(FileNotFoundError):

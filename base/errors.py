@@ -68,7 +68,7 @@ def suggestion(name: str, known: Iterable[str]) -> str | None:
 
 
 def _could_be_typo(typed: str, meant: str) -> bool:
-    """Short names are alike by chance, as `cross` and `cos` are, so more is asked of them."""
+    """Whether `typed` may be a typo. Short names are alike by chance, so the test is stricter."""
     if min(len(typed), len(meant)) <= 3:
         lacks_last_letter = len(typed) == 3 and typed == meant[:-1]
         return set(typed) == set(meant) or lacks_last_letter

@@ -23,7 +23,7 @@ class LRU(Generic[K, V]):
         return key in self._entries
 
     def find(self, key: K) -> V | None:
-        """Like `get`, but it neither makes nor counts what is missing."""
+        """Gives the value for `key`, or None. Unlike `get`, it does not count a miss."""
         value = self._entries.get(key)
         if value is not None:
             self.hits += 1

@@ -12,7 +12,7 @@ from lanewise.base.errors import ArgumentError
 def save_all(
     contents: Mapping[Path, bytes | Callable[[BinaryIO], Any]], make_folders: bool = False
 ) -> None:
-    """Each is drafted beside its place, and none is renamed until all are written."""
+    """Writes every file. Each goes to a draft first, and none is renamed until all are written."""
     drafts: dict[Path, Path] = {}
     path = None
     try:

@@ -17,7 +17,7 @@ class Source:
     text: str
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
-        return Source, (self.name, self.text)  # without what has been cached
+        return Source, (self.name, self.text)  # leaves out the cached properties
 
     @cached_property
     def lines(self) -> list[str]:

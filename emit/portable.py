@@ -10,7 +10,8 @@ from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import scalars_in
 from lanewise.ir.validate import shared_bytes
 
-# The most that browsers grant. It gives the same WGSL as the defaults wherever those suffice.
+# The highest limits that browsers grant. A kernel that fits WebGPU's defaults gets the same WGSL
+# for this target.
 BROWSER = replace(
     WEBGPU,
     name="WebGPU",
@@ -41,7 +42,7 @@ def features(lowered: Kernel) -> list[str]:
 
 
 def limits(lowered: Kernel) -> dict[str, int]:
-    """Those above the defaults, under WebGPU's names."""
+    """The limits that the kernel needs above WebGPU's defaults, under WebGPU's names."""
     arrays = [list(accesses(loop.body)) for loop in lowered.loops]
     lanes = max(prod(loop.workgroup) for loop in lowered.loops)
     shared = max(sum(shared_bytes(b) for b in each if b.space is Space.SHARED) for each in arrays)

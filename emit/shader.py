@@ -49,7 +49,7 @@ class Shader:
     sites: tuple[Site, ...]
     params: tuple[Argument, ...]
     immediate: bool
-    """The params are immediates, rather than a uniform buffer."""
+    """Whether the params are passed as immediates, rather than in a uniform buffer."""
     tables: Mapping[str, bytes]
     """The contents of the hidden constant buffers, by slot."""
     overwrites: frozenset[str]

@@ -19,15 +19,16 @@ from lanewise.frontend.syntax.parser import parse
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import Value
 
-# What lets an indented `def` parse, written over the blank lines that stand for those before it.
+# An indented `def` parses only inside a block, so this is written over the padding before it.
 _HEADER = "if 1:"
 
-# A built-in's name, or what gives the value from the place of its first use.
+# What a captured name means: a built-in's name, or a function that makes its value, given the span
+# of its first use.
 Meaning: TypeAlias = str | Callable[[Span], Value]
 
 
 def default_of(parameter: str) -> str:
-    """The name under which its default is captured."""
+    """The name under which the default value of `parameter` is captured."""
     return f"the default of {parameter}"
 
 
@@ -35,14 +36,14 @@ class Snippet:
     """The text of a decorated `def`, and the names that it takes from the Python around it."""
 
     def __init__(self, file: str, line: int, text: str) -> None:
-        """`text` is the lines of the `def` and its decorators, from line number `line`."""
+        """`text` holds the `def` and its decorators, and starts at line number `line`."""
         self._is_indented = text[0] in " \t"
         before = " " * len(_HEADER) + "\n" * max(line - 1, 1) if self._is_indented else None
         self.source = Source(file, (before or "\n" * (line - 1)) + text)
 
     @cached_property
     def _parsed_text(self) -> str:
-        """Without the decorators, and with brackets in place of the quotes of annotations."""
+        """The text with its decorators blanked, and brackets in place of quotes in annotations."""
         source = self.source
         text = _HEADER + source.text[len(_HEADER) :] if self._is_indented else source.text
         found = next(n for n in ast.walk(ast.parse(text)) if hasattr(n, "decorator_list"))
@@ -54,7 +55,7 @@ class Snippet:
             return source.line_starts[line - 1] + len(before)
 
         characters = list(text)
-        for at in range(len(_HEADER) * self._is_indented, offset(found.lineno, 0)):
+        for at in range(len(_HEADER) if self._is_indented else 0, offset(found.lineno, 0)):
             characters[at] = "\n" if text[at] == "\n" else " "
         annotations = [found.returns, *(getattr(n, "annotation", None) for n in ast.walk(found))]
         for node in (inner for each in annotations if each for inner in ast.walk(each)):
@@ -68,12 +69,12 @@ class Snippet:
         return "".join(characters)
 
     def definition(self) -> s.Def:
-        """A new tree each time."""
+        """Parses the `def`. Each call gives a new tree, which the caller may change."""
         statements, errors = parse(self.source, self._parsed_text)
         raise_any(errors)
         found = next(node for node in s.statements_in(statements) if isinstance(node, s.Def))
         for p in found.parameters:
-            # Python has worked these out already, once, in the scope around the `def`.
+            # Python has already evaluated each default, so the tree refers to the captured value.
             if p.default and not isinstance(p.default, s.Constant):
                 p.default = s.Name(p.default.start, p.default.end, default_of(p.name.id))
         return found
@@ -84,7 +85,7 @@ class Snippet:
 
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
-        """The names that it does not bind itself, each with the attributes read from it."""
+        """The names that the `def` uses but does not bind, each with the attributes after it."""
         own = {parameter.name.id for parameter in self._tree.parameters}
         own |= {name.id for node in s.statements_in(self._tree.body) for name in s.targets_of(node)}
         paths = (_path(node) for node in _nodes(self._tree))
@@ -102,7 +103,7 @@ class Snippet:
 
     @cached_property
     def input_axes(self) -> set[str]:
-        """The names that an argument's shape gives a value."""
+        """The names that stand for a whole axis of an input array, so that its shape fixes them."""
         found = set()
         for annotation in (p.annotation for p in self._tree.parameters):
             if isinstance(annotation, s.Subscript) and _path(annotation.base)[-1:] != ("Out",):
@@ -113,7 +114,7 @@ class Snippet:
     def declare(
         self, meanings: Mapping[str, Meaning], is_kernel: bool, workgroup: Any
     ) -> Declaration:
-        """Checks it, with `meanings` for its dotted references."""
+        """Checks the `def`, and gives its declaration. `meanings` explains its captured names."""
         node = self.definition()
         _join_paths(node, meanings)
         if is_kernel:
@@ -151,7 +152,7 @@ class _EmbeddedUnit(Unit):
 
 
 def _path(node: s.Node) -> tuple[str, ...]:
-    """`a.b.c` as its names; empty for any other expression."""
+    """Splits `a.b.c` into its names. Any other expression gives an empty tuple."""
     names = []
     while isinstance(node, s.Attribute):
         names.append(node.name.id)
@@ -160,13 +161,16 @@ def _path(node: s.Node) -> tuple[str, ...]:
 
 
 def _parts(node: s.Node) -> Iterator[tuple[str, Any]]:
-    """Its fields that can hold expressions or statements."""
+    """Gives the name and value of each field of `node` that can hold other nodes."""
     skipped = ("start", "end", "depth", "name")
     return ((f.name, getattr(node, f.name)) for f in fields(node) if f.name not in skipped)
 
 
 def _nodes(root: s.Node) -> Iterator[s.Node]:
-    """In source order, with a path as one node. Chains of operators are too deep to recurse."""
+    """Gives the nodes under `root` in source order, with a path such as `a.b.c` as one node.
+
+    It uses a stack, since a long chain of operators is too deep for recursion.
+    """
     pending: list[Any] = [root]
     while pending:
         item = pending.pop()
@@ -178,7 +182,7 @@ def _nodes(root: s.Node) -> Iterator[s.Node]:
 
 
 def _join_paths(root: s.Def, meanings: Mapping[str, Meaning]) -> None:
-    """Makes one name of each path that has a meaning."""
+    """Replaces each path such as `np.float32` that is in `meanings` with a single name."""
 
     def joined(item: Any) -> Any:
         if isinstance(item, list | tuple):

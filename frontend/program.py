@@ -18,7 +18,8 @@ from lanewise.frontend.syntax import tree as s
 _LIBRARY_PREFIX = "lanewise."
 _PYTHON_MODULES = ("lanewise", "typing", "math", "numpy")
 
-# Each file's name and text, and the position here of each module that it imports.
+# For each file: its name, its text, and each module that it imports, with that module's index in
+# the bundle.
 Bundle: TypeAlias = tuple[tuple[str, str, tuple[tuple[str, int], ...]], ...]
 
 

@@ -1,4 +1,4 @@
-"""Writes WGSL that reads as if a person had.
+"""Writes WGSL that reads as if it were written by hand.
 
 `writer` puts together the `declarations` and the `functions`. In a function, `schedule` decides
 which values get a name, `names` picks it, `expressions` and `spelling` write the rest, and

@@ -26,7 +26,8 @@ class Declarations:
         slots = dict.fromkeys(b.slot for b in self.buffers if b.space is Space.STORAGE)
         self.bindings = {slot: number for number, slot in enumerate(slots, PARAMS_BINDING + 1)}
 
-        # The user's names get the first pick.
+        # Arrays and entry points are named first, so that they are the likeliest to keep the user's
+        # names.
         self._names = Names()
         self.names: dict[Buffer | Function | Inst, str] = {}
         by_claim = sorted(functions, key=lambda f: (f not in entries, f.from_prelude))
@@ -87,7 +88,7 @@ class Declarations:
         return f"array<{element}, {buffer.fixed_size}>" if buffer.shape else f"array<{element}>"
 
     def paragraphs(self, immediate: bool) -> list[list[tuple[str, Span]]]:
-        """Call it once the functions are written, since they decide which structs exist."""
+        """Gives the top-level lines. Call it after writing the functions, which may add structs."""
         params, variables = [], []
         if self.fields:
             struct = self._names.fresh("Params")

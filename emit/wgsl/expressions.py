@@ -13,7 +13,7 @@ _CAS_MEMBERS = ("old_value", "exchanged")
 
 
 class ExpressionWriter:
-    """Spells the values of one function. `names` has those that have a `let` or `var`."""
+    """Writes the expressions of one function. `names` holds the name of each `let` and `var`."""
 
     def __init__(self, module: Declarations, schedule: Schedule) -> None:
         self.names: dict[Inst | Var, str] = {}

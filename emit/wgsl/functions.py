@@ -27,7 +27,7 @@ _NOUNS = {
 
 
 def write_function(module: Declarations, function: Function, workgroup: int | None) -> list[Line]:
-    """`workgroup` is the number of lanes, for an entry point."""
+    """Gives the lines of one function. `workgroup` is an entry point's number of lanes, or None."""
     return _FunctionWriter(module, function).write(workgroup)
 
 
@@ -46,7 +46,7 @@ def _noun(inst: Inst) -> str:
 
 
 def _guarded_noun(guard: Inst) -> str:
-    """A float guard is named after the operation that it stands for, or the value that it hides."""
+    """Names a float guard after the operation that it stands for, or the value that it hides."""
     if len(guard.args) == 2:
         return _NOUNS[guard.attr.name.partition("_")[0]]
     (value,) = guard.args

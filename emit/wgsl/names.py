@@ -41,7 +41,7 @@ _LONGEST = 64
 
 
 def identifier(name: str) -> str:
-    """`name` in ASCII, clear of everything that WGSL defines."""
+    """Makes an ASCII identifier from `name` that clashes with nothing that WGSL defines."""
     letters = unicodedata.normalize("NFKD", name[:_LONGEST])
     text = "".join(_in_ascii(c) for c in letters if not unicodedata.combining(c))
     if not re.match(r"_?[A-Za-z]|_[0-9]", text):

@@ -27,7 +27,7 @@ class _Use:
 
 
 class Schedule:
-    """Which of a function's values are written in place, and where its variables begin."""
+    """Which of a function's values are inlined at their uses, and where variables are declared."""
 
     def __init__(self, function: Function) -> None:
         self.inlined: set[Inst] = set()
@@ -44,7 +44,7 @@ class Schedule:
         self._place_variables()
 
     def _number(self, block: Block, outer: _Path) -> set[Var]:
-        """Indexes `block`, and gives the variables that it surely sets."""
+        """Numbers the instructions of `block`, and gives the variables that it surely sets."""
         exposed: set[Var] = set()
         assigned: set[Var] = set()
         for index, inst in enumerate(block):
@@ -104,7 +104,7 @@ class Schedule:
         return not (found & Effect.READS and moves_past_write)
 
     def _last_evaluation(self, value: Inst, statement: Inst) -> int:
-        """How late `statement` can still need `value`: a loop around it runs it again."""
+        """The last position at which `statement` may need `value`, allowing for loops around it."""
         for block, index in self._paths[statement][len(self._paths[value]) - 1 :]:
             if block[index].op in ("for", "loop"):
                 return self._ends[block[index]]
@@ -118,14 +118,14 @@ class Schedule:
         for variable, path in scopes.items():
             block, index = path[-1]
             if variable in self._exposed[id(block)]:
-                # It may carry a value from one trip to the next.
+                # The variable may carry a value between trips, so it is declared outside the loops.
                 loops = (step for step in path[:-1] if step[0][step[1]].op != "if")
                 block, index = next(loops, path[-1])
             self.declared_before.setdefault(block[index], []).append(variable)
 
 
 def _is_free(inst: Inst) -> bool:
-    """Whether it only renames bits, and so reads best written out at each use."""
+    """Whether `inst` is so trivial that it reads best written out at each use."""
     return inst.op == "extract" or (inst.op == "cast" and inst.args[0].op in ("arg", "param"))
 
 
@@ -135,7 +135,7 @@ def _any_between(positions: list[int], after: int, before: int) -> bool:
 
 
 def _common_scope(earlier: _Path, later: _Path) -> _Path:
-    """The path to the first statement of the innermost block that holds both."""
+    """The path to the statement with `earlier` in it, in the innermost block that holds both."""
     for depth, (a, b) in enumerate(zip(earlier, later, strict=False)):
         if a[0] is not b[0]:
             return earlier[:depth]

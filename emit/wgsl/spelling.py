@@ -49,10 +49,10 @@ class Expression:
 
     text: str
     operator: str = ""
-    """Its outermost one."""
+    """The outermost operator; empty if there is none."""
     operands: tuple["Expression", ...] = ()
     exact: bool = False
-    """It compares integers, so its opposite is another comparison."""
+    """Whether it compares integers or bools, so that it can be negated by changing the operator."""
 
     @property
     def enclosed(self) -> str:
@@ -97,7 +97,7 @@ def call(name: str, args: Sequence[Expression]) -> Expression:
 
 
 def literal(type_: Scalar, value: Number, suffixed: bool = False) -> Expression:
-    """`suffixed` gives an i32 its type where WGSL would not infer it."""
+    """Writes a constant. `suffixed` marks an i32 with `i`, for where WGSL cannot infer its type."""
     if type_ is BOOL:
         return Expression("true" if value else "false")
     if type_ is F32:

@@ -17,7 +17,7 @@ from lanewise.ir.target import Target
 
 
 def emit(kernel: Kernel, target: Target) -> Shader:
-    """`kernel` has been through every pass."""
+    """Writes the shader for `kernel`, which must have been through every pass."""
     lanes = {loop.body: prod(loop.workgroup) for loop in kernel.loops}
     functions = [f for f in callees_first(*lanes) if f not in lanes] + list(lanes)
     module = Declarations(functions, list(lanes))
@@ -26,7 +26,7 @@ def emit(kernel: Kernel, target: Target) -> Shader:
 
     ops = {inst.op for function in functions for inst in walk(function.body)}
     inputs = {param.attr for entry in lanes for param in entry.params}
-    directives = ["enable f16;"] * ("raw_round_f16" in ops)
+    directives = ["enable f16;"] if "raw_round_f16" in ops else []
     if target.enables_subgroups and (ops | inputs) & with_trait(Trait.SUBGROUP):
         directives += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
     header = [f"// {identifier(kernel.name)}, compiled by Lanewise.", *directives]

@@ -1,7 +1,8 @@
 """Walks the syntax tree, reports its errors, and builds the IR.
 
-A `unit` is a file. It reads its `constants`, and each `def`'s `annotations`. `instances` then has
-`functions` or `kernels` build a body, once for each specialisation, in a `context`. A body is made
-of `statements`, `assignments` and `iteration`; those hold `expressions`, which lead to `arrays`,
-`calls` and `builtins`. `whole_program` and `generic_probe` come last. `advice` suggests fixes.
+`unit` stands for one file. It reads top-level values with `constants`, and signatures with
+`annotations`. `instances` has `functions` or `kernels` build a body once for each specialisation,
+keeping its state in a `context`. `statements`, `assignments` and `iteration` check the body, and
+call on `expressions`, `arrays`, `calls` and `builtins`. `whole_program` checks the rules that span
+functions, `generic_probe` checks generic code that has no caller, and `advice` suggests fixes.
 """

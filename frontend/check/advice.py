@@ -56,7 +56,7 @@ FOR_NAMES = {
 
 
 def for_vector_attribute(vector: str, type_: Vector, name: str) -> str:
-    """`vector` is the source text of the value that lacks `.name`."""
+    """Suggests a fix for a vector's unknown attribute. `vector` is the vector's source text."""
     own = COMPONENTS[: type_.size]
     if 2 <= len(name) <= 4 and set(name) <= set(own):
         parts = ", ".join(f"{vector}.{letter}" for letter in name)

@@ -35,7 +35,7 @@ _WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "ReadOnce": Kind.IN, "Const":
 
 
 def value_type(cx: Context, node: s.Node) -> Type:
-    """A scalar, vector or tuple type."""
+    """Reads an annotation that must be a scalar, vector or tuple type."""
     if array_parts(cx, node):
         fix = "arrays are parameters such as `x: f32[m, n]`, or come from `local` or `shared`"
         cx.fail(Code.ANNOTATION, "an array type cannot be used here", node, fix)
@@ -72,7 +72,7 @@ def element_type(cx: Context, node: s.Node) -> Type:
 
 
 def declare(cx: Context, node: s.Def) -> Declaration:
-    """`cx` is the module's context."""
+    """Reads the signature and decorators of a `def`. `cx` is the context of its module."""
     names = [parameter.name.id for parameter in node.parameters]
     for position, parameter in enumerate(node.parameters):
         if parameter.name.id in names[:position]:
@@ -101,7 +101,7 @@ def _is_none(cx: Context, node: s.Node) -> bool:
 def _read_decorators(cx: Context, declaration: Declaration) -> None:
     for decorator in declaration.node.decorators:
         call = decorator if isinstance(decorator, s.Call) else s.Call(0, 0, decorator, [], [])
-        # The name is taken as it stands, so that a kernel may itself be called `kernel`.
+        # The name is not looked up, so that a kernel may itself be called `kernel`.
         if (
             not isinstance(call.callee, s.Name)
             or call.callee.id != "kernel"

@@ -52,7 +52,7 @@ def known_integer(b: Builder, value: Value, role: str) -> int:
 
 
 def select(b: Builder, array: ArrayRef, index: Value) -> ArrayRef:
-    """What one more index selects."""
+    """Applies `index` to the first axis of `array` that has no index yet."""
     if not array.shape:
         axes = counted(len(array.indices), "axis", "axes")
         message = f"too many indices: `{array.buffer.name}` has {axes}"
@@ -103,7 +103,7 @@ def store(b: Builder, array: ArrayRef, value: Value) -> None:
 
 
 def allocate(cx: Context, kind: str, name: str, args: Sequence[Value]) -> ArrayRef:
-    """`name = kind(T, *shape)`, for `local`, `shared` and `scratch`."""
+    """Creates the array for `name = kind(T, *shape)`, in a `local`, `shared` or `scratch` call."""
     b = cx.b
     sizes = args[1].items if len(args) == 2 and isinstance(args[1], Pack) else args[1:]
     if (

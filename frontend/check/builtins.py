@@ -44,7 +44,7 @@ from lanewise.ir.types import BF16, BOOL, F32, F64, I32, I64, SCALARS, U32, VOID
 
 ALLOCATORS = ("local", "shared", "scratch")
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
-# These mean something only in one place, which the error for any other use names.
+# Names that are valid in only one position. Each maps to the fix that is shown for any other use.
 _SYNTAX = {
     **{name: f"write `for i in {name}(n):`" for name in ("range", "grid", "groups")},
     **{name: f"write `name = {name}(u32, 256)`" for name in ALLOCATORS},
@@ -130,7 +130,8 @@ def _barrier(cx: Context) -> Value:
 def _local_id(cx: Context) -> Value:
     lane = cx.b.emit("lane", (), I32)
     if not cx.workgroup:
-        # Its type depends on the caller's workgroup. The `lane` makes a call from elsewhere fail.
+        # The result's type depends on the caller's workgroup, so checking stops here. The `lane` op
+        # stays, so that a call from outside a `groups` loop is still reported.
         raise Abandoned
     position: list[Value] = []
     for size in reversed(cx.workgroup[1:]):
@@ -304,7 +305,7 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
 
 
 def _machine(b: Builder, name: str, args: list[Value]) -> Value:
-    """The prelude's own built-ins, which convert nothing but literals."""
+    """Calls one of the prelude's own built-ins, which convert no argument except a literal."""
     first = scalar_type(b, args[0], name)
     if name == "width":
         return Literal(first.bits, b.span)

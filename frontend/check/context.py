@@ -30,7 +30,7 @@ class Exits:
     continues: list[Flow] = field(default_factory=list)
     unrolled: bool = False
     stopped: Var | None = None
-    """In an unrolled loop, the flag that `break` raises."""
+    """In an unrolled loop, the flag that `break` sets."""
 
 
 class Context:
@@ -47,18 +47,18 @@ class Context:
         self.result: Type = VOID
         self.errors: list[Diagnostic] = []
         self.abandoned = False
-        """Some statement was skipped over a problem that is reported elsewhere."""
+        """Whether a statement was skipped because of an error that is reported elsewhere."""
         self.loops: list[Exits] = []
         self.enclosing_trips = 1
-        """Of the `unroll` loops around the current statement."""
+        """The product of the trip counts of the `unroll` loops around the current statement."""
         self.trips_unrolled = self.characters_unrolled = 0
         self.host: Host | None = None
-        """Set in a kernel."""
+        """The kernel's host code and arguments; None in a plain function."""
         self.outer: Scope | None = None
         """In a parallel loop, the kernel's own variables."""
         self.workgroup: tuple[int, ...] = instance.workgroup if instance else ()
         self.specialising = bool(instance and instance.declaration.is_generic)
-        """Branches that constants rule out are not checked, since they may not make sense."""
+        """Whether to skip branches that constants rule out, since they may not make sense here."""
 
     def span(self, node: s.Node) -> Span:
         return Span(self.unit.source, node.start, node.end)
@@ -108,7 +108,8 @@ class Context:
         if name in self.scope.poisoned:
             raise Abandoned
         if len(self.errors) >= limits.ERRORS and not self.unit.knows(name):
-            raise Abandoned  # it would not be shown, and suggestions are slow
+            # This error would be past the limit and not shown, and its suggestion is slow to find.
+            raise Abandoned
         scopes = filter(None, (self.scope, self.outer))
         local_names = (n for scope in scopes for n in (*scope.statics, *scope.assignments))
         return self.unit.lookup(node, local_names)

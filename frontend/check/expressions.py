@@ -32,7 +32,7 @@ from lanewise.ir.types import BF16, BOOL, I32, Scalar, Tuple, Vector
 
 
 def evaluate(cx: Context, node: s.Node) -> Value:
-    """The value of `node`. Afterwards the builder's span is that node's."""
+    """Gives the value of `node`, and leaves the builder's span at `node`."""
     value = locate(cx, node)
     if isinstance(value, ArrayRef) and not value.shape:
         return arrays.load(cx.b, value)
@@ -47,7 +47,7 @@ def locate(cx: Context, node: s.Node) -> Value:
 
 
 def condition(cx: Context, node: s.Node) -> Inst:
-    """The truth of `node`. Here the operands of `and` and `or` need no common type."""
+    """Evaluates `node` as a bool. Here the operands of `and` and `or` need no common type."""
     if isinstance(node, s.Logical):
         operands = [partial(lambda n: boolean(condition(cx, n)), n) for n in node.operands]
         return truth(cx.b, _short_circuit(cx, node, node.op, operands))
@@ -143,7 +143,7 @@ def _choose(cx: Context, node: s.Node, test: Inst, arms: Sequence[Callable[[], V
         return arms[0 if test.attr else 1]()
 
     def run(arm: Callable[[], Value]) -> Value:
-        # A check that a variable is set counts only where it ran.
+        # An arm may not run, so its check that a variable is set does not count after it.
         flow = cx.scope.flow.copy()
         value = arm()
         cx.scope.flow = flow

@@ -17,12 +17,16 @@ from lanewise.ir.nodes import constant
 from lanewise.ir.types import BOOL, U32
 
 _MOST_CHOICES = 64
-# What would be wrong whatever the types and constants were.
+# The errors that do not depend on which types and constants were chosen.
 _ALWAYS_WRONG = (Code.UNKNOWN_NAME, Code.UNSUPPORTED, Code.READ_ONLY, Code.MISPLACED)
 
 
 def probe(unit: Unit, declaration: Declaration) -> list[Diagnostic]:
-    """Tries each listed type with the `Const`s' defaults, and guesses where there are none."""
+    """Gives the errors found by specialising `declaration` for the types that it lists.
+
+    Each `Const` takes its default. If a type or a constant has to be guessed, only the errors in
+    `_ALWAYS_WRONG` are kept.
+    """
     variables = declaration.type_variables
     constants = [p for p in declaration.parameters if p.kind is Kind.CONST]
     values = {p.name: p.default or _guess(p) for p in constants}

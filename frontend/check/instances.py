@@ -22,7 +22,7 @@ from lanewise.ir.nodes import Function, Kernel, parameter
 from lanewise.ir.types import Type, map_scalars
 
 _MOST_ROUNDS = 24
-"""Of those that decide the type of no further variable."""
+"""The limit on rounds of checking that decide the type of no further variable."""
 
 
 @dataclass(eq=False, slots=True)
@@ -30,16 +30,16 @@ class Instance:
     """A declaration's IR, for one choice of its types, constants and arrays."""
 
     owner: "Instances"
-    """It holds the callees too, whichever module they come from."""
+    """The collection that holds this instance and its callees, whichever module they come from."""
     declaration: Declaration
     types: TypeBindings
     statics: dict[str, Value]
     workgroup: tuple[int, ...]
     result: Type
     function: Function
-    """For a kernel, its code for the host."""
+    """The function's IR. For a kernel, this is the code that runs on the host."""
     depth: int
-    """How many specialisations asked for one another to reach this one."""
+    """The length of the chain of generic calls that led to this instance."""
     kernel: Kernel | None = None
     built: bool = False
     errors: list[Diagnostic] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Instances:
         workgroup: tuple[int, ...] = (),
         caller: Instance | None = None,
     ) -> Instance:
-        """The instance, which has only a signature until `complete` reaches it."""
+        """Finds or creates an instance. A new one has no body until `complete` builds it."""
         constants = (repr(v.value) if isinstance(v, Literal) else v for v in statics.values())
         key = declaration, tuple(types.items()), tuple(constants), workgroup
         if key not in self._by_key:

@@ -24,14 +24,14 @@ def range_call(cx: Context, node: s.Node) -> s.Call:
             "zip",
             "reversed",
         ):
-            evaluate(cx, node.callee)  # a misspelling gets its "did you mean"
+            evaluate(cx, node.callee)  # reports a misspelt name, with a suggestion
     fix = "loop over indices: `for i in range(len(x)):`"
     message = "a loop runs over `range`, `unroll(range(...))`, `grid` or `groups`"
     cx.fail(Code.UNSUPPORTED, message, node, fix)
 
 
 def range_arguments(cx: Context, call: s.Call) -> list[Value]:
-    """Start, stop and step."""
+    """Evaluates the start, stop and step of a `range` call, with defaults for those left out."""
     values = [evaluate(cx, arg) for arg in call.args]
     span = cx.at(call).span
     if len(values) == 1:
@@ -47,7 +47,7 @@ def index_type(cx: Context, call: s.Call, values: list[Value]) -> Scalar:
 
 
 def range_operands(cx: Context, call: s.Call) -> tuple[Scalar, Inst, Inst, Inst]:
-    """The index's type, then start, stop and step."""
+    """Gives the type of a range's index, and its checked start, stop and step."""
     b, values = cx.b, range_arguments(cx, call)
     type_ = index_type(cx, call, values)
     # A weak step keeps its sign, so that an unsigned range can count down.

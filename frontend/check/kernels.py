@@ -23,7 +23,7 @@ _MOST_EXTENTS = {"grid": 4, "groups": 3}
 
 
 def scalar_keys(name: str, type_: Type) -> Iterator[tuple[str, Scalar]]:
-    """The arguments that carry a parameter: one for each scalar in it."""
+    """Gives the key and the type of the argument for each scalar in a parameter."""
     if isinstance(type_, Scalar):
         yield name, type_
     else:

@@ -85,7 +85,7 @@ def _statement(cx: Context, node: s.Node) -> None:
                 builtin_named(cx, node.value.callee) if isinstance(node.value, s.Call) else None
             )
             if isinstance(value, Typed) and value.inst.op == callee and "atomic_" in value.inst.op:
-                value.inst.type = VOID  # emulation can do more when the old value is not wanted
+                value.inst.type = VOID  # an atomic is cheaper to emulate if its result is unused
         case s.If():
             _if(cx, node)
         case s.While():
@@ -106,7 +106,7 @@ def _statement(cx: Context, node: s.Node) -> None:
 def _test(cx: Context, node: s.Node) -> Inst:
     with recovering(cx, node):
         return condition(cx, node)
-    return parameter(BOOL, None)  # lets the body be checked
+    return parameter(BOOL, None)  # a stand-in after an error, so that the body is still checked
 
 
 @contextmanager
@@ -143,7 +143,10 @@ def _branches(
     otherwise: list[s.Node] | Var,
     outcomes: list[Flow],
 ) -> None:
-    """Adds the flow at the end of each branch to `outcomes`, and leaves that of none matching."""
+    """Checks a chain of branches, and adds the flow at the end of each to `outcomes`.
+
+    The scope is left with the flow of the case in which no condition holds.
+    """
     if not branches:
         if isinstance(otherwise, Var):
             cx.b.set(otherwise, True)
@@ -168,7 +171,7 @@ def _branches(
 
 
 def _loop_body(cx: Context, body: list[s.Node], exits: Exits) -> Flow:
-    """Checks one pass, and gives the flow into the next."""
+    """Checks a loop's body once, and gives the flow into the next trip."""
     cx.loops.append(exits)
     try:
         block(cx, body)
@@ -234,7 +237,8 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
     trips = cx.enclosing_trips * len(numbers)
     inner = list(s.statements_in(node.body))
     length = sum(statement.end - statement.start for statement in inner)
-    # Trips to come count as well as those made, so that a nest is refused before it is built.
+    # Trips that are still to come count too, so that nested loops are refused before they are
+    # built.
     cx.trips_unrolled += len(numbers)
     cx.characters_unrolled += len(numbers) * length
     if (

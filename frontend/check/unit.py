@@ -29,7 +29,7 @@ class Unit:
         prelude: Callable[[str], Value | None] | None = None,
         statements: list[s.Node] | None = None,
     ) -> None:
-        """`prelude` finds the names of the other files, when this is one of the prelude's."""
+        """For a file of the prelude, `prelude` looks up the names that its other files define."""
         self.source = source
         self.instances = instances
         self.is_prelude = prelude is not None
@@ -82,7 +82,7 @@ class Unit:
 
     @property
     def declarations(self) -> list[Declaration]:
-        """Its own functions and kernels whose signatures are sound."""
+        """The functions and kernels defined in this file whose signatures have no errors."""
         own = (
             self._values.get(n) for n, node in self._definitions.items() if isinstance(node, s.Def)
         )
@@ -177,7 +177,7 @@ class Unit:
     def alone(
         self, declaration: Declaration, types: TypeBindings, constants: dict[str, Value]
     ) -> Instance:
-        """An instance that needs no caller. A function's arrays are stand-ins of unknown size."""
+        """Gives an instance without a caller. A function's arrays are stand-ins of unknown size."""
         statics = dict(constants)
         host = Host(Builder([]))
         for p in () if declaration.is_kernel else declaration.parameters:

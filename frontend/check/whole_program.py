@@ -39,7 +39,7 @@ def _measure(block: Block, known: dict[Function, tuple[int, int]]) -> tuple[int,
 def end_lanes_at_failed_asserts(functions: Sequence[Function]) -> None:
     """Makes a failed `assert` return, so that it can stop a runaway loop.
 
-    Where a barrier may follow, the lane must go on instead.
+    In a function that may reach a barrier, the lane carries on instead.
     """
     for function in callees_first(*functions):
         if effects.of_function(function) & Effect.SYNCHRONISES:

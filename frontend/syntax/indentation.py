@@ -19,7 +19,7 @@ _CLOSERS = {"(": ")", "[": "]"}
 
 
 class Indenter(PostLex):
-    """Unlike lark's own indenter it keeps no state between calls, so threads can share it."""
+    """Adds the tokens for indentation. Unlike lark's own, it has no state, so threads share it."""
 
     always_accept = ("_NEWLINE",)
 

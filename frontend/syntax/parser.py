@@ -52,7 +52,7 @@ def _parse_part(text: str, start: int, end: int) -> list[s.Node] | Misparse:
 def parse(source: Source, text: str | None = None) -> tuple[list[s.Node], list[Diagnostic]]:
     """The top-level statements that parse, and the errors in those that do not.
 
-    `text` is read in place of the source's own, which has the same length.
+    If `text` is given, it is parsed instead of the source's text. Both must have the same length.
     """
     text, position = text or source.text, 0
     statements: list[s.Node] = []

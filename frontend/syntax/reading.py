@@ -15,7 +15,7 @@ def from_text(text: str, name: str) -> Source:
 
 
 def from_file(path: Path) -> Source:
-    """Raises OSError if the file cannot be read."""
+    """Reads and decodes a source file. Raises OSError if it cannot be read."""
     with path.open("rb") as file:
         data = file.read(limits.SOURCE_BYTES + 1)
     if len(data) > limits.SOURCE_BYTES:

@@ -172,7 +172,7 @@ class Assert(Node):
 
 @dataclass(eq=False, slots=True)
 class If(Node):
-    """A compound statement spans only its first line."""
+    """`if`, with its `elif`s and `else`. Like a loop, it spans only its first line."""
 
     branches: list[tuple[Node, list[Node]]]
     otherwise: list[Node]

@@ -147,7 +147,7 @@ class TreeBuilder(Transformer[Token, list[s.Node]]):
 
     def binary(self, c: Children) -> s.Binary:
         left, op, right = c
-        # A chain such as a + b + c is walked in a loop, so its length is not depth.
+        # A chain such as a + b + c is checked in a loop, so its length does not count as depth.
         depth = left.depth if isinstance(left, s.Binary) else left.depth + 1
         return _over(s.Binary(left.start, right.end, str(op), left, right, depth=depth), [right])
 

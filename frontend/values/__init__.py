@@ -1,7 +1,8 @@
 """What an expression can stand for, and the rules that give it a type.
 
-`kinds` lists the values. `literals` computes exactly on those with no type yet; `conversions` and
-`signs` give them one, and `arithmetic` applies ops. `variables` tracks locals, whose values lie in
-`cells`, one for each of their `widths`. `declarations` describes a `def`, and `host` a kernel's
-arguments. Nothing here walks a syntax tree.
+`kinds` lists the values. `literals` computes exactly on numbers that have no type yet,
+`conversions` gives values their types, and `arithmetic` applies ops, with `signs` for an `int` that
+meets an unsigned type. `variables` tracks locals, whose values lie in `cells`, one for each of
+their `widths`. `declarations` describes a `def`, and `host` a kernel's arguments. The walk over the
+syntax tree is in `check`.
 """

@@ -133,11 +133,11 @@ def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[
     common = promote(left.scalar, right.scalar)
     if common is not None and common.bits <= max(widest, 32):
         return b.op(op, b.cast(left, common), b.cast(right, common))
-    # No type holds both, but a negative value is below every unsigned one.
+    # No type holds both operands, but a negative value is less than every unsigned one.
     signed, unsigned = (left, right.type) if left.scalar.kind == "i" else (right, left.type)
     if_negative = literals.fold(op, [-1, 0] if signed is left else [0, -1], b.span)
     otherwise = b.op(op, b.cast(left, unsigned), b.cast(right, unsigned))
-    negative = signs.is_negative(b, values[signed is not left], signed)
+    negative = signs.is_negative(b, values[0 if signed is left else 1], signed)
     return b.select(b.op("not", negative), otherwise, constant(BOOL, if_negative))
 
 
@@ -173,7 +173,7 @@ def _on_vectors(b: Builder, op: str, values: Sequence[Value]) -> Value:
     rows = [[p[k] if p else v for p, v in zip(parts, values, strict=True)] for k in range(size)]
     floats = Vector(F32, size)
     if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats}:
-        # Kept whole, because WGSL has these and they read better.
+        # WGSL has these ops on whole vectors, which read better than one op for each component.
         common_type(b, rows[0], f"`{_SPELLING[op]}`")
         args = [
             settle(b, value) if part else b.construct([as_type(b, value, F32)] * size, floats)
@@ -214,7 +214,8 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
     vector = type_of(first) if isinstance(type_of(first), Vector) else None
     type_ = vector or common_type(b, values, "a choice")
     if type_ is None:
-        # A choice between literals is still one to the other operand: `x + (1 if c else 0)`.
+        # A choice between literals adapts to the other operand as a literal does: `x + (1 if c else
+        # 0)`.
         floating, adapts = any(map(is_float, values)), all(map(acts_as_literal, values))
         return WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
 

@@ -28,7 +28,7 @@ Source = Inst | Var
 
 @dataclass(slots=True)
 class Cell:
-    """A variable of the IR, unless it turns out to hold one value for good."""
+    """An IR variable. If it is assigned only once, `value` holds that value and is read instead."""
 
     var: Var
     value: Inst | None = None
@@ -45,7 +45,7 @@ class Cells:
         """`weak` says that no assignment is known to decide the variable's type."""
         self.main = Cell(Var(name, stored(type_)))
         self.was_taken_for_weak = False
-        """Some code relies on it, and must be checked again if it proves not to be."""
+        """Whether code was built on the variable being weak, and must be checked again if not."""
         self._key, self._name, self._type, self._widths = key, name, type_, widths
         self._literal: Literal | None = None
         self._weak = {
@@ -57,7 +57,8 @@ class Cells:
         for path, default in self._weak.items():
             copies = widths.copies(self._place(path), default)
             for copy in (copy for copy in copies if copy is not default):
-                label = "_".join([name, *map(str, path), *[str(copy)] * (len(copies) > 1)])
+                suffix = [str(copy)] if len(copies) > 1 else []
+                label = "_".join([name, *map(str, path), *suffix])
                 self._copies[path, copy] = Cell(Var(label, copy_type(copy)))
             self.was_taken_for_weak |= copies != [default]
 
@@ -73,7 +74,7 @@ class Cells:
         return {cell.source: cell.value or b.get(cell.var) for cell in cells}
 
     def read(self, b: Builder, fetch: Callable[[Source], Inst], adapts: bool = False) -> Value:
-        """`fetch` gives what one cell holds."""
+        """Gives the variable's value. `fetch` gives the contents of one cell."""
         if self._literal and not fits(self._literal):
             return self._literal
         if not self._weak:
@@ -96,14 +97,15 @@ class Cells:
 
         def get(copy: Scalar) -> Inst:
             if copy not in self._widths.copies(place, default):
-                return parameter(copy_type(copy), self._name)  # the next round will have it
+                # A placeholder: this copy does not exist until the next round of checking.
+                return parameter(copy_type(copy), self._name)
             return fetch(others[copy]) if copy in others else extracted or fetch(main)
 
         read = self._widths.reader(place, default, get)
         return WeakRead(place, default is F32, read, adapts, self._literal)
 
     def write(self, b: Builder, value: Value, for_good: bool) -> None:
-        """`for_good` says that this is the only assignment, and that it always happens."""
+        """Assigns `value`. `for_good` says that this is the only assignment, and always happens."""
         if for_good and isinstance(value, Literal) and () in self._weak:
             self._literal = value
             if not fits(value):

@@ -43,7 +43,6 @@ from lanewise.ir.types import (
     promote,
 )
 
-# The low bits of their results depend only on the low bits of their operands.
 _NOT_A_NUMBER: dict[type, str] = {
     ArrayRef: "index it, as in `x[i]`, or take its size with `len(x)`",
     Pack: "pick one item, or drop the brackets",
@@ -77,7 +76,7 @@ def scalar_type(b: Builder, value: Value, role: str) -> Scalar:
 
 
 def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None:
-    """numpy's promotion of scalars. None if all are weak; INT if the result is weak again."""
+    """Promotes scalars as numpy does. Gives None if all are weak, and INT for a weak result."""
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
     strong = [type_ for value, type_ in zip(values, types, strict=True) if not is_weak(value)]
     if not strong:
@@ -109,7 +108,7 @@ def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError
 
 
 def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
-    """A scalar as `to`, with no check that nothing is lost, unless it is a literal."""
+    """Converts a scalar to the type `to`. Only a literal is checked to fit."""
     if isinstance(value, Literal):
         return _literal(value, to)
     if isinstance(value, Typed):
@@ -129,14 +128,14 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
 
 
 def settle(b: Builder, value: Value) -> Inst:
-    """`value` in the type that it has when it meets no other."""
+    """Emits `value` in its default type, for when nothing else gives it one."""
     type_ = type_of(value)
     assert type_ is not None
     return convert(b, value, type_, "this value")
 
 
 def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
-    """The implicit conversion of assignments, stores and arguments."""
+    """Converts `value` implicitly, as an assignment, a store or an argument does."""
     source = type_of(value)
     if isinstance(to, Scalar) and isinstance(source, Scalar):
         if _converts(value, source, to):
@@ -207,7 +206,7 @@ def emit_op(b: Builder, op: str, args: Sequence[Inst]) -> Inst:
 
 
 def fits(literal: Literal) -> bool:
-    """Whether it is a float, or an integer that an `int` holds."""
+    """Whether `literal` is a float, or an integer in the range of an `int`."""
     return isinstance(literal.value, float) or INT.min <= literal.value <= INT.max
 
 
@@ -238,7 +237,7 @@ def _nearest(number: int) -> float:
 
 
 def _round_to_odd(number: int) -> float:
-    """A float from which a second rounding gives what one rounding of `number` would."""
+    """Rounds `number` to an f64, such that narrowing that again does not round twice."""
     size = min(abs(number), 1 << 200)
     extra = max(size.bit_length() - 53, 0)
     kept = size >> extra | (size % (1 << extra) != 0)
@@ -257,7 +256,10 @@ def join_arms(
     arms: Sequence[Block],
     compute: Callable[[Value], Inst],
 ) -> Inst:
-    """One of two values, each computed at the end of its arm of an `if`; with no arms, here."""
+    """Emits a choice between two values, each computed at the end of its arm of an `if`.
+
+    With no `arms`, both are computed here, and a `select` picks one.
+    """
     if not arms:
         return b.select(condition, *map(compute, values))
     chosen = None

@@ -96,7 +96,7 @@ class Declaration:
     is_kernel: bool = False
     workgroup: s.Node | None = None
     recipe: tuple[object, ...] = ()
-    """What builds it again, if it stands in a Python file."""
+    """For a `def` in a Python file, the plain data from which it can be built again."""
 
     @property
     def name(self) -> str:

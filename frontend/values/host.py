@@ -28,7 +28,7 @@ class Host:
         return argument.leaf()
 
     def size(self, formula: Dim, name: str, is_size: bool) -> Inst:
-        """The leaf for a formula. Equal formulas share one, which lets passes compare sizes."""
+        """Gives the leaf for a formula. Equal formulas share one, so passes can compare sizes."""
         if isinstance(formula, int):
             return constant(I32, formula)
         if formula not in self._formulas:
@@ -39,7 +39,7 @@ class Host:
         return self._formulas[formula]
 
     def extent(self, value: Inst, name: str, is_size: bool = False) -> Inst:
-        """A leaf for an integer that the host must know: a loop's extent or an array's size."""
+        """Gives a leaf for an integer that the host needs: a loop's extent or an array's size."""
         formula = _formula(value, _MAX_FORMULA_DEPTH)
         if formula is None:
             formula = self.capture(self.setup, value).attr.key
@@ -49,7 +49,7 @@ class Host:
         return leaf
 
     def capture(self, b: Builder, source: Inst | Var) -> Inst:
-        """A host value or variable, as the current loop sees it. `b` builds that loop."""
+        """Makes a host value or variable available in the current loop, which `b` is building."""
         if source not in self._captured:
             value = self.setup.get(source) if isinstance(source, Var) else source
             if not isinstance(source.type, Scalar):
@@ -64,7 +64,7 @@ class Host:
         return self._captured[source]
 
     def is_exact(self, value: Inst | Var) -> bool:
-        """Whether it is an extent with a formula, which the host refuses to let overflow."""
+        """Whether `value` is an extent with a formula, which the host checks for overflow."""
         leaf = self._captured.get(value)
         if isinstance(value, Var) or leaf is None or leaf.op != "arg":
             return False

@@ -56,7 +56,7 @@ class Typed:
     inst: Inst
     type: Type
     meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
-    """What to tell, if it comes from a variable that a later assignment makes an f32."""
+    """Set if the value is from a variable that becomes an f32 later. Called if it meets an f64."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,9 +80,9 @@ class WeakRead:
     place: Hashable
     is_float: bool
     read: Callable[["Builder", Scalar], Inst]
-    """Gives the copy of the variable that best suits a type."""
+    """Gives the value from whichever copy of the variable best suits the type that is asked for."""
     adapts: bool = False
-    """It is `s` in `s += x` after `s = 0`: it takes the other operand's type, as a literal does."""
+    """Whether it takes the other operand's type like a literal, as in `s += x` after `s = 0`."""
     literal: Literal | None = None
     """The only value that the variable is ever given, if that is a literal."""
 
@@ -165,7 +165,7 @@ def acts_as_literal(value: Value) -> bool:
 
 
 def is_choice_of_literals(value: Value) -> bool:
-    """Whether it is a literal, or picks one of several."""
+    """Whether `value` is a literal, or a conditional whose arms are all literals."""
     if isinstance(value, WeakOp):
         return value.op == "select" and all(map(is_choice_of_literals, value.args))
     return isinstance(value, Literal)

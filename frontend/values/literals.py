@@ -64,7 +64,7 @@ def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
 
 
 def _least_bits(op: str, integers: list[int]) -> int:
-    """A floor on the size of the two results that can explode, found without computing them."""
+    """A lower bound on the bits in the result of `pow` or `shl`, found without computing it."""
     if op == "pow":
         return (abs(integers[0]).bit_length() - 1) * integers[1]
     return integers[1] if op == "shl" and integers[0] else 0

@@ -1,8 +1,8 @@
-"""Where an `int` meets an unsigned type in an op whose result depends on its sign.
+"""Ops on an `int` and an unsigned value whose result depends on the sign of the `int`.
 
-Wrapping it is right for `+` or `&`, but would make `max(i - 1, x)` enormous. These ops give the
-true result instead, or fault if that is negative. Range analysis removes the extra work wherever it
-proves that the `int` is not negative.
+Wrapping the `int` is right for `+` or `&`, but would make `max(i - 1, x)` enormous. These ops give
+the true result instead, or fault if that is negative. Range analysis removes the extra work
+wherever it proves that the `int` is not negative.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from lanewise.ir.nodes import Inst, Site, constant
 from lanewise.ir.types import BOOL, Scalar
 
 SIGN = Scalar("sign", "b", 8)
-"""Asked of a weak variable in place of a type, for `may_be_negative` of the value that it holds."""
+"""A pseudo-type. Reading a weak variable as `SIGN` gives `may_be_negative` of its value."""
 SIGNED_OPS = ("min", "max", "floordiv", "mod", "cdiv", "trunc_div", "trunc_rem", "mulmod", "pow")
 
 _ALWAYS, _NEVER = constant(BOOL, True), constant(BOOL, False)
@@ -23,7 +23,7 @@ _SIGN_OF_FIRST = ("shl", "shr", "pow")
 
 
 def may_be_negative(b: Builder, value: Value) -> Inst:
-    """False where a weak integer cannot be negative, whatever its top bit says.
+    """Emits a bool that is false where a weak integer cannot be negative, whatever its top bit.
 
     That keeps `1 << 31` and `rows * columns` right as unsigned numbers, though no `int` holds them.
     """
@@ -50,7 +50,7 @@ def may_be_negative(b: Builder, value: Value) -> Inst:
 
 
 def _is_mask(value: WeakOp) -> bool:
-    """Whether it is like `(1 << k) - 1` or `2**k - 1`."""
+    """Whether `value` has the form `(1 << k) - 1` or `2**k - 1`."""
     match value.op, value.args:
         case "sub", (WeakOp("shl" | "pow", (Literal(base), _)), Literal(less)):
             return less <= 1 <= base
@@ -70,7 +70,7 @@ def is_negative(b: Builder, value: Value, wrapped: Inst) -> Inst:
 def apply_unsigned(
     b: Builder, op: str, values: Sequence[Value], args: Sequence[Inst], what: str
 ) -> Inst:
-    """One of `SIGNED_OPS`. `args` are `values` wrapped to their common unsigned type."""
+    """Emits one of `SIGNED_OPS`. `args` are `values`, wrapped to their common unsigned type."""
     signs = [is_negative(b, *pair) for pair in zip(values, args, strict=True)]
     if all(sign is _NEVER for sign in signs):
         return b.op(op, *args)

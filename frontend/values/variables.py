@@ -42,10 +42,10 @@ class Lessons:
     """What one pass over a function learned about its variables, for the next pass to use."""
 
     types: dict[Hashable, tuple[Type, s.Node | None]] = field(default_factory=dict)
-    """A variable's type, and the assignment that decided it, unless all were weak."""
+    """Each variable's type, and the assignment that decided it; None if all were weak."""
     flagged: set[Hashable] = field(default_factory=set)
     reads_underscore: bool = False
-    """Otherwise `_` only discards values, which need not share a type."""
+    """Whether `_` is ever read. If not, it only discards values, which need not share a type."""
     met_f64: dict[str, Span] = field(default_factory=dict)
     """Where a variable met an f64 in this round, before the assignment that makes it an f32."""
     fed_by_floats: set[Hashable] = field(default_factory=set)
@@ -64,12 +64,12 @@ class Variable:
     is_set: Var | None = None
     only_literals: bool = True
     at_least_f32: bool = False
-    """It has been given a weak float that no narrower type can take."""
+    """Whether it was assigned a weak float that is not a literal, and so needs at least an f32."""
 
 
 @dataclass(slots=True)
 class Flow:
-    """Bit sets of the variables that are surely set, and that may be, at one point."""
+    """Which variables are surely set at one point in the code, and which may be, as bit sets."""
 
     surely: int = 0
     maybe: int = 0
@@ -122,7 +122,7 @@ class Scope:
             self._updating = None
 
     def variable(self, b: Builder, name: str) -> Variable:
-        """The variable behind a read, which a loop may reach before the first assignment."""
+        """Finds the variable for a read. In a loop, the read may come before any assignment."""
         if name == "_" and not self._findings.reads_underscore:
             self._findings.reads_underscore = self._findings.changed = True
         if name not in self.variables and name in self.poisoned:
@@ -235,7 +235,8 @@ class Scope:
             self._findings.changed |= decider is where
             self._decide(name, own, None)
         elif own is F32 and name in self.poisoned and variable.type in (I32, U32):
-            # The assignment that chose an integer has failed since, on types that had changed.
+            # The assignment that made it an integer has an error in this round, so it no longer
+            # decides.
             self._decide(name, own, None)
         if weak and is_float(value) and not acts_as_literal(value):
             variable.at_least_f32 = True

@@ -42,9 +42,9 @@ class _Assigned:
     default: Scalar
     values: list[Value] = field(default_factory=list)
     is_computed: bool = False
-    """Some value is an expression, whose result may depend on the width."""
+    """Whether any value is an expression, whose result may depend on the width."""
     is_oversized: bool = False
-    """Some value has a literal that no `int` holds, so only the type that it meets will do."""
+    """Whether any value has a literal too large for an `int`, and so needs a copy for each type."""
 
     def copy_for(self, wanted: Scalar) -> Scalar:
         if self.default is F32:
@@ -61,14 +61,14 @@ class Widths:
 
     def __init__(self) -> None:
         self.errors: list[Diagnostic] = []
-        """Held back, since they may be in a copy that turns out not to be needed."""
+        """Errors in computing copies. They are held back, since a copy may prove unneeded."""
         self.strong: set[Place] = set()
         """The items of tuples that some assignment gives a value that is not weak."""
         self._learnt_strong = False
         self._copies: dict[Place, list[Scalar]] = {}
         self._assigned: dict[Place, _Assigned] = {}
         self._needs: dict[Request | None, list[Request]] = {None: []}
-        """What each copy is computed from. Under None, what the rest of the code reads."""
+        """The copies that each copy is computed from. The key None lists what other code reads."""
         self._computing: Request | None = None
 
     def copies(self, place: Place, default: Scalar) -> list[Scalar]:
@@ -81,7 +81,10 @@ class Widths:
     def reader(
         self, place: Place, default: Scalar, get: Callable[[Scalar], Inst]
     ) -> Callable[[Builder, Scalar], Inst]:
-        """What gives a read its value as a type, given `get` for the value of one copy."""
+        """Makes a function that reads `place` as a wanted type, and notes that it was needed.
+
+        `get` gives the value of one copy.
+        """
 
         def read(b: Builder, wanted: Scalar) -> Inst:
             self._needs[self._computing].append((place, wanted))
@@ -97,7 +100,7 @@ class Widths:
     def compute(
         self, b: Builder, place: Place, default: Scalar, value: Value
     ) -> dict[Scalar, Inst]:
-        """An assigned value, for each copy of `place`."""
+        """Computes the assigned `value` once for each copy of `place`."""
         assigned = self._assigned.setdefault(place, _Assigned(default))
         assigned.values.append(value)
         assigned.is_computed |= isinstance(value, WeakOp | WeakRead)
@@ -128,11 +131,12 @@ class Widths:
             self._computing = None
 
     def finish_round(self) -> bool:
-        """Works out the copies that this round needed, and says whether it had others."""
+        """Works out which copies are needed, and says whether that calls for another round."""
         needed: dict[Place, list[Scalar]] = {place: [] for place in self._assigned}
         self._follow(self._needs[None], needed)
-        # A variable that nothing reads keeps its default, unless that could only give a wide
-        # variable a narrow copy to overflow in.
+        # A variable that nothing reads keeps its default copy. But if the function has 64-bit
+        # copies, that narrow one could overflow needlessly, so it is kept only if computing it may
+        # fault.
         is_narrow = all(copy.bits < 64 for copies in needed.values() for copy in copies)
         for place, assigned in reversed(self._assigned.items()):
             if not needed[place] and (is_narrow or any(map(may_fault, assigned.values))):

@@ -24,7 +24,7 @@ class _Cause:
     """Why lanes may disagree: the value that differs, and the branch that it steers."""
 
     origin: Span
-    """What differs between lanes."""
+    """The place of the value that differs between lanes."""
     branch: Span | None = None
 
 
@@ -39,10 +39,10 @@ class _Frame:
     variables: _Variables = field(default_factory=dict)
     result: _Cause | None = None
     left: dict[str, _Cause] = field(default_factory=dict)
-    """For each kind of jump that only some lanes have taken, why."""
+    """For each kind of jump that only some lanes have taken, the cause of that."""
     at_jump: dict[str, _Variables] = field(default_factory=dict)
     at_loop_head: dict[Inst, _Variables] = field(default_factory=dict)
-    """Kept between visits, so that nested loops settle in linear time."""
+    """The divergent variables at each loop's head, kept so nested loops settle in linear time."""
 
 
 def check_uniformity(loop: Loop) -> None:

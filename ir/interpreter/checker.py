@@ -30,7 +30,7 @@ _KINDS = {
 
 
 class Checker:
-    """Makes the batches of one launch, and keeps what must outlast each."""
+    """Makes the checked batches of one launch, and keeps the shadow memory that they share."""
 
     def __init__(self) -> None:
         self.sites: dict[Inst, int] = {}
@@ -40,7 +40,7 @@ class Checker:
 
     def __call__(self, launch: Run, loop: Loop | None, groups: Lanes) -> Batch:
         if loop is not None and loop is not self._loop:
-            # A loop sees every write of those before it.
+            # A loop sees every write of the loops before it, so it starts with fresh shadows.
             self._loop, self.shadows = loop, {}
             self.written = {
                 buffer
@@ -56,7 +56,7 @@ class Checker:
 
 
 class _CheckedBatch(Batch):
-    """A batch that shows each access and each `int` result to its checker."""
+    """A batch that checks each access for races, and each `int` result for overflow."""
 
     def __init__(self, checker: Checker, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         super().__init__(launch, loop, groups)

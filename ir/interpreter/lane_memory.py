@@ -24,7 +24,7 @@ class LaneMemory:
         self._views: dict[Buffer, Lanes] = {}
 
     def elements(self, buffer: Buffer) -> Lanes:
-        """One row an element, with a column for each component if they are vectors."""
+        """The array behind `buffer`: a row for each element, and a column for each component."""
         if buffer not in self._views:
             self._views[buffer] = self._view(buffer)
         return self._views[buffer]
@@ -58,7 +58,8 @@ def update_atomically(op: Op, cells: Lanes, where: Lanes, operands: Sequence[Lan
     found = np.empty(len(where), cells.dtype)
     combine: Any = op.evaluate
     if combine:
-        # Long queues at one address are a scan; the rest advance together, a lane at a time.
+        # Many lanes at one address are handled as a scan. All other addresses advance together, one
+        # lane each at a time.
         long = lengths > _LONG_QUEUE
         for start, length in zip(starts[long], lengths[long], strict=True):
             queue = order[start : start + length]

@@ -81,7 +81,8 @@ class Run:
     report: Report = field(default_factory=Report)
 
 
-# Makes a batch from its loop and each lane's group. A subclass of `Batch` can watch or meddle.
+# Makes a batch, given the run, the loop and each lane's group. It may give a subclass of `Batch`
+# that watches or alters the run.
 Batches: TypeAlias = Callable[[Run, Loop | None, Lanes], "Batch"]
 
 
@@ -127,7 +128,7 @@ class Frame:
 
 
 class Batch:
-    """Some whole groups of one parallel loop, in lockstep."""
+    """Runs some whole groups of one parallel loop in lockstep."""
 
     def __init__(self, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         self.launch = launch
@@ -166,7 +167,7 @@ class Batch:
             value = leaf.attr
             if not leaf.is_constant:
                 value = argument_value(value, self.launch.values, launch=1)
-                if leaf.attr.type is F64 is not leaf.type:
+                if leaf.attr.type is F64 and leaf.type is not F64:
                     value = float_bits(value)
                 if isinstance(leaf.type, Vector):
                     value = int(value) & 0xFFFFFFFF, int(value) >> 32 & 0xFFFFFFFF

@@ -24,11 +24,11 @@ class Taint:
     """Marks a value that an overflow has changed, and says where that happened."""
 
     lanes: Lanes
-    """Where the value is not the one that Python's integers would give."""
+    """A mask of the lanes in which the value differs from what Python's integers would give."""
     exact: Lanes | None
     origin: Inst
     operands: Sequence[Lanes]
-    """Those of `origin`, the first op that overflowed."""
+    """The operands of `origin`, which is the first op that overflowed."""
 
 
 def follow(

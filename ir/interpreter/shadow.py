@@ -40,13 +40,16 @@ class Touch:
     """One access to an element: who made it, from where in the code, and how."""
 
     lane: int
-    """Counted through all the groups of the loop."""
+    """The lane's number, counted across all the groups of the loop."""
     site: int
     kind: TouchKind
 
 
 class _Extremes:
-    """For each element, the lowest and highest lane of the latest period."""
+    """For each element, the lowest and highest lane to touch it in the latest period.
+
+    A period is the stretch between two barriers.
+    """
 
     def __init__(self, elements: int, lane_bits: int) -> None:
         self._records = np.zeros((2, elements), np.int64)
@@ -58,7 +61,7 @@ class _Extremes:
             np.maximum.at(records, cells, (period << self._lane_bits | ranked) << _SITE_BITS | site)
 
     def find(self, cells: Lanes) -> Iterator[tuple[Lanes, Lanes, Lanes]]:
-        """The period (0 if there was no access), lane and record of each extreme."""
+        """Gives the period (0 if untouched), lane and record of the lowest, then the highest."""
         for records, flip in zip(self._records, (self._top, 0), strict=True):
             found = records[cells]
             yield (
@@ -69,7 +72,7 @@ class _Extremes:
 
 
 class Shadow:
-    """Of one array, during one loop."""
+    """The record of accesses to one array during one loop."""
 
     def __init__(self, elements: int, group_size: int, shared_by_groups: bool) -> None:
         self._elements = elements
@@ -95,7 +98,8 @@ class Shadow:
             for seen, lane, record in self._find(self._in_loop, other, cells):
                 for at in np.flatnonzero((seen > 0) & (lane // size != groups))[:1]:
                     return at, _touch(lane[at], record[at], other)
-            # No other group has made this kind of access, so these records are the lane's group's.
+            # No other group has made this kind of access, so these records are from the lane's own
+            # group.
             for period, lane, record in self._find(self._in_period, other, cells):
                 for at in np.flatnonzero((period == periods) & (lane != local))[:1]:
                     return at, _touch(groups[at] * size + lane[at], record[at], other)
