@@ -13,12 +13,15 @@ from lanewise.ir.types import Lanes
 
 
 def is_tabular(kind: type) -> bool:
-    """Whether it is a column or a table of one of those libraries."""
+    """Whether `kind` is a column or table class of pandas, Arrow or Polars."""
     return hasattr(kind, "isna") or hasattr(kind, "null_count") or hasattr(kind, "itercolumns")
 
 
 def check_lossless(data: Any, what: str) -> None:
-    """A null may become NaN or NaT, but an integer may not become a float that differs."""
+    """Raises if numpy would change the data: by nulls among integers, or by rounding integers.
+
+    Nulls among floats or times are allowed, and become NaN or NaT.
+    """
     found = list(_columns(data))
     for position, column in enumerate(found):
         if _has_nulls(column) and _declared_dtype(column).kind in "bui":
@@ -38,7 +41,7 @@ def check_lossless(data: Any, what: str) -> None:
 
 
 def _declared_dtype(data: Any) -> np.dtype[Any]:
-    """Without its rows it has no nulls, so numpy leaves its type alone."""
+    """The dtype of `data` with no rows, and so with no nulls that would make numpy change it."""
     return np.asarray(getattr(data, "iloc", data)[:0]).dtype
 
 

@@ -30,7 +30,7 @@ _MOST_AXES = 64
 
 
 def converts_by_value(value: Any) -> bool:
-    """Python's own numbers and sequences have no dtype, so they act like literals."""
+    """Whether `value` is a Python number or sequence. These have no dtype, so act like literals."""
     return isinstance(value, _PYTHON_DATA) and not isinstance(value, np.generic)
 
 
@@ -49,7 +49,7 @@ def with_times(value: Any, what: str) -> Lanes:
 
 
 def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
-    """Elsewhere the advice is `.astype`, which for these would raise or drop a part."""
+    """Refuses complex, structured and raw dtypes, for which `.astype` would be bad advice."""
     if dtype.kind == "c":
         fix = "pass its `.real` and `.imag` parts separately"
     elif dtype.names:
@@ -105,7 +105,7 @@ def _converted(value: Any, what: str) -> Lanes:
 
 
 def check_safe(dtype: np.dtype[Any], to: Scalar, what: str, spelled: str = "") -> None:
-    """`spelled` is how the advice writes the value, if it has no `astype` of its own."""
+    """Raises unless `dtype` converts safely to `to`. `spelled` precedes `.astype` in the advice."""
     source = from_dtype(dtype)
     if source is None or not holds(to, source):
         raise ArgumentError(
@@ -115,7 +115,7 @@ def check_safe(dtype: np.dtype[Any], to: Scalar, what: str, spelled: str = "") -
 
 
 def input_array(value: Any, to: Scalar, what: str) -> Lanes:
-    """`value` with the dtype of `to`, in any layout."""
+    """Converts `value` to a numpy array with the dtype of `to`. It may have any layout."""
     array = as_ndarray(value, what)
     if converts_by_value(value) or isinstance(value, np.generic):
         return _by_value(value, array, to, what)
@@ -176,17 +176,17 @@ def literal_type(value: Any, what: str) -> Scalar:
         if not all(isinstance(item, int | np.integer) for item in array.flat):
             return F32
     low, high = int(array.min()), int(array.max())
-    # If none fits, converting to the last says so.
+    # If no type fits, converting to u64 will report the error.
     return next((t for t in (I32, I64) if t.min <= low and high <= t.max), U64)
 
 
 def as_bytes(array: Lanes) -> Lanes:
-    """The elements in C order. A view if they are laid out that way already."""
+    """The bytes of `array` in C order. This is a view if the array is already contiguous."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def dtype_argument(dtype: Any) -> Scalar:
-    """numpy's names come first, so "u8" and "i8" are eight bytes."""
+    """Reads a `dtype` argument. numpy's names come first, so "u8" and "i8" are eight bytes."""
     if isinstance(dtype, np.dtype) and dtype.isnative and (found := from_dtype(dtype)):
         return found
     is_ambiguous = isinstance(dtype, str) and dtype in ("u8", "i8")
@@ -194,7 +194,7 @@ def dtype_argument(dtype: Any) -> Scalar:
 
 
 def named_type(value: Any, name: str) -> Scalar:
-    """The language's names come first, so "u8" and "i8" are one byte."""
+    """Reads a type name or dtype. Lanewise's names come first, so "u8" and "i8" are one byte."""
     if isinstance(value, str) and value in (*SCALARS, "int"):
         return SCALARS.get(value, I32)
     try:
@@ -214,7 +214,7 @@ def named_type(value: Any, name: str) -> Scalar:
 
 
 def shape_of(shape: Any, unknown: int | None = None) -> tuple[int, ...]:
-    """With `unknown`, one size may be -1, and becomes what gives that many elements."""
+    """Reads a shape argument. If `unknown` gives the number of elements, one size may be -1."""
     try:
         sizes = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
     except TypeError:

@@ -41,7 +41,7 @@ def run_in_chunks(
     if not all(
         isinstance(whole, Array) for o, whole in zip(operands, wholes, strict=True) if o in outputs
     ):
-        # An earlier call's fault comes before this one changes anything.
+        # An earlier call's fault is raised before this one changes anything.
         read = (operand.data for operand in (*operands, *broadcast) if operand.is_read)
         device.deliver(array._history for array in read if isinstance(array, Array))
     fault = None
@@ -57,7 +57,7 @@ def run_in_chunks(
         try:
             Call(program, here, [*parts, *map(replace, broadcast)], device=device).run(first > 0)
         except KernelError as problem:
-            fault = fault or problem  # as in one piece, the rest is still written
+            fault = fault or problem  # the rest is still written, as in an unchunked call
     results = []
     for operand, whole in zip(operands, wholes, strict=True):
         if operand in outputs:
@@ -89,7 +89,7 @@ def _part(
     if not isinstance(whole, Array):
         flat = whole.reshape(-1) if whole.flags.c_contiguous else whole.flat
         return flat[first : first + length]
-    # An array that is both input and output gets one window, so that the call can tell.
+    # An array that is both input and output gets one window, so that the call sees the overlap.
     window = next((part for array, part in windows if array._shares_memory(whole)), None)
     if window is None:
         windows.append((whole, window := whole._window(first, length)))

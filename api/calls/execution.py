@@ -37,7 +37,7 @@ class Operand:
     data: Lanes | Array | None
     """None for an output that the call allocates."""
     inputs: tuple[str, ...] = ()
-    """The slots of the inputs that are this very output, and are read through it."""
+    """The slots of any inputs that are the same array as this output, and are read through it."""
 
     @property
     def size(self) -> int:
@@ -113,7 +113,7 @@ def check_writable(array: Lanes, what: str) -> None:
 
 
 def _overlaps_itself(array: Lanes) -> bool:
-    """As a broadcast or a sliding window does. Slicing and transposing never lead to this."""
+    """Whether elements of `array` share memory, as in a broadcast or a sliding window."""
     reach = array.itemsize
     axes = zip(map(abs, array.strides), array.shape, strict=True)
     for step, size in sorted(axes) if array.size and not array.flags.c_contiguous else ():
@@ -124,7 +124,7 @@ def _overlaps_itself(array: Lanes) -> bool:
 
 
 class Call:
-    """One run of a program. Making it checks everything, and changes nothing."""
+    """One run of a program. The constructor makes all the checks, and changes no array."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Call:
         scalars: Mapping[str, Array] | None = None,
         device: Device | None = None,
     ) -> None:
-        """`scalars` came in device arrays. Those that are not `known` are read on the device."""
+        """`scalars` are scalar arguments in device arrays. Those not in `known` are read there."""
         scalars = scalars or {}
         self._resident = [o.data for o in operands if isinstance(o.data, Array)]
         self._resident += scalars.values()
@@ -147,7 +147,7 @@ class Call:
         self.is_resident = self._stays and not any(
             isinstance(operand.data, np.ndarray) for operand in self._written
         )
-        """No result goes to the host, so it need not wait."""
+        """Whether every result stays on the device, so that the call need not wait."""
         self.values = LaunchValues(known, program.formulas)
         if self._deferred:
             self.values.update(dict.fromkeys(self._prologue().offsets, 0))
@@ -168,12 +168,16 @@ class Call:
         return Operand(buffer.slot, f"`{buffer.name}`", Kind.OUT, element, shape, None)
 
     def run(self, continues: bool = False) -> list[Any]:
-        """Gives the `Out` arrays. If it `continues` a call, they keep that call's faults."""
+        """Launches the program, and gives the `Out` arrays.
+
+        `continues` marks a later chunk of one call, whose outputs keep the faults of earlier
+        chunks.
+        """
         device = self.device
         arrays = [o.data for o in self.operands if o.is_read or continues]
         read = [x._history for x in (*arrays, *self._deferred.values()) if isinstance(x, Array)]
         if not self.is_resident and not continues:
-            device.deliver(read)  # an earlier call's fault comes before this one changes anything
+            device.deliver(read)  # raises an earlier call's fault before anything changes
         written = [o.data._history for o in self._written if isinstance(o.data, Array)]
         in_place = any(operand.is_read for operand in self._written)
         with device.lock:
@@ -197,7 +201,7 @@ class Call:
         return [operand.data for operand in self._written if operand.kind is Kind.OUT]
 
     def _read_back(self, memories: Mapping[Operand, Any]) -> None:
-        """The caller's own data is replaced only once everything has arrived."""
+        """Downloads the results for the host, without harming the caller's data if that fails."""
         inputs = [operand.data for operand in self.operands if operand.kind is Kind.IN]
         arrived: dict[Operand, Any] = {}
         for operand in self._written:
@@ -217,7 +221,10 @@ class Call:
         return deferred.prologue(self.program, self.device.target, types)
 
     def _count_on_device(self, read: list[History]) -> Deferred:
-        """It adds the counts to `read`, since working them out can fault."""
+        """Launches the kernel that works out the deferred arguments and the group counts.
+
+        That kernel can fault, so its result's history is added to `read`.
+        """
         prologue = self._prologue()
         operands = [
             Operand(key, key, Kind.IN, _element(array), (1,), array)

@@ -73,14 +73,14 @@ class Interface:
         return [*(p.name for p in self.constants), *map(str, self.declaration.type_variables)]
 
     def label(self, name: str) -> str:
-        """How a message names one of its parameters."""
+        """How an error message refers to the parameter `name`."""
         return f"`{name}` of `{self.name}`"
 
     def lacking_constants(self, given: Container[str] = ()) -> list[str]:
         return [p.name for p in self.constants if p.default is None and p.name not in given]
 
     def is_callable_with(self, constants: Container[str] = ()) -> bool:
-        """Whether Python can call it, with values for only these `Const`s."""
+        """Whether Python can call the declaration, given values for only these `Const`s."""
         takes_arrays = any(p.is_array for p in self.parameters.values())
         by_reference = takes_arrays and not self.declaration.is_kernel
         return not by_reference and not self.lacking_constants(constants)
@@ -196,7 +196,7 @@ class Interface:
         return Typed(constant(type_, number, parameter.name), type_)
 
     def choice_to_show(self, keywords: dict[str, Any]) -> Specialisation:
-        """For `wgsl` and the like. A type variable that is left out takes its first choice."""
+        """Specialises without a call, as for `wgsl`. A type left out takes its first choice."""
         declaration, known = self.declaration, self.static_names
         for name in keywords.keys() - known:
             hint = suggestion(name, known) or f"it has {', '.join(known) or 'none'}"

@@ -6,7 +6,7 @@ A *recipe* is what a pickle holds, and what a decorated function is cached by:
     ("python", file, line, text, is_kernel, workgroup, captures)
 
 `files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
-as `_value` reads them. Stored pickles rely on these forms, so they only grow.
+as `_value` reads them. Stored pickles rely on these forms, so they may be extended but not changed.
 """
 
 from functools import lru_cache, partial
@@ -97,5 +97,5 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
 
 
 def refused(message: str, fix: str, code: Code = Code.UNSUPPORTED) -> Capture:
-    """What is an error where it is used."""
+    """Makes a capture that raises a compile error if the `def` uses it."""
     return "refused", str(code), message, fix

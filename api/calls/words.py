@@ -18,7 +18,7 @@ class Word:
     """One of the language's names, with the subscripts that an annotation gave it."""
 
     def __init__(self, name: str, arguments: tuple[Any, ...] = ()) -> None:
-        """A `TypeVar` has its name and types as `arguments`; any other, its subscripts."""
+        """For a `TypeVar`, `arguments` are its name and types. Otherwise they are subscripts."""
         self.name = name
         self.arguments = arguments
 
@@ -38,7 +38,7 @@ class Word:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """With it, numpy takes a scalar type as a dtype."""
+        """The dtype of a scalar type, which lets numpy accept `lw.u32` and the like as dtypes."""
         if self.name not in SCALARS or self.arguments:
             raise AttributeError("dtype")
         return SCALARS[self.name].dtype

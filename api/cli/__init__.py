@@ -1,8 +1,8 @@
 """The `lanewise` command.
 
-`commands` defines each. `sources` finds the kernels that a command line names, `value_text` and
-`array_files` read and write their arguments, `device_list` describes devices, and `progress` shows
-that work goes on.
+`commands` defines the subcommands. `sources` finds the kernels that a command line names,
+`value_text` and `array_files` read their arguments and write their results, `device_list` describes
+devices, and `progress` shows that a long command is still running.
 """
 
 from lanewise.cli.commands import main

@@ -40,7 +40,10 @@ def is_archive_of_arguments(word: str) -> bool:
 
 
 def load(name: str, text: str) -> Lanes:
-    """From `FILE.npy` or `FILE.npz:KEY`; with no key, the only array, or the one called `name`."""
+    """Loads an array from `FILE.npy` or `FILE.npz:KEY`.
+
+    With no key, it takes the archive's only array, or else the one called `name`.
+    """
     archived = None if text.lower().endswith(".npy") else _ARCHIVE.fullmatch(text)
     if not archived:
         with _reading(Path(text), ".npy") as file:
@@ -57,7 +60,7 @@ def load(name: str, text: str) -> Lanes:
 
 
 def load_arguments(paths: Iterable[Path], names: Container[str]) -> dict[str, Lanes]:
-    """The arrays that have one of `names`. A later file's replace an earlier one's."""
+    """Loads the arrays in `names` from `.npz` files. A later file overrides an earlier one."""
     found: dict[str, Lanes] = {}
     for path in paths:
         arrays = _load_named(path, names)

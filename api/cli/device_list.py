@@ -14,7 +14,8 @@ _FEATURES = ("int64", "int64_atomics", "f16", "f64", "subgroups")
 
 def records() -> list[dict[str, Any]]:
     current, found, indices = None, [], count()
-    # This is the command for finding a better LANEWISE_DEVICE, and for seeing the warnings' causes.
+    # People run this command to diagnose a bad LANEWISE_DEVICE or a warning, so neither may get in
+    # its way.
     with suppress(DeviceError), warnings.catch_warnings(action="ignore"):
         current = registry.device()
     for device in registry.candidates():
@@ -37,10 +38,11 @@ def records() -> list[dict[str, Any]]:
 
 def show(record: dict[str, Any]) -> str:
     limits, probe = record["limits"], record["probe"]
-    name = record["name"] + f" ({record['backend']})" * (record["name"] != record["backend"])
+    name = record["name"]
+    name += f" ({record['backend']})" if name != record["backend"] else ""
     lines = [
         f"{'-' if record['index'] is None else record['index']}: {name}, {record['kind']}"
-        + ", the default" * record["default"],
+        + (", the default" if record["default"] else ""),
         f"driver: {record['driver']}",
         f"features: {', '.join(record['features']) or 'none'}",
         f"limits: {limits['max_workgroup_lanes']:,} lanes a group, "
@@ -51,8 +53,9 @@ def show(record: dict[str, Any]) -> str:
         lines.append(f"probe: never used, because {probe['problem']}")
     elif probe:
         notes = [f"all {probe['words_checked']:,} words right"]
-        notes += ["fused fma"] * probe["fuses_fma"] + ["rounds to f16"] * probe["rounds_f16"]
-        notes += [f"subgroups of {probe['subgroup_size']}"] * bool(probe["subgroup_size"])
+        notes += ["fused fma"] if probe["fuses_fma"] else []
+        notes += ["rounds to f16"] if probe["rounds_f16"] else []
+        notes += [f"subgroups of {probe['subgroup_size']}"] if probe["subgroup_size"] else []
         notes.append(f"exact floats by the {probe['f32_guard']} guard")
         lines.append(f"probe: {', '.join(notes)}")
         if probe["exact_f64"]:

@@ -18,7 +18,7 @@ class Progress:
     """The line on stderr that says what a command is doing."""
 
     def __init__(self, bar: Any) -> None:
-        """`bar` is None if nobody is watching."""
+        """`bar` is a tqdm bar, or None if stderr is not a terminal."""
         self._bar = bar
 
     def doing(self, what: str) -> None:

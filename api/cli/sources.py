@@ -43,14 +43,14 @@ def members_of(file: Path, options: dict[str, Any]) -> dict[str, Compiled]:
 
 def _split(words: tuple[str, ...]) -> tuple[str | None, dict[str, str]]:
     named = bool(words) and "=" not in words[0]
-    texts = value_text.split_assignments(words[named:])
+    texts = value_text.split_assignments(words[1:] if named else words)
     if texts and not named:
         raise click.UsageError("say which NAME the values are for")
     return words[0] if named else None, texts
 
 
 def chosen(file: Path, words: tuple[str, ...], options: dict[str, Any]) -> Chosen:
-    """One kernel or function, or all that Python can call as they are."""
+    """Gives the kernel or function that `words` names, or else all that need no more values."""
     name, texts = _split(words)
     return _picked(members_of(file, options), file, name, texts)
 
@@ -79,7 +79,7 @@ def chosen_or_graph(
     from lanewise.graphs.fused import Fused
 
     name, texts = _split(words)
-    read(file)  # for the usual message if it cannot be
+    read(file)  # raises the usual error if the file cannot be read
     changed = {name: value for name, value in options.items() if value != getattr(Options(), name)}
     with _as_script(file):
         names = runpy.run_path(str(file), run_name=file.stem)

@@ -64,7 +64,7 @@ def _function(compiled: Compiled, name: str) -> Any:
 
 
 def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str, Any]:
-    """A list cannot be updated in place, so it becomes an array of the type that the call picks."""
+    """Turns each list that the kernel writes into an array, so it can be updated in place."""
     declaration = compiled._interface.declaration
     lists = [
         p for p in declaration.parameters if p.is_written and isinstance(values.get(p.name), list)
@@ -87,7 +87,7 @@ def value_of(name: str, text: str) -> Any:
 
 
 def example(name: str, text: str) -> Any:
-    """Where only a dtype and shape matter, `u64[4,256]` stands for an array."""
+    """Like `value_of`, but also reads `u64[4,256]` as an array of that dtype and shape."""
     if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
         return value_of(name, text)
     shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
@@ -129,7 +129,7 @@ def _parse(name: str, text: str) -> Any:
 def _grouped_number(text: str) -> str | None:
     """The part of `text` that may be one number, but would not be read as one.
 
-    `[1,234,567]` shows no sign of it, and is three numbers.
+    `[1,234,567]` has no sign of being one number, so it is read as three.
     """
     if _SEPARATED.fullmatch(text) and not re.fullmatch(r"[+-]?\d+\.\d+", text):
         return text
@@ -174,7 +174,7 @@ def _flattened(value: Any) -> Iterator[Any]:
 
 
 def show(array: Any) -> str:
-    """Every element, unless a person is watching and there are too many to read."""
+    """Formats an array in full, except that a long one is shortened in a terminal."""
     most = 1000 if sys.stdout.isatty() else sys.maxsize
     rows = np.asarray(array)
     return np.array2string(rows, 100, separator=", ", formatter={"all": str}, threshold=most)

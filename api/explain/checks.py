@@ -53,14 +53,14 @@ def _checked(function: Function) -> Iterator[tuple[Inst, int]]:
 def _reason(inst: Inst, axis: int, known: Range | None, function: Function, is_body: bool) -> str:
     size = inst.attr.buffer.shape[axis]
     limit = size.attr if size.is_constant else size.attr.shown
-    risks = ["be negative"] * (known is None or known.low < 0)
-    risks += [f"reach `{limit}`"] * (known is None or not known.is_below(size))
+    risks = ["be negative"] if known is None or known.low < 0 else []
+    risks += [f"reach `{limit}`"] if known is None or not known.is_below(size) else []
     cause = _origin(inst.args[axis], function, is_body)
     return f"the index{cause and f' {cause}, and'} may {' or '.join(risks)}"
 
 
 def _origin(index: Inst, function: Function, is_body: bool) -> str:
-    """The nearest thing that it depends on, and that the analysis cannot see into."""
+    """Describes the nearest input to `index` that range analysis cannot see into, if any."""
     found = [index]
     for value in found:
         if isinstance(value.attr, Access):

@@ -20,7 +20,7 @@ from lanewise.lowering.settings import Settings
 from lanewise.programs.driver import Program
 
 _FREE = with_trait(Trait.FREE) | {"if", "loop", "return", "break", "continue"}
-# They would have one lane do the work of several indices.
+# These passes run unoptimised here, or one lane would do the work of several indices.
 _SHARING = ("dispatch", "widen")
 
 
@@ -41,7 +41,7 @@ def line_costs(program: Program, target: Target) -> Counter[tuple[Source, int]]:
 
 
 class _Prices:
-    """The cost of each instruction, in 32-bit operations."""
+    """Works out the cost of an instruction, in 32-bit operations."""
 
     def __init__(self) -> None:
         self._of_calls: dict[tuple[Function, tuple[Inst | None, ...]], int] = {}

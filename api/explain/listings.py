@@ -45,7 +45,7 @@ def for_terminal(text: str, language: str) -> str:
 
 
 def for_page(lines: list[str], language: str) -> list[str]:
-    """Each line as escaped HTML."""
+    """Highlights `lines`, and gives each as escaped HTML."""
     text = "".join(f"{printable(line)}\n" for line in lines)
     marked: str = highlight(text, _lexer(language), HtmlFormatter(nowrap=True))
     return marked.split("\n")[: len(lines)]
@@ -56,7 +56,7 @@ def is_prelude(span: Span) -> bool:
 
 
 def code(program: Program, stage: str | None, target: Target, with_source: bool) -> str:
-    """The IR after `stage`, or with none the WGSL."""
+    """Lists the IR after `stage`, or the WGSL if `stage` is None."""
     if stage:
         lines = listing(program.stages_until(stage, target)[-1][1])
     else:
@@ -81,7 +81,7 @@ def _interleaved(lines: Sequence[tuple[str, Span | None]], marker: str) -> str:
 
 
 def difference(program: Program, stage: str, target: Target) -> str:
-    """What one pass did to the IR; empty if nothing."""
+    """Gives a diff of what one pass did to the IR. It is empty if the pass changed nothing."""
     *earlier, (name, after) = program.stages_until(stage, target)
     previous, before = earlier[-1] if earlier else ("nothing", None)
     old = print_kernel(before).splitlines(keepends=True) if before else []

@@ -12,7 +12,7 @@ from lanewise.explain.views import Exhibit
 
 
 def page_of(views: Sequence[Exhibit], title: str | None = None, above: str = "") -> str:
-    """`above` is HTML to stand over the listings."""
+    """Builds the page. `above` is HTML to put above the listings."""
     template, style, script = (
         (files("lanewise.explain") / f"page.{kind}").read_text("utf-8")
         for kind in ("html", "css", "js")
@@ -31,7 +31,7 @@ def page_of(views: Sequence[Exhibit], title: str | None = None, above: str = "")
 
 
 def framed(page: str, title: str) -> str:
-    """For a notebook, where a frame keeps the two pages' styles and scripts apart."""
+    """Wraps `page` in an iframe, which keeps its styles and scripts apart from a notebook's."""
     return (
         f'<iframe title="{escape(title)}" sandbox="allow-scripts" srcdoc="{escape(page)}" '
         'style="width: 100%; height: 720px; border: 0; resize: vertical"></iframe>'

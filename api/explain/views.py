@@ -30,14 +30,14 @@ _FUNCTION = re.compile(r"^(?:@|def\b)", re.M)
 
 @dataclass(frozen=True, slots=True)
 class Exhibit:
-    """`data` is what page.js reads. Only its `source`, `pool` and `wgsl` hold HTML."""
+    """One kernel's data for page.js. Only its `source`, `pool` and `wgsl` entries hold HTML."""
 
     name: str
     data: dict[str, Any]
 
 
 def view_of(program: Program, signature: str, target: Target | None) -> Exhibit:
-    """With no `target`, it assumes whatever features the kernel needs."""
+    """Gathers the exhibit for `program`. With no `target`, every feature is assumed to exist."""
     where = target or _ANY_DEVICE
     stages = dict(passes.stages(program.kernel, where, program.options))
     lowered = stages[passes.STAGES[-1]]
@@ -169,7 +169,8 @@ def _helpers(lowered: Kernel, rows: _Rows) -> dict[int, list[int]]:
     for function in callees_first(*(loop.body for loop in lowered.loops)):
         for call in (inst for inst in walk(function.body) if inst.op == "call"):
             spans = [call.attr.span, *(inst.span for inst in walk(call.attr.body))]
-            # A function that the compiler carved out of a loop is that loop's own lines.
+            # A function that the compiler split out of a loop has the loop's own lines, so it is no
+            # helper.
             if call.attr.span != function.span:
                 found[rows.number(call.span)].update(map(rows.number, spans))
     return {row: sorted(others - {row, -1}) for row, others in found.items() if row >= 0}

@@ -26,7 +26,7 @@ class Register:
 
 
 def is_number(value: Any) -> bool:
-    """A bool is not: it is there to choose a branch."""
+    """Whether `value` is a number that may vary. A bool is not, since it usually picks a branch."""
     return type(value) in (int, float) or (isinstance(value, np.number) and value.dtype.kind != "m")
 
 
@@ -39,12 +39,12 @@ class Arguments:
         self.inputs: list[Any] = []
         self.names: list[str] = []
         self.forms: list[Any] = []
-        """Of each input: its type, or its dtype, number of axes and unit of time."""
+        """The form of each input: a number's type, or an array's dtype, rank and unit of time."""
         self.signature: list[Any] = [*keywords]
         self.objects: list[Any] = []
-        """What the function is given as it is, and may find state in."""
+        """The arguments that are passed on unchanged, in which the function may find state."""
         self.converted: dict[int, Any] = {}
-        """What was passed for each input that had to be made a numpy array, by register."""
+        """The original of each input that had to be converted to a numpy array, by register."""
         self.tree = (
             [
                 self._add(parameters[k] if k < len(parameters) else f"arg{k}", x)
@@ -96,7 +96,7 @@ class Arguments:
 
 
 def _identity(value: Any) -> Hashable:
-    """Equal for two arguments only if a function cannot tell them apart, now or later."""
+    """A key that two arguments share only if a function can never tell them apart."""
     kind: Any = type(value)
     if kind in (float, complex, Decimal) or issubclass(kind, (np.generic, np.dtype)):
         return kind, repr(value)  # equal ones may differ in their sign, digits or unit
@@ -107,7 +107,8 @@ def _identity(value: Any) -> Hashable:
     if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
         given = {each.name: getattr(value, each.name, None) for each in fields(kind)}
         return kind, *map(_identity, (given | getattr(value, "__dict__", {})).values())
-    return id(value)  # a recording's snapshot keeps it alive, so no other object can have this
+    # The recording's snapshot keeps the value alive, so its `id` is not reused.
+    return id(value)
 
 
 def _like(sequence: Any, items: list[Any]) -> Any:

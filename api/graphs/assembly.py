@@ -36,7 +36,8 @@ from lanewise.ir.types import I32, Scalar, Tuple, element_of
 from lanewise.lowering import budget
 from lanewise.lowering.optimise.inline import can_inline, inline_where
 
-# The array library's functions are one operation and its casts.
+# Functions up to this size are always inlined. Those of the array library are one operation and its
+# casts.
 _TRIVIAL = 2
 
 
@@ -46,9 +47,9 @@ class Assembled:
 
     kernel: Kernel
     slots: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """The member, and its slot."""
+    """For each new slot, the member and the slot that it comes from."""
     keys: dict[str, tuple[int, str | int]] = field(default_factory=dict)
-    """The member, and its key or the axis of its extents."""
+    """For each new argument, the member, and the key or the axis of extents that it comes from."""
     zeroed: set[str] = field(default_factory=set)
 
 
@@ -161,7 +162,11 @@ class _Assembly:
         )
 
     def producer(self, slot: str, shape: Sequence[Inst]) -> tuple[Function, list[Buffer]]:
-        """A function of a flat index and an element of each buffer, which all have `shape`."""
+        """Builds the function that computes an element of `slot`, and lists the buffers it needs.
+
+        The function takes a flat index and one element of each buffer. The buffers all have
+        `shape`.
+        """
         group, block = self.group.feeds[slot], self.group.members[0].launch.blocks[slot]
         inputs = {
             b: self._own_buffer(group, b, shape, False) for b in group.own if b in group.reads
@@ -222,7 +227,7 @@ class _Renamer(Rewriter, ABC):
 
     @abstractmethod
     def _is_replaced(self, buffer: Buffer) -> bool:
-        """Whether its accesses go away, so that it needs no binding."""
+        """Whether the accesses to `buffer` are rewritten away, so that it needs no binding."""
 
     def leaf(self, old: Inst) -> Inst:
         if old.is_constant:
@@ -245,7 +250,7 @@ class _Renamer(Rewriter, ABC):
         return self._buffers.get(old, old)
 
     def function(self, old: Function) -> Function:
-        """One that only computes is shared between members."""
+        """Copies a function, unless it uses no array or argument. Then the members share it."""
         is_plain = not any(
             (isinstance(inst.attr, Access) and inst.attr.buffer.space is Space.STORAGE)
             or any(arg.op == "arg" for arg in inst.args)
@@ -300,7 +305,7 @@ class _MemberLoop(_Renamer):
 
 
 class _Consumer(_Renamer):
-    """Computes an element where it would have loaded it, from inputs of the same shape."""
+    """Rewrites a member to compute the elements of its fed slots, instead of loading them."""
 
     def __init__(self, assembly: _Assembly, member: Member, extents: Sequence[Inst]) -> None:
         super().__init__(assembly, member, extents)
@@ -311,7 +316,7 @@ class _Consumer(_Renamer):
         }
         for buffer, (_, inputs) in self._producers.items():
             for new in inputs:
-                new.name = buffer.name  # a bad index is a bad index into that
+                new.name = buffer.name  # so that a bad index is reported under the original name
 
     def _is_replaced(self, buffer: Buffer) -> bool:
         return buffer.slot in self._assembly.group.feeds

@@ -48,7 +48,10 @@ def page_of_graph(
     outputs: Mapping[Allocation, str],
     peak_bytes: int,
 ) -> str:
-    """`live` are those of `before` that matter, and `outputs` has a label for each result."""
+    """Builds the HTML page that shows a graph before and after fusion.
+
+    `live` holds the launches of `before` that are needed, and `outputs` labels each result.
+    """
     programs = {launch.program: launch.label for launch in after}
     views = [view_of(program, label, None) for program, label in programs.items()]
     for view, label in zip(views, programs.values(), strict=True):
@@ -79,7 +82,7 @@ def _flow(
     dead: Collection[StagedLaunch],
     views: Mapping[StagedLaunch, int],
 ) -> "networkx.DiGraph[_Node]":
-    """An edge leads from what last wrote an array to what reads it."""
+    """Builds a graph with an edge from the last writer of each array to each of its readers."""
     flow: networkx.DiGraph[_Node] = networkx.DiGraph()
     origins: dict[Allocation, _Node] = {}
 
@@ -103,7 +106,7 @@ def _flow(
 
 
 def _arrange(flow: "networkx.DiGraph[_Node]") -> tuple[float, float]:
-    """In rows by depth, each node near those before it. Gives half the width, and the height."""
+    """Puts nodes in rows by depth, near their inputs. Gives half the width, and the height."""
     top = reach = 0.0
     for row in networkx.topological_generations(flow):
         row.sort(key=lambda node: fmean([before.x for before in flow.pred[node]] or [0]))

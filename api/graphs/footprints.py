@@ -17,7 +17,7 @@ class Footprint:
     touched: frozenset[str]
     written: frozenset[str]
     loop: Loop | None
-    """Its one `grid` loop, if that is all it has, with indices in place of variables."""
+    """The program's loop, if it has just one and that is a `grid` loop."""
     at_own_index: frozenset[str]
     """The slots that this loop touches only at its own indices."""
     loaded_once: frozenset[str]
@@ -77,7 +77,7 @@ def _analyse(program: Program) -> Footprint:
 
 
 def _may_be_element_wise(kernel: Kernel, declared: frozenset[str]) -> bool:
-    """Only then is a closer look worth its time: a reduction's indices would show nothing."""
+    """Whether the kernel's indices are worth analysing. Those of a reduction are not."""
     return not (declared and effects.of_function(kernel.loops[0].body) & Effect.LOOPS)
 
 

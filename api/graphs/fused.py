@@ -1,4 +1,4 @@
-"""`lw.fuse`."""
+"""`lw.fuse`, which decides at each call whether to replay a recording or make a new one."""
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -63,7 +63,8 @@ class Fused:
         return bound
 
     def __reduce__(self) -> Any:
-        # As a decorator it has taken the name by which its function would be found.
+        # When `fuse` is a decorator, the function's name refers to this object, so it is pickled by
+        # that name.
         name = getattr(self, "__qualname__", "")
         module = sys.modules.get(self.__module__)
         is_named = getattr(module, name, None) is self and self.__module__ != "__main__"
@@ -128,7 +129,8 @@ class Fused:
         try:
             recorder.record(self._function)
         except BaseException:
-            # The state that it changed before it raised counts on the launches before that.
+            # If the function changed any state before it raised, that state relies on the launches
+            # so far, so they must still run.
             if not (snapshot and snapshot.is_unchanged()):
                 self._run_new(recorder, history, None)
             raise
@@ -137,10 +139,11 @@ class Fused:
     def _run_new(
         self, recorder: Recorder, history: CallHistory, moves: list[tuple[Place, Any]] | None
     ) -> Any:
-        """Runs what was just recorded. Later calls can replay it only if it has `moves`."""
+        """Runs what was just recorded, and keeps it for replay unless `moves` is None."""
         recording, snapshot = recorder.recording, recorder.snapshot
         history.uses_host_arrays = bool(recorder.on_host)
-        # What it stored, as `self.x = self.x + 1` does, must be computed like what it returned.
+        # Arrays that the function stored, as in `self.x = self.x + 1`, must be computed like those
+        # that it returned.
         kept = recorder.kept() if moves is None else []
         if kept:
             recording.result = recording.result, [Register(tracer.register) for tracer in kept]
@@ -168,7 +171,8 @@ class Fused:
     ) -> tuple[GraphCache, Graph, list[Any]]:
         recording, arguments, device = recorder.recording, recorder.arguments, recorder.device
         key = device, *arguments.names, *arguments.forms, recording.structure()
-        # A second structure suggests that the function's numbers are not constants.
+        # Only the first recording has its numbers compiled in. A second suggests that they are not
+        # constants.
         graphs = self._caches.get(key, partial(GraphCache, self, device, recording, history.is_new))
         history.is_new = False
         found = graphs.find(recording, arguments.inputs)

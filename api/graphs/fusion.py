@@ -1,4 +1,4 @@
-"""Decides which launches go, and which share a dispatch."""
+"""Decides which launches can be dropped, and which can share a dispatch."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 Dependences: TypeAlias = "networkx.DiGraph[Group]"
 
-# A scan reads its input twice. Past that, storing it beats computing it again.
+# A scan reads its input twice. With more readers than that, storing an array is cheaper than
+# recomputing it.
 _MOST_CONSUMERS = 2
 
 
 def live(launches: Sequence[StagedLaunch], wanted: Iterable[Allocation]) -> list[StagedLaunch]:
-    """Those that lead to a block in `wanted`, print, or assert."""
+    """Keeps the launches that contribute to a block in `wanted`, or that print or assert."""
     needed, kept = set(wanted), []
     for launch in reversed(launches):
         facts = footprint(launch.program)
@@ -34,7 +35,7 @@ def live(launches: Sequence[StagedLaunch], wanted: Iterable[Allocation]) -> list
 
 
 def dependences(groups: Sequence[Group]) -> Dependences:
-    """An edge for each pair that must keep its order."""
+    """Builds a graph with an edge between each pair of groups that must keep their order."""
     import networkx
 
     graph: Dependences = networkx.DiGraph()
@@ -43,7 +44,7 @@ def dependences(groups: Sequence[Group]) -> Dependences:
     output = Allocation(0)
     for group in groups:
         graph.add_node(group)
-        writes = [*group.writes, *[output] * group.members[0].facts.prints]
+        writes = [*group.writes, *([output] if group.members[0].facts.prints else [])]
         earlier = [writer[block] for block in (*group.reads, *writes) if block in writer]
         earlier += [reader for block in writes for reader in readers.pop(block, ())]
         graph.add_edges_from((before, group) for before in earlier)
@@ -71,10 +72,10 @@ class Fusion:
                 self._readers[block].update(group.members)
         groups = self._merge(groups, only_chains=True)
         self.groups = self._merge(self._feed(groups), only_chains=False)
-        """In an order that they can run in."""
+        """The groups, in an order in which they can run."""
 
     def stored(self, group: Group) -> list[Allocation]:
-        """What it writes that anything else needs."""
+        """The blocks that `group` must store, since they are results or other groups read them."""
         inside = set(group.members)
         return [b for b in group.writes if b in self._wanted or self._readers[b] - inside]
 
@@ -100,10 +101,11 @@ class Fusion:
     def _partner(
         self, graph: Dependences, group: Group, only_chains: bool
     ) -> tuple[Group, Group] | None:
-        """A group that can join `group`, and what the two would be."""
+        """Finds a group that can merge with `group`. Gives it and the merged group, or None."""
         import networkx
 
-        # A path through a third would have to run both before and after the pair.
+        # Two groups cannot merge if a path between them goes through a third, which would have to
+        # run both before and after the pair.
         before = {a for direct in graph.pred[group] for a in networkx.ancestors(graph, direct)}
         after = set() if only_chains else networkx.descendants(graph, group)
         for other in sorted(graph.pred[group] if only_chains else graph, key=_position)[::-1]:
@@ -132,7 +134,10 @@ class Fusion:
     def _consumers(
         self, producer: Group, block: Allocation, groups: list[Group]
     ) -> dict[int, Group]:
-        """What each reader of `block` would become, by position; nothing unless all can."""
+        """Gives each reader of `block`, by position, with `producer` merged into it.
+
+        The result is empty unless every reader can take the producer.
+        """
         fed = {}
         for position, group in enumerate(groups):
             if group is producer or (block not in group.reads and block not in group.writes):
@@ -167,7 +172,8 @@ def _loads_once(consumer: Member, slot: str, producer: Group, block: Allocation)
     if not any(read in producer.own for read in producer.reads):
         return False  # a load must remain, to check the index
     if slot in facts.declared_once:
-        # Beside a larger one it is broadcast, and so is loaded many times.
+        # An array that is smaller than another operand is broadcast, so its elements are loaded
+        # many times.
         is_largest = all(block.count >= launch.blocks[s].count for s in facts.declared_once)
         return is_largest and not any(member.facts.asserts for member in producer.members)
     # Any other kernel may skip elements, so computing one must not be able to fault.

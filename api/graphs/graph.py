@@ -97,14 +97,16 @@ class Graph:
         if self._is_planned and not self._replay and not self._compiling:
             outcome: Future[Replay] = Future()
             Thread(target=run, name="lanewise-compile").start()
-            self._compiling = outcome  # only now, or an interrupt would leave it never to finish
+            # This comes after the thread starts, or an interrupt could leave a future that never
+            # finishes.
+            self._compiling = outcome
 
     def _compile(self) -> Replay:
         results = list(self._results.values())
         return Replay(self._device, self._after, results, self._placement, self._live, _conversion)
 
     def _registers_for(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """With the scalars that follow from `inputs`; None if the recording does not hold."""
+        """Gives the registers for `inputs`, or None if the recording does not hold for them."""
         registers = self._registers.copy()
         registers[: len(inputs)] = inputs
         for number, array in self._recording.captured.items():
@@ -113,7 +115,7 @@ class Graph:
         return registers if holds else None
 
     def _run(self, registers: list[Any]) -> None:
-        """Its inputs are device arrays. It puts its results in their registers."""
+        """Runs the graph on the device arrays in `registers`, and puts the results there too."""
         if not self._is_planned:
             with self._device:
                 for step in (step for step in self._recording.steps if not step.raised):

@@ -16,12 +16,12 @@ _MOST_GRAPHS = 64
 
 
 class GraphCache:
-    """The graph for each set of sizes, of the recordings that have one `structure`."""
+    """Holds a graph for each set of sizes, shared by recordings with the same `structure`."""
 
     def __init__(self, owner: Any, device: Device, first: Recording, bakes_numbers: bool) -> None:
         self._owner, self._device = owner, device
         self._baked = first.numbers_as_text if bakes_numbers else None
-        """The function's own numbers are compiled in as constants, until one of them changes."""
+        """The numbers that are compiled in as constants; None once any of them has changed."""
         self._graphs: LRU[Hashable, Graph] = LRU(_MOST_GRAPHS)
         self._pinned: list[int] = []
 

@@ -1,4 +1,4 @@
-"""Launches that become one, and the rules for what may."""
+"""Groups of launches that become one launch, and the rules for which launches may merge."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ _TOWARDS_HARDWARE = ("emulate", "auto", "native")
 
 @dataclass(eq=False)
 class Member:
-    """A launch, with what its sizes add to its footprint."""
+    """One launch in a group, with the facts that follow from its footprint and its sizes."""
 
     launch: StagedLaunch
 
@@ -28,7 +28,7 @@ class Member:
 
     @cached_property
     def extents(self) -> tuple[int, ...]:
-        """Empty unless it is one `grid` loop that may share a dispatch."""
+        """The sizes of its loop. Empty unless it is one `grid` loop that may share a dispatch."""
         loop, launch = self.facts.loop, self.launch
         if not loop or launch.deferred or self.facts.prints:
             return ()
@@ -37,7 +37,7 @@ class Member:
 
     @cached_property
     def own(self) -> dict[str, Scalar]:
-        """The slots in which each index has one element, and touches no other; with their types."""
+        """The element type of each slot in which every index touches only its own element."""
         launch = self.launch
         return {
             buffer.slot: element_of(buffer.element)
@@ -64,7 +64,7 @@ class Group:
 
     members: list[Member]
     feeds: dict[str, "Group"] = field(default_factory=dict)
-    """What computes each of these slots' elements as the one member loads them."""
+    """For each slot that is computed rather than loaded, the group that computes its elements."""
 
     def everyone(self) -> Iterator[Member]:
         for producer in self.feeds.values():
@@ -81,7 +81,7 @@ class Group:
 
     @cached_property
     def reads(self) -> dict[Allocation, None]:
-        """What it needs from before it."""
+        """The blocks whose earlier contents the group needs."""
         found = [block for producer in self.feeds.values() for block in producer.reads]
         known = {self.members[0].launch.blocks[slot] for slot in self.feeds}
         for member in self.members:
@@ -99,24 +99,25 @@ class Group:
 
     @cached_property
     def others(self) -> list[Allocation]:
-        """One for each binding that they take."""
+        """The blocks that are not accessed only element by element, once for each binding."""
         return [m.launch.blocks[s] for m in self.members for s in m.others if s not in self.feeds]
 
     @cached_property
     def options(self) -> Options | None:
-        """What suits every member, if anything does."""
+        """The compiler options that suit every member, or None if there are none."""
         chosen = [member.launch.program.options for member in self.everyone()]
-        # Hardware and emulation give the same bits, and a check harms no sound program.
+        # Native and emulated integers give the same bits, and a bounds check harms no correct
+        # program.
         int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
         merged = {replace(options, int64=int64, bounds=bounds) for options in chosen}
-        if not any(options.native_float64 for options in chosen):  # which may be inexact
+        if not any(options.native_float64 for options in chosen):  # native f64 may be inexact
             float64 = max((options.float64 for options in chosen), key=_TOWARDS_HARDWARE.index)
             merged = {replace(options, float64=float64) for options in merged}
         return merged.pop() if len(merged) == 1 else None
 
     def is_sound(self) -> bool:
-        """Whether, of all that one member writes, the others touch only their own elements."""
+        """Whether the members can share a loop: no index touches what another index writes."""
         shapes = {member.extents for member in self.members}
         in_step = () not in shapes and len(set(map(prod, shapes))) == 1
         return (
@@ -127,14 +128,15 @@ class Group:
         )
 
     def fits(self, target: Target, stored: Collection[Allocation]) -> bool:
-        """`stored` are the blocks that anything else will read."""
+        """Whether the merged kernel is within the limits. `stored` are the blocks needed later."""
         members = list(self.everyone())
         facts = [member.facts for member in members]
         bindings = any(m.may_report for m in members) + any(f.has_tables for f in facts)
         for part in (self, *self.feeds.values()):
             kept = [b for b in part.own if b in part.reads or (part is self and b in stored)]
             bindings += len(part.others) + len(kept)
-        # llvmpipe's trips are shared by all that a lane does.
+        # llvmpipe limits the trips of all a lane's loops together, so only one member may have
+        # loops.
         loops = sum(f.has_loops for f in facts) if target.cuts_loops else 0
         return (
             bindings <= target.max_storage_buffers

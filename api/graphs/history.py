@@ -18,7 +18,7 @@ _CALLS_BETWEEN_SNAPSHOTS = 32
 
 @dataclass(eq=False, slots=True)
 class Memo:
-    """A recording that stands for the function while its snapshot holds."""
+    """A recording that can be replayed in place of the function while its snapshot holds."""
 
     snapshot: Snapshot
     recording: Recording
@@ -34,11 +34,11 @@ class Memo:
 
 @dataclass(slots=True)
 class CallHistory:
-    """How the calls with one signature have gone."""
+    """The recordings and counters for the calls that share one signature."""
 
     memos: list[Memo] = field(default_factory=list)
     runs: int = 0
-    """Of the function itself, since the last replay."""
+    """How many times the function itself has run since the last replay."""
     is_new: bool = True
     uses_host_arrays: bool = False
 
@@ -50,7 +50,8 @@ class CallHistory:
         for memo in self.memos:
             if not memo.snapshot.holds():
                 memo.misses += 1
-                # It would keep alive the arrays that the user has let go of.
+                # A stale memo is dropped, or it would keep alive arrays that the user has let go
+                # of.
                 if not memo.moves or memo.misses > _LONGEST_CYCLE:
                     self.memos = [other for other in self.memos if other is not memo]
             elif found := memo.graphs.find(memo.recording, inputs):
@@ -59,6 +60,7 @@ class CallHistory:
         return None
 
     def wants_snapshot(self) -> bool:
-        """One is costly, and wasted on a function whose state is new at every call."""
+        """Whether to take a snapshot. They are costly, and wasted if the state always changes."""
         is_due = self.runs <= _LONGEST_CYCLE or self.runs % _CALLS_BETWEEN_SNAPSHOTS == 0
-        return is_due or self.uses_host_arrays  # it finds where the function stores those
+        # A snapshot is also what finds the places where the function stores numpy arrays.
+        return is_due or self.uses_host_arrays

@@ -12,7 +12,10 @@ from lanewise.graphs.tracing import Recorder
 
 
 def settle(kept: Sequence[TracedArray], recorder: Recorder, registers: list[Any]) -> None:
-    """Each array turns real where it is. Numbers and numpy's arrays need the snapshot's places."""
+    """Turns each kept stand-in into a real array, in place.
+
+    Numbers and numpy arrays cannot change in place, so they are replaced in the snapshot's places.
+    """
     inputs, snapshot, originals = recorder.arguments.inputs, recorder.snapshot, {}
     for tracer in kept:
         register = tracer.register
@@ -42,7 +45,7 @@ def _replace_stand_ins(snapshot: Snapshot, real: Callable[[Any], Any]) -> None:
 
 
 class _Replacement:
-    """One pass over the objects that a run made."""
+    """Replaces the stand-ins inside the objects that a run made, visiting each object once."""
 
     def __init__(self, snapshot: Snapshot, real: Callable[[Any], Any]) -> None:
         self._old, self._real = snapshot.reached, real

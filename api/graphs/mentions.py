@@ -27,7 +27,7 @@ class Mentions:
     tallies: set[str] = field(default_factory=set)
     """The variables that appear only as in `calls.append(1)`, with a constant."""
     any_attribute: bool = False
-    """It works out the names of attributes as it runs."""
+    """Whether the code may reach any attribute, as it can with `getattr`."""
     is_complete: bool = True
 
 

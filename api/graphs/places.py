@@ -49,7 +49,7 @@ def entry(namespace: dict[str, Any] | type, name: str) -> Variable:
 
 
 def built_in_attribute(owner: Any, name: str) -> Variable:
-    """One that the interpreter keeps, such as `__class__` or `__defaults__`."""
+    """An attribute that Python itself keeps, such as `__class__` or `__defaults__`."""
     read = partial(object.__getattribute__, owner, name)
     return Variable(read, partial(object.__setattr__, owner, name))
 

@@ -23,7 +23,7 @@ def launch_of(group: Group, stored: Collection[Allocation], name: str) -> Staged
         return members[0].launch
 
     def build() -> tuple[Program, "Assembled"]:
-        from lanewise.graphs.assembly import assemble  # with it come the passes
+        from lanewise.graphs.assembly import assemble  # imported late, as it loads the passes
 
         assembled = assemble(group, stored, name)
         assert group.options is not None
@@ -45,7 +45,7 @@ def launch_of(group: Group, stored: Collection[Allocation], name: str) -> Staged
 
 
 def _structure(group: Group, stored: Collection[Allocation]) -> Hashable:
-    """All that the group's kernel depends on. Sizes and varying scalars are not part of it."""
+    """A key for all that the group's kernel depends on. It excludes sizes and varying scalars."""
     members = list(group.everyone())
     blocks = dict.fromkeys(block for member in members for block in member.launch.blocks.values())
     numbers = {block: number for number, block in enumerate(blocks)}
@@ -67,7 +67,7 @@ def _structure(group: Group, stored: Collection[Allocation]) -> Hashable:
 
 
 class _MemberValues(dict[str, Any]):
-    """A formula is worked out only when asked for, since an unused one may be out of range."""
+    """A fused launch's arguments, fetched on demand since an unused formula may be out of range."""
 
     def __init__(self, members: Sequence[Member], assembled: "Assembled") -> None:
         super().__init__()

@@ -21,7 +21,8 @@ from typing import Any
 
 import numpy as np
 
-# Their Python is taken on trust too. In the other packages, only what is written in C is.
+# All the code of these libraries is trusted to keep no state. In the other packages, only the code
+# written in C is.
 _LIBRARIES = ("lanewise", "numpy", "ml_dtypes")
 _STANDARD = ("builtins", "math", "cmath", "operator", "itertools", "functools", "collections")
 _PACKAGES = frozenset({*_LIBRARIES, *_STANDARD, "types", "abc"})
@@ -46,16 +47,16 @@ def is_known_module(name: Any, packages: Any = _PACKAGES) -> bool:
 
 
 def is_known_class(kind: type) -> bool:
-    """Whether its own attributes and methods need no watching. Its instances still may."""
+    """Whether a class's own attributes and methods need no watching. Its instances still may."""
     module = kind.__module__
-    if module == "builtins":  # which is also what an extension's class says if it names none
+    if module == "builtins":  # an extension's class says this too, if it names no module
         return getattr(builtins, kind.__name__, None) is kind or kind in _CONSTANTS
     packages = _PACKAGES if kind.__flags__ & _IS_WRITTEN_IN_C else _LIBRARIES
     return is_known_module(module, packages) and kind.__name__ not in _READS_THE_WORLD
 
 
 def is_written_in_python(kind: type) -> bool:
-    """Then its instances keep their state in attributes, where it can be seen."""
+    """Whether `kind` is a plain Python class, whose instances keep their state in attributes."""
     has_c_methods = any(
         type(member) in _C_METHODS and member.__objclass__ is kind for member in vars(kind).values()
     )

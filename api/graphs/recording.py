@@ -23,17 +23,17 @@ class Step:
     args: Sequence[Any]
     keywords: Mapping[str, Any]
     launches: bool
-    """Otherwise it works on numbers."""
+    """Whether the call works on arrays. If not, it only computes with numbers."""
     first: int = 0
     """The register of its first result."""
     kinds: list[Any] = field(default_factory=list)
-    """What each result was. A recording holds only while they stay so."""
+    """The `kind_of` each result. The recording holds only while these stay the same."""
     fixes: bool = False
-    """Python saw the value, so that counts as its kind."""
+    """Whether Python saw the result's value, so that a replay must give the same value."""
     sources: frozenset[int] = frozenset()
-    """The scalar inputs that it follows from."""
+    """The scalar inputs that the result depends on."""
     raised: type[Exception] | None = None
-    """What it raised, and the function caught."""
+    """The type of the exception that the call raised, if any."""
     key: Hashable = None
     """Equal for steps that make the same call on the same registers."""
 
@@ -51,7 +51,7 @@ class Step:
         return (type(result), repr(result)) if self.fixes else type(result)
 
     def repeat(self, registers: list[Any]) -> bool:
-        """Fills its registers, and says whether the recording still holds."""
+        """Makes the call again, stores its results, and says whether the recording still holds."""
         try:
             results = self.fill(registers)
         except Exception as problem:  # recording again lets the function catch it, or not
@@ -73,16 +73,16 @@ class Recording:
     """The steps of one run of a function."""
 
     names: list[str]
-    """Of the inputs, which fill the first registers."""
+    """The names of the inputs, which fill the first registers."""
     captured: dict[int, Array] = field(default_factory=dict)
     """The device arrays that the function found elsewhere, by register."""
     numbers: dict[int, Any] = field(default_factory=dict)
-    """The numbers that it passed to a launch or returned, by register."""
+    """The numbers that the function passed to a launch or returned, by register."""
     copied: list[np.ndarray[Any, Any]] = field(default_factory=list)
-    """The numpy arrays that it found or made, of which the steps have copies."""
+    """The numpy arrays that the function found or made. The steps hold copies of them."""
     steps: list[Step] = field(default_factory=list)
     sources: list[frozenset[int]] = field(default_factory=list)
-    """For each register, the scalar inputs that it follows from."""
+    """For each register, the scalar inputs that its value depends on."""
     result: Any = None
     pinned: set[int] = field(default_factory=set)
     """The scalar inputs that decide a size, a type or a `Const`."""
@@ -98,7 +98,7 @@ class Recording:
 
     @cached_property
     def numbers_as_text(self) -> str:
-        """Unlike the numbers, it tells the zeros apart, and a NaN equals itself."""
+        """The numbers as text to compare, in which 0.0 differs from -0.0 and NaN equals itself."""
         return repr(self.numbers)
 
     def structure(self) -> Hashable:
@@ -108,7 +108,7 @@ class Recording:
         return *steps, comparable(self.result), *captured, *map(type, self.numbers.values())
 
     def stage(self, stage: Stage, inputs: Sequence[Any], bakes_literals: bool) -> list[Any] | None:
-        """Repeats the recorded calls on `stage`. Gives the registers, if it still holds."""
+        """Repeats the recorded calls on `stage`. Gives the registers, or None if a step differs."""
         registers = [
             stage.stand_in(value, number, self.name_of(number))
             for number, value in enumerate(self.registers(inputs))
@@ -138,7 +138,7 @@ class Recording:
             for name in compiled._interface.free_scalars(launch.program, filled(given, registers)):
                 value = given.get(name)
                 if type(value) is not Register or (bakes and value.number in self.numbers):
-                    launch.literals.update([name] * bakes)
+                    launch.literals.update([name] if bakes else [])
                     given = {key: other for key, other in given.items() if key != name}
                 elif not isinstance(registers[value.number], Array) and self.sources[value.number]:
                     launch.varying[name] = value.number
@@ -148,7 +148,7 @@ class Recording:
 
 
 def _label(launch: StagedLaunch, op: Any) -> str:
-    """The array library has one function for all that convert, and it takes the operation."""
+    """Names a launch. The array library's `unary` and `binary` are named after their operation."""
     if launch.label not in ("unary", "binary") or op is None:
         return launch.label
     return str(getattr(op, "__name__", op)).replace("positive", "astype")

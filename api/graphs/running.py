@@ -1,4 +1,4 @@
-"""Runs a graph on a call's arguments, and moves those that are on the host."""
+"""Runs a graph on a call's arguments, uploading and downloading those that are on the host."""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -23,7 +23,10 @@ def run(
     arguments: Arguments,
     on_launched: Callable[[], None],
 ) -> Any:
-    """`on_launched` is called once the registers hold the results, before any fault is raised."""
+    """Runs `graph`, and gives the function's result.
+
+    `on_launched` is called once the registers hold the results, before any fault is raised.
+    """
     inputs = arguments.inputs
     on_host = {k: x for k, x in enumerate(inputs) if type(x) is np.ndarray}
     stays = bool(recording.captured) or Array in map(type, inputs)
@@ -66,11 +69,11 @@ def _through_host(
     stays: bool,
     on_launched: Callable[[], None],
 ) -> Any:
-    """Like a kernel's call, it changes the caller's arrays only once everything has arrived."""
+    """Runs `graph` with uploads and downloads. The caller's arrays are updated only at the end."""
     device = graph._device
     if written or not stays:
         with device.lock:
-            device.deliver()  # an earlier call's fault comes before this one changes anything
+            device.deliver()  # raises an earlier call's fault before this one changes anything
     uploaded: dict[int, Array] = {}
     for number, array in on_host.items():
         if id(array) not in uploaded:
@@ -101,7 +104,7 @@ def _through_host(
 
 
 def _check_is_view(array: np.ndarray[Any, Any], given: Any, what: str) -> None:
-    """Two conversions that share no memory are copies, so a write to one would be lost."""
+    """Refuses a written argument that converts to a copy, since the write would be lost."""
     is_view = array.flags.writeable and np.may_share_memory(
         array, host_values.as_ndarray(given, what)
     )

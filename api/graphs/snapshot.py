@@ -61,7 +61,7 @@ class Snapshot:
         self.is_complete = True
         self.places: list[Place] = []
         self.reached: dict[int, Any] = {}
-        """By `id`."""
+        """Every object that the run could reach, by `id`."""
         # The places again, in the form that is quickest to check.
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
@@ -87,7 +87,7 @@ class Snapshot:
     def moves(self) -> list[tuple[Place, Any]] | None:
         """What each changed place holds now, if writing that is all it takes to repeat the run.
 
-        So it is when the run only moved values about, as a swap does.
+        That is the case when the run only moved existing values about, as a swap does.
         """
         if not self.is_complete:
             return None
@@ -106,7 +106,7 @@ class Snapshot:
 
     @contextmanager
     def taken(self, roots: Iterable[Any]) -> Iterator[None]:
-        """Fills it from the code that runs in this block, which is given only `roots`."""
+        """Fills the snapshot from the code that runs in this block, starting from `roots`."""
         walk = _Walk(self)
         walk.reach(roots)
         previous: Any = sys.getprofile()
@@ -139,11 +139,11 @@ class _Walk:
         self._snapshot = snapshot
         self._pending: list[Any] = []
         self._names: set[str] = set()
-        """The attributes that the code so far names, of whichever object."""
+        """The attribute names that the code has mentioned so far, on any object."""
         self._any_name = False
         self._owners: list[_Owner] = []
         self._not_yet_run: dict[int, list[FunctionType]] = defaultdict(list)
-        """By the `id` of their code."""
+        """The functions that were reached but have not yet run, by the `id` of their code."""
         self._method_names: dict[FunctionType, set[str]] = defaultdict(set)
         self._not_in_libraries: list[Variable] = []
         self._variables: dict[Hashable, Variable] = {}
@@ -166,9 +166,9 @@ class _Walk:
                 self._visit(value)
 
     def finish(self) -> None:
-        # A library that loads its parts on first use has just shown one that was not looked at.
+        # If a library loaded a part lazily during the run, that part was never looked at.
         self._snapshot.is_complete &= all(v.is_unchanged() for v in self._not_in_libraries)
-        # Other code used such a list, perhaps after it had grown.
+        # A list that was taken for a mere tally is not one if other code can reach it too.
         if any(id(tally) in self._snapshot.reached for tally in self._tallies):
             self._give_up()
 
@@ -177,10 +177,11 @@ class _Walk:
 
     def _watch(self, variable: Variable, follows: bool = True) -> None:
         self._snapshot.add(variable)
-        self._pending += [variable.before] * follows
+        if follows:
+            self._pending.append(variable.before)
 
     def _shared(self, key: Hashable, make: Callable[[], Variable]) -> Variable:
-        """Many functions may use one global or cell, and only the first sees it unchanged."""
+        """Gives the one variable for `key`. It is made at first use, before any change to it."""
         if key not in self._variables:
             self._variables[key] = make()
             self._snapshot.add(self._variables[key])
@@ -200,7 +201,8 @@ class _Walk:
         found = list(zip(code.co_freevars, cells, strict=True))
         found += [(name, self._entry(function.__globals__, name)) for name in mentions.globals]
         for name, variable in found:
-            # A list that only counts the runs is output, as `print` is.
+            # A list that is only appended to with constants counts as output, like `print`, and is
+            # not watched.
             is_tally = name in mentions.tallies and type(variable.before) is list
             (self._tallies if is_tally else self._pending).append(variable.before)
             if variable.before is MISSING:
@@ -228,7 +230,7 @@ class _Walk:
             self._not_yet_run[id(value.__code__)].append(value)
             if vars(value):
                 self._add_owner(_Owner(value, vars(value)))
-            else:  # as most are, and one check then serves for every name
+            else:  # most functions have no attributes, so one check of the count covers every name
                 self._snapshot.add(Derived(vars(value).__len__))
         elif kind in _PARTS:
             self._pending += [getattr(value, part) for part in _PARTS[kind]]
@@ -283,7 +285,8 @@ class _Walk:
         attributes = None
         if kind.__dictoffset__:
             variable = places.built_in_attribute(value, "__dict__")
-            self._watch(variable, follows=issubclass(kind, SimpleNamespace))  # C code shows it all
+            # A `SimpleNamespace` is written in C, which can read every attribute without naming it.
+            self._watch(variable, follows=issubclass(kind, SimpleNamespace))
             attributes = variable.before
         if attributes is not None or kind not in _SEE_THROUGH:
             self._add_owner(_Owner(value, attributes, slots=places.slots_of(kind)))

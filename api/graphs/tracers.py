@@ -25,7 +25,7 @@ class _Origin(NamedTuple):
 class TracedArray(Array):
     """An array that has no contents yet. Calls that take it are recorded."""
 
-    __slots__ = ()  # with none of its own, it can turn into an `Array`
+    __slots__ = ()  # adding no slots lets it turn into an `Array`
 
     def __init__(self, recorder: "Recorder", register: int, staged: Array) -> None:
         super().__init__(staged._type, _Origin(recorder, register))
@@ -95,7 +95,10 @@ def _size(array: Array) -> int:
 
 
 class TracedScalar:
-    """Arithmetic on it is recorded. Any use that needs its value ties the recording to that."""
+    """Stands for a number, and records arithmetic on it.
+
+    Any use that needs the value ties the recording to that value.
+    """
 
     __slots__ = ("recorder", "register", "value")
 
@@ -104,7 +107,7 @@ class TracedScalar:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance` answers as it would for the number."""
+        """The number's type, so that `isinstance` answers as it would for the number."""
         return type(self.value)
 
     def __reduce_ex__(self, _: Any) -> Any:

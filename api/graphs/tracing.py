@@ -26,7 +26,7 @@ from lanewise.graphs.snapshot import Snapshot
 from lanewise.graphs.tracers import TracedArray, TracedScalar
 from lanewise.runtime.device import Device, entered
 
-# What earlier launches gave: a new array, or the register and unit of time of an old one.
+# The results of earlier launches: a new array, or the register and unit of time of an existing one.
 Outcomes: TypeAlias = LRU[Hashable, Array | tuple[int, Any]]
 _RESULT_VALUES = (type(None), bool, int, float, str, bytes, np.generic, np.dtype, type)
 _FLOATS, _LARGEST_F16 = (float, np.floating), 65_504
@@ -55,7 +55,7 @@ class Recorder:
         self._stage = Stage(device)
         self._registers: list[Any] = []
         self._forms: list[Hashable] = []
-        """For each register, all that staging a launch can tell of it."""
+        """For each register, everything about its value that staging a launch can depend on."""
         self._first_registers: dict[Allocation, int] = {}
         self._tracers: dict[int, Array] = {}
         self._versions: set[tuple[Any, Any]] = set()
@@ -114,7 +114,7 @@ class Recorder:
         return self._on_numbers(function, args, fixes=False)
 
     def fix(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The plain value. The recording then holds only for calls that give the same."""
+        """Calls `function` for a plain value. The recording holds only while that is the same."""
         return self._on_numbers(function, args, fixes=True)
 
     def _on_numbers(self, function: Callable[..., Any], args: Sequence[Any], fixes: bool) -> Any:
@@ -151,10 +151,11 @@ class Recorder:
             hook.active.reset(token)
 
     def _remembered(self, step: Step) -> Any:
-        """A function that runs at every call mostly repeats its launches, and staging is slow."""
+        """Stages a launch, or reuses the outcome of an equal one, since staging is slow."""
         used = self._used(step)
         forms: list[Any] = [self._forms[register] for register in used]
-        if isinstance(step.function, Compiled):  # a float that any type holds decides nothing there
+        # For a kernel, the value of a float that fits every type makes no difference.
+        if isinstance(step.function, Compiled):
             values = [self._registers[register] for register in used]
             forms = [type(x) if _is_modest(x) else f for x, f in zip(values, forms, strict=True)]
         key = self.device, step.key, *forms
@@ -169,7 +170,8 @@ class Recorder:
             return Array(new, Allocation(old.size, old.element))
         result = self._staged_result(step)
         given = trees.leaves((step.args, step.keywords))
-        if type(result) is Array and np.ndarray not in map(type, given):  # those may be large
+        # Numpy arrays may be large, so a launch that takes one is not remembered.
+        if type(result) is Array and np.ndarray not in map(type, given):
             if same := [register for register in used if self._registers[register] is result]:
                 self._outcomes.get(key, lambda: (same[0], result._type.time))
             elif allocation_of(result) not in self._first_registers:
@@ -203,7 +205,7 @@ class Recorder:
         return tracer
 
     def _argument(self, value: Any) -> Any:
-        """A plain number gets a register too, so that a run with another can share the graph."""
+        """Puts registers in an argument. A number gets one too, so runs can share a graph."""
         value = trees.mapped(self._template, value)
         if type(value) is Register or not is_number(value):
             return value

@@ -59,7 +59,10 @@ def _is_exact(formula: Dim) -> bool:
 
 @lru_cache(maxsize=64)
 def prologue(program: Program, target: Target, arrays: tuple[tuple[str, Scalar], ...]) -> Prologue:
-    """`arrays` has the key of each deferred scalar, and the type of the array that holds it."""
+    """Builds the kernel that runs before `program` to work out its deferred values.
+
+    `arrays` has the key of each deferred scalar, and the type of the array that holds it.
+    """
     return _Builder(program, dict(arrays)).build(target.deferring())
 
 
@@ -131,7 +134,7 @@ class _Builder:
         return self._known[key]
 
     def _formula(self, formula: Dim) -> Inst:
-        """It is computed in 64 bits, so that a step that overflows an `int` can be seen."""
+        """Emits `formula` in 64 bits, so that a step that overflows an `int` can be detected."""
 
         def value_of(key: str) -> Inst:
             value = self._argument(key)

@@ -16,7 +16,10 @@ _ZERO, _ONE = constant(I32, 0), constant(I32, 1)
 
 
 def setup_program(program: Program) -> tuple[Program, list[Argument]]:
-    """It leaves the words of the arguments that it binds, in order, in the slot `<bound>`."""
+    """Gives a program that runs the kernel's setup code, and the arguments that it binds.
+
+    The program leaves those arguments' words, in order, in the slot `<bound>`.
+    """
     kernel = program.kernel
     assert kernel.setup is not None
     bound = list(dict.fromkeys(i.attr for i in program.setup_instructions if i.op == "bind"))
@@ -54,7 +57,7 @@ class _OnDevice(Rewriter):
         return None
 
     def leaf(self, old: Inst) -> Inst:
-        """A size that an earlier statement bound is read back."""
+        """Reads back an argument that an earlier statement bound, and recomputes formulas of it."""
         if old.is_constant:
             return old
         argument, b = old.attr, self.b

@@ -51,11 +51,11 @@ class Surroundings:
             self._cells[default_of(name)] = CellType(value)
 
     def look_up(self) -> list[Any]:
-        """What each of the snippet's references leads to now."""
+        """Gives the current value of each name that the `def` takes from around it."""
         return [self._follow(path)[1] for path in self._snippet.references]
 
     def _follow(self, path: tuple[str, ...]) -> tuple[int, Any]:
-        """How many of its names lead through modules and other namespaces, and to what."""
+        """Follows a dotted path through namespaces. Gives how many names it used, and the value."""
         try:
             cell = self._cells.get(path[0])
             found = cell.cell_contents if cell else self._globals.get(path[0], MISSING)
@@ -81,7 +81,8 @@ class Surroundings:
                     yield name, refused("is not defined", "check its spelling")
                 continue
             capture = _capture(found, of_function)
-            # A script's own `grid` or `n` is seldom what a kernel means by the name.
+            # A script may have its own `grid` or `n`, but a kernel usually means the built-in or a
+            # dimension.
             is_data = capture[0] not in ("function", "built-in")
             is_built_in = (
                 name in builtins.NAMES
@@ -108,7 +109,7 @@ def can_change_within(value: Any) -> bool:
 
 
 def _is_followed(value: Any, attribute: str) -> bool:
-    """Otherwise the attribute is the language's, as in `table.shape`."""
+    """Whether Python should look up `attribute`. If not, the language does, as for `t.shape`."""
     is_field = isinstance(value, Enum) or attribute in getattr(type(value), "_fields", ())
     return is_field or not isinstance(value, _VALUES)
 
@@ -166,14 +167,14 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
 
 @cache
 def _float_power() -> Compiled:
-    """`math.pow` never computes in integers, as the built-in would."""
+    """Compiles a stand-in for `math.pow`, which unlike the built-in always computes in floats."""
     text = 'T = TypeVar("T", f32, f64, f16, bf16)\ndef math_pow(a: T, b: T) -> T:\n    return a**b'
     power: Compiled = compile_text(text)["math_pow"]
     return power
 
 
 def _list_type(items: list[Any], array: Any) -> Scalar | None:
-    """Its integers are weak like Python's, and its floats lose no digits."""
+    """Picks the element type for a list: its integers stay weak, and its floats lose no digits."""
     if all(isinstance(item, np.generic | np.ndarray) for item in items):
         return from_dtype(array.dtype)
     type_ = host_values.literal_type(items, "it")

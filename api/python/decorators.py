@@ -54,7 +54,7 @@ def function(definition: Any = None, /, **options: Any) -> Any:
 
 
 class _Decorated(Compiled):
-    """Stands for whatever its `def` compiles to with the values that it captures at the moment."""
+    """A decorated `def`. It forwards to a version compiled for the values that it now captures."""
 
     _is_live = True
 
@@ -71,7 +71,7 @@ class _Decorated(Compiled):
             self._current()
 
     def _is_complete(self, seen: set["_Decorated"]) -> bool:
-        """Whether no name, here or in a callee, awaits a definition further down."""
+        """Whether every name that this `def` and its callees use has been defined yet."""
         seen.add(self)
         callees = (found for found in self._scope.look_up() if isinstance(found, _Decorated))
         return self._scope.is_complete() and all(c in seen or c._is_complete(seen) for c in callees)

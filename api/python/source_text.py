@@ -16,12 +16,13 @@ from lanewise.base.source import NOWHERE
 from lanewise.frontend.syntax import reading
 
 _IMPORTED_AT = time.time()
-# IPython compiles `%%time` and `%%timeit` under these names, and files no source for them.
+# IPython compiles `%%time` and `%%timeit` cells under these file names, and keeps no source for
+# them.
 _TIMED_CELLS = ("<timed exec>", "<magic-timeit>")
 
 
 def of(definition: Any) -> tuple[str, int, str]:
-    """The file, the first line's number, and the text."""
+    """Gives the file of a `def`, the number of its first line, and its text."""
     if not isinstance(definition, FunctionType) or definition.__name__ == "<lambda>":
         found = "a lambda" if isinstance(definition, FunctionType) else type(definition).__name__
         raise ArgumentError(
@@ -51,7 +52,8 @@ def _lines_of(code: CodeType) -> list[str]:
         cells = _running_cell(code) or _earlier_cells(code)
         starts = (cell.splitlines(keepends=True)[code.co_firstlineno - 1 :] for cell in cells)
         found = {tuple(inspect.getblock(lines)) for lines in starts}
-        # Two cells may differ only in their annotations, which are no part of the code.
+        # Cells that differ only in annotations compile to the same code, so several matches are
+        # ambiguous.
         return list(found.pop()) if len(found) == 1 else []
     try:
         return inspect.getsourcelines(code)[0]
@@ -60,7 +62,7 @@ def _lines_of(code: CodeType) -> list[str]:
 
 
 def _running_cell(code: CodeType) -> list[str]:
-    """The text that IPython's magic was given, if that has `code` and has yet to return."""
+    """The text of the IPython magic that is running now, if it defines `code`."""
     is_inside = False
     for frame, _ in traceback.walk_stack(sys._getframe()):
         if is_inside and frame.f_code.co_name in ("run_cell_magic", "run_line_magic"):
@@ -78,7 +80,8 @@ def _earlier_cells(code: CodeType) -> list[str]:
     for cell in shell.history_manager.input_hist_raw if shell else ():
         if magics := re.match(r"(\s*%%.*\n)+", cell):
             text = shell.transform_cell(cell[magics.end() :])
-            found += [text] * _compiles_to(text, code)
+            if _compiles_to(text, code):
+                found.append(text)
     return found
 
 
@@ -94,7 +97,10 @@ def _compiles_to(text: str, code: CodeType) -> bool:
 
 
 def _was_edited(code: CodeType) -> bool:
-    """Only a file newer than this process is compared, since import hooks may change code too."""
+    """Whether the file no longer compiles to `code`.
+
+    Only a file modified since Lanewise was imported is compared, as import hooks also alter code.
+    """
     try:
         if os.path.getmtime(code.co_filename) < _IMPORTED_AT:
             return False
@@ -112,5 +118,5 @@ def _code_in(code: CodeType) -> Iterator[CodeType]:
 
 
 def _meaning(code: CodeType) -> Any:
-    """Without the flags and positions, which differ in a cell that a notebook saved to a file."""
+    """The parts of `code` to compare. Its flags and positions differ in a notebook's saved cell."""
     return code.co_name, code.co_names, code.co_consts, code.co_code

@@ -1,8 +1,9 @@
 """Property-based testing of your own kernels. It needs hypothesis: `lanewise[testing]`.
 
-`parity` runs the search. `signature` builds each case from the choices of a `sweep` or of
-`strategies`, with the edge values in `numbers`. A `trial` runs it, within the `patience` of the
-interpreter, and judges it by `comparison` and `tolerance`. `shrinking` and `snippets` report it.
+`parity` runs the search. `signature` builds each case from choices that `sweep` or `strategies`
+makes, using the edge values in `numbers`. `trial` runs the case and judges it, with `comparison`
+and `tolerance`; `patience` stops one that runs too long. `shrinking` simplifies a failing case, and
+`snippets` writes it up.
 """
 
 from importlib.util import find_spec

@@ -23,7 +23,10 @@ def is_float(array: Lanes) -> bool:
 
 
 def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> Lanes:
-    """`got` is a kernel's result. `expected` has its shape, and any dtype."""
+    """Marks the elements of `got` that are further from `expected` than `budget` allows.
+
+    `expected` has the same shape as `got`, and may have any dtype.
+    """
     type_ = from_dtype(got.dtype)
     assert type_ is not None
     with np.errstate(all="ignore"):
@@ -63,7 +66,7 @@ def spread(plain: Lanes, variants: list[Lanes]) -> Lanes:
 
 
 def shown(number: Any) -> str:
-    """In decimal, and its bits in hexadecimal."""
+    """Formats a number in decimal, followed by its bits in hexadecimal."""
     array = np.asarray(number)
     if array.dtype.kind in "bO":
         return f"{number} ({int(number):#x})" if isinstance(number, int | np.bool_) else str(number)

@@ -14,7 +14,7 @@ from lanewise.ir.types import BF16, BOOL, F16, Lanes, Scalar
 _POWERS = (0, 5, 6, 7, 8, 16, 24, 31, 32, 53, 63)
 _NEGATIVE_POWERS = (0, 31, 32, 63)
 _FLOATS = (0, 1, 2, 0.5, 1.5, 2.5, 3, 0.1, 89, 1e-6, 1e6, 2**24, 2**31, 2**32, 2**53, 2**63, np.inf)
-# What one lane loads at a time, and the lanes in a group of a `grid` loop.
+# How many elements one lane may load at a time, and the lanes in a group of a `grid` loop.
 _WIDTHS, _GRID_GROUP = (1, 2, 4, 8, 16), 256
 
 
@@ -48,7 +48,7 @@ def float_info(type_: Scalar) -> Any:
 
 @cache
 def edges(type_: Scalar, bounds: Bounds | None = None) -> Lanes:
-    """The simplest first."""
+    """The edge values of `type_` that lie within `bounds`, simplest first."""
     numbers: list[Any]
     if type_ is BOOL:
         numbers = [False, True]
@@ -60,7 +60,7 @@ def edges(type_: Scalar, bounds: Bounds | None = None) -> Lanes:
         info = float_info(type_)
         sizes = [x for x in _FLOATS if x <= float(info.max) or x == np.inf]
         sizes += [float(info.max), float(info.tiny), 1 + float(info.eps)]
-        sizes += [float(info.smallest_subnormal)] * keeps_subnormals(type_)
+        sizes += [float(info.smallest_subnormal)] if keeps_subnormals(type_) else []
         numbers = [x * sign for x in sizes for sign in (1.0, -1.0)] + [np.nan]
     if bounds:
         low, high = clipped(type_, bounds)
@@ -98,7 +98,7 @@ class EmptyError(Exception):
 def random_numbers(
     rng: np.random.Generator, type_: Scalar, count: int, bounds: Bounds | None, small: float = 0
 ) -> Lanes:
-    """Edges mixed with values of every magnitude. With `small`, they lie from 0 to it instead."""
+    """Draws edge values and numbers of every magnitude, or only from 0 to `small` if given."""
     low, high = clipped(type_, bounds)
     if small and low <= small and high >= 0:
         low, high = max(low, 0), min(high, small if type_.kind == "f" else int(small))
@@ -123,7 +123,7 @@ def random_numbers(
 
 
 def edge_sizes(workgroups: Sequence[int] = ()) -> list[int]:
-    """Around 0, each vector width, each group's size, and what a group of lanes loads."""
+    """Sizes around 0, each vector width, each group's size, and the amount that a group loads."""
     whole = {*_WIDTHS, 32, *workgroups, *(2 * size for size in workgroups)}
     whole |= {_GRID_GROUP * width for width in _WIDTHS}
     return sorted({size + step for size in whole for step in (-1, 0, 1)})

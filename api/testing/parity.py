@@ -1,4 +1,4 @@
-"""`assert_parity`."""
+"""`assert_parity`, which searches for inputs on which a kernel disagrees with a reference."""
 
 import inspect
 from collections import Counter
@@ -79,7 +79,7 @@ def _runs(kernel: Compiled, devices: Any, int64: str | None) -> list[tuple[Compi
 
 
 class _Search:
-    """Tries cases until one fails, and counts those that it has tried."""
+    """Tries cases until one fails, and counts those that were compared and those dropped."""
 
     def __init__(self, trial: Trial, where: Callable[..., Any] | None) -> None:
         self._trial = trial
@@ -113,7 +113,7 @@ class _Search:
         has_strategies = any(
             callable(rule) or hasattr(rule, "map") for rule in signature.given.values()
         )
-        phases = [hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * has_strategies]
+        phases = [hypothesis.Phase.generate, *([hypothesis.Phase.shrink] if has_strategies else [])]
 
         @hypothesis.seed(seed)
         @hypothesis.settings(max_examples=max(examples, 1), phases=phases, **QUIET)
@@ -130,4 +130,4 @@ class _Search:
 
 
 class _Found(Exception):
-    """Stops hypothesis at the first failing case."""
+    """Tells hypothesis that a case has failed."""

@@ -16,7 +16,7 @@ class TooLongError(Exception):
 
 
 class Patience:
-    """How long the interpreter may run. Once it has had to give up, it does so sooner."""
+    """The interpreter's limit on steps. It halves each time that a case exceeds it."""
 
     def __init__(self) -> None:
         self.limit = _MOST_STEPS

@@ -55,7 +55,8 @@ class _Shrinker:
         statics = [*map(str, signature.declaration.type_variables)]
         statics += [p.name for p in signature.inputs if p.kind is Kind.CONST]
         self._settled = {name: known[name] for name in statics}
-        # Whatever cannot be built again from sizes and numbers stays, with the sizes that it has.
+        # If the case cannot be rebuilt from sizes and numbers alone, the arguments that came from
+        # the user's rules are frozen, along with their sizes.
         if not self._attempt({}, {}):
             for p in signature.inputs:
                 if not isinstance(signature.given.get(p.name), Bounds | range | None):
@@ -96,7 +97,7 @@ class _Shrinker:
                 self._simplify(name, edges(type_, bounds))
 
     def _cuts(self, name: str) -> Iterator[tuple[int, int]]:
-        """Runs of positions to drop, the longest first."""
+        """Gives the start and length of each run of positions to try dropping, longest first."""
         size = self.failure.case.known[name]
         length = size
         while length:

@@ -45,7 +45,7 @@ class Case:
     arguments: dict[str, Any]
     """The call's keywords."""
     known: dict[str, Any]
-    """Those, and every size and type variable."""
+    """The same arguments, along with every size and type variable."""
 
     @property
     def has_elements(self) -> bool:
@@ -79,7 +79,10 @@ class Inputs:
                 self.given[p.name] = python_value(p.default)
 
     def build(self, choices: Choices, settled: Mapping[str, Any] | None = None) -> Case:
-        """Raises `EmptyError` if these choices make no call. `settled` need not be chosen."""
+        """Builds a case, keeping the values in `settled` and taking the rest from `choices`.
+
+        Raises `EmptyError` if the choices lead to no valid call.
+        """
         return _Builder(self, choices, dict(settled or {})).build()
 
 
@@ -135,7 +138,7 @@ class _Builder:
         return self._choices.type([element_of(stored(choice)) for choice in choices])
 
     def _rule(self, name: str, may_depend: bool = True) -> Any:
-        """None, bounds, a strategy or a fixed value."""
+        """The user's constraint on `name`: None, bounds, a strategy or a fixed value."""
         rule = self._signature.given.get(name)
         if may_depend and callable(rule) and not isinstance(rule, SearchStrategy):
             rule = self._dependent(name, rule)
@@ -218,8 +221,9 @@ class _Builder:
             return first
         shape = self._shape(p, type_)
         if first.ndim == 0 and shape:
-            # A rule for one element. A few dozen of them, repeated in a random order, fill it.
-            more = min(prod(shape), 24) * isinstance(rule, SearchStrategy)
+            # The rule gives one element. Up to 25 are drawn, and repeated at random to fill the
+            # array.
+            more = min(prod(shape), 24) if isinstance(rule, SearchStrategy) else 0
             pool = np.array([first, *(self._converted(p, self._value(rule)) for _ in range(more))])
             picks = self._choices.numbers(p.name, SCALARS["u8"], prod(shape), Bounds(0, more))
             first = pool[picks].reshape(shape)
@@ -236,7 +240,7 @@ class _Builder:
 
 
 def _as_argument(array: Lanes, type_: Type) -> Any:
-    """An `int` is weak, like Python's. Any other scalar promotes as numpy's does."""
+    """Unwraps a scalar: an `int` becomes Python's, which is weak, and any other numpy's."""
     return array if array.ndim else array.item() if stored(type_) != type_ else array[()]
 
 

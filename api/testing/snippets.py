@@ -17,7 +17,7 @@ from lanewise.testing.trial import Failure
 
 def message(failure: Failure) -> str:
     compiled = failure.compiled
-    mode = ' with int64="native"' * compiled._options.native_int64
+    mode = ' with int64="native"' if compiled._options.native_int64 else ""
     head = f"`{compiled.__name__}` fails on {failure.device}{mode}."
     return "\n".join(
         [head, *failure.lines, "To reproduce it:", "", indent(_snippet(failure), "    ")]
@@ -29,10 +29,10 @@ def _snippet(failure: Failure) -> str:
     entries = [f"    {name!r}: {_literal(value)}," for name, value in arguments.items()]
     updated = [p.name for p in compiled._interface.written if p.name in arguments]
     shown = "".join(f", arguments[{name!r}]" for name in updated)
-    imports = [
-        "import lanewise as lw, numpy as np" + ", ml_dtypes" * ("ml_dtypes" in "".join(entries))
-    ]
-    imports += ["from numpy import inf, nan"] * any("inf" in e or "nan" in e for e in entries)
+    extra = ", ml_dtypes" if "ml_dtypes" in "".join(entries) else ""
+    imports = [f"import lanewise as lw, numpy as np{extra}"]
+    if any("inf" in e or "nan" in e for e in entries):
+        imports.append("from numpy import inf, nan")
     lines = [*imports, f"f = {_loading(compiled)}", "arguments = {", *entries, "}"]
     return "\n".join(
         [*lines, f"with lw.device({str(failure.device)!r}):", f"    print(f(**arguments){shown})"]

@@ -24,9 +24,9 @@ from lanewise.testing.signature import Case, Inputs
 
 # Up to this many elements are drawn one by one, so that hypothesis can shrink each.
 _MOST_DRAWN = 4
-# The product of the sizes stays about this small.
+# The product of a case's sizes is kept to about this.
 ROOM = 20_000
-# For the searches that we run inside the user's test.
+# The hypothesis settings for searches that run inside the user's own test.
 QUIET: dict[str, Any] = {
     "database": None,
     "deadline": None,

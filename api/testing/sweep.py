@@ -18,18 +18,21 @@ from lanewise.testing.signature import Case, Inputs
 from lanewise.testing.strategies import QUIET, ROOM
 
 Fill = Callable[[int, int], Lanes | None]
-"""From an argument's position and element count, its positions among the edges; None for tame."""
+"""Gives indices into the edge values, from an argument's position and its number of elements.
+
+It gives None for an argument that should get small random numbers instead.
+"""
 
 
 @dataclass
 class _Fixed:
-    """Choices by a recipe. It also notes what was asked for, which shapes the later recipes."""
+    """Makes choices by a recipe, and notes what was asked for, to help plan later recipes."""
 
     samples: "_Samples"
     step: int
     type_step: int
     sizes: Sequence[int]
-    """For each dimension in order; the last serves for the rest."""
+    """The size of each dimension, in order. The last is used for any further ones."""
     fill: Fill
     asked_sizes: int = 0
     type_choices: int = 1
@@ -68,7 +71,8 @@ class _Samples:
         self._turn = 0
 
     def next_of(self, strategy: SearchStrategy[Any]) -> Any:
-        # A constraint that depends on a size makes a new strategy each time, which prints alike.
+        # The strategy is stored first in its list, which keeps it alive so that its `id` is not
+        # reused.
         found = self._known.setdefault(f"{id(strategy)} {strategy!r}", [strategy])
         if len(found) == 1:
 
@@ -123,12 +127,12 @@ def _recipes(survey: _Fixed) -> Iterator[tuple[Sequence[int], Fill]]:
 
 
 def _alone(chosen: int, edge: int, position: int, count: int) -> Any:
-    """One edge, where neither a sum nor a bad index elsewhere can hide what it does."""
+    """Gives one argument an edge value and keeps the rest small, so that nothing masks it."""
     return np.full(count, edge) if position == chosen else None
 
 
 def _in_turn(turn: int, position: int, count: int) -> Any:
-    """Equal operands, and each edge of a scalar against every edge of an array."""
+    """Gives every argument the same run of edge values, starting from edge number `turn`."""
     return np.arange(count) + turn
 
 

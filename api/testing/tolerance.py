@@ -25,7 +25,7 @@ from lanewise.testing.patience import Patience, PatientBatch
 BUDGET = Budget(ulps=4)
 
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
-# Six trials can fall short of the worst rounding by a few times.
+# The spread over a few trials can underestimate the worst rounding, so it is multiplied.
 _TRIALS, _SPREADS = 6, 8
 
 # Runs the case on a device, and gives the result in question, or None if the case raised.
@@ -38,9 +38,9 @@ class Freedom:
 
     options: Options
     sums: bool = False
-    """Arithmetic in a serial loop or a group, since numpy orders and fuses sums as it likes."""
+    """Whether arithmetic in a serial loop or a group may vary, since numpy reorders sums."""
     rounding: bool = False
-    """All arithmetic, as when the other side has more precision."""
+    """Whether all arithmetic may vary, as when the reference has more precision."""
 
     def allows(self, op: str, type_: Scalar, accumulates: bool) -> bool:
         fast_math, is_native = self.options.fast_math, type_ is F64 and self.options.native_float64
@@ -75,7 +75,8 @@ def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rer
 
     slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
     close = ~differing(got, expected, BUDGET, slack)
-    # Where they can change the answer outright, only the interpreter can be held to it.
+    # Where those changes alter the answer outright, it is enough that the interpreter's result
+    # agrees.
     unstable = np.any([differing(each, plain, BUDGET, slack) for each in variants], axis=0)
     excused = close | unstable & ~differing(plain, expected, BUDGET, slack)
     found: Lanes = wrong & ~(is_open & excused)
@@ -83,7 +84,7 @@ def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rer
 
 
 class _Liberal(PatientBatch):
-    """An interpreter that changes each float result that is left open."""
+    """An interpreter that changes each float result that the language leaves open."""
 
     def __init__(self, freedom: Freedom, launch: Run, loop: Loop | None, groups: Lanes) -> None:
         super().__init__(Patience(), launch, loop, groups)
@@ -119,14 +120,14 @@ class _Liberal(PatientBatch):
 
 
 class _Poisoned(_Liberal):
-    """Makes each NaN, which shows every element that it reaches."""
+    """Turns each inexact result into NaN, which shows every element that depends on one."""
 
     def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
         return np.full_like(result, np.nan)
 
 
 class _Moved(_Liberal):
-    """Moves each up or down by as much as it may be off."""
+    """Moves each inexact result up or down by as much as it may be in error."""
 
     def __init__(self, *args: Any, rng: np.random.Generator) -> None:
         super().__init__(*args)

@@ -29,12 +29,12 @@ _NEAR = Budget(ulps=64)
 
 
 class Unfit(Exception):
-    """The case says nothing: the kernel rightly refuses it, or it runs too long."""
+    """A case cannot be compared: the kernel or `where` refuses it, or it runs too long."""
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A case that went wrong, where it did, and the lines that say how."""
+    """A case that failed, the device that it failed on, and the lines that describe it."""
 
     case: Case
     compiled: Compiled
@@ -154,7 +154,10 @@ class Trial:
         return []
 
     def _wrong(self, case: Case, name: str, got: Lanes, expected: Lanes, plain: Lanes) -> Lanes:
-        """Where the result `name` is too far from `expected`. `plain` is the interpreter's."""
+        """Marks where the result `name` is too far from `expected`.
+
+        `plain` is the interpreter's result.
+        """
         if self._budget:
             return differing(got, expected, self._budget)
 
@@ -206,7 +209,7 @@ def _copied(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _reference_inputs(signature: Inputs, reference: Any) -> tuple[list[str], list[str]]:
-    """What the user's function takes by position, and by keyword. The rest keep their defaults."""
+    """The names of the inputs to pass to `reference` by position, and those to pass by keyword."""
     names = [p.name for p in signature.inputs]
     try:
         own = inspect.signature(reference)
@@ -214,7 +217,7 @@ def _reference_inputs(signature: Inputs, reference: Any) -> tuple[list[str], lis
         return names, []
     if isinstance(reference, np.ufunc):
         own = inspect.Signature([inspect.Parameter(f"x{k}", 0) for k in range(reference.nin)])  # type: ignore[arg-type]
-    # A default marks a parameter that only shares a dimension's name, as `n` of `np.diff` does.
+    # A parameter with a default only happens to share a dimension's name, as `n` of `np.diff` does.
     required = (name for name, p in own.parameters.items() if p.default is p.empty)
     keywords = [name for name in required if name in signature.dimensions]
     for count in range(len(names), -1, -1):

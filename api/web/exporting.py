@@ -101,13 +101,14 @@ def _script(data: Any) -> str:
 
 
 def _exports(manifest: Manifest) -> str:
-    """Under other names within, since a user's may be one that JavaScript reserves."""
+    """Writes the `export` statement. It uses aliases, as a user's name may be a reserved word."""
     names = ", ".join(f"${k} as {name}" for k, name in enumerate(manifest.exports))
     return f"export {{ {names} }};"
 
 
 def _module(manifest: Manifest) -> str:
-    # Parsed, since in a literal the key `__proto__` would not be a key.
+    # The manifest goes through `JSON.parse`, since an object literal treats the key `__proto__`
+    # specially.
     compact = json.dumps(json.loads(manifest.text()), separators=(",", ":"))
     shaders = "".join(f"  {_script(k)}: {_script(text)},\n" for k, text in manifest.wgsl.items())
     functions = (f"const ${k} = exported({_script(n)});" for k, n in enumerate(manifest.exports))

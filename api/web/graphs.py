@@ -64,7 +64,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
 
 
 def _for_browsers(graph: Graph) -> Graph:
-    """The graph again, with its kernels chosen and merged within WebGPU's default limits."""
+    """Builds the graph again, with its kernels chosen and merged for WebGPU's default limits."""
     recording, device = graph._recording, graph._device
     stage = Stage(device)
     # The module asks for as large a binding as the browser's adapter has.
@@ -72,12 +72,12 @@ def _for_browsers(graph: Graph) -> Graph:
     registers = recording.stage(stage, graph._registers[: len(recording.names)], True)
     if registers is None:
         raise ArgumentError(f"`{graph.__name__}` cannot be exported: it needs more than WebGPU has")
-    stage.real = stage  # a graph is planned for the target of this device
+    stage.real = stage  # so that the graph is planned for the stage's target
     return Graph(graph, _with_distinct_names(recording), stage, registers)
 
 
 def _with_distinct_names(recording: Recording) -> Recording:
-    """The keys `1` and `"1"` of one dict, for instance, give one name."""
+    """Renames inputs that share a name, as those under the keys `1` and `"1"` of a dict do."""
     names: list[str] = []
     for name in recording.names:
         stem, suffix = name or "arg", 1
@@ -89,7 +89,10 @@ def _with_distinct_names(recording: Recording) -> Recording:
 
 
 def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
-    """The input that each register only converts; and the inputs that Python did more with."""
+    """Maps registers to the inputs that they copy or convert, and lists the fixed inputs.
+
+    An input is fixed if Python did anything more with it, which the export cannot repeat.
+    """
     recording = graph._recording
     sources = {k: k for k in range(len(recording.names))}
     fixed = set(recording.pinned)

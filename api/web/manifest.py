@@ -84,7 +84,7 @@ class Manifest:
         if program not in self._files:
             # Some file systems take names that differ only in case as one.
             taken, stem = set(map(str.lower, self.programs)), _file_stem(stem)
-            names = (f"{stem}{f'_{k}' * (k > 1)}.wgsl" for k in range(1, len(taken) + 2))
+            names = (f"{stem}{f'_{k}' if k > 1 else ''}.wgsl" for k in range(1, len(taken) + 2))
             file = self._files[program] = next(n for n in names if n.lower() not in taken)
             self.wgsl[file], self.programs[file] = _program(program)
         return self._files[program]
@@ -96,7 +96,7 @@ def _file_stem(name: str) -> str:
 
 
 def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Each combination of the types that the type variables list, unless `consts` gives one."""
+    """Gives `consts` with each combination of types for the type variables that it leaves open."""
     open_ = [t for t in compiled._interface.declaration.type_variables if t.name not in consts]
     combinations = list(product(*(t.choices or (F32,) for t in open_)))
     if len(combinations) > _MOST_VARIANTS:
@@ -109,7 +109,7 @@ def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[st
 
 
 def number(value: Any) -> Any:
-    """As text that JavaScript's `BigInt` or `Number` reads exactly."""
+    """Writes a number as text that JavaScript's `BigInt` or `Number` reads exactly."""
     if isinstance(value, tuple):
         return list(map(number, value))
     value = value.item() if isinstance(value, np.generic) else value
@@ -203,8 +203,10 @@ def _site(site: Site) -> Json:
     # A shipped file should not tell where its author keeps the source.
     source = replace(site.span.source, name=PurePath(site.span.source.name).name)
     span = replace(site.span, source=source)
-    known = not site.span.is_nowhere
-    found |= {"before": f"{span}: " * known, "after": f"\n{span.excerpt()}" * known}
+    if site.span.is_nowhere:
+        found |= {"before": "", "after": ""}
+    else:
+        found |= {"before": f"{span}: ", "after": f"\n{span.excerpt()}"}
     if site.access is None:
         return found | {"message": site.message}
     array = site.access.buffer

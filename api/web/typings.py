@@ -46,7 +46,8 @@ def _is_needed(parameter: Json) -> bool:
 def _listed(call: Json, positional: int, form: Form) -> str:
     parameters = call["parameters"]
     listed = [
-        f"{_label(p['name'], k)}: {_argument(call, p, form)}" + " | undefined" * (not _is_needed(p))
+        f"{_label(p['name'], k)}: {_argument(call, p, form)}"
+        + ("" if _is_needed(p) else " | undefined")
         for k, p in enumerate(parameters[:positional])
     ]
     rest = parameters[positional:]
@@ -54,33 +55,34 @@ def _listed(call: Json, positional: int, form: Form) -> str:
     keywords += [_property(name, "Integer") for name in call["dimensions"] if name.isidentifier()]
     keywords += [_property(name, f'"{type_}"') for name, type_ in call["types"].items()]
     if keywords:
-        listed.append(
-            f"keywords{'?' * (not any(map(_is_needed, rest)))}: {{ {'; '.join(keywords)} }}"
-        )
+        optional = "" if any(map(_is_needed, rest)) else "?"
+        listed.append(f"keywords{optional}: {{ {'; '.join(keywords)} }}")
     return ", ".join(listed)
 
 
 def _is_plain(name: str) -> bool:
-    """Which other letters TypeScript takes depends on its version and options."""
+    """Whether `name` is an ASCII identifier. TypeScript's support for other letters varies."""
     return name.isascii() and name.isidentifier()
 
 
 def _label(name: str, position: int) -> str:
-    """The underscore keeps a name clear of JavaScript's reserved words."""
+    """Names a positional parameter. The underscore avoids JavaScript's reserved words."""
     return f"{name}_" if _is_plain(name) else f"${position}"
 
 
 def _property(name: str, type_: str, is_needed: bool = False) -> str:
     if name in _INHERITED and not is_needed:
-        type_ += " | Function"  # TypeScript finds one in an object that leaves the keyword out
-    return f"{name if _is_plain(name) else json.dumps(name)}{'?' * (not is_needed)}: {type_}"
+        # An object that leaves the keyword out still inherits a method of this name.
+        type_ += " | Function"
+    return f"{name if _is_plain(name) else json.dumps(name)}{'' if is_needed else '?'}: {type_}"
 
 
 def _array(name: str) -> str:
     type_ = SCALARS[name]
     if type_.kind == "f" and type_.bits > 16:
         return f"Float{type_.bits}Array"
-    return f"{'Big' * (type_.bits == 64)}{'Int' if type_.kind == 'i' else 'Uint'}{type_.bits}Array"
+    big = "Big" if type_.bits == 64 else ""
+    return f"{big}{'Int' if type_.kind == 'i' else 'Uint'}{type_.bits}Array"
 
 
 def _scalar(type_: Any) -> str:
@@ -95,8 +97,9 @@ def _data(type_: Any, p: Json, form: Form) -> str:
         items = (_data(item, p, form) for item in type_["tuple"])
         return f"readonly [{', '.join(items)}]"
     element = type_ if isinstance(type_, str) else type_["vector"]
-    forms: list[str] = [_array(element), *["GPUBuffer"] * (form is Form.BUFFERS)]
-    forms += ["Uint8ClampedArray"] * (element == "u8")
+    forms = [_array(element)]
+    forms += ["GPUBuffer"] if form is Form.BUFFERS else []
+    forms += ["Uint8ClampedArray"] if element == "u8" else []
     if not p["kind"].endswith("Out"):
         # An array that chooses a type variable must lead to its own overload.
         narrower = (
