@@ -20,8 +20,8 @@ from lanewise.base.errors import KernelError
 from lanewise.runtime.interrupts import raising, together
 
 T = TypeVar("T")
-# Raises a fault and notes that it was raised, in one step; or does nothing. It is called with no
-# `with` or `try` around it, where an interrupt could take the place of the fault on its way out.
+# A function that raises a fault and notes that it was raised, in one step, or else does nothing.
+# Call it outside any `with` or `try`, where an interrupt could replace the fault on its way out.
 Delivery: TypeAlias = Callable[[], None]
 
 _MOST_UNSETTLED = 8192
@@ -38,7 +38,7 @@ class Fault:
     error: KernelError
     in_place: bool
     is_dismissed: bool = False
-    """`Device.wait` has dealt with it, so no array raises it."""
+    """Whether `Device.wait` has dealt with the fault, so that no array raises it."""
 
 
 class Origin:
@@ -46,7 +46,7 @@ class Origin:
 
     # It has defaults and no `__init__`, which would slow every launch that can fault.
     parents: "Sequence[Origin] | None"
-    """None once it is settled."""
+    """The origins of the call's inputs; None once this origin is settled."""
     in_place: bool
     thread: Thread
     task: Any = None
@@ -59,10 +59,10 @@ class History:
 
     origin: Origin | None = None
     raised: Origin | None = None
-    """If this is `origin`, a read has raised its faults, and later reads give the contents."""
+    """The origin whose faults a read has raised. While that is `origin`, reads succeed."""
 
     def now(self) -> tuple["History", Origin | None]:
-        """Itself, with the origin whose faults a read that starts now must raise."""
+        """Gives this history, and the origin whose faults a read that starts now must raise."""
         return self, None if self.origin is self.raised else self.origin
 
 
@@ -79,7 +79,7 @@ class _Unraised(NamedTuple):
 
 
 class _Current(local):
-    """A quicker way to `current_thread()`."""
+    """Caches `current_thread()` for each thread, which is quicker than calling it."""
 
     def __init__(self) -> None:
         self.thread = current_thread()
@@ -118,7 +118,7 @@ class Ledger:
     ) -> T:
         """Calls `launch`, which computes `written` from `read`.
 
-        Memory that it does not overwrite whole must be in both, and makes the call `in_place`.
+        Memory that is only partly overwritten must be in both lists, and makes the call `in_place`.
         """
         parents = []
         for history in read:
@@ -172,7 +172,7 @@ class Ledger:
             self._prune()
 
     def _prune(self) -> None:
-        """Of the faults that no array carries, a caller needs only the first few."""
+        """Forgets all but the first few of each caller's faults that no array carries."""
         counts: dict[Any, int] = {}
         for key, (_, thread, task) in self._unraised.copy().items():
             if key() is None:
@@ -190,7 +190,7 @@ class Ledger:
         return None
 
     def settle(self, last: Origin | None) -> None:
-        """For when the faults of all calls up to `last` have been recorded."""
+        """Settles the origins up to `last`. All their faults must have been recorded already."""
         unsettled = self.unsettled
         while last and last.parents is not None:
             origin = unsettled[0]
@@ -207,7 +207,8 @@ class Ledger:
         faults = _behind([*(origin.parents or ()), origin])
         first = self._unraised.get(ref(faults[0])) if faults else None
         for dropped in map(ref, faults[_MOST_LISTED:]):
-            # The first stands for it, or it would be raised again after this array was read.
+            # The first fault stands in for each dropped one, which would otherwise be raised again
+            # after this array was read.
             unraised = self._unraised.get(dropped)
             if (
                 first
@@ -218,7 +219,7 @@ class Ledger:
         origin.faults = tuple(faults[:_MOST_LISTED])
 
     def for_read(self, contents: Contents, is_tentative: bool = False) -> Delivery:
-        """The faults behind `contents`, then the caller's faults that no array carries.
+        """Gives a delivery of the faults behind `contents`, and the caller's that no array carries.
 
         If it `is_tentative`, the exception may be swallowed, so the next read raises it again.
         """
@@ -236,7 +237,7 @@ class Ledger:
         return self._delivery(errors, marks)
 
     def for_wait(self, of_every_thread: bool = False) -> Delivery:
-        """All the caller's faults. Those of another task that is still running are left to it."""
+        """Gives a delivery of the caller's faults, except those of another task still running."""
         thread, task = _current.thread, _this_task()
         errors = {
             key: error

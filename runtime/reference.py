@@ -18,7 +18,7 @@ class ReferenceDevice(Device):
     """A `Device` whose memory is numpy's, and which runs each launch at once."""
 
     def __init__(self, watch: Callable[[], Any] | None = None) -> None:
-        """`watch` gives the interpreter's `Batches` for each launch."""
+        """`watch` is called for each launch, and gives the `Batches` that the interpreter uses."""
         super().__init__("reference", "reference", "reference", REFERENCE)
         self.driver = f"numpy {np.__version__}"
         self._watch = watch
@@ -67,7 +67,7 @@ class ReferenceDevice(Device):
                 with self.timed_by_host(program.name):
                     self.launch(program, current, dict(zip(slots, memories, strict=True)), zeroed)
                 self._record_fault()
-            except KernelError:  # a watcher's, which takes the place of the launch's own
+            except KernelError:  # raised by a watcher, and replaces the launch's own fault
                 self.report.error = None
                 raise
             except BaseException:
@@ -95,7 +95,7 @@ class ReferenceDevice(Device):
             storage[slot][:] = 0
         batches = self._watch and self._watch()
         if batches:
-            lockstep.run_setup(program.kernel, values, batches)  # again, to be watched
+            lockstep.run_setup(program.kernel, values, batches)  # runs again, so as to be watched
         checks_bounds = program.options.checks_bounds or bool(batches)
         lockstep.run(program.kernel, values, storage, checks_bounds, self.report, batches)
         self.counters.dispatches += len(program.kernel.loops)

@@ -114,7 +114,8 @@ def _adopt(own: Any) -> Device:
     with _lock:
         if own not in _adopted:
             found = gpu_device.GpuDevice(public.adopted(own))
-            # Its owner's submissions must follow ours in the order of the calls.
+            # The user submits to this device too, so each launch is submitted at once to keep the
+            # order of the calls.
             found.batch_size = 1
             if vetting.vet(found).problem:
                 raise DeviceError(_rejection(found))
@@ -147,7 +148,7 @@ def _deliver_what_nobody_waited_for() -> None:
 
 def _after_fork() -> None:
     global _lock
-    _lock, _REFERENCE.lock = RLock(), RLock()  # their holders did not come along
+    _lock, _REFERENCE.lock = RLock(), RLock()  # the threads that held them are gone after a fork
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,7 +1,7 @@
 """Waiting for a device by polling, so that a wait can time out, be interrupted, or be awaited.
 
-Whatever waits is a generator of pauses in seconds. `block` sleeps through them, and a coroutine
-can await them instead.
+A wait is a generator of pauses, in seconds. `block` sleeps through them, and a coroutine can await
+them instead.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from lanewise.base.errors import DeviceError
 
 Pauses: TypeAlias = Iterator[float]
 
-# A short wait is over sooner than the scheduler would wake us.
+# A wait this short spins, since it is over before the scheduler would wake a sleeping thread.
 _SPIN_SECONDS = 300e-6
 _LONGEST_PAUSE = 2e-3
 

@@ -17,7 +17,7 @@ _MOST_THREADS = 4
 
 
 class Aside:
-    """The pool of those threads, and a count of the errors seen on any thread."""
+    """A pool of compiling threads, and a count of the wgpu errors seen on any thread."""
 
     def __init__(self) -> None:
         self.errors = 0
@@ -27,11 +27,11 @@ class Aside:
 
     @property
     def is_here(self) -> bool:
-        """Whether this thread is one of them."""
+        """Whether the current thread belongs to the pool."""
         return bool(self._thread.__dict__)
 
     def start(self, work: Callable[[], Any]) -> Callable[[], Any]:
-        """Gives what waits for the result, which is None if it is in doubt."""
+        """Starts `work`, and gives a function that waits for the result (None after an error)."""
 
         def run() -> Any:
             self._thread.is_aside = True
@@ -46,7 +46,7 @@ class Aside:
         return lambda: job.result() if not job.exception() and errors == self.errors else None
 
     def finish(self) -> bool:
-        """Waits for all, and says whether any has been started since the last time."""
+        """Waits for every job, and says whether any was started since the last call."""
         jobs, self._jobs = self._jobs, []
         wait(jobs)
         return bool(jobs)

@@ -48,7 +48,7 @@ _FEATURES = {
     "timestamp-query": "WGPUFeatureName_TimestampQuery",
 }
 _PRIMARY_BACKENDS, _OPENGL_BACKEND = 0b1101, 0b10
-_DISCARD_LABELS = 1 << 2  # and no other flag: wgpu's check of indirect counts costs a dispatch
+_DISCARD_LABELS = 1 << 2  # the only flag set: wgpu's check of indirect counts costs a dispatch
 _COMPUTE_STAGE = 4
 _CHECK_BOUNDS, _BOUND_LOOPS = 1, 2
 
@@ -95,7 +95,7 @@ def _text(view: Any) -> str:
 
 
 def adapters(opengl: bool) -> list[Adapter]:
-    """OpenGL's, or those of every other backend. Each is slow to start, so they are apart."""
+    """Lists either the OpenGL adapters or all the others, since each set is slow to start."""
     ffi, lib = _library()
     extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
     extras.backends = _OPENGL_BACKEND if opengl else _PRIMARY_BACKENDS
@@ -133,7 +133,7 @@ def _describe(handle: Any) -> Adapter:
 
 
 class _Owned:
-    """A handle of wgpu's, which is released some time after this object goes."""
+    """A wgpu handle, which is released some time after this object is collected."""
 
     __slots__ = ("__weakref__", "raw")
 
@@ -141,7 +141,8 @@ class _Owned:
         self.raw = raw
 
 
-# wgpu may call back until a device is released, so until then it is kept here, by adapter.
+# wgpu may call back into a device until it is released, so until then each is kept alive here, by
+# adapter.
 _unreleased: dict[Any, list["NativeGpu"]] = {}
 
 
@@ -253,7 +254,8 @@ class NativeGpu(Gpu):
 
     def _own(self, raw: Any, release: Any) -> _Owned:
         owned = _Owned(raw)
-        # A `__del__` could leave this note too, but it would swallow a Ctrl-C.
+        # A weak reference queues the handle for release. A `__del__` could too, but it would
+        # swallow a Ctrl-C.
         self._live[ref(owned, self._dropped.append)] = release, raw
         return owned
 
@@ -377,7 +379,7 @@ class NativeGpu(Gpu):
         return self._own(finished, lib.wgpuCommandBufferRelease)
 
     def _outside_pass(self, encoder: Any, command: Command) -> Any:
-        """Gives the timestamps that the next pass must write, or null."""
+        """Encodes a command other than a dispatch. Gives the next pass's timestamps, or null."""
         lib, (kind, first, *rest) = self.lib, command
         if kind == webgpu.COPY:
             start, destination, *span = rest
@@ -408,7 +410,10 @@ class NativeGpu(Gpu):
         self._peers[:] = [peer for peer in self._peers if not (peer.closed and peer._release())]
 
     def _release(self) -> bool:
-        """Releasing a device blocks until it is idle, and polling a lost one can abort."""
+        """Releases the device if it is idle, and says whether it has been released.
+
+        Releasing a busy device would block, and polling a lost one can abort.
+        """
         if self._is_released:
             return True
         # Only the low byte of the answer is set.

@@ -46,7 +46,7 @@ def adapters() -> list[Adapter]:
 
 
 def adopted(device: Any) -> Adapter:
-    """It has the features and limits that the user asked for, not all that the adapter offers."""
+    """Describes a user's own device, which has only the features and limits that they asked for."""
     return _describe(device.adapter_info, device, partial(PublicGpu, device))
 
 
@@ -159,7 +159,7 @@ class PublicGpu(Gpu):
 
 
 class _Staging(Staging):
-    """Mapped bytes are read in place, but wgpu-py lets them be written only by copying."""
+    """A mappable buffer. It is read in place, but wgpu-py lets it be written only by copying."""
 
     def __init__(self, device: PublicGpu, size: int, for_writing: bool) -> None:
         usage = (
@@ -183,7 +183,7 @@ class _Staging(Staging):
             except (wgpu.GPUError, RuntimeError) as problem:
                 self._device.lost = str(problem)
 
-        # The only public wait has no timeout, so another thread makes it.
+        # The only public way to wait has no timeout, so another thread does the waiting.
         waiter = Thread(target=wait, daemon=True)
         request = map(
             self.buffer.map_async, ["WRITE" if self._for_writing else "READ"], [0], [size]

@@ -57,7 +57,7 @@ class RefusedError(DeviceError):
 
 @dataclass(frozen=True, slots=True)
 class Adapter:
-    """What an adapter says of itself, and the way to open it."""
+    """An adapter's description, and a function that opens it."""
 
     name: str
     backend: str
@@ -66,7 +66,7 @@ class Adapter:
     features: frozenset[str]
     limits: Mapping[str, int]
     library: str
-    """The way to wgpu, and its version."""
+    """The name and version of the library through which wgpu is reached."""
     open: Callable[[], "Gpu"]
 
 
@@ -88,32 +88,32 @@ class Staging(ABC):
 
     @abstractmethod
     def request_map(self, size: int) -> None:
-        """It is granted once the work submitted so far has finished with the buffer.
+        """Asks to map the buffer, which happens once the submitted work has finished with it.
 
         Asking again before `unmap` does nothing.
         """
 
     @abstractmethod
     def is_mapped(self) -> bool:
-        """Never blocks. It is false until a map has been requested."""
+        """Whether the requested map has been granted. It never blocks."""
 
     @abstractmethod
     def view(self, size: int) -> Any:
-        """The mapped bytes, for `read`, or to be filled by `write`."""
+        """Gives the first `size` mapped bytes, to read or to fill."""
 
     @abstractmethod
     def unmap(self) -> None: ...
 
 
 class Gpu(ABC):
-    """An open device. Its callers take turns."""
+    """An open device. Only one thread may use it at a time."""
 
     lost: str | None = None
-    """Why it can no longer be used."""
+    """The reason that the device can no longer be used, or None while it can."""
     timestamp_seconds = 0.0
-    """The length of a timestamp's tick, or 0 if it has none."""
+    """The length of a timestamp's tick, or 0 if the device has no timestamps."""
     compiles_aside = False
-    """It has `pipeline_aside`."""
+    """Whether the device implements `pipeline_aside`."""
 
     @abstractmethod
     def buffer(self, size: int, usage: int) -> Handle: ...
@@ -126,7 +126,7 @@ class Gpu(ABC):
 
     @abstractmethod
     def module(self, wgsl: str, trusted: bool) -> Handle:
-        """A `trusted` shader checks its own indices, so wgpu need not."""
+        """Compiles a shader module. A `trusted` one checks its own indices, so wgpu need not."""
 
     @abstractmethod
     def pipeline(self, module: Handle, entry: str, layout: Handle) -> Handle: ...
@@ -134,23 +134,26 @@ class Gpu(ABC):
     def pipeline_aside(
         self, wgsl: str, trusted: bool, entry: str, layout: Handle
     ) -> Callable[[], Handle | None]:
-        """Starts on another thread. What it gives waits, and has None if anything went wrong."""
+        """Starts compiling a pipeline on another thread.
+
+        Gives a function that waits for the pipeline, and returns None if anything went wrong.
+        """
         raise NotImplementedError
 
     @abstractmethod
     def bind_group(self, layout: Handle, entries: Sequence[tuple[int, Handle, int, int]]) -> Handle:
-        """An entry is a binding's number, a buffer, an offset and a size."""
+        """Creates a bind group. An entry is a binding's number, a buffer, an offset and a size."""
 
     @abstractmethod
     def query_set(self, count: int) -> Handle: ...
 
     @abstractmethod
     def write(self, buffer: Handle, offset: int, data: Any) -> None:
-        """Takes effect ahead of the next submission."""
+        """Writes `data` into `buffer`. The write takes effect ahead of the next submission."""
 
     @abstractmethod
     def submit(self, commands: list[Command]) -> None:
-        """Empties `commands` as it hands them over, so an interrupt loses and repeats none."""
+        """Submits and empties `commands` in one step, so an interrupt loses and repeats none."""
 
     @abstractmethod
     def release_dropped(self) -> None:
