@@ -34,6 +34,7 @@ class Entry:
     name: str
     extents: tuple[Inst, ...]
     indices_a_group: int
+    most_groups: int
     bindings: tuple[Binding, ...]
 
 

@@ -148,6 +148,8 @@ class Buffer:
     data: tuple[Inst, ...] = ()
     """The constants that it holds, if it is a table."""
     span: Span = NOWHERE
+    starts_as_zeros: bool = False
+    """Every launch clears it first, as it does an `Out` or a scratch array."""
     is_read_once: bool = False
     """The kernel's author says that it loads each element about once, so fusion may compute it."""
 
@@ -216,6 +218,8 @@ class Loop:
     """The body is an entry point, which takes WGSL's built-in inputs."""
     width: int = 1
     """How many indices one lane handles."""
+    most_groups: int = 0
+    """If set, no more groups are launched, and each takes as many indices as that needs."""
     overwrites: frozenset[str] = frozenset()
     """Slots that it fills without reading them."""
 
@@ -224,9 +228,10 @@ class Loop:
         return 1 if self.cooperative else self.width * prod(self.workgroup)
 
 
-def group_counts(total: int, indices_a_group: int) -> tuple[int, int]:
+def group_counts(total: int, indices_a_group: int, most: int = 0) -> tuple[int, int]:
     """Groups along x and y that cover `total` indices, within WebGPU's limit on an axis."""
     groups = -(-total // indices_a_group)
+    groups = min(groups, most) if most else groups
     rows = -(-groups // MAX_GROUPS_AN_AXIS)
     return -(-groups // rows), rows
 

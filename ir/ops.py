@@ -99,6 +99,8 @@ class Op:
     """For an atomic, the op that makes the new element from the old one and the operand."""
     ufunc: np.ufunc | None = None
     """numpy's function of the same meaning, which `lanewise.ops` then offers."""
+    size: int = 1
+    """Roughly how many of a driver's instructions it becomes on 32 bits, with its rare paths."""
     doc: str = ""
 
     def has(self, trait: Trait) -> bool:
@@ -121,7 +123,7 @@ class Op:
 
 def _math(name: str, ufunc: np.ufunc, doc: str, traits: Trait = Trait.NONE) -> Op:
     evaluate, traits = nx.precisely(ufunc), traits | Trait.APPROXIMATE
-    return Op(name, same(ufunc.nin), "f", evaluate, traits, ufunc=ufunc, doc=doc)
+    return Op(name, same(ufunc.nin), "f", evaluate, traits, ufunc=ufunc, size=100, doc=doc)
 
 
 def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
@@ -197,10 +199,11 @@ _OPERATORS = [
     _arithmetic("sub", np.subtract, Trait.ZERO_IS_IDENTITY, iv.subtract),
     _arithmetic("mul", np.multiply, Trait.ASSOCIATIVE, iv.multiply),
     _arithmetic("neg", np.negative, Trait.NONE, iv.negate),
-    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide),
+    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70),
     Op("floordiv", same(2), "uif", np.floor_divide, Trait.CAN_OVERFLOW | Trait.NARROWABLE,
-       iv.floor_divide, ufunc=np.floor_divide),
-    Op("mod", same(2), "uif", np.remainder, Trait.NARROWABLE, iv.modulo, ufunc=np.remainder),
+       iv.floor_divide, ufunc=np.floor_divide, size=250),
+    Op("mod", same(2), "uif", np.remainder, Trait.NARROWABLE, iv.modulo, ufunc=np.remainder,
+       size=150),
     _bitwise("and", np.bitwise_and, Trait.ASSOCIATIVE | Trait.CLOSED, iv.bitwise_and),
     _bitwise("or", np.bitwise_or, Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY,
              iv.bitwise_or),
@@ -235,10 +238,10 @@ _GENERAL = [
     Op("sign", same(1), "uif", np.sign, Trait.CLOSED, ufunc=np.sign,
        doc="-1, 0 or 1; NaN for NaN."),
     Op("cdiv", same(2), "ui", nx.ceiling_divide, Trait.CAN_OVERFLOW, iv.ceiling_divide,
-       doc="Division rounded up; 0 for a zero divisor."),
+       size=30, doc="Division rounded up; 0 for a zero divisor."),
     Op("pow", same(2), "uif", nx.power,
        Trait.IGNORES_SIGN | Trait.CAN_OVERFLOW | Trait.APPROXIMATE | Trait.HAS_RAW,
-       ufunc=np.power, doc="`a ** b`."),
+       ufunc=np.power, size=250, doc="`a ** b`."),
 ]
 
 _INTEGER = [
@@ -252,18 +255,19 @@ _INTEGER = [
     Op("rotr", sig.SHIFT, "ui", lambda x, count: nx.rotate_left(x, -count), _ROTATION,
        doc="`a` rotated right by `b` modulo its width."),
     Op("trunc_div", same(2), "ui", nx.truncating_divide, Trait.CAN_OVERFLOW,
-       doc="Division rounded toward zero; 0 for a zero divisor."),
+       size=30, doc="Division rounded toward zero; 0 for a zero divisor."),
     Op("trunc_rem", same(2), "ui", np.fmod, Trait.CLOSED,
-       doc="The remainder of `trunc_div`, with the sign of `a`."),
-    Op("mulhi", same(2), "ui", nx.multiply_high, doc="The high half of the full product."),
+       size=30, doc="The remainder of `trunc_div`, with the sign of `a`."),
+    Op("mulhi", same(2), "ui", nx.multiply_high, size=12,
+       doc="The high half of the full product."),
     Op("mulmod", same(3), "ui", nx.multiply_modulo, Trait.CLOSED,
-       doc="`a * b % c` without overflow."),
+       size=100, doc="`a * b % c` without overflow."),
 ]
 
 _FLOAT = [
-    Op("sqrt", same(1), "f", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, doc="Square root."),
+    Op("sqrt", same(1), "f", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, size=60, doc="Square root."),
     Op("rsqrt", same(1), "f", nx.precisely(lambda x: 1 / np.sqrt(x)),
-       Trait.APPROXIMATE | Trait.HAS_RAW, doc="`1 / sqrt(a)`."),
+       Trait.APPROXIMATE | Trait.HAS_RAW, size=10, doc="`1 / sqrt(a)`."),
     _math("exp", np.exp, "e to the power `a`.", Trait.HAS_RAW),
     _math("exp2", np.exp2, "2 to the power `a`.", Trait.HAS_RAW),
     _math("expm1", np.expm1, "`exp(a) - 1`, accurate near 0."),

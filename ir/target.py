@@ -17,6 +17,8 @@ class Target:
     int64_atomics: bool = False
     f16: bool = False
     f64: bool = False
+    f32_atomics: bool = False
+    """It can add to an f32 in a storage buffer atomically."""
     subgroups: bool = False
     max_workgroup_lanes: int = 256
     max_shared_bytes: int = 16_384
@@ -26,12 +28,16 @@ class Target:
     """Scalars that fit travel inside the command, rather than through a uniform buffer."""
     subgroup_size: int = 0
     """As the probe saw it, or 0 if it is not known."""
+    has_fixed_subgroups: bool = False
+    """Every shader gets subgroups of that size, each of neighbouring lanes."""
     enables_subgroups: bool = True
     """Browsers need `enable subgroups;`, and naga refuses it."""
     fuses_fma: bool = False
     """Its `fma` is known to round once; WGSL does not promise that."""
     rounds_f16: bool = False
     """It converts to f16 by rounding to nearest even; WGSL also allows truncation."""
+    exact_rsqrt: bool = False
+    """Its `inverseSqrt` is within 2 ULP, and has numpy's special values."""
     f32_guard: str = BITS_GUARD
     f64_guard: str = BITS_GUARD
     exact_f64: tuple[str, ...] = ()
@@ -56,6 +62,7 @@ REFERENCE = Target(
     f64=True,
     subgroups=True,
     subgroup_size=32,
+    has_fixed_subgroups=True,
     stores_components=True,
     max_workgroup_lanes=1024,
     max_shared_bytes=1 << 20,

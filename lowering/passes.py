@@ -33,6 +33,7 @@ from lanewise.lowering.optimise import (
     reciprocals,
     scalarise,
     simplify,
+    strides,
     unroll,
 )
 from lanewise.lowering.settings import Settings
@@ -63,6 +64,7 @@ PASSES = (
     Pass("contract", contract.run),
     Pass("exact-floats", exact_floats.run),
     Pass("hoist", hoist.run, optional=True),
+    Pass("strides", strides.run, optional=True),
     Pass("dispatch", dispatch.run),
     Pass("inline", inline.run),
     Pass("reprove", prove.reprove, optional=True),

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from lanewise.ir.target import Options, Target
+from lanewise.ir.target import FMA_GUARD, Options, Target
+from lanewise.ir.types import F32, F64, Scalar
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +24,10 @@ class Settings:
             return ()
         demanded = ("add", "sub", "mul", "div") if self.options.native_float64 else ()
         return *demanded, *self.target.exact_f64
+
+    @property
+    def quick_types(self) -> tuple[Scalar, ...]:
+        """The floats whose `fma` the short paths of `prelude/quick.lw` can rely on."""
+        target, has_f64 = self.target, {"fma", "div", "words"} <= {*self.hardware_f64}
+        for_f32 = (F32,) if target.fuses_fma and target.f32_guard == FMA_GUARD else ()
+        return (*for_f32, F64) if has_f64 and target.f64_guard == FMA_GUARD else for_f32

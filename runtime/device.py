@@ -96,6 +96,9 @@ class Verdict:
     exact_f64: Sequence[str] = ()
     int64_problem: str | None = None
     """Why its own 64-bit integers are not used, if it has them."""
+    exact_rsqrt: bool = False
+    adds_f32_atomically: bool = False
+    has_subgroups_in_order: bool = False
 
     def applied_to(self, advertised: Target) -> Target:
         """What the adapter can be trusted with."""
@@ -105,6 +108,9 @@ class Verdict:
             int64=advertised.int64 and sound,
             int64_atomics=advertised.int64_atomics and sound,
             f64=advertised.f64 and sound,
+            f32_atomics=advertised.f32_atomics and self.adds_f32_atomically,
+            has_fixed_subgroups=advertised.has_fixed_subgroups and self.has_subgroups_in_order,
+            exact_rsqrt=self.exact_rsqrt,
             fuses_fma=self.fuses_fma,
             rounds_f16=self.rounds_f16,
             subgroup_size=self.subgroup_size,

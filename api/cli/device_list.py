@@ -9,7 +9,7 @@ from typing import Any
 from lanewise.base.errors import DeviceError
 from lanewise.runtime import registry
 
-_FEATURES = ("int64", "int64_atomics", "f16", "f64", "subgroups")
+_FEATURES = ("int64", "int64_atomics", "f16", "f64", "f32_atomics", "subgroups")
 
 
 def records() -> list[dict[str, Any]]:

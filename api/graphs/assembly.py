@@ -105,6 +105,7 @@ class _Assembly:
         )
         old = next(b for b in member.launch.program.kernel.buffers if b.slot == slot)
         new = replace(old, name=block.name or old.name, shape=tuple(shape), writable=written)
+        new.starts_as_zeros = False  # the members that need zeros are given them as values
         return self.add_buffer(new, member, slot)
 
     def _compute(

@@ -111,9 +111,6 @@ class Group:
         int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
         merged = {replace(options, int64=int64, bounds=bounds) for options in chosen}
-        if not any(options.native_float64 for options in chosen):  # native f64 may be inexact
-            float64 = max((options.float64 for options in chosen), key=_TOWARDS_HARDWARE.index)
-            merged = {replace(options, float64=float64) for options in merged}
         return merged.pop() if len(merged) == 1 else None
 
     def is_sound(self) -> bool:

@@ -112,6 +112,7 @@ class _Builder:
         for entry, total in zip(entries, totals, strict=True):
             total = b.select(self._sound, b.cast(total, U32), constant(U32, 0))
             groups = b.op("cdiv", total, entry.indices_a_group)
+            groups = b.op("min", groups, entry.most_groups) if entry.most_groups else groups
             rows = b.op("cdiv", groups, MAX_GROUPS_AN_AXIS)
             words += b.op("cdiv", groups, rows), rows, constant(U32, 1)
         result = self._array(RESULT, U32, len(words))

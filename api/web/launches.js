@@ -138,12 +138,12 @@ class Batch {
     if (program.sites.length) bound.set("<status>", [(this.#status ??= this.allocate(4 * (HEADER_WORDS + LOG_WORDS))), 4 * (HEADER_WORDS + LOG_WORDS)]);
     const params = program.params.length && this.upload(packParams(program, values, number), GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
     const pass = this.encoder.beginComputePass();
-    program.entries.forEach(({ extents, indicesAGroup, bindings }, k) => {
+    program.entries.forEach(({ extents, indicesAGroup, mostGroups = Infinity, bindings }, k) => {
       const sizes = extents.map((extent) => evaluate(extent, values));
       if (sizes.some((size) => size <= 0n)) return;
       const entries = bindings.map(({ number, slot }) => ({ binding: number, resource: { buffer: bound.get(slot)[0], size: padded(bound.get(slot)[1]) } }));
       if (params) entries.push({ binding: 0, resource: { buffer: params } });
-      const groups = Math.ceil(product(sizes) / indicesAGroup), rows = Math.ceil(groups / MOST_GROUPS_AN_AXIS);
+      const groups = Math.min(Math.ceil(product(sizes) / indicesAGroup), mostGroups), rows = Math.ceil(groups / MOST_GROUPS_AN_AXIS);
       pass.setPipeline(pipelines[k].pipeline);
       pass.setBindGroup(0, this.gpu.createBindGroup({ layout: pipelines[k].group, entries }));
       pass.dispatchWorkgroups(Math.ceil(groups / rows), rows);

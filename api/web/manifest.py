@@ -153,6 +153,7 @@ def _program(program: Program) -> tuple[str, Json]:
                 "name": entry.name,
                 "extents": list(map(_size, entry.extents)),
                 "indicesAGroup": entry.indices_a_group,
+                **({"mostGroups": entry.most_groups} if entry.most_groups else {}),
                 "bindings": [
                     {"number": b.number, "slot": b.slot, "writable": b.writable}
                     for b in entry.bindings

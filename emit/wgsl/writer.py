@@ -42,7 +42,15 @@ def emit(kernel: Kernel, target: Target) -> Shader:
     for loop in kernel.loops:
         stored = [buffer for buffer in accesses(loop.body) if buffer.space is Space.STORAGE]
         bindings = tuple(Binding(module.bindings[b.slot], b.slot, b.writable) for b in stored)
-        entries.append(Entry(module.names[loop.body], loop.extents, loop.indices_a_group, bindings))
+        entries.append(
+            Entry(
+                module.names[loop.body],
+                loop.extents,
+                loop.indices_a_group,
+                loop.most_groups,
+                bindings,
+            )
+        )
         overwrites |= loop.overwrites - seen
         seen |= {buffer.slot for buffer in stored}
     return Shader(

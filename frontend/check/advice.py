@@ -13,7 +13,6 @@ FORMULAS = {
     **dict.fromkeys(("mix", "lerp"), "x + (y - x) * t"),
     **dict.fromkeys(("where", "select"), "x if condition else y"),
     "fract": "x - floor(x)",
-    "log10": "log(x) / log(10.0)",
     "sinh": "(expm1(x) - expm1(-x)) / 2",
     "cosh": "(exp(x) + exp(-x)) / 2",
     "asinh": "copysign(log1p(abs(x) + x * x / (1 + hypot(x, 1))), x)",

@@ -126,6 +126,7 @@ def allocate(cx: Context, kind: str, name: str, args: Sequence[Value]) -> ArrayR
         shape = [extent(cx, size, f"{name}_size", is_size=True) for size in sizes]
         array = new_array(name, element, shape, Space.STORAGE, True, b.span)
         array.buffer.slot = f"<scratch {len(cx.host.buffers)}>"
+        array.buffer.starts_as_zeros = True
         cx.host.buffers.append(array.buffer)
         return array
     fixed = [known_integer(b, size, f"the size of a `{kind}` array") for size in sizes]

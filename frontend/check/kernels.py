@@ -96,6 +96,7 @@ def _declare_arrays(cx: Context, host: Host) -> None:
             shape = [host.size(axis, f"{p.name}_size", is_size=True) for axis in axes]
             element = cx.concrete(p.type)
             array = arrays.new_array(p.name, element, shape, Space.STORAGE, p.is_written, p.span)
+            array.buffer.starts_as_zeros = p.kind is Kind.OUT
             array.buffer.is_read_once = p.is_read_once
             statics[p.name] = array
             host.buffers.append(array.buffer)

@@ -88,7 +88,8 @@ Batches: TypeAlias = Callable[[Run, Loop | None, Lanes], "Batch"]
 
 def _run_loop(launch: Run, loop: Loop, extents: list[int], batches: Batches) -> None:
     group_size = prod(loop.workgroup)
-    counts = group_counts(prod(extents), loop.indices_a_group) if loop.dispatched else extents
+    launched = group_counts(prod(extents), loop.indices_a_group, loop.most_groups)
+    counts = launched if loop.dispatched else extents
     local = (b for b in accesses(loop.body) if b.space in (Space.PRIVATE, Space.SHARED))
     per_lane = sum(b.fixed_size // (group_size if b.space is Space.SHARED else 1) for b in local)
     step = max(1, min(_BATCH_LANES, _BATCH_ELEMENTS // (per_lane + 1)) // group_size)

@@ -2,4 +2,5 @@
 
 `dispatch` makes the entry points. Where `streams` finds arrays that a loop touches only at its own
 index, `vectorise` gives a lane several indices. `widen` then merges other neighbouring accesses.
+`combine` gathers atomics before they reach memory.
 """

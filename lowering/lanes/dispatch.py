@@ -8,13 +8,16 @@ it depends on the group alone, so it never makes a barrier divergent.
 from dataclasses import replace
 from functools import reduce
 from math import prod
+from typing import Any
 
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named, new_function
-from lanewise.ir.nodes import Function, Inst, Kernel, Loop, parameter
+from lanewise.ir.callgraph import accesses
+from lanewise.ir.nodes import Function, Inst, Kernel, Loop, constant, parameter
+from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Vector
-from lanewise.lowering.lanes import streams, vectorise
+from lanewise.lowering.lanes import combine, streams, vectorise
 from lanewise.lowering.settings import Settings
 
 GRID_WORKGROUP = 256
@@ -22,11 +25,12 @@ _LANE_INPUTS = ("lane", "subgroup_size", "subgroup_lane")
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
-    threading = _ThreadLaneInputs()
-    loops = []
+    threading, loops = _ThreadLaneInputs(), []
+    zeros = {buffer.slot for buffer in kernel.buffers if buffer.starts_as_zeros}
     for position, loop in enumerate(kernel.loops, 1):
         name = kernel.name if len(kernel.loops) == 1 else f"{kernel.name}_{position}"
-        loops.append(_entry_point(threading.loop(loop), name, settings.options.optimize))
+        loops.append(_entry_point(threading.loop(loop), name, settings, zeros))
+        zeros -= {buffer.slot for buffer in accesses(loop.body)}
     return replace(kernel, loops=tuple(loops))
 
 
@@ -50,50 +54,95 @@ class _ThreadLaneInputs(Rewriter):
         return super().rewrite(inst, args)
 
 
-def _entry_point(loop: Loop, name: str, optimize: bool) -> Loop:
-    body, rank = loop.body, len(loop.extents)
+def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> Loop:
+    """`zeros` are the slots that hold nothing else when the loop starts."""
+    optimize, workgroup = settings.options.optimize, loop.workgroup or (GRID_WORKGROUP,)
+    lanes, rank = prod(workgroup), len(loop.extents)
+    combined = combine.combinable(loop) if optimize else {}
+    combiner = combine.Combiner(combined, lanes, settings) if combined else None
+    loop = combiner.loop(loop) if combiner else loop
+    found, width = streams.choose(loop, settings, zeros) if optimize else ([], 1)
+
     inputs = {
         "workgroup_id": parameter(Vector(U32, 3), "group_id", "workgroup_id"),
         "num_workgroups": parameter(Vector(U32, 3), "group_count", "num_workgroups"),
         "lane": parameter(U32, "lane_id", "lane"),
     }
-    inputs |= {
-        p.attr: parameter(U32, p.attr, p.attr) for p in body.params[rank:] if p.attr != "lane"
-    }
-    entry, b = new_function(name, list(inputs.values()), span=body.span)
+    extra = loop.body.params[rank:]
+    inputs |= {p.attr: parameter(U32, p.attr, p.attr) for p in extra if p.attr != "lane"}
+    entry, b = new_function(name, list(inputs.values()), span=loop.body.span)
     column, row = (b.extract(inputs["workgroup_id"], axis) for axis in (0, 1))
-    position = b.op("add", column, b.op("mul", row, b.extract(inputs["num_workgroups"], 0)))
-    workgroup = loop.workgroup or (GRID_WORKGROUP,)
-    if not loop.cooperative:
-        position = b.op("add", b.op("mul", position, prod(workgroup)), inputs["lane"])
-    named(position, "group" if loop.cooperative else "lane")
+    group = b.op("add", column, b.op("mul", row, b.extract(inputs["num_workgroups"], 0)))
     sizes = [b.cast(extent, U32) for extent in loop.extents]
-    total = reduce(lambda x, y: b.op("mul", x, y), sizes)
-    named(total, "total" if rank > 1 else None)
+    total = named(reduce(lambda x, y: b.op("mul", x, y), sizes), "total" if rank > 1 else None)
 
-    found = streams.find_streams(loop) if optimize else []
-    others = streams.other_effects(loop, found)
-    width = streams.choose_width(found, others)
-    first = named(b.op("mul", position, width), "first")
-    with b.when(b.op("lt", first, total)):
-        if width == 1:
-            body = replace(body, name=f"{name}_body", inline=not effects.exits_of(body.body))
-            lane_inputs = [b.cast(inputs[p.attr], I32) for p in body.params[rank:]]
-            args = [*_indices(b, position, sizes), *lane_inputs]
+    def build(tile: Inst) -> None:
+        """Runs the body for this lane's indices among the `tile`-th group's."""
+        position = (
+            tile if loop.cooperative else b.op("add", b.op("mul", tile, lanes), inputs["lane"])
+        )
+        named(position, "group" if loop.cooperative else "lane")
+        first = named(b.op("mul", position, width), "first")
+        with b.when(b.op("lt", first, total)):
+            if found:
+                lane = _lane(b, loop, found, position, width, sizes, total)
+                vectorise.build_lane(b, loop.body, found, lane, settings)
+                return
+            is_straight = not effects.exits_of(loop.body.body)
+            body = replace(loop.body, name=f"{name}_body", inline=is_straight)
+            args = [*_indices(b, position, sizes), *(b.cast(inputs[p.attr], I32) for p in extra)]
             b.call(body, *(named(arg, p.name) for arg, p in zip(args, body.params, strict=True)))
-        else:
-            harmless = not others and all(stream.covered for stream in found if stream.written)
-            lane = vectorise.Lane(
-                position,
-                width,
-                lambda k: _indices(b, named(b.op("add", first, k), f"index_{k}"), sizes),
-                None if harmless else lambda k: b.op("lt", b.op("add", first, k), total),
-                loop.extents,
-            )
-            vectorise.build_lane(b, body, found, lane)
+
+    most = _most_groups(loop, combiner, settings) if combiner else 0
+    if combiner:
+        combiner.open(b, inputs["lane"])
+    if most:
+        tiles = named(_divided_up(b, total, lanes * width), "tiles")
+        share = named(_divided_up(b, tiles, most), "share")
+        start = named(b.op("mul", column, share), "start")
+        stop = b.op("min", b.op("add", start, share), tiles)
+        with b.for_range(start, stop, constant(U32, 1), "tile") as tile:
+            build(tile)
+    else:
+        build(group)
+    if combiner:
+        combiner.close(b, inputs["lane"])
     overwrites = frozenset(stream.buffer.slot for stream in found if stream.overwritten)
-    return replace(
-        loop, body=entry, workgroup=workgroup, dispatched=True, width=width, overwrites=overwrites
+    overwrites |= streams.overwritten_singly(loop) if optimize else frozenset()
+    changed: Any = {"workgroup": workgroup, "width": width, "most_groups": most}
+    return replace(loop, body=entry, dispatched=True, overwrites=overwrites, **changed)
+
+
+def _divided_up(b: Builder, count: Inst, size: int) -> Inst:
+    return b.op("raw_floordiv", b.op("add", count, size - 1), size)
+
+
+def _most_groups(loop: Loop, combiner: combine.Combiner, settings: Settings) -> int:
+    """Fewer groups send fewer updates, but there must be enough to fill a GPU evenly."""
+    own_loops = effects.of_function(loop.body) & Effect.LOOPS
+    if settings.target.cuts_loops and own_loops:
+        return 0  # the trips of all a lane's indices would count against one budget
+    return 1024 if combiner.retries else 4096
+
+
+def _lane(
+    b: Builder,
+    loop: Loop,
+    found: list[streams.Stream],
+    position: Inst,
+    width: int,
+    sizes: list[Inst],
+    total: Inst,
+) -> vectorise.Lane:
+    first = b.op("mul", position, width)
+    is_covered = all(stream.covered for stream in found if stream.written)
+    harmless = is_covered and not streams.other_effects(loop, found)
+    return vectorise.Lane(
+        position,
+        width,
+        lambda k: _indices(b, named(b.op("add", first, k), f"index_{k}"), sizes),
+        None if harmless else lambda k: b.op("lt", b.op("add", first, k), total),
+        loop.extents,
     )
 
 

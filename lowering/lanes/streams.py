@@ -3,6 +3,7 @@
 Such a *stream* can be loaded and stored a whole chunk at a time: nobody else looks at it.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from lanewise.ir import effects
@@ -11,10 +12,14 @@ from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Loop, Space, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.types import element_of
+from lanewise.lowering import budget
+from lanewise.lowering.settings import Settings
 
 CHUNK_BYTES = 16
 # Gathers by neighbouring lanes drift apart as the width grows, and stop sharing cache lines.
 _WIDEST_WITH_GATHERS = 4
+# Past this many instructions for a lane, wider loads save little, and cost the driver much time.
+LARGEST_LANE = 700
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +29,19 @@ class Stream:
     buffer: Buffer
     written: bool
     overwritten: bool
-    """Every element is stored before anything could read it, so the old ones do not matter."""
+    """The lanes store every element without loading it, so the old ones do not matter."""
     covered: bool
     """The loop has exactly one index for each element."""
+    is_set_first: bool
+    """The body itself surely stores its element before it could read it."""
 
     @property
     def element_bytes(self) -> int:
         return element_of(self.buffer.element).bits // 8
 
 
-def find_streams(loop: Loop) -> list[Stream]:
+def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
+    """The slots in `zeros` would start as zeros, so a lane can start from those itself."""
     if loop.cooperative:
         return []
     own = set(walk(loop.body.body))
@@ -56,8 +64,9 @@ def find_streams(loop: Loop) -> list[Stream]:
         )
         if at_own_index and all(same[1:]) and fits_within(extents[0], shape[0]):
             written = any(use.op == "store" for use in uses)
-            overwritten = same[0] and uses[0].op == "store" and uses[0] in always
-            streams.append(Stream(buffer, written, overwritten, same[0]))
+            is_set_first = uses[0].op == "store" and uses[0] in always
+            overwritten = same[0] and (is_set_first or (written and buffer.slot in zeros))
+            streams.append(Stream(buffer, written, overwritten, same[0], is_set_first))
     return streams
 
 
@@ -75,10 +84,28 @@ def other_effects(loop: Loop, streams: list[Stream]) -> Effect:
     return found & ~(Effect.VARIABLE | Effect.JUMPS)
 
 
-def choose_width(streams: list[Stream], others: Effect) -> int:
-    """How many indices a lane takes."""
+def overwritten_singly(loop: Loop) -> frozenset[str]:
+    """The slots that the body fills as it stands, one element for each index."""
+    return frozenset(stream.buffer.slot for stream in find_streams(loop) if stream.overwritten)
+
+
+def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[Stream], int]:
+    """The streams that a lane keeps in variables, and how many indices it takes."""
+    streams = find_streams(loop, zeros)
     if not streams:
-        return 1
+        return [], 1
+    width = _best_width(streams, other_effects(loop, streams))
+    size = budget.Expansion(settings).size(loop.body.body)
+    while width > 1 and width * size > LARGEST_LANE:
+        width //= 2
+    # A lane can keep only whole words. Alone, it gains only where it spares a load or a clear.
+    streams = [stream for stream in streams if stream.element_bytes * width >= 4]
+    if width == 1:
+        streams = [stream for stream in streams if stream.written and not stream.is_set_first]
+    return streams, width if streams else 1
+
+
+def _best_width(streams: list[Stream], others: Effect) -> int:
     sizes = [stream.element_bytes for stream in streams]
     owns_words = max(4 // min(sizes), 1)
     if others & Effect.LOOPS:

@@ -17,11 +17,11 @@ from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import Tuple, element_of
 from lanewise.lowering import budget, words
-from lanewise.lowering.lanes.streams import CHUNK_BYTES, Stream
+from lanewise.lowering.lanes.streams import CHUNK_BYTES, LARGEST_LANE, Stream
 from lanewise.lowering.optimise.inline import can_inline
+from lanewise.lowering.settings import Settings
 
 _LARGEST_INLINED = 4
-_LARGEST_ROW = 1200
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,9 @@ class Lane:
     extents: Sequence[Inst]
 
 
-def build_lane(b: Builder, body: Function, streams: list[Stream], lane: Lane) -> None:
+def build_lane(
+    b: Builder, body: Function, streams: list[Stream], lane: Lane, settings: Settings
+) -> None:
     element, takes_indices = _ElementFunction(streams).build(body)
     chunks = {stream: _Chunk(stream, lane.width) for stream in streams}
     old = {s: chunk.load(b, lane.number) for s, chunk in chunks.items() if not s.overwritten}
@@ -64,8 +66,9 @@ def build_lane(b: Builder, body: Function, streams: list[Stream], lane: Lane) ->
             chunks[stream].store(b, lane.number, new[stream])
 
     shares_work = len(body.params) > 1 or effects.of_function(element) & Effect.READS
-    small = budget.size(element.body) * lane.width <= _LARGEST_ROW and can_inline(element.body)
-    if not (takes_indices and shares_work and small):
+    size = budget.Expansion(settings).size(element.body) * lane.width
+    is_small = size <= LARGEST_LANE and can_inline(element.body)
+    if not (lane.width > 1 and takes_indices and shares_work and is_small):
         return run(element, lane.indices_at, guarded=True)
     # Indices in one row differ by constants, so side by side they share arithmetic and loads.
     firsts = zip(lane.indices_at(0), lane.extents, body.params, strict=True)

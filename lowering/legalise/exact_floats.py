@@ -72,7 +72,7 @@ class _Decisions:
     """Decides which instructions need which guard."""
 
     def __init__(self, flow: FloatFlow, settings: Settings) -> None:
-        self._flow = flow
+        self._flow, self._exact_rsqrt = flow, settings.target.exact_rsqrt
         self._guards = {inst: found for inst in flow.users if (found := _guard_of(inst, settings))}
         self._negations = [inst for inst in flow.users if inst.op == "neg"]
 
@@ -132,7 +132,12 @@ class _Decisions:
                     factors.append(factor)
 
         found = (regroupable | maybe_zero | sources(factors)) - exact
-        return {source for source in found if source.op != "arg"}
+        return {x for x in found if x.op != "arg" and not self._is_unpredictable(x)}
+
+    def _is_unpredictable(self, source: Inst) -> bool:
+        """Whether it is one instruction of the device's, between operations that are `fma`s."""
+        is_own = source.op == "rsqrt" and source.type is F32 and self._exact_rsqrt
+        return is_own and source.args[0] in self.as_fma
 
     def _origins(self, value: Inst) -> set[Hashable] | None:
         """What `value` may come from, in a form that overlaps if two values may be one.

@@ -5,8 +5,11 @@ integers), `t_op`, the unsigned type's if the op ignores signs, then the generic
 `unsigned_op`, and `integer_op`. Narrow types use `narrow_op` if there is one; otherwise they are
 computed at 32 bits and brought back. Prelude functions are expanded in turn, so they may use any
 op that does not lead back to them. An f64 op that the device does exactly is its own, or goes
-through `hardware_f64_op` if there is one.
+through `hardware_f64_op` if there is one. Before all those comes `quick_t_op` or `quick_op`, on a
+device whose `fma` can be relied on.
 """
+
+import math
 
 from lanewise.ir.nodes import Function, Inst, Kernel, constant
 from lanewise.ir.ops import COMPARISONS, MACHINE_OPS, OPS, Trait
@@ -18,6 +21,20 @@ from lanewise.lowering.settings import Settings
 
 # A 64-bit integer is a pair of words, on which these work as they are.
 _BITWISE = frozenset(name for name, op in OPS.items() if op.vectors is U32)
+
+_IN_QUICK_PATHS = {
+    "add": "guarded_add",
+    "sub": "guarded_sub",
+    "mul": "guarded_mul",
+    "fma": "raw_fma",
+}
+_AGAINST_LIMIT = {"lt": "is_below", "le": "is_at_most", "gt": "is_above", "ge": "is_at_least"}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def _without_guard(value: Inst) -> Inst:
+    """A constant that `exact-floats` hid for the sake of some other use."""
+    return value.args[0] if value.op == "opaque" and value.args[0].is_constant else value
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
@@ -33,12 +50,15 @@ class _Expand(Rewriter):
         self._native_int64 = settings.native_int64
         self._hardware_f64 = settings.hardware_f64
         self._fast_math = settings.options.fast_math is True
-        self._in_prelude = False
+        self._quick_types = settings.quick_types
+        self._in_prelude = self._in_quick_path = False
 
     def body(self, old: Function, new: Function) -> None:
-        outer, self._in_prelude = self._in_prelude, old.from_prelude
+        outer = self._in_prelude, self._in_quick_path
+        self._in_prelude = old.from_prelude
+        self._in_quick_path = old.from_prelude and old.name.startswith("quick_")
         self.block(old.body)
-        self._in_prelude = outer
+        self._in_prelude, self._in_quick_path = outer
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         if OPS[inst.op].form is Form.OTHER or not isinstance(inst.type, Scalar):
@@ -68,6 +88,17 @@ class _Expand(Rewriter):
                 return self._constant_shift(op, first, rest[0].attr)
         if type_ is F32 and self._device_is_enough(op):
             return b.op(f"raw_{op}", first, *rest)
+        if self._in_quick_path and type_.kind == "f" and op in _IN_QUICK_PATHS:
+            return b.op(_IN_QUICK_PATHS[op], first, *rest)
+        for name in (f"quick_{type_}_{op}", f"quick_{op}") if type_ in self._quick_types else ():
+            if name in definitions():
+                return self._call(name, first, *rest)
+        if (
+            type_ is F32
+            and op in _AGAINST_LIMIT
+            and (found := self._against_limit(op, first, *rest))
+        ):
+            return found
         if type_ is F64:
             return self._f64_op(op, first, *rest)
         if self._is_native(op, type_):
@@ -87,6 +118,18 @@ class _Expand(Rewriter):
         name = f"{'signed' if type_.kind == 'i' else 'unsigned'}_{op}"
         name = name if name in definitions() else f"integer_{op}"
         return self._call(name, first, *rest, spelled=spelled)
+
+    def _against_limit(self, op: str, left: Inst, right: Inst) -> Inst | None:
+        """A comparison with a constant, which integers can make with no separate test for NaN."""
+        left, right = map(_without_guard, (left, right))
+        if left.is_constant:
+            op, left, right = _MIRRORED[op], right, left
+        if not right.is_constant or math.isnan(right.attr):
+            return None
+        if right.attr < 0 or (right.attr == 0 and op in ("lt", "ge")):
+            op, left = _MIRRORED[op], self.b.op("neg", left)
+        limit = right if right.attr > 0 else constant(F32, abs(right.attr))
+        return self._call(_AGAINST_LIMIT[op], left, limit)
 
     def _is_native(self, op: str, type_: Scalar) -> bool:
         row = OPS[op]
@@ -117,6 +160,8 @@ class _Expand(Rewriter):
     def _device_is_enough(self, op: str) -> bool:
         row = OPS[op]
         if row.has(Trait.ROUNDS_TO_WHOLE) or (op == "fma" and self._target.fuses_fma):
+            return True
+        if op == "rsqrt" and self._target.exact_rsqrt:
             return True
         return op in COMPARISONS if self._in_prelude else self._fast_math and row.has(Trait.HAS_RAW)
 

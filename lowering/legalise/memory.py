@@ -43,6 +43,7 @@ class _Memory(Rewriter):
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         super().__init__()
         self._native_atomics = settings.native_int64 and settings.target.int64_atomics
+        self._f32_atomics = settings.target.f32_atomics
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
         self._relays: dict[Scalar, Buffer] = {}
@@ -74,10 +75,13 @@ class _Memory(Rewriter):
                 )
         packed = stored and element.bits < 32
         atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
-        key = buffer.slot if stored else buffer, buffer.element, written, atomic
+        adds_floats = self._f32_atomics and stored and ops <= {"atomic_add", "atomic_sub"}
+        key = buffer.slot if stored else buffer, buffer.element, written, atomic, adds_floats
         if key not in self._known:
             emulated = element.bits == 64 and not self._native_atomics
-            in_words = packed or (atomic and (element.kind == "f" or emulated))
+            in_words = packed or (
+                atomic and ((element.kind == "f" and not adds_floats) or emulated)
+            )
             size = buffer.fixed_size * (2 if in_words and emulated else 1) if not stored else 0
             flat = replace(
                 buffer,

@@ -54,6 +54,8 @@ def _zero(b: Builder, buffer: Buffer, index: Inst) -> None:
 
 
 def _is_filled(buffer: Buffer, uses: list[Inst], loop: Loop, lane: Inst) -> bool:
+    if not loop.cooperative:  # it is one of `combine`'s
+        return False
     body = loop.body.body[-1].regions[0]
     filled, pending = np.zeros(buffer.fixed_size, bool), set(uses)
     known = {lane: np.arange(prod(loop.workgroup), dtype=np.uint32)}

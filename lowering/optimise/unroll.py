@@ -7,10 +7,12 @@ from lanewise.lowering import budget
 from lanewise.lowering.settings import Settings
 
 MOST_TRIPS, LARGEST_UNROLLED = 16, 160
+# In a driver's instructions, once every op is lowered.
+_LARGEST_EXPANDED = 400
 
 
-def run(kernel: Kernel, _: Settings) -> Kernel:
-    return _Unroll().kernel(kernel)
+def run(kernel: Kernel, settings: Settings) -> Kernel:
+    return _Unroll(budget.Expansion(settings)).kernel(kernel)
 
 
 def _trips(inst: Inst) -> range | None:
@@ -22,6 +24,10 @@ def _trips(inst: Inst) -> range | None:
 class _Unroll(Rewriter):
     """Rebuilds each loop, and then replaces a short one by copies of its body."""
 
+    def __init__(self, expansion: budget.Expansion) -> None:
+        super().__init__()
+        self._expansion = expansion
+
     def applies_to(self, inst: Inst) -> bool:
         return _trips(inst) is not None
 
@@ -31,15 +37,17 @@ class _Unroll(Rewriter):
         if loop is None or trips is None or len(trips) > MOST_TRIPS:
             return loop
         (body,) = loop.regions
-        if len(trips) * budget.size(body) > LARGEST_UNROLLED or effects.exits_of(body) - {"return"}:
+        is_large = len(trips) * budget.size(body) > LARGEST_UNROLLED
+        is_large |= (len(trips) - 1) * self._expansion.size(body) > _LARGEST_EXPANDED
+        if is_large or effects.exits_of(body) - {"return"}:
             return loop
         self.b.block.pop()
         for number in trips:
-            _Copy(self, {loop.attr: constant(loop.attr.type, number)}).block(body)
+            Copy(self, {loop.attr: constant(loop.attr.type, number)}).block(body)
         return None
 
 
-class _Copy(Rewriter):
+class Copy(Rewriter):
     """Repeats code that is already rewritten, in the same function."""
 
     def __init__(self, outer: Rewriter, values: dict[Inst, Inst]) -> None:

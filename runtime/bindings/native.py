@@ -42,6 +42,7 @@ _FEATURES = {
     "immediates": "WGPUNativeFeature_Immediates",
     "shader-f16": "WGPUFeatureName_ShaderF16",
     "shader-f64": "WGPUNativeFeature_ShaderF64",
+    "shader-float32-atomic": "WGPUNativeFeature_ShaderFloat32Atomic",
     "shader-int64": "WGPUNativeFeature_ShaderInt64",
     "shader-int64-atomic-all-ops": "WGPUNativeFeature_ShaderInt64AtomicAllOps",
     "subgroup": "WGPUNativeFeature_Subgroup",
@@ -129,6 +130,7 @@ def _describe(handle: Any) -> Adapter:
         {k: getattr(limits, re.sub("-(.)", lambda m: m[1].upper(), k)) for k in webgpu.LIMITS},
         f"wgpu-native {'.'.join(map(str, lib.wgpuGetVersion().to_bytes(4)))}",
         partial(NativeGpu, handle, list(codes.values()), limits, backend),
+        info.subgroupMinSize == info.subgroupMaxSize,
     )
 
 

@@ -33,6 +33,7 @@ FEATURES = (
     "immediates",
     "shader-f16",
     "shader-f64",
+    "shader-float32-atomic",
     "shader-int64",
     "shader-int64-atomic-all-ops",
     "subgroup",
@@ -68,6 +69,7 @@ class Adapter:
     library: str
     """The name and version of the library through which wgpu is reached."""
     open: Callable[[], "Gpu"]
+    has_one_subgroup_size: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,7 +42,9 @@ def target_of(adapter: Adapter) -> Target:
         int64_atomics="shader-int64-atomic-all-ops" in features,
         f16="shader-f16" in features,
         f64={"shader-f64", "shader-int64"} <= features,
+        f32_atomics="shader-float32-atomic" in features,
         subgroups="subgroup" in features,
+        has_fixed_subgroups="subgroup" in features and adapter.has_one_subgroup_size,
         max_workgroup_lanes=min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),

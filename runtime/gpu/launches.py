@@ -73,7 +73,7 @@ class GpuLaunch:
             if deferred:
                 counts = deferred.memory.region.buffer, deferred.counts_offset + 12 * position
             elif min(extents) > 0:
-                counts = group_counts(prod(extents), entry.indices_a_group)
+                counts = group_counts(prod(extents), entry.indices_a_group, entry.most_groups)
             else:
                 continue
             self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))

@@ -96,7 +96,9 @@ def probe(device: Device) -> Verdict:
 
     advertised = device.target
     words = 2 * len(a) * (len(narrow) + len(wide) * (1 + advertised.int64))
-    verdict = Verdict(None, words, *_shortcuts(device), _subgroup_size(device))
+    verdict = Verdict(None, words, *_shortcuts(device))
+    verdict.subgroup_size, verdict.has_subgroups_in_order = _subgroups(device)
+    verdict.exact_rsqrt, verdict.adds_f32_atomically = _has_exact_rsqrt(device), _adds_f32(device)
     if advertised.int64:
         verdict.int64_problem = _first_mistake(device, "wide", (a, b), wide, "native")
     device.target = verdict.applied_to(advertised)
@@ -118,8 +120,29 @@ def _shortcuts(device: Device) -> tuple[bool, bool]:
     return np.array_equal(fused, exact), hopeful.f16 and np.array_equal(rounded, a.astype("f2"))
 
 
-def _subgroup_size(device: Device) -> int:
-    size = np.zeros(1, "i4")
-    if device.target.subgroups:
-        _run(device, "subgroups", size)
-    return int(size[0])
+def _subgroups(device: Device) -> tuple[int, bool]:
+    """Their size, and whether each is a run of neighbouring lanes."""
+    size, firsts = np.zeros(1, "i4"), np.zeros(128, "i4")
+    if not device.target.subgroups:
+        return 0, False
+    _run(device, "subgroups", size, firsts)
+    return int(size[0]), np.array_equal(firsts, np.arange(128) // max(size[0], 1) * size[0])
+
+
+def _has_exact_rsqrt(device: Device) -> bool:
+    special = [0, -0.0, np.inf, -np.inf, np.nan, -1, 1, 4]
+    x = np.concatenate([special, np.linspace(1, 4, 8191), np.geomspace(1.2e-38, 3e38, 999)])
+    x, found = x.astype("f4"), np.zeros(len(x), "f4")
+    _run(device, "inverse_roots", x, found, target=replace(device.target, exact_rsqrt=True))
+    with np.errstate(all="ignore"):
+        exact = 1 / np.sqrt(x.astype("f8"))
+    count = len(special)
+    is_near = abs(found[count:] - exact[count:]) <= 2 * np.spacing(exact[count:].astype("f4"))
+    return np.array_equal(found[:count], exact[:count], equal_nan=True) and bool(is_near.all())
+
+
+def _adds_f32(device: Device) -> bool:
+    x, totals = np.arange(1000, dtype="f4"), np.zeros(2, "f4")
+    if device.target.f32_atomics:
+        _run(device, "float_atomics", x, totals)
+    return totals.tolist() == [x.sum(), -x.sum()]

@@ -21,7 +21,7 @@ EXPECTED = {
     **dict.fromkeys(("mix", "lerp"), X * (1 - T) + Y * T),
     **dict.fromkeys(("where", "select"), Y),
     "fract": X % 1,
-    **{name: getattr(np, name)(X) for name in ("log10", "sinh", "cosh", "cbrt", "signbit")},
+    **{name: getattr(np, name)(X) for name in ("sinh", "cosh", "cbrt", "signbit")},
     "asinh": np.arcsinh(X),
     "acosh": np.arccosh(X + 1),
     "atanh": np.arctanh(X),
