@@ -21,6 +21,8 @@ from lanewise.runtime.device import Device
 Shape = tuple[int, ...]
 # Whether to use the tiles meant for a GPU. Software adapters take seconds to compile those.
 _LARGE_TILES = ("discrete", "integrated", "other")
+BUSY_GROUPS = 2048
+"""Enough groups of 256 lanes to keep a large GPU busy."""
 
 
 class AxisError(ArgumentError, IndexError):
@@ -33,6 +35,10 @@ def library(name: str) -> Module:
     # A product's terms are added in no promised order, so rounding each only once loses nothing.
     fast_math = "contract" if name == "matrices" else False
     return load(Path(__file__).with_name(f"{name}.lw"), int64="auto", fast_math=fast_math)
+
+
+def cdiv(a: int, b: int) -> int:
+    return -(-a // b)
 
 
 def likes_large_tiles(device: Device) -> bool:

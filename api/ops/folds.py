@@ -1,6 +1,5 @@
 """`reduce` and `scan`, which combine elements with a ufunc or with the caller's own function."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from lanewise.ir.types import Scalar, from_dtype, holds
 from lanewise.ops import times
 from lanewise.ops.common import Location, accumulator, as_array, dtype_of, library, type_name
 from lanewise.ops.elementwise import function_for
-from lanewise.ops.reductions import Fold, Reduction, folded, reduced_dtype, rounded_for
+from lanewise.ops.reductions import Reduction, reduced_dtype, rounded_for
 from lanewise.ops.scans import along
+from lanewise.ops.trees import Fold, folded
 
 _ASSOCIATIVE = (
     *("add", "multiply", "minimum", "maximum", "hypot", "copysign"),
@@ -58,7 +58,7 @@ def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out:
     """Each element combined with all before it, by an associative Lanewise function."""
     location = Location(a, out)
     array, fold, result = _prepared(location, function, a, dtype, out)
-    totals = along(array, axis, replace(fold, from_zero=False), result)
+    totals = along(array, axis, fold, result)
     return location.give(totals, out, any_cast=isinstance(function, np.ufunc))
 
 

@@ -79,7 +79,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0, *, out: Any = None
     if (values.size and least < 0) or bins > MAX_SIZE:
         raise ArgumentError(f"`bincount` counts from 0 to {MAX_SIZE:,}, not {least} to {bins - 1}")
     counts = zeros(bins, "u32", location.device)
-    (module.count_few if bins <= module.FEW_BINS else module.count_many)(values, counts)
+    module.count(values, counts)
     if weights is None:
         return location.give(converted(counts, np.intp), out)
 

@@ -1,7 +1,6 @@
 """`matmul` and `dot`."""
 
 from dataclasses import replace
-from functools import cache
 from math import prod
 from typing import Any
 
@@ -10,7 +9,6 @@ import numpy as np
 from lanewise.array import host_values
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
-from lanewise.autotuning import autotune
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
 from lanewise.ops import elementwise, times
@@ -18,6 +16,7 @@ from lanewise.ops.common import (
     Location,
     Shape,
     accumulator,
+    cdiv,
     dtype_of,
     library,
     like,
@@ -25,13 +24,16 @@ from lanewise.ops.common import (
     supported,
 )
 from lanewise.ops.elementwise import converted
-from lanewise.ops.reductions import adding, folded
 from lanewise.ops.transposing import transposed
+from lanewise.ops.trees import adding, folded
 
 # Past this depth the sum is split between groups, which also keeps inside any loop budget.
 _LONGEST_SLICE = 1 << 14
-_SMALL_MATRIX, _SHORT_SUM = 16 * 16, 256
-_WORTH_TUNING = 1 << 33
+_SHORTEST_SLICE = 256
+# A matrix narrower than this would leave most of a tile empty.
+_NARROWEST_TILED = 40
+# Larger tiles load less for each product, but there must be about this many to fill a GPU.
+_FEWEST_TILES = 128
 
 
 @replayed
@@ -95,31 +97,49 @@ def _products(a: Array, b: Array, count: int) -> Array:
             (a.reshape(m, k, 1), b.reshape(1, k, 1)) if n == 1 else (b, a.reshape(1, k, 1))
         )
         return folded(data, replace(adding(dtype), lift="product", other=other))
-    if k <= _SHORT_SUM and (m * n <= _SMALL_MATRIX or min(m, n) < 4):
-        out = like(a, (count, m, n), dtype)
-        library("matrices").small_products(a, b, out)
-        return out
-    slices = -(-k // _LONGEST_SLICE)
-    out = like(a, (slices, count, m, n), dtype)
-    _tiled(a, b, out)
-    return out if slices == 1 else folded(out.reshape(1, slices, -1), adding(dtype))
+    module, align = library("matrices"), 4 if k % 4 == n % 4 == 0 else 1
+    if dtype == np.float64 and "fma" not in a.device.target.exact_f64:
+        # Emulated arithmetic outweighs any load, and each copy of it takes long to compile.
+        kernel, tiling, lanes = module.direct_products, (1, 1), count * m * n
+    elif min(m, n) < _NARROWEST_TILED:
+        tall = 4 if m >= 4 and dtype.itemsize == 4 else 1
+        kernel, tiling = module.direct_products, (align, tall)
+        lanes = count * cdiv(m, tall) * n // align
+    else:
+        tall, wide, depth = _tile(a, count, n, dtype)
+        kernel, tiling = module.tiled_products, (align, tall, wide, depth)
+        lanes = _tile_count(count, m, n, tall, wide) * module.LANES
+    # A long sum is split between groups where the results alone would leave the device idle.
+    span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
+    span = min(max(span, _SHORTEST_SLICE), _LONGEST_SLICE)
+    out = like(a, (cdiv(k, span) * count, m, n), dtype)
+    kernel(a, b, count, span, out, *tiling)
+    return out if k <= span else folded(out.reshape(1, -1, count * m * n), adding(dtype))
 
 
-def _tiled(a: Array, b: Array, out: Array) -> None:
-    (_, count, m, n), k, size = out.shape, a.shape[2], out.dtype.itemsize
-    kernel, align = library("matrices").tiled_products, 4 if k % 4 == n % 4 == 0 else 1
-    # Two halves of a tile of each operand must fit in shared memory.
-    room = a.device.target.max_shared_bytes // (2 * size)
-    tiling = {"tall": 4, "wide": 4, "depth": next(d for d in (16, 8, 4) if d * (68 + 64) <= room)}
-    if likes_large_tiles(a.device) and size == 4 and min(m, n) > 64 and room >= 8 * (132 + 128):
-        tuned = count * m * n * k >= _WORTH_TUNING
-        kernel, tiling = (_tuned(), {}) if tuned else (kernel, {"tall": 8, "wide": 8, "depth": 8})
-    kernel(a, b, count, _LONGEST_SLICE, out.reshape(-1, m, n), align, **tiling)
+def _tile_count(count: int, m: int, n: int, tall: int, wide: int) -> int:
+    return count * cdiv(m, 16 * tall) * cdiv(n, 16 * wide)
 
 
-@cache
-def _tuned() -> Any:
-    return autotune(library("matrices").tiled_products, tall=[8], wide=[8], depth=[8, 16])
+def _tile(a: Array, count: int, n: int, dtype: np.dtype[Any]) -> tuple[int, int, int]:
+    """How many rows and columns of results a lane has, and how many terms a step takes."""
+    m, room = a.shape[1], a.device.target.max_shared_bytes
+
+    def fits(tall: int, wide: int, depth: int) -> bool:
+        return 2 * depth * (16 * (tall + wide) + 4) * dtype.itemsize <= room
+
+    large = {"f4": [(8, 8, 8), (8, 4, 16)], "f8": [(8, 4, 8)]}
+    kind = "f4" if dtype.itemsize == 4 else dtype.str[1:]
+    for tall, wide, depth in large.get(kind, []) if likes_large_tiles(a.device) else []:
+        is_filled = m > 8 * tall and n > 8 * wide
+        is_busy = _tile_count(count, m, n, tall, wide) >= _FEWEST_TILES
+        if is_filled and is_busy and fits(tall, wide, depth):
+            return tall, wide, depth
+    return (
+        4,
+        4,
+        next(depth for depth in (16, 8, 4) if fits(4, 4, depth) and depth * dtype.itemsize <= 64),
+    )
 
 
 @replayed

@@ -1,12 +1,11 @@
-"""Reductions. Their tree depends only on the shape, so a float result repeats exactly."""
+"""`sum`, `min`, `argmax`, `norm` and their kind: the axes and dtypes that numpy gives them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
@@ -19,82 +18,13 @@ from lanewise.ops.common import (
     axes_of,
     dtype_of,
     library,
-    like,
-    likes_large_tiles,
     out_dtype,
     reduced_axes,
     supported,
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.transposing import transposed
-
-LANES, COLUMN_RUN = 256, 64
-_ORDERED_RUN = 8
-_EXTREME_OF = {"min": "min", "argmin": "min", "max": "max", "argmax": "max"}
-# A few groups that loop keep a GPU's memory busy to the end, and leave the next pass little to do.
-_LONG_ROW, _SPREAD_GROUPS = 1 << 20, 1024
-
-
-@dataclass(frozen=True, slots=True)
-class Fold:
-    """How a reduction or a scan combines its elements, and in which dtype."""
-
-    combine: Any
-    dtype: np.dtype[Any]
-    lift: str = "itself"
-    other: Array | None = None
-    """The lift's second operand, with three axes, each of the data's size or of 1."""
-    in_order: bool = False
-    """`combine` may not commute."""
-    from_zero: bool = False
-    """It starts from 0, as numpy's sums do, so that negative zeros add up to 0.0."""
-
-
-def adding(dtype: np.dtype[Any]) -> Fold:
-    return Fold(library("elementwise").add, accumulator(dtype), from_zero=dtype.kind not in "bui")
-
-
-def by_rows(x: Array) -> bool:
-    """Whether whole groups share each row. Otherwise a lane takes a short run of one column."""
-    return x.shape[2] == 1 and x.shape[1] > LANES
-
-
-def partial_results(x: Array, fold: Fold, block: tuple[int, int] | None = None) -> Array:
-    """One for each block of the middle axis. `block` sets each lane's run, and how many."""
-    module, (outer, n, inner) = library("reductions"), x.shape
-    other = like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
-    by_row, by_index, by_column = (int(size > 1) for size in other.shape)
-    steps = module[fold.lift], fold.combine, int(fold.from_zero)
-    if not by_rows(x):
-        out = like(x, (outer, -(-n // COLUMN_RUN), inner), fold.dtype)
-        module.reduce_columns(x, other, out, *steps, by_row, by_index, by_column)
-        return out
-    width = 16 // x.dtype.itemsize
-    align = block[0] if block else width if n % width == 0 else 1
-    # Every device gets one tree for f64, so that its sums have the same bits on all.
-    is_short = fold.dtype == np.float64 or not likes_large_tiles(x.device)
-    each = block[0] * block[1] if block else 16 if is_short else 64
-    run, runs = (each if block else _ORDERED_RUN, 1) if fold.in_order else (align, each // align)
-    lanes, stride = LANES, 0
-    if n >= _LONG_ROW and not (is_short or block or fold.in_order):
-        lanes = 512 if x.device.target.max_workgroup_lanes >= 512 else LANES
-        runs, stride = 4 if align > 1 else 16, _SPREAD_GROUPS >> outer.bit_length() - 1 or 1
-    tiles = -(-n // (lanes * run * runs))
-    blocks = stride if 0 < stride < tiles else tiles
-    out = like(x, (outer, blocks), fold.dtype)
-    arrays = x.reshape(outer, n), other.reshape(other.shape[:2]), out
-    tiling = align, run, runs, lanes, stride
-    module.reduce_rows(*arrays, *steps, by_row, by_index, *tiling)
-    return out.reshape(*out.shape, 1)
-
-
-def folded(x: Array, fold: Fold) -> Array:
-    """Reduces the middle axis to a size of 1. An empty one gives zeros."""
-    if not x.size:
-        return zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
-    while (x := partial_results(x, fold)).shape[1] > 1:
-        fold = replace(fold, lift="itself", other=None)
-    return x
+from lanewise.ops.trees import Fold, adding, folded
 
 
 class Reduction:
@@ -162,7 +92,7 @@ def sum(
 
 def _extreme(name: str, reduction: Reduction) -> Array:
     reduction.refuse_empty(name)
-    return folded(reduction.x, Fold(_EXTREME_OF[name], reduction.x.dtype))
+    return folded(reduction.x, Fold(name, reduction.x.dtype))
 
 
 @replayed
@@ -183,7 +113,13 @@ def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
     if isinstance(axis, tuple | list):
         raise ArgumentError(f"`{name}` takes one axis")
     reduction = Reduction(a, axis, out, keepdims, allows_nat=name == "argmin")
-    search = Fold("min", np.dtype("i4"), "index_if_equal", _extreme(name, reduction))
+    reduction.refuse_empty(name)
+    extreme = name.removeprefix("arg")
+    if reduction.x.dtype.itemsize <= 4:
+        # An element and its index fit one integer, so one pass finds both.
+        bids = Fold("max", np.dtype("u8"), f"bid_for_{extreme}", finish="bidder")
+        return reduction.give(folded(reduction.x, bids).view("i8"), np.intp)
+    search = Fold("min", np.dtype("i4"), "index_if_equal", _extreme(extreme, reduction))
     return reduction.give(folded(reduction.x, search), np.intp)
 
 

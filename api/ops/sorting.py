@@ -7,13 +7,15 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
-from lanewise.ops.common import Location, axis_of, library, like, likes_large_tiles
+from lanewise.ops.common import Location, axis_of, cdiv, library, like, likes_large_tiles
 from lanewise.ops.elementwise import converted
-from lanewise.ops.reductions import adding
 from lanewise.ops.scans import scanned
 from lanewise.ops.transposing import transposed
+from lanewise.ops.trees import adding
 
-_LONGEST_COUNTED = 256
+_LARGEST_MERGED = 1 << 19
+# What `move_keys` needs for digits of 8 bits and a large tile.
+_ROOM_FOR_BYTES = 34 << 10
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
@@ -72,23 +74,47 @@ def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool) -> tuple[Ar
 
 
 def _sort_rows(rows: Array, tracks: bool) -> tuple[Array, Array]:
-    module, dtype, (count, n) = library("sorting"), rows.dtype, rows.shape
-    keys, bits = rows.view(np.dtype(f"u{dtype.itemsize}")), dtype.itemsize * 8
+    dtype = rows.dtype
+    keys = rows.view(np.dtype(f"u{dtype.itemsize}"))
     infinity = 0 if dtype.kind in "bui" else int(np.array(np.inf, dtype).view(keys.dtype))
-    ordering = 0 if dtype.kind in "bu" else 1 << bits - 1, infinity
-    if n <= _LONGEST_COUNTED:
-        result, order = like(keys, keys.shape), like(keys, keys.shape, "i32")
-        module.sort_by_counting(keys, result, order, *ordering)
-        return result.view(dtype), order
-
-    lanes, items = module.LANES, 16 if likes_large_tiles(rows.device) else 4
-    counts = like(keys, (count, lanes, -(-n // (lanes * items))), "u32")
-    order = like(keys, keys.shape if tracks else (1, 1), "i32")
-    for shift in range(0, bits, module.DIGIT_BITS):
-        module.count_digits(keys, shift, counts, items, *ordering)
-        counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
-        moved = like(keys, keys.shape), like(order, order.shape)
-        inputs = keys, order, counted.reshape(count, -1), shift
-        module.move_keys(*inputs, *moved, items, *ordering, int(tracks))
-        keys, order = moved
+    ordering = 0 if dtype.kind in "bu" else 1 << dtype.itemsize * 8 - 1, infinity
+    items = 8 if dtype.itemsize <= 4 and likes_large_tiles(rows.device) else 4
+    if rows.shape[1] <= library("sorting").MERGE_LANES * items or rows.size <= _LARGEST_MERGED:
+        keys, order = _merge_sort(keys, ordering, tracks, items)
+    else:
+        keys, order = _radix_sort(keys, ordering, tracks)
     return keys.view(dtype), order
+
+
+def _new_arrays(keys: Array, tracks: bool) -> tuple[Array, Array]:
+    return like(keys, keys.shape), like(keys, keys.shape if tracks else (1, 1), "i32")
+
+
+def _merge_sort(
+    keys: Array, ordering: tuple[int, int], tracks: bool, items: int
+) -> tuple[Array, Array]:
+    module, n, moved = library("sorting"), keys.shape[1], _new_arrays(keys, tracks)
+    run = min(1 << (n - 1).bit_length(), module.MERGE_LANES * items)
+    module.sort_runs(keys, run, *moved, items, *ordering, int(tracks))
+    while run < n:
+        runs, moved = moved, _new_arrays(keys, tracks)
+        module.merge_runs(*runs, run, *moved, *ordering, int(tracks))
+        run *= module.WAYS
+    return moved
+
+
+def _radix_sort(keys: Array, ordering: tuple[int, int], tracks: bool) -> tuple[Array, Array]:
+    module, target, (count, n) = library("sorting"), keys.device.target, keys.shape
+    is_large = likes_large_tiles(keys.device)
+    digit_bits = 8 if is_large and target.max_shared_bytes >= _ROOM_FOR_BYTES else 7
+    tiling = radix, items = 1 << digit_bits, 16 if is_large else 4
+    votes = target.has_fixed_subgroups and target.subgroup_size == module.TEAM
+    counts = like(keys, (count, radix, cdiv(n, radix * items)), "u32")
+    _, order = _new_arrays(keys, tracks)
+    for shift in range(0, keys.dtype.itemsize * 8, digit_bits):
+        module.count_digits(keys, shift, counts, *tiling, *ordering)
+        counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
+        inputs, moved = (keys, order, counted.reshape(count, -1), shift), _new_arrays(keys, tracks)
+        module.move_keys(*inputs, *moved, *tiling, *ordering, int(tracks), int(votes))
+        keys, order = moved
+    return keys, order

@@ -9,7 +9,7 @@ import lanewise as lw
 from lanewise import ops
 from lanewise.ir.interpreter.checker import Checker
 from lanewise.ir.target import WEBGPU
-from lanewise.ops import reductions
+from lanewise.ops import products, sorting, trees
 from lanewise.runtime.reference import ReferenceDevice
 from lanewise.testing import edge_values
 from support.devices import ADAPTERS, LOWERED, REFERENCE, label
@@ -25,9 +25,10 @@ def checking(name, kind, **limits):
     return device
 
 
+WHOLE_SUBGROUPS = {"subgroups": True, "has_fixed_subgroups": True, "subgroup_size": 32}
 CHECKERS = [
     checking("checked-small", "software"),
-    checking("checked-large", "discrete", max_shared_bytes=48 << 10),
+    checking("checked-large", "discrete", max_shared_bytes=48 << 10, **WHOLE_SUBGROUPS),
 ]
 
 
@@ -149,9 +150,12 @@ def test_a_users_function_need_not_commute(n, anywhere):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((1,), 0), ((9, 256), -1), ((257,), None), ((9001, 2), 0)], ids=str
+    ("shape", "axis"),
+    [((1,), 0), ((9, 256), -1), ((257,), None), ((9001, 2), 0), ((2, 8999), 1), ((700, 3), 1)],
+    ids=str,
 )
-def test_sorting_is_stable(shape, axis, anywhere):
+def test_sorting_is_stable(shape, axis, anywhere, monkeypatch):
+    monkeypatch.setattr(sorting, "_LARGEST_MERGED", 18_000)
     x = data("i64", *shape) & -0x7000_0000_FFFF_FFFD & ~0x0FFF_FFF0_0000_0000
     keys, order = ops.sort(x, axis, return_indices=True)
     assert_same(keys, np.sort(x, axis))
@@ -159,10 +163,13 @@ def test_sorting_is_stable(shape, axis, anywhere):
 
 
 @pytest.mark.parametrize("name", DTYPES)
-def test_every_dtype_sorts(name, somewhere):
+def test_every_dtype_sorts(name, somewhere, monkeypatch):
     x = np.random.default_rng(0).choice(edge_values(name), 1500)
     order = np.argsort(widened(x), kind="stable")
     assert_same(ops.argsort(x), order)
+    # It has another shape, so the call above is not replayed.
+    monkeypatch.setattr(sorting, "_LARGEST_MERGED", 0)
+    assert_same(ops.argsort(x[None]), order[None])
     assert ops.sort(x[:99]).tobytes() == x[order[order < 99]].tobytes()
 
 
@@ -202,6 +209,9 @@ PRODUCTS = [
     ((3, 300), (300,)),
     ((300,), (300, 5)),
     ((5, 2, 3), (3, 2)),
+    ((5, 7, 8), (5, 8, 12)),
+    ((2, 6, 700), (700, 4)),
+    ((41, 600), (600, 44)),
     ((2, 1, 17, 3), (3, 3, 19)),
     ((130, 20), (20, 68)),
     ((67, 33), (33, 131)),
@@ -277,15 +287,45 @@ def test_the_library_runs_in_a_browser(browser, monkeypatch):
     ("dtype", "shape"),
     [("i8", (45_056,)), ("u1", (2, 100_016)), ("i4", (41_003,)), ("i8", (9000,))],
 )
-def test_long_rows_as_a_gpu_tiles_them(dtype, shape, monkeypatch, runtime):
-    monkeypatch.setattr(reductions, "likes_large_tiles", lambda device: True)
-    monkeypatch.setattr(reductions, "_LONG_ROW", 9000)
-    monkeypatch.setattr(reductions, "_SPREAD_GROUPS", 3)
+def test_a_group_takes_many_steps_along_a_row(dtype, shape, monkeypatch, runtime):
+    monkeypatch.setattr(trees, "BUSY_GROUPS", 3)
     x = np.random.default_rng(0).integers(0, 2**64, shape, "u8").astype(dtype) | 1
     assert_same(ops.sum(x, -1), x.sum(-1))
     if dtype == "i4":
         assert_same(ops.argmin(abs(x)), abs(x).argmin())
         assert_same(lw.fuse(lambda x: ops.max(x * 3))(x), (x * 3).max())
+
+
+@pytest.mark.parametrize("name", ["f32", "u8"])
+@pytest.mark.spread
+def test_reductions_of_awkward_shapes(name, anywhere, monkeypatch):
+    monkeypatch.setattr(trees, "BUSY_GROUPS", 4)
+    rng = np.random.default_rng(1)
+    for _ in range(12):
+        shape = (
+            rng.choice([1, 2, 7, 300]),
+            rng.choice([1, 3, 16, 65, 700]),
+            rng.choice([1, 3, 4, 132]),
+        )
+        x = data(name, *shape[:2], shape[2] if np.prod(shape) < 10**5 else 1)
+        assert_same(ops.sum(x, 1), x.sum(1))
+        assert_same(ops.argmax(x, 1), x.argmax(1))
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_the_first_extreme_is_found(name, somewhere):
+    x = np.random.default_rng(0).choice(edge_values(name), (300, 4))
+    assert_same(ops.argmax(x, 1), widened(x).argmax(1))
+    assert_same(ops.argmin(x, 1), widened(x).argmin(1))
+
+
+@pytest.mark.parametrize(("name", "k", "fewest"), [("f32", 20, 2), ("f32", 300, 3), ("f64", 9, 1)])
+def test_products_in_the_tiles_of_a_large_gpu(name, k, fewest, monkeypatch):
+    monkeypatch.setattr(products, "_FEWEST_TILES", fewest)
+    a, b = data(name, 130, k), data(name, k, 72, seed=1)
+    device = checking("tiled", "discrete", max_shared_bytes=48 << 10, exact_f64=("fma",))
+    with device:
+        assert_same(ops.matmul(a, b), a @ b)
 
 
 SPELLINGS = [

@@ -1,0 +1,128 @@
+"""How a reduction is shared among lanes and groups, pass by pass.
+
+The tree depends only on the shape and the dtype, so a float result repeats exactly.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lanewise.array.creation import zeros
+from lanewise.array.device_array import Array
+from lanewise.ops.common import BUSY_GROUPS, accumulator, cdiv, library, like
+
+LANES, COLUMN_RUN = 256, 64
+_ORDERED_RUN = 8
+_WIDEST_LOAD = 16
+# This many neighbouring lanes load whole cache lines between them.
+_NEIGHBOURS = 32
+# A lane takes up to this many steps rather than leave work for another pass.
+_FEW_STEPS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    """How a reduction or a scan combines its elements, and in which dtype."""
+
+    combine: Any
+    """Unless `in_order`, it is "min", "max", or a sum."""
+    dtype: np.dtype[Any]
+    lift: str = "itself"
+    other: Array | None = None
+    """The lift's second operand, with three axes, each of the data's size or of 1."""
+    finish: str = "unchanged"
+    in_order: bool = False
+    """`combine` may not commute. Such a fold has no `lift` and no `finish`."""
+    from_zero: bool = False
+    """It starts from 0, as numpy's sums do, so that negative zeros add up to 0.0."""
+
+
+def adding(dtype: np.dtype[Any]) -> Fold:
+    return Fold(library("elementwise").add, accumulator(dtype), from_zero=True)
+
+
+def folded(x: Array, fold: Fold) -> Array:
+    """Reduces the middle axis to a size of 1. An empty one gives zeros."""
+    if not x.size:
+        return zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
+    one_pass = blocks_in_order if fold.in_order else _rows if x.shape[2] == 1 else _columns
+    while (x := one_pass(x, fold)).shape[1] > 1:
+        fold = replace(fold, lift="itself", other=None)
+    return x
+
+
+def by_rows(x: Array) -> bool:
+    """In order, whole groups share a long row. Otherwise a lane takes a short run of one column."""
+    return x.shape[2] == 1 and x.shape[1] > LANES
+
+
+def blocks_in_order(x: Array, fold: Fold, run: int = _ORDERED_RUN, runs: int = 1) -> Array:
+    """The total of each block of the middle axis. Along rows, a lane takes `runs` runs of `run`."""
+    module, (outer, n, inner) = library("reductions"), x.shape
+    if not by_rows(x):
+        out = like(x, (outer, cdiv(n, COLUMN_RUN), inner), fold.dtype)
+        module.columns_in_order(x, out, fold.combine, int(fold.from_zero))
+        return out
+    out = like(x, (outer, cdiv(n, LANES * run * runs)), fold.dtype)
+    tiling = (run if n % run == 0 else 1), *((run * runs, 1) if fold.in_order else (run, runs))
+    module.rows_in_order(x.reshape(outer, n), out, fold.combine, int(fold.from_zero), *tiling)
+    return out.reshape(*out.shape, 1)
+
+
+def _rows(x: Array, fold: Fold) -> Array:
+    rows, n, _ = x.shape
+    align = _alignment(x, n)
+    runs = 8 if align == 1 else 4 if align <= 4 else 2
+    steps = cdiv(n // align, runs)
+    team = min(1 << (steps - 1).bit_length(), LANES)
+    # With rows to spare, smaller teams spend less of their time at barriers.
+    while team > _NEIGHBOURS and rows * team > BUSY_GROUPS * LANES:
+        team //= 2
+    blocks = _blocks(cdiv(rows * team, LANES), cdiv(steps, team))
+    out, other = like(x, (rows, blocks), fold.dtype), _other(x, fold)
+    arrays = x.reshape(rows, n), other.reshape(other.shape[:2]), out
+    constants = *_steps(fold, blocks), *_varies(other)[:2], align, runs
+    library("reductions").reduce_rows(*arrays, team, *constants)
+    return out.reshape(rows, blocks, 1)
+
+
+def _columns(x: Array, fold: Fold) -> Array:
+    outer, n, inner = x.shape
+    align, runs = min(_alignment(x, inner), 4), 4
+    parts, steps = inner // align, cdiv(n, runs)
+    down = min(LANES // min(parts, _NEIGHBOURS), steps)
+    if outer * parts >= BUSY_GROUPS * LANES and parts >= _NEIGHBOURS:
+        down = 1
+    across = min(parts, LANES // down)
+    groups = cdiv(outer, LANES // (across * down)) * cdiv(parts, across)
+    blocks = _blocks(groups, cdiv(steps, down))
+    out, other = like(x, (outer, blocks, inner), fold.dtype), _other(x, fold)
+    constants = *_steps(fold, blocks), *_varies(other), align, runs
+    library("reductions").reduce_columns(x, other, out, across, down, *constants)
+    return out
+
+
+def _alignment(x: Array, size: int) -> int:
+    """How many neighbours one load can take, along a last axis of this size."""
+    most = _WIDEST_LOAD // x.dtype.itemsize
+    return next(count for count in (most, max(most // 4, 1), 1) if size % count == 0)
+
+
+def _blocks(groups: int, steps: int) -> int:
+    """Among how many groups to share the `steps` that each of `groups` would take alone."""
+    return 1 if steps <= _FEW_STEPS else min(max(BUSY_GROUPS // groups, 1), steps)
+
+
+def _other(x: Array, fold: Fold) -> Array:
+    return like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
+
+
+def _varies(other: Array) -> list[int]:
+    return [int(size > 1) for size in other.shape]
+
+
+def _steps(fold: Fold, blocks: int) -> tuple[Any, ...]:
+    module = library("reductions")
+    finish = fold.finish if blocks == 1 else "unchanged"
+    return module[fold.lift], fold.combine, module[finish], int(fold.from_zero)
