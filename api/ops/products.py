@@ -98,6 +98,7 @@ def _products(a: Array, b: Array, count: int) -> Array:
         )
         return folded(data, replace(adding(dtype), lift="product", other=other))
     module, align = library("matrices"), 4 if k % 4 == n % 4 == 0 else 1
+    tiling: tuple[int, ...]
     if dtype == np.float64 and "fma" not in a.device.target.exact_f64:
         # Emulated arithmetic outweighs any load, and each copy of it takes long to compile.
         kernel, tiling, lanes = module.direct_products, (1, 1), count * m * n
