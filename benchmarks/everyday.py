@@ -30,7 +30,7 @@ class Row:
     grid: tuple = ()
     """The extents of the CUDA launch. By default, the shape of the result."""
     options: dict = field(default_factory=dict)
-    keywords: dict = field(default_factory=dict)
+    output: tuple = ()
     accumulates: bool = False
     """CUDA must zero the result at each call too."""
     wrong: float = 0
@@ -67,7 +67,7 @@ ROWS = [
     Row("Row softmax, 16384x4096", "softmax", lambda r: [r.floats(16384, 4096) * 8], (16384, 4096), (16384 * 256,)),
     Row("Seven-point stencil, 256x512x512", "stencil", lambda r: [r.floats(256, 512, 512)], (256, 512, 512)),
     Row("Seven-point stencil, 405x407x409", "stencil", lambda r: [r.floats(405, 407, 409)], (405, 407, 409)),
-    Row("Escape-time fractal, 256 steps", "fractal", lambda r: [np.int32(256)], SQUARE, keywords={"h": SIDE, "w": SIDE}, wrong=0.01),
+    Row("Escape-time fractal, 256 steps", "fractal", lambda r: [np.int32(256)], SQUARE, output=(SQUARE, "i4"), wrong=0.01),
     Row("32 steps of an f64 recurrence", "orbit", lambda r: [r.floats(N, low=0.1, dtype="f8")], (N,)),
     Row("f32 `atomic_add` to one address, 2^20", "total", lambda r: [r.integers(2**20, below=8, dtype="f4")], (2**20,), (2**20,), accumulates=True),
     Row("Histogram of bytes", "histogram", lambda r: [r.integers(N, below=256, dtype="u1")], (N,), (N,), accumulates=True),
@@ -117,7 +117,9 @@ def measure(row, peer):
     inputs = row.inputs(Draw(cupy))
     ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
     kernel = lw.load(HERE / "everyday.lw", **row.options)[row.name]
-    got = peer.send(kernel(*ours_in, **row.keywords).numpy())
+    # A kernel with no array on the device would send its result to the host.
+    ours_in += [lw.empty(*row.output)] if row.output else []
+    got = peer.send(kernel(*ours_in).numpy())
     theirs, expected = in_cuda(cupy, row, inputs, got)
     theirs()
     if got.dtype.kind == "f":
@@ -125,7 +127,7 @@ def measure(row, peer):
     else:
         same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected
     assert 1 - float(same.mean()) <= row.wrong, f"{row.title}: the results differ"
-    sides = [(lambda: kernel(*ours_in, **row.keywords), lw.device().wait), (theirs, peer.wait)]
+    sides = [(lambda: kernel(*ours_in), lw.device().wait), (theirs, peer.wait)]
     return compare(sides)
 
 

@@ -36,6 +36,8 @@ class Target:
     """Its `fma` is known to round once; WGSL does not promise that."""
     rounds_f16: bool = False
     """It converts to f16 by rounding to nearest even; WGSL also allows truncation."""
+    rounds_u32: bool = False
+    """It converts a u32 to the nearest f32; WGSL allows either neighbour."""
     exact_rsqrt: bool = False
     """Its `inverseSqrt` is within 2 ULP, and has numpy's special values."""
     f32_guard: str = BITS_GUARD

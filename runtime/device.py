@@ -96,6 +96,7 @@ class Verdict:
     exact_f64: Sequence[str] = ()
     int64_problem: str | None = None
     """Why its own 64-bit integers are not used, if it has them."""
+    rounds_u32: bool = False
     exact_rsqrt: bool = False
     adds_f32_atomically: bool = False
     has_subgroups_in_order: bool = False
@@ -110,6 +111,7 @@ class Verdict:
             f64=advertised.f64 and sound,
             f32_atomics=advertised.f32_atomics and self.adds_f32_atomically,
             has_fixed_subgroups=advertised.has_fixed_subgroups and self.has_subgroups_in_order,
+            rounds_u32=self.rounds_u32,
             exact_rsqrt=self.exact_rsqrt,
             fuses_fma=self.fuses_fma,
             rounds_f16=self.rounds_f16,

@@ -131,10 +131,24 @@ class _Analysis:
         size = self._integer(extent)
         self._known[index] = Range(0, max(size.high - 1, 0), size.shifted(-1))
         self._note_below(self._form(index), extent)
-        match None if extent.is_constant else extent.attr.formula:
-            case ("cdiv" | "floordiv" as op, str(whole), int(part)) if part > 0:
-                spare = 1 if op == "cdiv" else part
-                self._floors[whole] = max(spare, self._floors.get(whole, spare))
+        if not extent.is_constant:
+            self._note_nonzero(extent.attr.formula)
+
+    def _note_nonzero(self, formula: Any) -> None:
+        """Raises the floors of the sizes that would make `formula` zero if they were."""
+        match formula:
+            case str(size) if size in self._arguments and self._arguments[size].is_size:
+                self._floors[size] = max(1, self._floors.get(size, 1))
+            case ("floordiv", str(whole), int(part)) if part > 0 and self._bounds(whole)[0] >= 0:
+                self._floors[whole] = max(part, self._floors.get(whole, part))
+            case ("cdiv" | "floordiv", whole, _):
+                self._note_nonzero(whole)
+            case ("mul", *factors):
+                for factor in factors:
+                    self._note_nonzero(factor)
+            case ("min", *both) if all(self._bounds(each)[0] >= 0 for each in both):
+                for each in both:
+                    self._note_nonzero(each)
 
     def _note_below(self, index: Linear, limit: Inst) -> None:
         """With what the limit's form adds: below `cdiv(n, 8)`, 8 times it is below `n`."""
@@ -175,8 +189,18 @@ class _Analysis:
         low, high = (rule and rule(*map(self._bounds, unknown[1:]))) or (-(2**64), 2**64)
         return (max(low, 0), min(high, MAX_SIZE)) if unknown in self._sizes else (low, high)
 
+    def _ceiling_facts(self, form: Linear) -> list[Linear]:
+        """So that `4 * i + 3` is below `4 * n` if `i` has the ceiling `n - 1`."""
+        scaled = [x for x, factor in form.terms.items() if factor > 1 and isinstance(x, Inst)]
+        return [
+            linear.unknown(value) + -offset - linear.of_formula(key)
+            for value in scaled
+            for key, offset in self._integer(value).ceilings.items()
+        ]
+
     def _prove_index(self, index: Inst, known: Range, size: Inst) -> Range:
-        facts, form = self._facts[-_MAX_FACTS:], self._form(index)
+        form = self._form(index)
+        facts = self._facts[-_MAX_FACTS:] + self._ceiling_facts(form)
         if known.low < 0 and linear.at_most_zero(form * -1, facts, self._bounds):
             known = replace(known, low=0)
         wanted = known.low >= 0 and not known.is_below(size)

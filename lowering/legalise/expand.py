@@ -106,6 +106,8 @@ class _Expand(Rewriter):
         if type_.bits < 32:
             return self._narrow(op, first, *rest)
 
+        if op == "mulhi" and type_ is U64 and rest[0] is first and not self._native_int64:
+            return self._call("u64_square_high", first)
         spelled = f"{type_}_{op}"
         for name in [f"native_{spelled}"] * self._native_int64 + [spelled]:
             if name in definitions():
@@ -213,7 +215,7 @@ class _Expand(Rewriter):
         if to.bits < 32:
             return b.emit("recast", [self._to_narrow(value, to)], to)
         if F32 in (source, to):
-            if source is I32:
+            if source is I32 or (source is U32 and self._target.rounds_u32):
                 return b.emit("raw_cast", [value], F32)
             return self._call(f"{source}_to_{to}", value)
         if source is I32 and to.bits == 64:

@@ -63,6 +63,8 @@ class _ConstantOperands(Rewriter):
                 wide = b.cast(value, inst.scalar.widened)
                 return b.cast(self._divide(inst.op, wide, number), inst.type)
             is_wide_product = inst.op == "mul" and inst.type in (U64, I64) and self._splits_factors
+            if is_wide_product and number > 0xFFFF and (number + 1).bit_count() == 1:
+                return b.op("sub", b.op("shl", value, constant(U32, number.bit_length())), value)
             if is_wide_product and (helper := self._multiplier(number % 2**64)):
                 return b.cast(b.call(helper, b.cast(value, U64)), inst.type)
             if inst.op == "pow":

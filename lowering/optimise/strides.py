@@ -1,68 +1,103 @@
-"""Makes a loop that walks along arrays take four steps at a time, so that `widen` can merge them.
+"""Makes a small loop over arrays take four steps at a time, with the loads of all four first.
 
-The steps that are left over get a loop of their own.
+The loads then wait for memory together, and `widen` can merge those that are neighbours. The steps
+that are left over get a loop of their own.
 """
 
 from lanewise.ir import effects
+from lanewise.ir.builder import named
 from lanewise.ir.nodes import Block, Inst, Kernel, Space, constant, walk
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32
+from lanewise.ir.types import I32, MAX_SIZE
 from lanewise.lowering import budget
 from lanewise.lowering.optimise.unroll import Copy
 from lanewise.lowering.settings import Settings
 
-_STEPS = 4
-# The driver gets five copies of the body, so this is in its instructions.
-_LARGEST_BODY = 48
+_STEPS, _LONGEST_STEP = 4, 1 << 12
+# A body with more loads than this keeps memory busy by itself.
+_MOST_LOADS = 4
+# In a driver's instructions: one loop's body, and all the copies that a kernel may gain.
+_LARGEST_BODY, _MOST_ADDED = 200, 1400
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Strides(budget.Expansion(settings)).kernel(kernel)
 
 
-def _walks_along(load: Inst, index: Inst) -> bool:
-    """Whether it reads an array's rows in step with `index`, and those start on whole chunks."""
-    if load.op != "load" or load.args[-1] is not index or load.attr.checked:
-        return False
-    buffer = load.attr.buffer
-    row, is_input = buffer.shape[-1], buffer.space is Space.STORAGE and not buffer.writable
-    is_aligned = buffer.rank == 1 or (row.is_constant and row.attr % _STEPS == 0)
-    return is_input and is_aligned
+def _is_input(inst: Inst) -> bool:
+    return (
+        inst.op == "load"
+        and inst.attr.buffer.space is Space.STORAGE
+        and effects.is_repeatable(inst)
+    )
+
+
+def _early_loads(block: Block) -> set[Inst]:
+    """The loads of inputs that need nothing from earlier trips, with all that they do need."""
+    late: set[Inst] = set()
+    for inst in block:
+        is_movable = not inst.regions and (_is_input(inst) or not effects.of(inst))
+        if not is_movable or not late.isdisjoint(inst.args):
+            late.add(inst)
+    early = {inst for inst in block if _is_input(inst) and inst not in late}
+    for inst in reversed(block):
+        if inst in early:
+            early.update(inst.args)
+    return early
+
+
+def _move_loads_first(block: Block) -> None:
+    early = _early_loads(block)
+    block.sort(key=lambda inst: inst not in early)
+    # A name keeps the emitter from writing the load at its use.
+    for load in filter(_is_input, block):
+        named(load, f"{load.attr.buffer.name}_value" if load in early else None)
 
 
 class _Strides(Rewriter):
-    """Splits each small loop that counts up from zero into a loop over fours, and the rest."""
+    """Splits each small loop that counts upwards into a loop over fours, and the rest."""
 
     def __init__(self, expansion: budget.Expansion) -> None:
         super().__init__()
-        self._expansion = expansion
+        self._expansion, self._room = expansion, _MOST_ADDED
 
     def applies_to(self, inst: Inst) -> bool:
         if inst.op != "for" or inst.attr.type is not I32:
             return False
-        start, _, step = inst.args
-        if not (start.is_constant and step.is_constant and (start.attr, step.attr) == (0, 1)):
-            return False
-        body: Block = inst.regions[0]
-        is_simple = not any(inner.op in ("for", "loop", "barrier") for inner in walk(body))
+        step, body = inst.args[2], inst.regions[0]
         return (
-            is_simple
-            and any(_walks_along(inner, inst.attr) for inner in body)
+            step.is_constant
+            and 0 < step.attr <= _LONGEST_STEP
+            and not any(inner.op in ("for", "loop", "barrier") for inner in walk(body))
             and not effects.exits_of(body)
-            and self._expansion.size(body) <= _LARGEST_BODY
+            and sum(map(_is_input, body)) <= _MOST_LOADS
+            and inst.attr in _early_loads(body)
+            and self._expansion.size(body) <= min(_LARGEST_BODY, self._room // _STEPS)
         )
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         loop = super().rewrite(inst, args)
         if loop is None or not self.applies_to(inst):
             return loop
-        b, (start, stop, step), index = self.b, args, loop.attr
+        b, (start, stop, step), index, (body,) = self.b, args, loop.attr, loop.regions
         b.block.pop()
-        whole = b.op("and", b.op("max", stop, 0), -_STEPS)
-        with b.for_range(start, whole, constant(I32, _STEPS), index.name) as first:
+        self._room -= _STEPS * self._expansion.size(body)
+        # A size leaves room for a few steps either way. Any other bound may be near wrapping.
+        has_room = (stop.op == "arg" and stop.attr.is_size) or (
+            stop.is_constant and abs(stop.attr) <= MAX_SIZE
+        )
+        reach = (_STEPS - 1) * step.attr
+        limit = b.op("sub", stop if has_room else b.op("max", stop, I32.min + reach), reach)
+        upcoming = b.variable(f"next_{index.name}", start)
+        with b.for_range(start, limit, constant(I32, _STEPS * step.attr), index.name) as first:
             for k in range(_STEPS):
-                Copy(self, {index: b.op("add", first, k)}).block(loop.regions[0])
-        if not (whole.is_constant and whole.attr == stop.attr):
-            with b.for_range(whole, stop, step, index.name) as rest:
-                Copy(self, {index: rest}).block(loop.regions[0])
+                Copy(self, {index: b.op("add", first, k * step.attr)}).block(body)
+            _move_loads_first(b.block)
+            last = b.op("add", first, reach)
+            last = last if has_room else b.op("min", last, I32.max - step.attr)
+            b.set(upcoming, b.op("add", last, step))
+        is_known = start.is_constant and stop.is_constant
+        if not is_known or len(range(start.attr, stop.attr, step.attr)) % _STEPS:
+            with b.for_range(b.get(upcoming), stop, step, index.name) as rest:
+                Copy(self, {index: rest}).block(body)
         return None

@@ -99,6 +99,7 @@ def probe(device: Device) -> Verdict:
     verdict = Verdict(None, words, *_shortcuts(device))
     verdict.subgroup_size, verdict.has_subgroups_in_order = _subgroups(device)
     verdict.exact_rsqrt, verdict.adds_f32_atomically = _has_exact_rsqrt(device), _adds_f32(device)
+    verdict.rounds_u32 = _rounds_u32(device)
     if advertised.int64:
         verdict.int64_problem = _first_mistake(device, "wide", (a, b), wide, "native")
     device.target = verdict.applied_to(advertised)
@@ -127,6 +128,14 @@ def _subgroups(device: Device) -> tuple[int, bool]:
         return 0, False
     _run(device, "subgroups", size, firsts)
     return int(size[0]), np.array_equal(firsts, np.arange(128) // max(size[0], 1) * size[0])
+
+
+def _rounds_u32(device: Device) -> bool:
+    # Ties and their neighbours, at each size that needs rounding.
+    x = np.add.outer([2**24, 2**27, 2**30, 2**31, 2**32 - 1024], np.arange(1024)).ravel()
+    x, found = x.astype("u4"), np.zeros(len(x), "f4")
+    _run(device, "conversions", x, found, target=replace(device.target, rounds_u32=True))
+    return np.array_equal(found, x.astype("f4"))
 
 
 def _has_exact_rsqrt(device: Device) -> bool:
