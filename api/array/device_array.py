@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -18,6 +19,7 @@ from lanewise.runtime.device import Device
 from lanewise.runtime.faults import History
 
 _LOCK_RETRY_SECONDS = 1e-3
+_NO_UNIT = np.datetime_data(np.dtype("m8"))
 
 
 class Array(Operators):
@@ -199,8 +201,9 @@ class Array(Operators):
 
     def read(self, start: int = 0, stop: int | None = None) -> Lanes:
         """What `numpy()[start:stop]` would give, moving only those rows."""
+        rows = range(self._rows("read it with `.numpy()`"))
         try:
-            rows = range(self._rows())[start:stop]
+            rows = rows[start:stop]
         except TypeError:
             raise ArgumentError("`start` and `stop` must be integers") from None
         return self._download(rows.start * self._row_bytes, (len(rows), *self._type.shape[1:]))
@@ -208,15 +211,18 @@ class Array(Operators):
     def write(self, data: Any, start: int = 0) -> None:
         """Replaces the rows from `start` on with `data`, after the calls made so far."""
         refuse_contents()
+        count = self._rows("write it with `.reshape(1).write([value])`")
         element = from_dtype(self._type.dtype)
         assert element is not None
+        if self._type.time is not None:
+            data = _in_unit(data, self._type.time)
         rows = host_values.input_array(data, element, "`data`")
         try:
             start = operator.index(start)
-            first = start + (self._rows() if start < 0 else 0)
+            first = start + (count if start < 0 else 0)
         except TypeError:
             raise ArgumentError("`start` must be an integer") from None
-        fits = rows.ndim and 0 <= first <= self._rows() - len(rows)
+        fits = rows.ndim and 0 <= first <= count - len(rows)
         if not fits or rows.shape[1:] != self._type.shape[1:]:
             raise ArgumentError(
                 f"data of shape {rows.shape} does not fit from row {start} of an array of shape "
@@ -233,7 +239,7 @@ class Array(Operators):
                 self._type.device.download(self._memory, after, end)
                 new = np.concatenate([before, new, after])
             self._type.device.write(self._memory, begin - len(before), new)
-            if len(rows) == self._rows():
+            if len(rows) == count:
                 self._history.origin = None
 
     def _overwrite(self, data: Lanes) -> None:
@@ -248,9 +254,9 @@ class Array(Operators):
             self._type.device.download(self._memory, host_values.as_bytes(result))
         return result
 
-    def _rows(self) -> int:
+    def _rows(self, fix: str) -> int:
         if not self._type.shape:
-            raise ArgumentError("a 0-dimensional array has no rows")
+            raise ArgumentError(f"a 0-dimensional array has no rows; {fix}")
         return self._type.shape[0]
 
     @property
@@ -320,3 +326,40 @@ def time_of(value: Any) -> np.dtype[Any] | None:
         return value._type.time
     dtype = getattr(value, "dtype", None)
     return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "mM" else None
+
+
+def check_unit(written: Any, sources: Iterable[Any], what: str) -> None:
+    """Refuses to compute an array of times from times in another unit. Kernels see only counts."""
+    if (own := time_of(written)) is None:
+        return
+    for source in sources:
+        if source is None or type(source) in (bool, int, float):
+            continue
+        is_array = isinstance(source, Array)
+        time = time_of(source if is_array else host_values.with_times(source, "an argument"))
+        if time is not None and np.datetime_data(time) not in (np.datetime_data(own), _NO_UNIT):
+            raise ArgumentError(
+                f"{what} is {own}, and another argument is {time}; give them one unit with "
+                "`.astype(...)` on the host, or pass `.view('int64')` of it to write plain counts"
+            )
+
+
+def _in_unit(data: Any, to: np.dtype[Any]) -> Any:
+    """What to write to an array of times. As in numpy, integers on the host are counts of `to`."""
+    if isinstance(data, Array) and data._type.time is None:
+        raise ArgumentError(
+            f"the array is {to}, and `data` is a device array of no known unit; "
+            "say which it has, as in `data.numpy().view('datetime64[s]')`"
+        )
+    given = (
+        data._with_times() if isinstance(data, Array) else host_values.with_times(data, "`data`")
+    )
+    if time_of(given) is None:
+        return data
+    converted = host_values.exact_times(given, to) if given.dtype.kind == to.kind else None
+    if converted is None:
+        raise ArgumentError(
+            f"the array is {to}, which cannot hold this {given.dtype} exactly; "
+            f"convert it yourself with `.astype('{to}')`"
+        )
+    return converted

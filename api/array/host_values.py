@@ -48,6 +48,16 @@ def with_times(value: Any, what: str) -> Lanes:
     return array
 
 
+def exact_times(times: Any, to: np.dtype[Any]) -> Any:
+    """`times` in the unit of `to`, or None if that would round or overflow."""
+    try:
+        converted = times.astype(to)
+        is_exact = np.array_equal(converted.astype(times.dtype), times, equal_nan=True)
+    except OverflowError:
+        return None
+    return converted if is_exact else None
+
+
 def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
     """Refuses complex, structured and raw dtypes, for which `.astype` would be bad advice."""
     if dtype.kind == "c":

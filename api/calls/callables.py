@@ -128,7 +128,7 @@ class Compiled(ABC):
             copy = next((copy for array, copy in copies if array._shares_memory(value)), None)
             if copy is None:
                 copies.append((value, copy := value.numpy()))
-            return copy.reshape(value.shape).view(value.dtype)
+            return copy.reshape(value.shape).view(value._type.time or value.dtype)
 
         given = {name: on_host(value) for name, value in keywords.items()}
         positional = list(map(on_host, args))

@@ -8,7 +8,7 @@ import numpy as np
 
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls import chunks
+from lanewise.calls import chunks, trees
 from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
 from lanewise.calls.interface import Specialisation, split_tuples
@@ -34,9 +34,9 @@ class Function(Compiled):
         choice = self._interface.specialise(given)
         inputs = list(self._inputs(given, choice))
         result = map_scalars(self._interface.declaration.result, lambda t: choice.types.get(t, t))
-        outputs = self._outputs(
-            result, None if "out" in self._interface.parameters else given.get("out")
-        )
+        out = None if "out" in self._interface.parameters else given.get("out")
+        self._interface.check_units(given, [("out", each) for each in trees.leaves(out)])
+        outputs = self._outputs(result, out)
         shape = self._broadcast(inputs, outputs)
         resident = [o.data for o, _, _ in (*inputs, *outputs) if isinstance(o.data, Array)]
         device, count = device_for(resident), prod(shape)

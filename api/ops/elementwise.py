@@ -222,6 +222,7 @@ def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
     except (TypeError, OverflowError) as problem:
         raise ArgumentError(f"`where`: {problem}") from None
     times.refuse_unknown_units(sides, "where", numpy_allows=time.kind == "m")
+    times.check_one_unit([np.zeros((), time), out], "where")
     counts = times.in_units(sides, [time, time], True, "where")
     return times.marked(_chosen(condition, counts, out), time)
 

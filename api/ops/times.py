@@ -96,12 +96,8 @@ def _unit(value: Any) -> tuple[str, int]:
 
 
 def _converted(value: Any, to: np.dtype[Any], name: str) -> Any:
-    try:
-        converted = value.astype(to)
-        if np.array_equal(converted.astype(value.dtype), value, equal_nan=True):
-            return converted
-    except OverflowError:
-        pass
+    if (converted := host_values.exact_times(value, to)) is not None:
+        return converted
     raise ArgumentError(
         f"`{name}` got a {value.dtype} that {to} cannot hold; "
         "give all its times a unit that holds them, with `.astype(...)`"

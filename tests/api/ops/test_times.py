@@ -141,3 +141,99 @@ def test_device_arrays_in_two_units_never_meet(keep, reference):
     kept = keep(seconds, seconds) if keep.__name__ == "maximum" else keep(seconds)
     with pytest.raises(lw.ArgumentError, match="give them one unit"):
         _ = kept < lw.to_device(TIMES)
+
+
+SECONDS = np.array([3, 1, 2, 5], "m8[s]")
+WRITERS = """
+def same(x: i64) -> i64:
+    return x
+
+def first(a: i64, b: i64) -> i64:
+    return a
+
+def twice(x: i64) -> tuple[i64, i64]:
+    return x, x
+
+@kernel
+def copy(x: i64[n], out: Out[i64[n]]):
+    for i in grid(n):
+        out[i] = x[i]
+
+@kernel
+def shift(by: i64, x: InOut[i64[n]]):
+    for i in grid(n):
+        x[i] += by
+"""
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pd.Series, pa.array, list, lw.to_device])
+def test_a_write_converts_to_the_arrays_unit(wrap, reference):
+    array = lw.to_device(SPANS)
+    array.write(wrap(SECONDS))
+    assert_same(array, counts(SECONDS.astype("m8[ns]")))
+    array.write([7], 1)
+    assert array.numpy()[1] == 7
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (lambda: TIMES + np.timedelta64(1, "ns"), "cannot hold"),
+        (lambda: np.array([2**62], "M8[D]"), "cannot hold"),
+        (lambda: SECONDS, "cannot hold"),
+        (lambda: lw.to_device(TIMES).take([0]), "no known unit"),
+    ],
+)
+def test_a_write_that_would_change_a_time_is_refused(data, message, reference):
+    array = lw.to_device(TIMES.astype("M8[s]"))
+    with pytest.raises(lw.ArgumentError, match=message):
+        array.write(data())
+    assert_same(array, counts(TIMES.astype("M8[s]")))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, list, lw.to_device])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m, t, out: ops.take(t, [3, 2, 1, 0], out=out),
+        lambda m, t, out: ops.compress([True] * 4, t, out=out),
+        lambda m, t, out: ops.cumsum(t, out=out),
+        lambda m, t, out: ops.scan(m.first, t, out=out),
+        lambda m, t, out: ops.sort(t, out=out),
+        lambda m, t, out: ops.transpose(t, out=out),
+        lambda m, t, out: ops.sum(t, axis=(), out=out),
+        lambda m, t, out: ops.max(t, axis=(), out=out),
+        lambda m, t, out: ops.reduce(np.add, t, axis=(), out=out),
+        lambda m, t, out: ops.matmul(np.eye(4, dtype="i8"), t, out=out),
+        lambda m, t, out: ops.dot(t, 2, out=out),
+        lambda m, t, out: ops.negative(t, out=out),
+        lambda m, t, out: ops.where(FLAGS, t, t, out=out),
+        lambda m, t, out: m.same(t, out=out),
+        lambda m, t, out: m.twice(t, out=(lw.empty(4, "i8"), out)),
+        lambda m, t, out: m.copy(t, out),
+        lambda m, t, out: m.copy.check(t, out),
+        lambda m, t, out: m.shift(SECONDS[0], out),
+        lambda m, t, out: lw.fuse(lambda t, out: m.copy(t, out))(t, out),
+        lambda m, t, out: lw.fuse(lambda t, out: ops.cumsum(t, out=out))(t, out),
+    ],
+)
+def test_no_call_writes_counts_of_another_unit(call, wrap, reference):
+    m = lw.compile(WRITERS)
+    plain, marked, other = (
+        lw.zeros(4, "i8"),
+        *(lw.to_device(np.zeros(4, t)) for t in ("m8[s]", "m8[ns]")),
+    )
+    for out in (plain, marked):
+        call(m, wrap(SECONDS), out)
+    assert_same(marked, plain.numpy())
+    with pytest.raises(lw.ArgumentError, match="give them one unit"):
+        call(m, wrap(SECONDS), other)
+    assert not other.numpy().any()
+
+
+def test_a_kernel_may_write_plain_counts(reference):
+    copy, out = lw.compile(WRITERS).copy, np.zeros(4, "m8[ns]")
+    with pytest.raises(lw.ArgumentError, match=r"`out` of `copy` is timedelta64\[ns\]"):
+        copy(SECONDS, out)
+    copy(SECONDS, out.view("int64"))
+    assert_same(counts(out), counts(SECONDS))
