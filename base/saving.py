@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,7 +23,7 @@ def save_all(
                 raise ArgumentError(f"cannot write {path}: it is not a regular file")
             if make_folders:
                 real.parent.mkdir(parents=True, exist_ok=True)
-            draft = real.parent / f".{real.name}.{os.getpid()}"
+            draft = real.parent / f".{real.name}.{os.getpid()}.{threading.get_ident()}"
             with draft.open("wb") as file:
                 drafts[real] = draft
                 content(file) if callable(content) else file.write(content)

@@ -31,6 +31,7 @@ def _like(ufunc: np.ufunc) -> Callable[..., Any]:
 
     function.__name__ = function.__qualname__ = ufunc.__name__
     function.__doc__ = f"`np.{ufunc.__name__}`, with broadcasting, `out=` and `dtype=`."
+    vars(function)["_ufunc"] = ufunc  # for `reduce` and `scan`
     return _planned(function)
 
 

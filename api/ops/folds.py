@@ -8,6 +8,7 @@ import numpy as np
 from lanewise.array import host_values
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
+from lanewise.calls.interface import builtin_for
 from lanewise.calls.plans import replayed
 from lanewise.calls.ufuncs import Function
 from lanewise.ir.types import Scalar, from_dtype, holds
@@ -35,7 +36,7 @@ def reduce(
     initial: Any = None,
 ) -> Any:
     """Combines the elements, in order, with an associative Lanewise function of two values."""
-    location = Location(a, out)
+    location, function = Location(a, out), _combiner(function)
     array, fold, result = _prepared(location, function, a, dtype, out)
     reduction = Reduction(array, axis, out, keepdims, location=location)
     total, is_empty = folded(reduction.x, fold), reduction.x.shape[1] == 0
@@ -56,10 +57,21 @@ def reduce(
 @replayed
 def scan(function: Any, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """Each element combined with all before it, by an associative Lanewise function."""
-    location = Location(a, out)
+    location, function = Location(a, out), _combiner(function)
     array, fold, result = _prepared(location, function, a, dtype, out)
     totals = along(array, axis, replace(fold, from_zero=False), result)
     return location.give(totals, out, any_cast=isinstance(function, np.ufunc))
+
+
+def _combiner(function: Any) -> Any:
+    """`function`, or numpy's ufunc in place of one from `lanewise.ops`."""
+    function = getattr(function, "_ufunc", function)
+    if not isinstance(function, np.ufunc | Function) and not builtin_for(function):
+        raise ArgumentError(
+            "`reduce` and `scan` take a Lanewise function, a ufunc such as `ops.add`, or a "
+            f'built-in\'s name such as "max"; not {getattr(function, "__name__", function)!r:.60}'
+        )
+    return function
 
 
 def _prepared(
@@ -76,6 +88,7 @@ def _prepared(
         return array, Fold(function, result, in_order=True), result
     data = as_array(a, "the array")
     result = _result_dtype(function, data.dtype) if dtype is None else dtype_of(dtype)
+    _check_takes(function, result)
     if dtype is None and data.dtype != result:
         what, element = (
             f"each element for `{function.__name__}`",
@@ -113,6 +126,19 @@ def _result_dtype(function: Function, source: np.dtype[Any]) -> np.dtype[Any]:
         given = function._interface.bind([np.zeros(1, source)] * 2, {}, ())
         result = function._interface.specialise(given).types[result]
     return host_values.named_type(str(result), "the function's result").dtype
+
+
+def _check_takes(function: Function, dtype: np.dtype[Any]) -> None:
+    """The running total is a `dtype`, and is passed back to `function`."""
+    interface, total = function._interface, host_values.dtype_argument(dtype)
+    types = interface.specialise(interface.bind([np.zeros(1, dtype)] * 2, {}, ())).types
+    for parameter in interface.declaration.parameters[:2]:
+        taken = parameter.concrete(types)
+        if not isinstance(taken, Scalar) or not holds(taken, total):
+            raise ArgumentError(
+                f"{interface.label(parameter.name)} is {taken}, which cannot hold a running total "
+                f"of {total}; give the function that type, or pass a `dtype=` that it takes"
+            )
 
 
 def _refuse_narrowing(data: Any, to: Scalar, what: str) -> None:

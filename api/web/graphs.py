@@ -43,9 +43,13 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
     def result(value: Any) -> Any:
         if isinstance(value, tuple | list):
             return list(map(result, value))
+        if isinstance(value, dict):
+            raise ArgumentError(f"`{name}` cannot be exported: it returns a dict; return a tuple")
         array = graph._results.get(value.number) if type(value) is Register else None
         if array is None and value is not None:
-            raise ArgumentError(f"`{name}` cannot be exported: it returns other things than arrays")
+            raise ArgumentError(
+                f"`{name}` cannot be exported: it returns something that is not an array"
+            )
         if array is None:
             return None
         place, form = placement.places[allocation_of(array)], _form(array)

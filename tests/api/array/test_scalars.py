@@ -49,3 +49,13 @@ def test_a_fused_function_cannot_use_one_but_can_show_it(reference):
         lw.fuse(lambda x: x + [5, 6][x.argmax()])(x)
     assert lw.fuse(lambda x: shown.append(f"{x.sum()}") or x + 1)(x).numpy().tolist() == [2, 1]
     assert "being recorded" in shown[0]
+
+
+def test_it_has_no_rows(runtime):
+    number = lw.zeros(())
+    with pytest.raises(lw.ArgumentError, match=r"no rows; read it with `.numpy\(\)`"):
+        number.read()
+    with pytest.raises(lw.ArgumentError, match=r"no rows; write it with `.reshape\(1\).write"):
+        number.write(2.0)
+    number.reshape(1).write([2.0])
+    assert number.item() == 2

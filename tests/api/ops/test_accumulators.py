@@ -105,3 +105,20 @@ def test_negative_zeros_add_up_to_zero(n, reference):
 
 def test_python_ints_beyond_i64_compare_exactly(reference):
     assert ops.less(2**63, 2**63 + 1) and ops.less(2**70, 2**71) and not ops.less(2**71, 2**70)
+
+
+def test_the_librarys_own_ufuncs_combine(reference):
+    x = np.uint8([200, 210, 3])
+    assert_same(ops.reduce(ops.add, x), np.add.reduce(x))
+    assert_same(ops.reduce(ops.multiply, x[:0]), np.uint64(1))
+    assert_same(ops.scan(ops.maximum, x), np.maximum.accumulate(x))
+
+
+@pytest.mark.parametrize("fold", [ops.reduce, ops.scan])
+def test_a_function_that_cannot_combine_is_named(fold, reference):
+    x = np.int32([1, 2])
+    for function in (ops.sum, lambda a, b: a, "nothing", None):
+        with pytest.raises(lw.ArgumentError, match="`reduce` and `scan` take a Lanewise function"):
+            fold(function, x)
+    with pytest.raises(lw.ArgumentError, match="`a` of `larger` is i32, which cannot hold a run"):
+        fold(m.larger, x, dtype="i8")
