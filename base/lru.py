@@ -1,4 +1,4 @@
-"""A bounded cache that forgets what was used longest ago."""
+"""Bounded caches."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -48,3 +48,16 @@ class LRU(Generic[K, V]):
 
     def clear(self) -> None:
         self._entries.clear()
+
+
+class FIFO(OrderedDict[K, V]):
+    """Like `LRU`, but it forgets what was put longest ago, so that `get` runs no Python."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+
+    def put(self, key: K, value: V) -> V:
+        self[key] = value
+        if len(self) > self.capacity:
+            self.popitem(last=False)
+        return value

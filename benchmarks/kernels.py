@@ -163,10 +163,10 @@ def calls_for(call, wait):
 
 def peak_memory(call):
     pool = lw.device().session().pool
-    pool.collect()
-    before = pool.peak_bytes = pool.loaned_bytes
+    pool.shrink_to(0)
+    before = pool.held_bytes
     call()
-    return pool.peak_bytes - before
+    return pool.held_bytes - before
 
 
 def measure(row, peer, theirs, copy_speed):

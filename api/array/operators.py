@@ -14,6 +14,22 @@ _METHODS = {
     "reduce": {"add": "sum", "minimum": "min", "maximum": "max"},
     "accumulate": {"add": "cumsum"},
 }
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "matmul": "matmul",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "power",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
+_NUMBERS = {int, float}
 _NUMPYS_HANDLER = np.ndarray.__array_ufunc__
 _DATA = (int, float, complex, list, tuple, range)
 _PROTOCOLS = ("__array_ufunc__", "__array__", "__array_interface__", "__dlpack__")
@@ -43,6 +59,23 @@ def _method(name: str) -> Any:
         return getattr(_ops(), name)(self, *args, **keywords)
 
     method.__name__, method.__doc__ = name, f"`lanewise.ops.{name}` of this array."
+    return method
+
+
+def _operator(stem: str, name: str, side: str = "") -> Any:
+    """A method such as `__add__`, or with `side` its reflected ("r") or in-place ("i") form."""
+    by_numpy = getattr(NDArrayOperatorsMixin, f"__{side}{stem}__")
+
+    @wraps(by_numpy)
+    def method(self: Any, other: Any) -> Any:
+        # numpy's dispatch is slow, and only another library's operand needs it.
+        if type(other) is not type(self) and type(other) not in _NUMBERS:
+            return by_numpy(self, other)
+        function = getattr(_ops(), name)
+        if not side:
+            return function(self, other)
+        return function(other, self) if side == "r" else function(self, other, out=self)
+
     return method
 
 
@@ -94,8 +127,10 @@ class Operators(NDArrayOperatorsMixin):
 
     __slots__ = ()
 
-    __eq__ = _equality(NDArrayOperatorsMixin.__eq__)
-    __ne__ = _equality(NDArrayOperatorsMixin.__ne__)
+    __eq__ = _equality(_operator("eq", "equal"))
+    __ne__ = _equality(_operator("ne", "not_equal"))
+    __lt__, __le__ = _operator("lt", "less"), _operator("le", "less_equal")
+    __gt__, __ge__ = _operator("gt", "greater"), _operator("ge", "greater_equal")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         for value in (*inputs, *keywords["out"]) if "out" in keywords else inputs:
@@ -123,3 +158,8 @@ class Operators(NDArrayOperatorsMixin):
     @property
     def T(self) -> Any:
         return self.transpose()
+
+
+for _stem, _name in _ARITHMETIC.items():
+    for _side in ("", "r", "i"):
+        setattr(Operators, f"__{_side}{_stem}__", _operator(_stem, _name, _side))

@@ -16,7 +16,7 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import active
 from lanewise.base.errors import LanewiseError
-from lanewise.base.lru import LRU
+from lanewise.base.lru import FIFO, LRU
 from lanewise.calls import trees
 from lanewise.calls.replay import Picker, Replay, picker
 from lanewise.calls.staging import Stage, allocation_of
@@ -92,7 +92,7 @@ class _Choices:
 
     def __init__(self, fixed: list[int], values: Args) -> None:
         self.fixed = fixed
-        self.plans: LRU[Hashable, list[_Plan]] = LRU(_MOST_CHOICES)
+        self.plans: FIFO[Hashable, list[_Plan]] = FIFO(_MOST_CHOICES)
         pick = picker(fixed)
         is_simple = all(isinstance(x, _COMPARED_AS_THEY_ARE) or callable(x) for x in pick(values))
         self.key: Picker = pick if is_simple else lambda x: tuple(map(trees.comparable, pick(x)))
@@ -110,7 +110,7 @@ class Plans:
     """The plans of one function. Its launches must depend on nothing but its arguments."""
 
     def __init__(self) -> None:
-        self._forms: LRU[Hashable, _Choices] = LRU(_MOST_FORMS)
+        self._forms: FIFO[Hashable, _Choices] = FIFO(_MOST_FORMS)
         self._attempts: LRU[Hashable, _Attempts] = LRU(_MOST_FORMS)
 
     def repeat(self, args: tuple[Any, ...], keywords: Keywords) -> Any:
@@ -118,9 +118,9 @@ class Plans:
         values, form = (*args, *keywords.values()) if keywords else args, [*keywords]
         for value in values:
             form.append(value._type if type(value) is Array else type(value))  # type: ignore[arg-type]
-        choices = self._forms.find(tuple(form))
+        choices = self._forms.get(tuple(form))
         if choices is not None:
-            for plan in choices.plans.find(choices.key(values)) or ():
+            for plan in choices.plans.get(choices.key(values), ()):
                 if (result := plan.run(values)) is not MISSED:
                     return result
         return MISSED
@@ -165,10 +165,11 @@ class Plans:
                     launch.varying[key] = position
         plan, varying = _Plan(stage, stand_ins, result, ranges), [each[0] for each in ranges]
         fixed = [k for k, x in enumerate(values) if type(x) is not Array and k not in varying]
-        choices = self._forms.find(form)
+        choices = self._forms.get(form)
         if choices is None or choices.fixed != fixed:
             self._forms.put(form, choices := _Choices(fixed, values))
-        choices.plans.get(choices.key(values), list).append(plan)
+        choice = choices.key(values)
+        choices.plans.put(choice, [*choices.plans.get(choice, ()), plan])
         return plan.run(values)
 
 

@@ -28,6 +28,8 @@ def leaves(tree: Any) -> Iterator[Any]:
 def comparable(value: Any) -> Hashable:
     """Equal only for values that no call can tell apart, as it can 1 from 1.0."""
     kind: Any = type(value)
+    if kind is float:
+        return kind, value.hex()
     if kind is str:
         return str(value)
     if issubclass(kind, (tuple, list)):
@@ -36,6 +38,4 @@ def comparable(value: Any) -> Hashable:
         return kind, *map(comparable, value.items())
     if issubclass(kind, (np.ndarray, np.generic)):
         return kind, value.dtype, value.shape, value.tobytes()
-    if kind is float:
-        return kind, value.hex()
     return (kind, value) if kind.__hash__ else object()

@@ -339,7 +339,9 @@ class NativeGpu(Gpu):
         owned = [self._own(encoder, lib.wgpuCommandEncoderRelease)]
         set_immediates = lib.wgpuComputePassEncoderSetImmediates
         dispatch = lib.wgpuComputePassEncoderDispatchWorkgroups
-        current = pipeline = group = None
+        set_pipeline = lib.wgpuComputePassEncoderSetPipeline
+        set_group = lib.wgpuComputePassEncoderSetBindGroup
+        current = pipeline = group = immediates = None
         timing = null
         for command in commands:
             kind = command[0]
@@ -357,15 +359,16 @@ class NativeGpu(Gpu):
                 pipeline = None
             _, wanted, bound, params, x, y = command
             if wanted is not pipeline:
-                pipeline, group = wanted, None
-                lib.wgpuComputePassEncoderSetPipeline(current, wanted.raw)
+                pipeline, group, immediates = wanted, None, None
+                set_pipeline(current, wanted.raw)
             if type(params) is int:
-                lib.wgpuComputePassEncoderSetBindGroup(current, 0, bound.raw, 1, (params,))
+                set_group(current, 0, bound.raw, 1, (params,))
             else:
                 if bound is not group:
                     group = bound
-                    lib.wgpuComputePassEncoderSetBindGroup(current, 0, bound.raw, 0, null)
-                if params:
+                    set_group(current, 0, bound.raw, 0, null)
+                if params != immediates:
+                    immediates = params
                     set_immediates(current, 0, params, len(params))
             if kind:
                 lib.wgpuComputePassEncoderDispatchWorkgroupsIndirect(current, x.raw, y)

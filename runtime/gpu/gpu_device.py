@@ -65,6 +65,7 @@ class GpuDevice(Device):
         super().__init__(adapter.name, adapter.backend, adapter.kind, target_of(adapter))
         self.adapter = adapter
         self.driver = adapter.driver
+        self._largest_array = adapter.limits["max-buffer-size"] - ALIGNMENT
         self._session: Session | None = None
         self._forked = False
         self._borrowed: WeakValueDictionary[Any, Memory] = WeakValueDictionary()
@@ -142,8 +143,8 @@ class GpuDevice(Device):
             self.gave_up = False
 
     def allocate(self, size: int) -> Memory:
-        largest = self.adapter.limits["max-buffer-size"]
-        if size + ALIGNMENT > largest:
+        if size > self._largest_array:
+            largest = self._largest_array + ALIGNMENT
             raise DeviceError(
                 f"{self} cannot hold {size:,} bytes in one array; its limit is {largest:,}"
             )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from math import prod
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from lanewise.ir.nodes import LAUNCH_ID, Site, group_counts
@@ -22,8 +21,6 @@ from lanewise.runtime.gpu.session import Session
 
 if TYPE_CHECKING:
     from lanewise.runtime.gpu.gpu_device import GpuDevice
-
-_region = attrgetter("region")
 
 
 class GpuLaunch:
@@ -63,8 +60,11 @@ class GpuLaunch:
         places = (offset for key, offset, _ in shader.param_places() if key == LAUNCH_ID.key)
         self.id_offset = next(places, None)
         """Where the launch's id is among the bytes of its params."""
-        self._is_constant = not (self._varying or self._reciprocals or self._number_at >= 0)
-        self._params = shader.param_layout.pack(*self._fields) or None
+        self._pack = shader.param_layout.pack
+        self._params = self._pack(*self._fields) or None
+        self._is_uniform = bool(self._params) and not shader.immediate
+        varies = self._varying or self._reciprocals or self._number_at >= 0
+        self._is_constant = not (varies or self._is_uniform)
         self._size = -1
 
         self._steps = []
@@ -77,68 +77,76 @@ class GpuLaunch:
             else:
                 continue
             self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
-
-    @property
-    def dispatches(self) -> int:
-        return len(self._steps)
+        self.dispatches = len(self._steps)
 
     def pipelines(self) -> list[Wanted]:
         return [Wanted(key, self._shader, entry, self._trusted) for key, entry, *_ in self._steps]
 
     def __call__(self, memories: Sequence[Memory], scalars: Sequence[Any] = ()) -> None:
-        device, shader = self._device, self._shader
+        device = self._device
         try:
             session = device.session()
-            queue, regions = session.queue, tuple(map(_region, memories))
+            key: list[Any] = [self]
+            for memory in memories:
+                key.append(memory.region)
             # Everything that can fail comes first, so that a failed call changes no array.
-            found = []
-            if not self._steps:
-                for region in regions:
-                    session.check(region)
-            for key, entry, x, y in self._steps:
-                pipeline = session.pipelines.find(key) or session.compile(
-                    key, shader, entry, self._trusted
-                )
-                group = session.bind_groups.find((entry, regions)) or session.bind(
-                    shader, entry, self._slots, regions
-                )
-                found.append((pipeline, group, x, y))
+            if bound := session.repeats.get(tuple(key)):
+                session.pipelines.hits += self.dispatches
+            else:
+                bound = self._bind(session, memories)
             if device.timings is not None:
-                return self._timed(session, memories, scalars, found)
+                return self._timed(session, bound, scalars)
             # All at once, so that an interrupt cannot leave half a launch.
-            queue.commands += self._commands(session, memories, scalars, found)
-            device.counters.dispatches += len(found)
+            queue = session.queue
+            queue.commands += bound if self._is_constant else self._filled(session, bound, scalars)
+            device.counters.dispatches += self.dispatches
             queue.count(self._size)
         except RefusedError as problem:
             raise device.failure(problem) from problem
 
-    def _commands(
-        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
+    def _bind(self, session: Session, memories: Sequence[Memory]) -> list[Command]:
+        """The clears and then the dispatches, with the params that the launch was prepared with."""
+        shader, regions = self._shader, tuple(session.check(each.region) for each in memories)
+        commands: list[Command] = [
+            (CLEAR, regions[k].buffer, regions[k].offset, memories[k].size) for k in self._cleared
+        ]
+        kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
+        for key, entry, x, y in self._steps:
+            pipeline = session.pipelines.find(key) or session.compile(
+                key, shader, entry, self._trusted
+            )
+            group = session.bind_groups.find((entry, regions)) or session.bind(
+                shader, entry, self._slots, regions
+            )
+            commands.append((kind, pipeline, group, self._params, x, y))
+        if self._size < 0:  # the first call, and for most launches the last
+            self._size = sum(memory.size for memory in memories) * self.dispatches
+        elif not any(region.foreign for region in regions):
+            session.repeats.put((self, *regions), commands)
+        return commands
+
+    def _filled(
+        self, session: Session, bound: list[Command], scalars: Sequence[Any]
     ) -> list[Command]:
-        """The dispatches, after what must come before them."""
-        params: Any = self._params
-        if not self._is_constant:
-            fields = self._fields
-            for field, position in self._varying:
-                fields[field] = scalars[position]
-            for field, reciprocal, position in self._reciprocals:
-                fields[field] = reciprocal.of(scalars[position])
-            if self._number_at >= 0:
-                fields[self._number_at] = session.status.launch_id(self)
-            params = self._shader.param_layout.pack(*fields)
-        if self._size < 0:
-            self._size = sum(memory.size for memory in memories) * len(self._steps)
+        """`bound`, with this call's params."""
+        fields = self._fields
+        for field, position in self._varying:
+            fields[field] = scalars[position]
+        for field, reciprocal, position in self._reciprocals:
+            fields[field] = reciprocal.of(scalars[position])
+        if self._number_at >= 0:
+            fields[self._number_at] = session.status.launch_id(self)
+        params: Any = self._pack(*fields) or None
         commands: list[Command] = []
-        for position in self._cleared:
-            region = session.check(memories[position].region)
-            commands.append((CLEAR, region.buffer, region.offset, memories[position].size))
-        if params and not self._shader.immediate:
+        if self._is_uniform:
             params = session.queue.place_params(params)
             if self._deferred:
                 commands += self._fill_in(self._deferred, session, params)
-        kind = DISPATCH_INDIRECT if self._deferred else DISPATCH
-        for pipeline, group, x, y in found:
-            commands.append((kind, pipeline, group, params, x, y))
+        for command in bound:
+            if command[0] != CLEAR:
+                kind, pipeline, group, _, x, y = command
+                command = kind, pipeline, group, params, x, y
+            commands.append(command)
         return commands
 
     def _fill_in(self, deferred: Deferred, session: Session, start: int) -> list[Command]:
@@ -149,17 +157,15 @@ class GpuLaunch:
             if key in deferred.offsets
         ]
 
-    def _timed(
-        self, session: Session, memories: Sequence[Memory], scalars: Sequence[Any], found: list[Any]
-    ) -> None:
+    def _timed(self, session: Session, bound: list[Command], scalars: Sequence[Any]) -> None:
         device = self._device
-        if session.gpu.timestamp_seconds and session.stopwatch.make_room(len(found)):
+        if session.gpu.timestamp_seconds and session.stopwatch.make_room(self.dispatches):
             assert device.timings is not None
             device.timings.append(Timing(self._name))
-            commands = self._commands(session, memories, scalars, found)
+            commands = self._filled(session, bound, scalars)
             session.stopwatch.queue_timed(device.timings[-1], commands)
             session.queue.count(self._size)
         else:
             with device.timed_by_host(self._name):
-                session.queue.commands += self._commands(session, memories, scalars, found)
-        device.counters.dispatches += len(found)
+                session.queue.commands += self._filled(session, bound, scalars)
+        device.counters.dispatches += self.dispatches

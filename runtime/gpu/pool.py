@@ -1,14 +1,17 @@
 """Recycles device buffers, since creating one costs far more than a launch."""
 
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 from weakref import ref
 
+from lanewise.base.lru import FIFO
 from lanewise.runtime.bindings.webgpu import Gpu, Handle
 from lanewise.runtime.device import padded
+
+# Counting the idle bytes costs more than a loan, so it is done only this often, and on a miss.
+_LOANS_A_TRIM = 256
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,13 +37,15 @@ class Memory:
         self.owner = owner
 
 
-@lru_cache(maxsize=1024)
-def _sizes(size: int, largest: int) -> tuple[int, int]:
-    """The size of a loan, and that of the buffer which holds it."""
-    size = padded(size)
-    # Four classes to each power of two waste at most a quarter.
-    step = 1 << max(size.bit_length() - 3, 8)
-    return size, max(min(size + -size % step, largest), size)
+@dataclass(eq=False, slots=True)
+class _Shelf:
+    """The idle buffers of one size class."""
+
+    capacity: int
+    ended: list[ref[Memory]] = field(default_factory=list)
+    """A loan can end at any moment on any thread. Its weak reference then puts itself here, with
+    no Python run. A `__del__` could do the same, but it would swallow a Ctrl-C."""
+    last_used: int = 0
 
 
 class Pool:
@@ -51,49 +56,51 @@ class Pool:
     ) -> None:
         """`largest` is the binding limit, and `limit` the most bytes that may lie idle."""
         self.limit = limit
-        self.idle_bytes = self.loaned_bytes = self.peak_bytes = 0
         self._create = create
         self._largest = largest
         self._on_drop = on_drop
-        # A loan can end at any moment on any thread, so that only leaves a note. A `__del__`
-        # could do the same, but it would swallow a Ctrl-C.
-        self._returned: deque[ref[Memory]] = deque()
-        self._loaned: dict[ref[Memory], Region] = {}
-        # By capacity, the one returned to longest ago first.
-        self._idle: dict[int, list[Region]] = {}
+        self._loans = 0
+        self._regions: dict[ref[Memory], Region] = {}
+        """Every buffer, by its latest loan."""
+        self._shelves: dict[int, _Shelf] = {}
+        self._classes: FIFO[int, tuple[int, _Shelf]] = FIFO(1024)
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum(shelf.capacity * len(shelf.ended) for shelf in self._shelves.values())
+
+    @property
+    def held_bytes(self) -> int:
+        return sum(region.size for region in self._regions.values())
 
     def take(self, size: int) -> Memory:
-        size, capacity = _sizes(size, self._largest)
-        if self._returned:
-            self.collect()
-        if idle := self._idle.get(capacity):
-            self.idle_bytes -= capacity
-            region = idle.pop()
-        else:
-            region = self._create(capacity)
+        size, shelf = self._classes.get(size) or self._classify(size)
+        shelf.last_used = self._loans = loans = self._loans + 1
+        ended = shelf.ended
+        if not ended or not loans % _LOANS_A_TRIM:
+            self.trim()
+        region = self._regions.pop(ended.pop()) if ended else self._create(shelf.capacity)
         memory = Memory(region, size)
-        self._loaned[ref(memory, self._returned.append)] = region
-        self.loaned_bytes += capacity
-        if self.loaned_bytes > self.peak_bytes:
-            self.peak_bytes = self.loaned_bytes
+        self._regions[ref(memory, ended.append)] = region
         return memory
 
-    def collect(self) -> None:
-        while self._returned:
-            region = self._loaned.pop(self._returned.popleft())
-            self._idle[region.size] = peers = self._idle.pop(region.size, [])
-            peers.append(region)
-            self.idle_bytes += region.size
-            self.loaned_bytes -= region.size
+    def _classify(self, size: int) -> tuple[int, _Shelf]:
+        """The size of a loan, and the shelf of the buffers that hold it."""
+        loaned = padded(size)
+        # Four classes to each power of two waste at most a quarter.
+        step = 1 << max(loaned.bit_length() - 3, 8)
+        capacity = max(min(loaned + -loaned % step, self._largest), loaned)
+        shelf = self._shelves.setdefault(capacity, _Shelf(capacity))
+        return self._classes.put(size, (loaned, shelf))
+
+    def trim(self) -> None:
         if self.idle_bytes > self.limit:
             self.shrink_to(self.limit)
 
     def shrink_to(self, limit: int) -> None:
-        # An interrupt can have put the count out.
-        self.idle_bytes = sum(capacity * len(regions) for capacity, regions in self._idle.items())
-        for capacity, regions in list(self._idle.items()):
-            while regions and self.idle_bytes > limit:
-                self.idle_bytes -= regions.pop().size
-            if not regions:
-                del self._idle[capacity]
+        """Drops idle buffers, first those of the class that was asked for longest ago."""
+        excess = self.idle_bytes - limit
+        for shelf in sorted(self._shelves.values(), key=attrgetter("last_used")):
+            while shelf.ended and excess > 0:
+                excess -= self._regions.pop(shelf.ended.pop()).size
         self._on_drop()

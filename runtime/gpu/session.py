@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from lanewise.base.errors import DeviceError
-from lanewise.base.lru import LRU
+from lanewise.base.lru import FIFO, LRU
 from lanewise.emit.shader import PARAMS_BINDING, Entry, Shader
 from lanewise.ir.reports import STATUS_SLOT
 from lanewise.runtime.bindings.webgpu import (
@@ -19,6 +19,7 @@ from lanewise.runtime.bindings.webgpu import (
     INDIRECT,
     STORAGE,
     BindingLayout,
+    Command,
     Gpu,
     Handle,
     RefusedError,
@@ -51,11 +52,10 @@ class Session:
         self.prefetcher = Prefetcher(gpu, self.pipelines, self._layout_of)
         self.bind_groups: LRU[Hashable, Handle] = LRU(_MOST_BIND_GROUPS)
         """With them are the lists of commands that hold some. All go when a buffer is dropped."""
+        self.repeats: FIFO[Hashable, list[Command]] = FIFO(_MOST_BIND_GROUPS)
+        """The commands of each launch that has been repeated, by its regions."""
         idle_limit = 8 << 30 if device.kind == "discrete" else 1 << 30
-        # A cached bind group would keep a dropped buffer's memory.
-        self.pool = Pool(
-            self._create, device.target.max_binding_bytes, idle_limit, self.bind_groups.clear
-        )
+        self.pool = Pool(self._create, device.target.max_binding_bytes, idle_limit, self._unbind)
         self._device = device
         self._layouts: LRU[BindingLayout, Handle] = LRU(PIPELINES)
         # The loops of one kernel share a module, and are compiled one after another.
@@ -69,7 +69,12 @@ class Session:
     def finish(self) -> None:
         self.status.snapshot(even_if_idle=True)
         block(self.status.collect())
-        self.pool.collect()
+        self.pool.trim()
+
+    def _unbind(self) -> None:
+        """A cached bind group would keep a dropped buffer's memory."""
+        self.repeats.clear()
+        self.bind_groups.clear()
 
     def _create(self, size: int) -> Region:
         buffer = self.gpu.buffer(size, STORAGE | COPY_SRC | COPY_DST | INDIRECT)
@@ -100,7 +105,6 @@ class Session:
                     raise DeviceError(message) from problem
             gc.collect()  # arrays that only a cycle keeps alive
             self.queue.flush()
-            self.pool.collect()
             self.pool.shrink_to(0)
             self.queue.drop_spares()
             self.transfers.drop_ring()
@@ -132,6 +136,8 @@ class Session:
             )
             return self.gpu.pipeline(module, entry.name, self._layout_of(shader, entry))
 
+        # Repeats skip `pipelines`. Without this they would keep evicted ones, and hide their use.
+        self.repeats.clear()
         return self.pipelines.get(key, create)
 
     def bind(

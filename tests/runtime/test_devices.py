@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.base.lru import LRU
+from lanewise.base.lru import FIFO, LRU
 from support.devices import ADAPTERS, IN_CI, label, missing
 from support.processes import TRIPLE, python
 from support.programs import build
@@ -155,6 +155,13 @@ def test_the_lru_forgets_the_least_recently_used():
     for key in "abacab":
         cache.get(key, object)
     assert (cache.hits, cache.misses, cache.evictions, len(cache)) == (2, 4, 2, 2)
+
+
+def test_the_fifo_forgets_the_oldest():
+    cache = FIFO(2)
+    for key in "abac":
+        cache.put(key, 0)
+    assert list(cache) == ["b", "c"]
 
 
 def test_many_launches_before_a_wait(adapter):

@@ -166,6 +166,30 @@ def test_the_pool_recycles_and_is_bounded(adapter, monkeypatch):
     assert 0 < pool.idle_bytes <= 1 << 20
 
 
+def test_the_pool_is_trimmed_without_a_wait(adapter, monkeypatch):
+    pool = adapter.session().pool
+    lw.empty(4), lw.empty(1 << 20)
+    monkeypatch.setattr(pool, "limit", 1 << 20)
+    kept = lw.empty(4)._memory.region
+    assert all(lw.empty(4)._memory.region is kept for _ in range(300))
+    assert pool.idle_bytes <= 1 << 20
+
+
+def test_a_repeated_launch_keeps_its_pipeline_in_use(adapter, monkeypatch):
+    axpy, x, y = build(KERNELS).axpy, lw.to_device(np.ones(3, "f4")), lw.zeros(3)
+    monkeypatch.setattr(adapter.session().pipelines, "capacity", 2)
+    for _ in range(3):
+        axpy(1.0, x, y)
+
+    def among_new_kernels():
+        for k in (611, 612, 613):
+            lw.compile(f"def f(a: u32) -> u32:\n  return a + {k}").f([0])
+            axpy(1.0, x, y)
+
+    assert counted(adapter, "pipeline_misses", among_new_kernels) == 3
+    assert y.numpy().tolist() == [6] * 3
+
+
 @pytest.mark.parametrize("copiers", [1, 3])
 def test_a_transfer_of_many_pieces(runtime, monkeypatch, copiers):
     monkeypatch.setattr(transfers, "_COPIERS", copiers)

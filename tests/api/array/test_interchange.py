@@ -246,3 +246,35 @@ def test_under_dask():
     example = HERE.parents[2] / "examples" / "cluster" / "with_dask.py"
     result = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert "equals numpy's" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "lshift",
+        "rshift",
+        "and",
+        "or",
+        "xor",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+    ],
+)
+def test_each_operator_is_numpys(name, reference):
+    x, y, apply = np.array([7, 2, 3]), np.array([2, 5, 3]), getattr(operator, f"__{name}__")
+    a, b = lw.to_device(x), lw.to_device(y)
+    for ours, numpys in [((a, b), (x, y)), ((a, 3), (x, 3)), ((3, a), (3, x)), ((a, y), (x, y))]:
+        assert np.array_equal(apply(*ours), apply(*numpys))
+    if name != "truediv" and (in_place := getattr(operator, f"__i{name}__", None)):
+        assert in_place(a, b) is a and np.array_equal(a, in_place(x, y))
