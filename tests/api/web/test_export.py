@@ -315,6 +315,7 @@ def test_no_path_of_the_author_is_shipped(tmp_path):
         (lambda m: {"then": m.mix}, "for a promise"),
         (lambda m: {"a;b": m.mix}, "not an identifier"),
         (lambda m: [], "nothing to export"),
+        (lambda m: lw.fuse(lambda x: {"x": -x}).graph(WORDS), "a dict; return a tuple"),
         (lambda m: lw.fuse(abs), r"the `.graph\(...\)` of fused functions"),
     ],
 )
