@@ -10,7 +10,6 @@ from typing import Any as _Any
 from lanewise.array.creation import empty, from_wgpu, zeros
 from lanewise.array.device_array import Array, to_device
 from lanewise.array.operators import use_library as _use_library
-from lanewise.autotuning import autotune
 from lanewise.base.errors import (
     ArgumentError,
     BoundsError,
@@ -21,20 +20,31 @@ from lanewise.base.errors import (
     LanewiseError,
     RaceError,
 )
-from lanewise.calls.kernels import Kernel
-from lanewise.calls.ufuncs import Function
-from lanewise.calls.words import word as _word
-from lanewise.frontend.check.builtins import NAMES as _LANGUAGE
-from lanewise.module import Module, compile, load
-from lanewise.python.decorators import function, kernel
 from lanewise.runtime.device import Device
 from lanewise.runtime.registry import device, devices
 
 if _TYPE_CHECKING:
+    from lanewise.autotuning import autotune
+    from lanewise.calls.kernels import Kernel
+    from lanewise.calls.ufuncs import Function
     from lanewise.graphs.fused import fuse
+    from lanewise.module import Module, compile, load
+    from lanewise.python.decorators import function, kernel
     from lanewise.web.exporting import export
 
-_LAZY = {"fuse": "graphs.fused", "export": "web.exporting"}
+# These need the compiler, which is slow to import.
+_LAZY = {
+    "Function": "calls.ufuncs",
+    "Kernel": "calls.kernels",
+    "Module": "module",
+    "autotune": "autotuning",
+    "compile": "module",
+    "export": "web.exporting",
+    "function": "python.decorators",
+    "fuse": "graphs.fused",
+    "kernel": "python.decorators",
+    "load": "module",
+}
 
 _use_library(lambda: _import_module("lanewise.ops"))
 
@@ -75,6 +85,14 @@ def __getattr__(name: str) -> _Any:
         return _import_module(f"lanewise.{name}")
     if name in _LAZY:
         return getattr(_import_module(f"lanewise.{_LAZY[name]}"), name)
-    if name in _LANGUAGE:
-        return _word(name)
+    if not name.startswith("_"):
+        from lanewise.calls.words import word
+        from lanewise.frontend.check.builtins import NAMES
+
+        if name in NAMES:
+            return word(name)
     raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -226,7 +226,16 @@ def test_help_shows_the_signature_and_docstring():
 
 def test_importing_stays_light():
     code = "import lanewise, sys; print(*sorted(set(sys.modules) & set(sys.argv)))"
-    heavy = ["wgpu", "networkx", "pygments", "tqdm", "click", "hypothesis", "lanewise.graphs"]
+    heavy = [
+        "wgpu",
+        "networkx",
+        "pygments",
+        "tqdm",
+        "click",
+        "hypothesis",
+        "lark",
+        "lanewise.frontend",
+    ]
     assert subprocess.check_output([sys.executable, "-c", code, *heavy], text=True) == "\n"
 
 
