@@ -16,6 +16,7 @@ from lanewise.ops.common import Location, around, as_array, axis_of, library, li
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort
+from lanewise.ops.times import in_unit_of_a
 
 _MODES = {"raise": "from_either_end", "wrap": "wrapped", "clip": "clipped"}
 _MOST_TRIPS = 1 << 15
@@ -30,6 +31,7 @@ def _integers(location: Location, value: Any, what: str) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
@@ -54,6 +56,7 @@ def _gathered(location: Location, result: Array, out: Any) -> Any:
 
 
 @recorded
+@in_unit_of_a
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Any:
     """The slices along an axis for which `condition` is true."""
     location = Location(condition, a, out)

@@ -26,6 +26,7 @@ from lanewise.ops.common import (
     supported,
 )
 from lanewise.ops.elementwise import converted
+from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
 
 LANES, COLUMN_RUN = 256, 64
@@ -151,6 +152,7 @@ def rounded_for(x: Array, dtype: np.dtype[Any]) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def sum(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
 ) -> Any:
@@ -166,6 +168,7 @@ def _extreme(name: str, reduction: Reduction) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The least element, or NaN if there is one."""
     reduction = Reduction(a, axis, out, keepdims, allows_nat=True)
@@ -173,6 +176,7 @@ def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
 
 
 @replayed
+@in_unit_of_a
 def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The greatest element, or NaN if there is one."""
     reduction = Reduction(a, axis, out, keepdims)

@@ -18,6 +18,7 @@ from lanewise.ops.reductions import (
     reduced_dtype,
     rounded_for,
 )
+from lanewise.ops.times import in_unit_of_a
 
 _RUN_BYTES, _RUNS = 16, 5
 
@@ -49,6 +50,7 @@ def along(array: Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
     location = Location(a, out)

@@ -11,6 +11,7 @@ from lanewise.ops.common import Location, axis_of, library, like, likes_large_ti
 from lanewise.ops.elementwise import converted
 from lanewise.ops.reductions import adding
 from lanewise.ops.scans import scanned
+from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
 
 _LONGEST_COUNTED = 256
@@ -18,6 +19,7 @@ _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
 @replayed
+@in_unit_of_a
 def sort(
     a: Any,
     axis: int | None = -1,

@@ -1,7 +1,8 @@
 """Dates and durations. They are computed as i64 counts, so those that meet must share a unit."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from lanewise.array.device_array import Array
 from lanewise.array.device_array import time_of as time_of
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 NAT = np.iinfo(np.int64).min
 _COUNT = np.dtype(np.int64)
@@ -34,6 +37,23 @@ def marked(result: Any, time: np.dtype[Any] | None) -> Any:
     if isinstance(result, Array):
         result._set_time(time if result.dtype == np.int64 else None)
     return result
+
+
+def in_unit_of_a(function: F) -> F:
+    """For a function whose first result has the unit of its argument `a`, if that holds times."""
+    position = function.__code__.co_varnames.index("a")
+
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        result = function(*args, **keywords)
+        a = args[position] if position < len(args) else keywords["a"]
+        first = result[0] if type(result) is tuple else result
+        is_out = any(first is value for value in (*args, *keywords.values()))
+        if isinstance(a, Array | np.ndarray) and time_of(a) is not None and not is_out:
+            marked(first, time_of(a))
+        return result
+
+    return cast("F", call)
 
 
 def check_one_unit(values: Sequence[Any], name: str) -> None:

@@ -10,6 +10,7 @@ from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
 from lanewise.ops.common import Location, axes_of, library, like, likes_large_tiles
+from lanewise.ops.times import in_unit_of_a
 
 _NARROWEST_TILED = 8
 
@@ -41,6 +42,7 @@ def transposed(array: Array, axes: Sequence[int]) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Any:
     """A copy with its axes reversed, or in the order `axes`."""
     location = Location(a, out)

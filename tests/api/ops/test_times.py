@@ -133,6 +133,13 @@ def test_a_fused_function_updates_times_in_place(reference):
         lw.Array.copy,
         lambda x: x.reshape(1, 4),
         lambda x: loads(dumps(x)),
+        lambda x: x.take([0]),
+        lambda x: ops.compress([True], a=x),
+        lambda x: ops.sort(x, return_indices=True)[0],
+        lambda x: x.T.min(),
+        lambda x: x.max(),
+        lambda x: x.cumsum().sum(),
+        lw.fuse(lambda x: x.min()),
         lw.fuse(np.maximum),
     ],
 )
@@ -181,7 +188,7 @@ def test_a_write_converts_to_the_arrays_unit(wrap, reference):
         (lambda: TIMES + np.timedelta64(1, "ns"), "cannot hold"),
         (lambda: np.array([2**62], "M8[D]"), "cannot hold"),
         (lambda: SECONDS, "cannot hold"),
-        (lambda: lw.to_device(TIMES).take([0]), "no known unit"),
+        (lambda: lw.to_device(counts(TIMES)), "no known unit"),
     ],
 )
 def test_a_write_that_would_change_a_time_is_refused(data, message, reference):
@@ -237,3 +244,10 @@ def test_a_kernel_may_write_plain_counts(reference):
         copy(SECONDS, out)
     copy(SECONDS, out.view("int64"))
     assert_same(counts(out), counts(SECONDS))
+
+
+def test_a_position_has_no_unit(reference):
+    spans = lw.to_device(SECONDS)
+    assert_same(spans - spans.min() > SECONDS[1], SECONDS[2] < SECONDS)
+    for position in (spans.argmax(), spans.argsort(), ops.sort(spans, return_indices=True)[1]):
+        assert (position / 2).dtype == np.float64
