@@ -9,6 +9,7 @@ from lanewise.array.device_array import Array
 from lanewise.calls.plans import replayed
 from lanewise.ops.common import Location, around, axis_of, library, like
 from lanewise.ops.reductions import reduced_dtype, rounded_for
+from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.trees import COLUMN_RUN, LANES, Fold, adding, blocks_in_order, by_rows
 
 _RUN_BYTES, _RUNS = 16, 5
@@ -42,6 +43,7 @@ def along(array: Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> Array:
 
 
 @replayed
+@in_unit_of_a
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
     """The running sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
     location = Location(a, out)

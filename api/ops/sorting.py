@@ -10,6 +10,7 @@ from lanewise.calls.plans import replayed
 from lanewise.ops.common import Location, axis_of, cdiv, library, like, likes_large_tiles
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import scanned
+from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding
 
@@ -20,6 +21,7 @@ _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
 @replayed
+@in_unit_of_a
 def sort(
     a: Any,
     axis: int | None = -1,
