@@ -11,7 +11,7 @@ from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
 from lanewise.frontend.check import arrays
 from lanewise.frontend.check.context import Context
-from lanewise.frontend.values.arithmetic import apply, boolean
+from lanewise.frontend.values.arithmetic import apply, boolean, truth
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
@@ -19,7 +19,6 @@ from lanewise.frontend.values.conversions import (
     items_of,
     scalar_type,
     settle,
-    truth,
 )
 from lanewise.frontend.values.kinds import (
     INT,
@@ -89,6 +88,9 @@ def _bitcast(cx: Context, value: Value, to: Value) -> Value:
 def _saturate(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `saturate`")
+    if isinstance(value, Typed) and value.sign:
+        sides = (_saturate(cx, cast(b, value, type_), to) for type_ in (source.signed, source))
+        return Typed(b.select(value.sign.is_negative, *(settle(b, x) for x in sides)), target)
     low: float = target.min
     high: float = target.max
     if target.kind == "f":

@@ -9,8 +9,8 @@ from lanewise.frontend.check import arrays, builtins, calls
 from lanewise.frontend.check.advice import COMPONENTS, for_vector_attribute
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose
-from lanewise.frontend.values.conversions import cast, convert, items_of, scalar_type, truth
+from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose, truth
+from lanewise.frontend.values.conversions import cast, convert, items_of, scalar_type
 from lanewise.frontend.values.kinds import (
     INT,
     NOTHING,
@@ -26,6 +26,7 @@ from lanewise.frontend.values.kinds import (
     describe,
     stored,
     type_of,
+    variables_in,
 )
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import BF16, BOOL, I32, Scalar, Tuple, Vector
@@ -203,6 +204,8 @@ def _call(cx: Context, node: s.Call) -> Value:
 
 def _construct(cx: Context, node: s.Call, callee: TypeRef, args: list[Value]) -> Value:
     b, type_ = cx.b, callee.type
+    if type_ is BOOL and len(args) == 1 and variables_in(args[0]):
+        return boolean(truth(b, args[0]))
     if isinstance(type_, Scalar) and len(args) == 1:
         return cast(b, args[0], type_)
     if isinstance(type_, Vector):

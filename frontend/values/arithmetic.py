@@ -1,6 +1,7 @@
 """Applies ops to values, with numpy's meaning."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from lanewise.base.errors import Code, error
 from lanewise.frontend.values import literals, signs
@@ -9,6 +10,7 @@ from lanewise.frontend.values.conversions import (
     common_type,
     convert,
     emit_op,
+    fits,
     items_of,
     join_arms,
     scalar_type,
@@ -17,6 +19,7 @@ from lanewise.frontend.values.conversions import (
 )
 from lanewise.frontend.values.kinds import (
     INT,
+    WHOLE,
     Literal,
     Pack,
     Typed,
@@ -28,14 +31,16 @@ from lanewise.frontend.values.kinds import (
     is_float,
     is_weak,
     may_fault,
+    parts_of,
     stored,
     type_of,
+    variables_in,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Block, Inst, constant
 from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
 from lanewise.ir.signatures import Form
-from lanewise.ir.types import BOOL, F16, F32, I8, I64, U32, U64, Scalar, Vector, promote
+from lanewise.ir.types import BOOL, F16, F32, F64, I8, I32, I64, U32, U64, Scalar, Vector, promote
 
 OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "**": "pow",
@@ -47,6 +52,7 @@ _ON_BOOLS = {"mul": "and", "min": "and", "max": "or"}
 _ROUNDINGS = with_trait(Trait.ROUNDS_TO_WHOLE)
 _FLOAT_CLASSES = {"isnan": False, "isinf": False, "isfinite": True}
 _CHEAP = with_trait(Trait.CHEAP)
+_WIDE_OPS = ("shr", "floordiv", "mod", "min", "max")
 _MOST_SPECULATED = 16
 
 
@@ -66,15 +72,70 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         return (
             boolean(constant(BOOL, result)) if isinstance(result, bool) else Literal(result, b.span)
         )
-    if op in COMPARISONS and not numbers and all(t.is_integer for t in types):
-        return boolean(_compare_integers(b, op, values, types))
+    if OPS[op].form is Form.TEST and (variables := variables_in(*values)):
+        test = partial(_test, b, op, values, types, what)
+        return boolean(variables[0].widths.test(values, test))
+    if op in ("popcount", "ctz") and (variables := variables_in(*values)):
+        return Typed(variables[0].widths.test(values, partial(_count_bits, b, op, values[0])), INT)
+    return _on_scalars(b, op, values, types, what)
+
+
+def _count_bits(b: Builder, op: str, value: Value, wide: bool) -> Inst:
+    if not wide:
+        return b.op(op, as_type(b, value, INT))
+    whole = as_type(b, value, WHOLE)
+    low = b.cast(whole, I32)
+    # The counts of 0 and of a negative number depend on the width, and stay those of an `int`.
+    is_int = b.op("eq", whole, b.cast(low, I64))
+    return b.select(is_int, b.op(op, low), b.cast(b.op(op, whole), I32))
+
+
+def truth(b: Builder, value: Value) -> Inst:
+    scalar_type(b, value, "a condition")
+    if isinstance(value, Literal):
+        return constant(BOOL, value.value)
+    if variables_in(value):
+        return settle(b, apply(b, "ne", [value, Literal(0, b.span)]))
+    inst = settle(b, value)
+    return inst if inst.type is BOOL else b.op("ne", inst, 0)
+
+
+def _test(
+    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str, wide: bool
+) -> Inst:
+    """Emits a test of weak variables, which are computed in 64 bits if `wide`."""
+    if wide and not any(map(is_float, values)):
+        if op in COMPARISONS:
+            return signs.compare(b, op, values, [as_type(b, value, WHOLE) for value in values])
+        return constant(BOOL, _FLOAT_CLASSES[op])
+    if wide:
+        # As in numpy, a typed float decides the precision of the test.
+        common = common_type(b, values, what) or F64
+        args = [as_type(b, v, common if is_float(v) else F64) for v in values]
+        return b.op(op, *(b.cast(arg, common) for arg in args))
+    return settle(b, _on_scalars(b, op, values, types, what))
+
+
+def _on_scalars(
+    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str
+) -> Value:
+    has_literal = any(isinstance(value, Literal) for value in values)
+    if op in COMPARISONS and not any(map(is_float, values)):
+        is_64_bits = any(type_.bits == 64 for type_ in types)
+        if any(map(signs.is_wrapped, values)) or (is_64_bits and variables_in(*values)):
+            all_fit = all(fits(part) for part in parts_of(*values) if isinstance(part, Literal))
+            width = INT if all_fit and not is_64_bits else WHOLE
+            return boolean(signs.compare(b, op, values, [as_type(b, v, width) for v in values]))
+        if not has_literal and BOOL not in types:
+            return boolean(_compare_integers(b, op, values, types))
     if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits == 64):
         return _shift_by_any_count(b, op, values, types[0])
 
     common = common_type(b, values, what)
     if common is None or common is INT:
-        return _on_weak(b, op, _weakened(b, values))
-    if common.kind != "f":
+        return _on_weak(b, op, _weakened(b, values), what)
+    on_ints = op in signs.INT_OPS and common.kind == "u" and all(map(signs.may_be_int, values))
+    if common.kind != "f" and not on_ints:
         if op in _ROUNDINGS or (op == "abs" and common.kind != "i"):
             return values[0]
         if op in _FLOAT_CLASSES:
@@ -85,10 +146,12 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
                 raise would_be_f64(b, values, what)
     if common is BOOL:
         op, common = _for_bools(b, op, what)
-    if OPS[op].form is Form.SHIFT and common.bits >= 32 and types[1] is INT and not numbers:
+    if OPS[op].form is Form.SHIFT and common.bits >= 32 and types[1] is INT and not has_literal:
         args = [as_type(b, values[0], common), settle(b, values[1])]
     else:
         args = [as_type(b, value, common) for value in values]
+    if on_ints:
+        return signs.apply_to_ints(b, op, values, args, what)
     if common.kind == "u" and op in signs.SIGNED_OPS:
         return Typed(signs.apply_unsigned(b, op, values, args, what), common)
     inst = emit_op(b, op, args)
@@ -106,14 +169,17 @@ def _weakened(b: Builder, values: Sequence[Value]) -> list[Value]:
     return [value if is_weak(value) else Typed(as_type(b, value, INT), INT) for value in values]
 
 
-def _on_weak(b: Builder, op: str, values: list[Value]) -> Value:
+def _on_weak(b: Builder, op: str, values: list[Value], what: str) -> Value:
     floating = OPS[op].kinds == "f" or any(map(is_float, values))
     if op in _ROUNDINGS and isinstance(values[0], Literal):
         return Literal(literals.fold(op, [values[0].value], b.span), b.span)
     if OPS[op].form is Form.TEST or not literals.has_exact_rule(op):
         args = [as_type(b, value, F32 if floating else INT) for value in values]
         return Typed(b.op(op, *args), BOOL if OPS[op].form is Form.TEST else INT)
-    return WeakOp(op, tuple(values), floating, b.span, all(map(acts_as_literal, values)))
+    adapts, emit_wide = all(map(acts_as_literal, values)), None
+    if op in _WIDE_OPS and not floating and signs.may_exceed_i64(*values):
+        emit_wide = partial(signs.apply_wide, op, values, what)
+    return WeakOp(op, tuple(values), floating, b.span, adapts, emit_wide=emit_wide)
 
 
 def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
@@ -154,7 +220,10 @@ def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Sca
     if isinstance(value, Literal) and not is_weak(count) and type_of(count) is not BOOL:
         type_ = steps.scalar
     type_ = I8 if type_ is BOOL else type_
-    return Typed(b.op(op, as_type(b, value, type_), steps), type_)
+    args = [as_type(b, value, type_), steps]
+    if op in signs.INT_OPS and type_ is U64 and all(map(signs.may_be_int, values)):
+        return signs.apply_to_ints(b, op, values, args, f"`{_SPELLING[op]}`")
+    return Typed(b.op(op, *args), type_)
 
 
 def vector_of(b: Builder, items: Sequence[Value]) -> Typed:
@@ -224,4 +293,9 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
             return as_type(b, value, type_)
         return convert(b, value, type_, "the other side of the choice")
 
-    return Typed(join_arms(b, condition, values, arms, finish), type_)
+    result = join_arms(b, condition, values, arms, finish)
+    # A literal beside a typed value takes that type for good.
+    values = [Typed(result, type_) if isinstance(value, Literal) else value for value in values]
+    if type_ in (U32, U64) and any(map(signs.may_be_int, values)):
+        return Typed(result, type_, sign=signs.sign_of_choice(b, condition, values, arms, result))
+    return Typed(result, type_)

@@ -1,14 +1,18 @@
-"""Where a variable's value is kept: one cell, and one more for each copy that `widths` asks for."""
+"""Where a variable's value is kept: one cell, and one more for each copy that `widths` asks for.
+
+An unsigned variable that is also assigned `int`s has cells for its `Sign` instead.
+"""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
-from lanewise.frontend.values.conversions import convert, fits, wrap
+from lanewise.frontend.values.conversions import convert, fits
 from lanewise.frontend.values.kinds import (
     INT,
     Literal,
     Pack,
+    Sign,
     Typed,
     Value,
     WeakRead,
@@ -16,10 +20,11 @@ from lanewise.frontend.values.kinds import (
     stored,
     type_of,
 )
+from lanewise.frontend.values.signs import NO_SIGN, may_be_int, sign_of
 from lanewise.frontend.values.widths import Place, Widths, copy_type
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Inst, Var, constant, parameter
-from lanewise.ir.types import F32, Scalar, Tuple, Type
+from lanewise.ir.types import BOOL, F32, U32, U64, Scalar, Tuple, Type
 
 Path = tuple[int, ...]
 """The position of a scalar in a variable: empty, unless the variable is a tuple."""
@@ -61,6 +66,13 @@ class Cells:
                 label = "_".join([name, *map(str, path), *suffix])
                 self._copies[path, copy] = Cell(Var(label, copy_type(copy)))
             self.was_taken_for_weak |= copies != [default]
+        self._is_int: dict[Path, Cell] = {}
+        self._is_negative: dict[Path, Cell] = {}
+        for path, _ in _scalars(type_):
+            if self._place(path) in widths.holds_ints:
+                self._is_int[path] = Cell(Var(f"{name}_is_int", BOOL))
+            if widths.holds_ints.get(self._place(path)):
+                self._is_negative[path] = Cell(Var(f"{name}_is_negative", BOOL))
 
     def _place(self, path: Path) -> Place:
         return self._key, self._name, self._type, path
@@ -71,15 +83,14 @@ class Cells:
     def snapshot(self, b: Builder) -> Mapping[Source, Inst]:
         """Reads every cell here, since the variable may change before its value is used."""
         cells = [self.main, *self._copies.values()]
+        cells += [*self._is_int.values(), *self._is_negative.values()]
         return {cell.source: cell.value or b.get(cell.var) for cell in cells}
 
     def read(self, b: Builder, fetch: Callable[[Source], Inst], adapts: bool = False) -> Value:
         """Gives the variable's value. `fetch` gives the contents of one cell."""
         if self._literal and not fits(self._literal):
             return self._literal
-        if not self._weak:
-            return wrap(b, fetch(self.main.source), self._type)
-        self.was_taken_for_weak |= not adapts
+        self.was_taken_for_weak |= bool(self._weak) and not adapts
         return self._item(b, (), self._type, fetch, adapts and () in self._weak)
 
     def _item(
@@ -91,7 +102,7 @@ class Cells:
         main, place = self.main.source, self._place(path)
         extracted = reduce(b.extract, path, fetch(main)) if path else None
         if path not in self._weak:
-            return Typed(extracted or fetch(main), type_)
+            return Typed(extracted or fetch(main), type_, sign=self._sign(path, fetch))
         default = self._weak[path]
         others = {copy: cell.source for (at, copy), cell in self._copies.items() if at == path}
 
@@ -102,22 +113,51 @@ class Cells:
             return fetch(others[copy]) if copy in others else extracted or fetch(main)
 
         read = self._widths.reader(place, default, get)
-        return WeakRead(place, default is F32, read, adapts, self._literal)
+        return WeakRead(self._widths, place, default is F32, read, adapts, self._literal)
 
-    def write(self, b: Builder, value: Value, for_good: bool) -> None:
-        """Assigns `value`. `for_good` says that this is the only assignment, and always happens."""
+    def _sign(self, path: Path, fetch: Callable[[Source], Inst]) -> Sign | None:
+        known = self._widths.holds_ints.get(self._place(path))
+        if known is None:
+            return None
+
+        def get(cells: dict[Path, Cell]) -> Inst:
+            # A cell that this round has found to be needed does not exist until the next.
+            return fetch(cells[path].source) if path in cells else parameter(BOOL, self._name)
+
+        return Sign(get(self._is_int), get(self._is_negative) if known else NO_SIGN.is_negative)
+
+    def write(self, b: Builder, value: Value, for_good: bool, keeps_sign: bool) -> None:
+        """Assigns `value`. `for_good` says that this is the only assignment, and always happens.
+
+        Without `keeps_sign`, an unsigned type wraps a negative `int` for good.
+        """
         if for_good and isinstance(value, Literal) and () in self._weak:
             self._literal = value
             if not fits(value):
                 return  # the name stands for the literal, which takes the type that it meets
         results: list[tuple[Cell, Inst]] = []
         value = self._compute_copies(b, (), self._type, value, results)
-        results.append((self.main, convert(b, value, self._type, f"`{self._name}`")))
+        converted = convert(b, value, self._type, f"`{self._name}`")
+        results.append((self.main, converted))
+        for path, scalar in _scalars(self._type):
+            if scalar in (U32, U64):
+                item = reduce(_item_at, path, value) if keeps_sign else Typed(converted, scalar)
+                results += self._compute_sign(b, path, item, converted)
         for cell, inst in results:
             if for_good and isinstance(inst.type, Scalar):
                 cell.value = named(inst, cell.var.name)
             else:
                 b.set(cell.var, inst)
+
+    def _compute_sign(
+        self, b: Builder, path: Path, value: Value, converted: Inst
+    ) -> list[tuple[Cell, Inst]]:
+        sign = NO_SIGN
+        if may_be_int(value):
+            sign = sign_of(b, value, reduce(b.extract, path, converted))
+            self._widths.note_int(self._place(path), sign.is_negative is not NO_SIGN.is_negative)
+        flags = (self._is_int, sign.is_int), (self._is_negative, sign.is_negative)
+        return [(cells[path], flag) for cells, flag in flags if path in cells]
 
     def _compute_copies(
         self, b: Builder, path: Path, type_: Type, value: Value, results: list[tuple[Cell, Inst]]
@@ -138,6 +178,10 @@ class Cells:
         main = computed.pop(default, constant(stored(default), 0))
         results += [(self._copies[path, copy], inst) for copy, inst in computed.items()]
         return Typed(main, default)
+
+
+def _item_at(value: Value, position: int) -> Value:
+    return value.items[position] if isinstance(value, Pack) else value
 
 
 def _scalars(type_: Type, path: Path = ()) -> Iterator[tuple[Path, Scalar]]:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.frontend.values.kinds import (
     INT,
+    WHOLE,
     ArrayRef,
     Builtin,
     FunctionRef,
@@ -23,6 +25,7 @@ from lanewise.frontend.values.kinds import (
     is_weak,
     stored,
     type_of,
+    variables_in,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant
@@ -43,12 +46,15 @@ from lanewise.ir.types import (
     promote,
 )
 
+T = TypeVar("T")
+
 _NOT_A_NUMBER: dict[type, str] = {
     ArrayRef: "index it, as in `x[i]`, or take its size with `len(x)`",
     Pack: "pick one item, or drop the brackets",
     FunctionRef: "call it",
     Builtin: "call it",
 }
+_NEVER_GROW = ("shr", "floordiv", "mod", "min", "max", "and", "or", "xor", "select")
 
 
 def wrap(b: Builder, inst: Inst, type_: Type) -> Value:
@@ -110,11 +116,13 @@ def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError
 def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     """Converts a scalar to the type `to`. Only a literal is checked to fit."""
     if isinstance(value, Literal):
+        if to is WHOLE:
+            return b.cast(_literal(value, I64 if value.value < 0 else U64), I64)
         return _literal(value, to)
     if isinstance(value, Typed):
         if to is F64 and value.meets_f64:
             value.meets_f64(b.span)
-        return b.cast(value.inst, stored(to))
+        return _cast_typed(b, value, to)
     if isinstance(value, WeakRead):
         return b.cast(value.read(b, to), stored(to))
     assert isinstance(value, WeakOp)
@@ -122,9 +130,17 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
         return _choice(b, value, lambda arm: as_type(b, arm, to))
     width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
     span = b.span
-    result = _compute(b, value, width, modular=to is U64)
+    result = _compute(b, value, width, to)
     b.span = span
     return b.cast(result, stored(to))
+
+
+def _cast_typed(b: Builder, value: Typed, to: Scalar) -> Inst:
+    result = b.cast(value.inst, stored(to))
+    if value.sign and (to.kind == "f" or to.bits > value.inst.scalar.bits):
+        signed = b.cast(value.inst, value.inst.scalar.signed)
+        return b.select(value.sign.is_negative, b.cast(signed, stored(to)), result)
+    return result
 
 
 def settle(b: Builder, value: Value) -> Inst:
@@ -173,21 +189,19 @@ def cast(b: Builder, value: Value, to: Scalar) -> Typed:
     if isinstance(value, WeakOp) and is_choice_of_literals(value):
         return Typed(_choice(b, value, lambda arm: cast(b, arm, to).inst), to)
     if isinstance(value, Typed):
-        return Typed(b.cast(value.inst, stored(to)), to)
+        return Typed(_cast_typed(b, value, to), to)
+    if to.is_integer and is_float(value) and (variables := variables_in(value)):
+
+        def truncate(wide: bool) -> Inst:
+            return b.cast(as_type(b, value, F64 if wide else F32), stored(to))
+
+        return Typed(variables[0].widths.test([value], truncate), to)
     if not isinstance(value, Literal) or to.kind == "f":
         return Typed(as_type(b, value, to), to)
     number = value.value
     if isinstance(number, float) and to.is_integer:
         number = 0 if math.isnan(number) else int(min(max(number, to.min), to.max))
     return Typed(constant(stored(to), number), to)
-
-
-def truth(b: Builder, value: Value) -> Inst:
-    scalar_type(b, value, "a condition")
-    if isinstance(value, Literal):
-        return constant(BOOL, value.value)
-    inst = settle(b, value)
-    return inst if inst.type is BOOL else b.op("ne", inst, 0)
 
 
 def check(b: Builder, holds: Inst, site: Site) -> None:
@@ -252,9 +266,9 @@ def _choice(b: Builder, choice: WeakOp, compute: Callable[[Value], Inst]) -> Ins
 def join_arms(
     b: Builder,
     condition: Inst,
-    values: Sequence[Value],
+    values: Sequence[T],
     arms: Sequence[Block],
-    compute: Callable[[Value], Inst],
+    compute: Callable[[T], Inst],
 ) -> Inst:
     """Emits a choice between two values, each computed at the end of its arm of an `if`.
 
@@ -272,34 +286,40 @@ def join_arms(
     return b.get(chosen)
 
 
-def _compute(b: Builder, value: Value, width: Scalar, modular: bool) -> Inst:
-    """Emits a weak expression at `width`. If `modular`, only its low 64 bits will be used."""
-    chain: list[tuple[WeakOp, bool]] = []
+def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
+    """Emits a weak expression at `width`. A `goal` of U64 or WHOLE admits what only a u64 holds."""
+    chain: list[tuple[WeakOp, Scalar]] = []
     while isinstance(value, WeakOp) and value.is_float == (width.kind == "f") and not value.arms:
-        modular = modular and OPS[value.op].has(Trait.MODULAR)
-        chain.append((value, modular))
+        goal = _goal_of_operands(value.op, width, goal)
+        chain.append((value, goal))
         value = value.args[0]
 
-    if isinstance(value, Literal) and modular and I64.max < value.value <= U64.max:
-        result = constant(width, value.value)
-    elif isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
-        result = _choice(b, value, partial(_compute, b, width=width, modular=modular))
-    elif isinstance(value, WeakRead) and modular:
-        result = b.cast(as_type(b, value, U64), width)
+    if isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
+        result = _choice(b, value, partial(_compute, b, width=width, goal=goal))
+    elif width is I64 and goal in (U64, WHOLE):
+        result = b.cast(as_type(b, value, goal if isinstance(value, WeakRead) else WHOLE), I64)
     else:
         result = as_type(b, value, INT if width is I32 else width)
 
-    for link, modular in reversed(chain):
-        if OPS[link.op].form is Form.SHIFT and isinstance(link.args[1], Typed | WeakRead):
+    for link, goal in reversed(chain):
+        is_shift = OPS[link.op].form is Form.SHIFT
+        if is_shift and isinstance(link.args[1], Typed | WeakRead):
             rest = [settle(b, link.args[1])]
         else:
-            modular = modular and link.op != "shl"
-            rest = [_compute(b, arg, width, modular) for arg in link.args[1:]]
+            rest = [_compute(b, arg, width, width if is_shift else goal) for arg in link.args[1:]]
         b.span = link.span
-        if link.condition is None:
-            result = emit_op(b, link.op, [result, *rest])
-        else:
+        if link.condition is not None:
             result = b.select(link.condition, result, rest[0])
+        elif link.emit_wide and width is I64:
+            result = link.emit_wide(b, [result, *rest])
+        else:
+            result = emit_op(b, link.op, [result, *rest])
         if width is I32 and result.op == link.op and result.span is link.span:
             result.is_int = True
     return result
+
+
+def _goal_of_operands(op: str, width: Scalar, goal: Scalar) -> Scalar:
+    if goal is U64 and OPS[op].has(Trait.MODULAR):
+        return U64  # only the low 64 bits matter
+    return WHOLE if goal in (U64, WHOLE) and op in _NEVER_GROW else width

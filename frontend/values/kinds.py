@@ -5,19 +5,22 @@ of only literals and `int`s, whose instructions wait until it meets the width to
 A `WeakRead` is the value of a variable that only such values are assigned to.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.base.source import Span
 from lanewise.ir.nodes import Block, Buffer, Inst
-from lanewise.ir.types import F32, I32, Scalar, Tuple, Type, map_scalars
+from lanewise.ir.types import F32, I32, I64, Scalar, Tuple, Type, map_scalars
 
 if TYPE_CHECKING:
     from lanewise.frontend.values.declarations import Declaration
+    from lanewise.frontend.values.widths import Widths
     from lanewise.ir.builder import Builder
 
 INT = Scalar("int", "i", 32)
+WHOLE = Scalar("whole", "i", 64)
+"""A pseudo-type: a weak integer that an i64 or a u64 holds. `signs.is_negative` says which."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class TypeVariable(Scalar):
 
 def stored(type_: Type) -> Type:
     """The IR's type for a type of the language."""
-    return map_scalars(type_, lambda scalar: I32 if scalar is INT else scalar)
+    return map_scalars(type_, lambda s: I32 if s is INT else I64 if s is WHOLE else s)
 
 
 class Abandoned(Exception):
@@ -50,6 +53,15 @@ class Literal:
 
 
 @dataclass(frozen=True, slots=True)
+class Sign:
+    """Two bools that go with a u32 or u64 which may be a wrapped `int`."""
+
+    is_int: Inst
+    """Whether Python would have a plain integer here, which does not wrap below zero."""
+    is_negative: Inst
+
+
+@dataclass(frozen=True, slots=True)
 class Typed:
     """A value of the IR, with its type in the language."""
 
@@ -57,6 +69,7 @@ class Typed:
     type: Type
     meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
     """Set if the value is from a variable that becomes an f32 later. Called if it meets an f64."""
+    sign: Sign | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,12 +84,15 @@ class WeakOp:
     condition: Inst | None = None
     arms: tuple[Block, ...] = ()
     """For a choice between two values: the blocks in which each must be computed."""
+    emit_wide: Callable[["Builder", Sequence[Inst]], Inst] | None = None
+    """Emits the op at 64 bits, if an operand may be too large for an i64."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class WeakRead:
     """What a weak variable held when it was read, at whichever width that comes to be needed."""
 
+    widths: "Widths"
     place: Hashable
     is_float: bool
     read: Callable[["Builder", Scalar], Inst]
@@ -171,15 +187,18 @@ def is_choice_of_literals(value: Value) -> bool:
     return isinstance(value, Literal)
 
 
-def leaves_of(value: Value) -> Iterator[Value]:
-    """The operands that a weak expression is made of."""
-    pending = [value]
+def parts_of(*values: Value) -> Iterator[Value]:
+    """The ops and operands that weak expressions are made of."""
+    pending = list(values)
     while pending:
         value = pending.pop()
+        yield value
         if isinstance(value, WeakOp):
             pending += value.args
-        else:
-            yield value
+
+
+def variables_in(*values: Value) -> list[WeakRead]:
+    return [part for part in parts_of(*values) if isinstance(part, WeakRead)]
 
 
 def may_fault(value: Value) -> bool:

@@ -3,22 +3,39 @@
 Wrapping the `int` is right for `+` or `&`, but would make `max(i - 1, x)` enormous. These ops give
 the true result instead, or fault if that is negative. Range analysis removes the extra work
 wherever it proves that the `int` is not negative.
+
+A variable that is assigned both an `int` and an unsigned value has the unsigned type, so its values
+carry a `Sign`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from lanewise.frontend.values.conversions import check, join_arms
-from lanewise.frontend.values.kinds import Literal, Typed, Value, WeakOp, WeakRead, is_weak
+from lanewise.frontend.values.conversions import check, fits, join_arms
+from lanewise.frontend.values.kinds import (
+    Literal,
+    Sign,
+    Typed,
+    Value,
+    WeakOp,
+    WeakRead,
+    is_weak,
+    parts_of,
+)
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Inst, Site, constant
-from lanewise.ir.types import BOOL, Scalar
+from lanewise.ir.nodes import Block, Inst, Site, constant
+from lanewise.ir.types import BOOL, I64, U32, U64, Scalar
 
 SIGN = Scalar("sign", "b", 8)
 """A pseudo-type. Reading a weak variable as `SIGN` gives `may_be_negative` of its value."""
 SIGNED_OPS = ("min", "max", "floordiv", "mod", "cdiv", "trunc_div", "trunc_rem", "mulmod", "pow")
 
 _ALWAYS, _NEVER = constant(BOOL, True), constant(BOOL, False)
+NO_SIGN = Sign(_NEVER, _NEVER)
+_WRAP_ALIKE = ("add", "sub", "neg", "mul", "and", "or", "xor", "shl", "pow")
+"""Ops whose result has the same bits for signed and unsigned operands."""
+INT_OPS = (*_WRAP_ALIKE, *SIGNED_OPS, "shr", "abs", "sign")
+"""Ops that keep a `Sign`. `~` is not one, since it is there to make a mask."""
 _SIGN_OF_FIRST = ("shl", "shr", "pow")
 
 
@@ -43,6 +60,9 @@ def may_be_negative(b: Builder, value: Value) -> Inst:
             own = _ALWAYS
         elif value.condition is not None:
             own = join_arms(b, value.condition, value.args, value.arms, partial(may_be_negative, b))
+        elif value.op == "and":
+            if (own := may_be_negative(b, value.args[1])) is not _NEVER:
+                own = b.op("and", own, may_be_negative(b, value.args[0]))
         else:
             pending += value.args[:1] if value.op in _SIGN_OF_FIRST else value.args
         found = b.op("or", found, own)
@@ -59,19 +79,145 @@ def _is_mask(value: WeakOp) -> bool:
 
 def is_negative(b: Builder, value: Value, wrapped: Inst) -> Inst:
     """Whether an integer operand is negative. `wrapped` is its value in 32 or 64 bits."""
-    if not is_weak(value):
-        return b.op("lt", wrapped, 0) if wrapped.scalar.kind == "i" else _NEVER
+    if isinstance(value, Typed) and not is_weak(value):
+        is_signed = value.inst.scalar.kind == "i"
+        return _top_bit(b, wrapped) if is_signed else _own_sign(value).is_negative
     possible = may_be_negative(b, value)
-    if possible is _NEVER:
-        return _NEVER
-    return b.op("and", possible, b.op("lt", b.cast(wrapped, wrapped.scalar.signed), 0))
+    return _NEVER if possible is _NEVER else b.op("and", possible, _top_bit(b, wrapped))
+
+
+def _top_bit(b: Builder, x: Inst) -> Inst:
+    return b.op("lt", b.cast(x, x.scalar.signed), 0)
+
+
+def _signs(b: Builder, values: Sequence[Value], args: Sequence[Inst]) -> list[Inst]:
+    return [is_negative(b, *pair) for pair in zip(values, args, strict=True)]
+
+
+def _any_too_large(b: Builder, signs: Sequence[Inst], args: Sequence[Inst]) -> Inst:
+    """Whether an operand is too large for the signed type of its width."""
+    each = (b.op("xor", sign, _top_bit(b, x)) for sign, x in zip(signs, args, strict=True))
+    return reduce(partial(b.op, "or"), each)
+
+
+def may_be_int(value: Value) -> bool:
+    return is_weak(value) or _own_sign(value) is not NO_SIGN
+
+
+def _own_sign(value: Value) -> Sign:
+    return (value.sign if isinstance(value, Typed) else None) or NO_SIGN
+
+
+def is_wrapped(value: Value) -> bool:
+    """Whether `value` has an unsigned type, and may stand for a negative number."""
+    return _own_sign(value).is_negative is not _NEVER
+
+
+def may_exceed_i64(*values: Value) -> bool:
+    """Whether weak values may hold something like `1 << 63`."""
+    return any(
+        isinstance(part, WeakRead)
+        or (isinstance(part, WeakOp) and part.op in ("shl", "pow"))
+        or (isinstance(part, Literal) and not fits(part))
+        for part in parts_of(*values)
+    )
+
+
+def sign_of(b: Builder, value: Value, wrapped: Inst) -> Sign:
+    """The sign of a value that has been converted to an unsigned type."""
+    return Sign(_ALWAYS, is_negative(b, value, wrapped)) if is_weak(value) else _own_sign(value)
+
+
+def sign_of_choice(
+    b: Builder, condition: Inst, values: Sequence[Value], arms: Sequence[Block], chosen: Inst
+) -> Sign:
+    def is_int(value: Value) -> Inst:
+        return _ALWAYS if is_weak(value) else _own_sign(value).is_int
+
+    def possible(value: Value) -> Inst:
+        return may_be_negative(b, value) if is_weak(value) else _own_sign(value).is_negative
+
+    negative = _NEVER
+    if any(is_weak(value) or is_wrapped(value) for value in values):
+        negative = b.op("and", join_arms(b, condition, values, arms, possible), _top_bit(b, chosen))
+    return Sign(join_arms(b, condition, values, arms, is_int), negative)
+
+
+def compare(b: Builder, op: str, values: Sequence[Value], args: Sequence[Inst]) -> Inst:
+    """Compares two integers of one width by their signs, and then by their bits."""
+    left, right = _signs(b, values, args)
+    bits = (b.cast(x, x.scalar.unsigned) for x in args)
+    by_signs = b.op(op, b.cast(right, U32), b.cast(left, U32))
+    return b.select(b.op("xor", left, right), by_signs, b.op(op, *bits))
+
+
+def apply_to_ints(
+    b: Builder, op: str, values: Sequence[Value], args: Sequence[Inst], what: str
+) -> Typed:
+    """Emits one of `INT_OPS`, on operands that each are weak or have a `Sign`."""
+    type_ = args[0].scalar
+    found = [sign_of(b, *pair) for pair in zip(values, args, strict=True)]
+    signs = [sign.is_negative for sign in found]
+    is_int = reduce(partial(b.op, "and"), (sign.is_int for sign in found))
+    negative = _ALWAYS if op in ("sub", "neg") else reduce(partial(b.op, "or"), signs)
+    if op in ("shl", "pow"):
+        # `1 << 32` overflows to 0, and `(1 << 32) - 1` is not negative.
+        overflows = b.op("and", b.op("eq", b.op(op, *args), 0), b.op("ne", args[0], 0))
+        is_int = b.op("and", is_int, b.op("not", overflows))
+    if negative is _NEVER:
+        return Typed(args[0] if op == "abs" else b.op(op, *args), type_, sign=Sign(is_int, _NEVER))
+    # With an operand that no `int` holds, such as a hash's multiplier, the op is the unsigned one.
+    is_int = b.op("and", is_int, b.op("not", _any_too_large(b, signs, args)))
+
+    def emit(as_ints: bool) -> Inst:
+        if as_ints:
+            return b.cast(b.op(op, *(b.cast(x, x.scalar.signed) for x in args)), type_)
+        if op in SIGNED_OPS:
+            return _apply_with_signs(b, op, signs, args, what)
+        return args[0] if op == "abs" else b.op(op, *args)
+
+    negative = b.op("and", is_int, negative)
+    result = emit(False) if op in _WRAP_ALIKE else _either(b, negative, emit)
+    return Typed(result, type_, sign=Sign(is_int, b.op("and", negative, _top_bit(b, result))))
+
+
+def apply_wide(
+    op: str, values: Sequence[Value], what: str, b: Builder, args: Sequence[Inst]
+) -> Inst:
+    """Emits `>>` or one of `SIGNED_OPS` on weak i64s: as u64s, if one is too large for an i64."""
+    count = 1 if op == "shr" else len(args)
+    signs = _signs(b, values[:count], args[:count])
+
+    def emit(as_unsigned: bool) -> Inst:
+        if not as_unsigned:
+            return b.op(op, *args)
+        unsigned = [b.cast(x, U64) for x in args]
+        if op == "shr":
+            return b.cast(b.op(op, unsigned[0], args[1]), I64)
+        return b.cast(_apply_with_signs(b, op, signs, unsigned, what), I64)
+
+    return _either(b, _any_too_large(b, signs, args[:count]), emit)
+
+
+def _either(b: Builder, condition: Inst, emit: Callable[[bool], Inst]) -> Inst:
+    """Runs `emit(True)` where `condition` holds, and `emit(False)` elsewhere."""
+    if condition.is_constant:
+        return emit(bool(condition.attr))
+    arms: tuple[Block, Block] = [], []
+    b.emit("if", [condition], regions=arms)
+    return join_arms(b, condition, (True, False), arms, emit)
 
 
 def apply_unsigned(
     b: Builder, op: str, values: Sequence[Value], args: Sequence[Inst], what: str
 ) -> Inst:
     """Emits one of `SIGNED_OPS`. `args` are `values`, wrapped to their common unsigned type."""
-    signs = [is_negative(b, *pair) for pair in zip(values, args, strict=True)]
+    return _apply_with_signs(b, op, _signs(b, values, args), args, what)
+
+
+def _apply_with_signs(
+    b: Builder, op: str, signs: Sequence[Inst], args: Sequence[Inst], what: str
+) -> Inst:
     if all(sign is _NEVER for sign in signs):
         return b.op(op, *args)
     type_, zero = args[0].scalar, constant(args[0].type, 0)

@@ -24,12 +24,11 @@ from lanewise.frontend.values.kinds import (
     Pack,
     Typed,
     Value,
-    WeakRead,
     acts_as_literal,
     is_float,
     is_weak,
-    leaves_of,
     type_of,
+    variables_in,
 )
 from lanewise.frontend.values.widths import Widths
 from lanewise.ir.builder import Builder
@@ -44,6 +43,8 @@ class Lessons:
     types: dict[Hashable, tuple[Type, s.Node | None]] = field(default_factory=dict)
     """Each variable's type, and the assignment that decided it; None if all were weak."""
     flagged: set[Hashable] = field(default_factory=set)
+    declared: set[Hashable] = field(default_factory=set)
+    """The parameters and the annotated variables."""
     reads_underscore: bool = False
     """Whether `_` is ever read. If not, it only discards values, which need not share a type."""
     met_f64: dict[str, Span] = field(default_factory=dict)
@@ -165,6 +166,7 @@ class Scope:
         return value
 
     def declare(self, b: Builder, name: str, type_: Type, where: s.Node) -> None:
+        self._findings.declared.add((self._key, name))
         variable = self.variables.get(name)
         if variable is None:
             self._create(name, type_, decided=True)
@@ -182,7 +184,8 @@ class Scope:
             raise error(Code.REDEFINED, message, b.span, "use another name for this index")
         variable.only_literals &= acts_as_literal(value)
         for_good = self.assignments[name] == 1 and self.depth == 0 and not variable.is_set
-        variable.cells.write(b, value, for_good)
+        keeps_sign = (self._key, name) not in self._findings.declared
+        variable.cells.write(b, value, for_good, keeps_sign)
         if variable.is_set:
             b.set(variable.is_set, True)
 
@@ -240,9 +243,7 @@ class Scope:
             self._decide(name, own, None)
         if weak and is_float(value) and not acts_as_literal(value):
             variable.at_least_f32 = True
-            if any(
-                isinstance(x, WeakRead) and x.is_float and not x.adapts for x in leaves_of(value)
-            ):
+            if any(x.is_float and not x.adapts for x in variables_in(value)):
                 self._findings.fed_by_floats.add((self._key, name))
         return variable
 

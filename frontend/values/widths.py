@@ -3,36 +3,53 @@
 After `b = 1 << k`, an index needs `b` as an `int`, and `x | b` needs it as an i64. So such a
 variable has a copy for each type that it is read as, and every assignment sets them all. Reads come
 after assignments, so one round of checking finds the copies that the next round makes.
+
+A condition has no width of its own, so it takes the widest that its variables meet. Otherwise
+`if b != 0` could disagree with the `x | b` that it guards.
 """
 
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
 
 from lanewise.base.errors import CompileError, Diagnostic
 from lanewise.frontend.values.conversions import as_type, fits
 from lanewise.frontend.values.kinds import (
     INT,
+    WHOLE,
     Literal,
     Value,
     WeakOp,
     WeakRead,
-    leaves_of,
     may_fault,
+    parts_of,
+    variables_in,
 )
 from lanewise.frontend.values.signs import SIGN, may_be_negative
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, F32, F64, I32, I64, Scalar
+from lanewise.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
 
 Place = Hashable
 """A scalar variable, or one item of a variable that is a tuple."""
 Request = tuple[Place, Scalar]
+_TESTS: Request = None, BOOL
+"""Stands for the conditions, whose reads do not count as widths that a variable meets."""
+_LARGEST_F32 = 3.4028235e38
 
 
 def copy_type(copy: Scalar) -> Scalar:
     """The IR's type for a copy."""
-    return BOOL if copy is SIGN else I32 if copy is INT else copy
+    return BOOL if copy is SIGN else I32 if copy is INT else I64 if copy is WHOLE else copy
+
+
+def _needs_64_bits(value: Value) -> bool:
+    """Whether `value` is a literal that is too large for an `int` or an f32."""
+    if not isinstance(value, Literal):
+        return False
+    return not fits(value) or _LARGEST_F32 < abs(value.value) < inf
 
 
 @dataclass(slots=True)
@@ -64,10 +81,16 @@ class Widths:
         """Errors in computing copies. They are held back, since a copy may prove unneeded."""
         self.strong: set[Place] = set()
         """The items of tuples that some assignment gives a value that is not weak."""
-        self._learnt_strong = False
+        self.holds_ints: dict[Place, bool] = {}
+        """The unsigned places that are assigned an `int`, and whether one may be negative."""
+        self._learnt = False
+        self._wide: set[Place] = set()
+        """The places whose conditions take 64 bits. It only grows, so that the rounds end."""
+        self._tests: list[list[Place]] = []
+        """The places that each condition reads."""
         self._copies: dict[Place, list[Scalar]] = {}
         self._assigned: dict[Place, _Assigned] = {}
-        self._needs: dict[Request | None, list[Request]] = {None: []}
+        self._needs: dict[Request | None, list[Request]] = {None: [], _TESTS: []}
         """The copies that each copy is computed from. The key None lists what other code reads."""
         self._computing: Request | None = None
 
@@ -75,8 +98,30 @@ class Widths:
         return self._copies.get(place, [default])
 
     def note_strong(self, place: Place) -> None:
-        self._learnt_strong |= place not in self.strong
+        self._learnt |= place not in self.strong
         self.strong.add(place)
+
+    def note_int(self, place: Place, may_be_negative: bool) -> None:
+        known = self.holds_ints.get(place)
+        self.holds_ints[place] = known or may_be_negative
+        self._learnt |= self.holds_ints[place] != known
+
+    def test(self, values: Sequence[Value], emit: Callable[[bool], Inst]) -> Inst:
+        """Emits a condition on weak `values`, or another op that gives them no width.
+
+        `emit` is told whether to compute them in 64 bits.
+        """
+        places = [variable.place for variable in variables_in(*values)]
+        self._tests.append(places)
+        self._computing = _TESTS
+        try:
+            if not self._wide.isdisjoint(places) or any(map(_needs_64_bits, parts_of(*values))):
+                return emit(True)
+            result = emit(False)
+            # A constant may rule out the very branch in which the variable meets 64 bits.
+            return emit(True) if result.is_constant else result
+        finally:
+            self._computing = None
 
     def reader(
         self, place: Place, default: Scalar, get: Callable[[Scalar], Inst]
@@ -93,6 +138,10 @@ class Widths:
                 return get(wanted)
             if wanted is SIGN:
                 return b.op("lt", get(INT), 0)
+            if wanted is F64 and I64 in copies:
+                # The top bit of `1 << 63` is not a sign.
+                sides = (b.cast(b.cast(get(I64), type_), F64) for type_ in (I64, U64))
+                return b.select(read(b, SIGN), *sides)
             return get(I64 if wanted.bits == 64 and I64 in copies else default)
 
         return read
@@ -104,7 +153,7 @@ class Widths:
         assigned = self._assigned.setdefault(place, _Assigned(default))
         assigned.values.append(value)
         assigned.is_computed |= isinstance(value, WeakOp | WeakRead)
-        assigned.is_oversized |= any(map(self._is_oversized, leaves_of(value)))
+        assigned.is_oversized |= any(map(self._is_oversized, parts_of(value)))
         results = {}
         for copy in self.copies(place, default):
             span = b.span
@@ -134,6 +183,8 @@ class Widths:
         """Works out which copies are needed, and says whether that calls for another round."""
         needed: dict[Place, list[Scalar]] = {place: [] for place in self._assigned}
         self._follow(self._needs[None], needed)
+        self._widen_tests(needed)
+        self._follow(self._needs[_TESTS], needed)
         # A variable that nothing reads keeps its default copy. But if the function has 64-bit
         # copies, that narrow one could overflow needlessly, so it is kept only if computing it may
         # fault.
@@ -141,13 +192,39 @@ class Widths:
         for place, assigned in reversed(self._assigned.items()):
             if not needed[place] and (is_narrow or any(map(may_fault, assigned.values))):
                 self._follow([(place, assigned.default)], needed)
-        changed = self._learnt_strong or any(
+        changed = self._learnt or any(
             set(needed[place]) != set(self.copies(place, assigned.default))
             for place, assigned in self._assigned.items()
         )
-        self._copies, self._assigned, self._needs, self.errors = needed, {}, {None: []}, []
-        self._learnt_strong = False
+        self._copies, self._assigned, self._needs = needed, {}, {None: [], _TESTS: []}
+        self._learnt, self._tests, self.errors = False, [], []
         return changed
+
+    def _widen_tests(self, needed: dict[Place, list[Scalar]]) -> None:
+        """Marks as wide the places that meet 64 bits, and those computed or tested with them."""
+        groups = self._tests + [
+            [place, *(variable.place for variable in variables_in(*assigned.values))]
+            for place, assigned in self._assigned.items()
+        ]
+        groups_of = defaultdict(list)
+        for group in groups:
+            for place in group:
+                groups_of[place].append(group)
+        was_narrow = [places for places in self._tests if self._wide.isdisjoint(places)]
+        pending = [
+            place
+            for place, assigned in self._assigned.items()
+            if place in self._wide
+            or any(copy.bits == 64 for copy in needed[place])
+            or any(map(_needs_64_bits, parts_of(*assigned.values)))
+        ]
+        while pending:
+            place = pending.pop()
+            # A variable that only copies `int`s is the same at every width.
+            if place in self._assigned and self._assigned[place].copy_for(F64).bits == 64:
+                self._wide.add(place)
+                pending += (other for group in groups_of.pop(place, ()) for other in group)
+        self._learnt |= any(not self._wide.isdisjoint(places) for places in was_narrow)
 
     def _follow(self, requests: list[Request], needed: dict[Place, list[Scalar]]) -> None:
         pending = list(requests)
