@@ -1,5 +1,6 @@
 """A variable that holds only weak values is computed at the width that it meets."""
 
+import math
 import random
 from textwrap import dedent, indent
 
@@ -21,6 +22,18 @@ T = TypeVar("T")
 def plus(a: T, b: T) -> T:
     return a + b
 """
+IN_PYTHON = {
+    **dict.fromkeys(["u32", "i64", "u64"], int),
+    **dict.fromkeys(["f32", "f64"], float),
+    "TypeVar": str,
+    "u8": 255,
+    "clamp": lambda x, low, high: min(max(x, low), high),
+    "saturate": lambda x, top: min(max(x, 0), top),
+    "popcount": int.bit_count,
+    "ctz": lambda x: (x & -x).bit_length() - 1,
+    "isfinite": math.isfinite,
+    "floor": math.floor,
+}
 
 
 def source_of(body, type_, result):
@@ -29,7 +42,7 @@ def source_of(body, type_, result):
 
 
 def in_python(source, x, k):
-    names = {"TypeVar": str, "i64": int, "u64": int, "f64": float}
+    names = dict(IN_PYTHON)
     exec(f"from __future__ import annotations\n{source}", names)
     return names["f"](x, k)
 
@@ -72,21 +85,117 @@ FLOATS = [
     "s = 0\nfor j in range(k):\n  s += 1 / (j + 1)\nreturn x + s",
     "c = 0.1\ns = 0.0\nfor j in range(k):\n  s += c\n  s += x\nreturn s",
 ]
+REASSIGNED = [
+    "j = k - 1; j = clamp(j, 0, x); return j",
+    "j = k - 1; j %= x; return j",
+    "j = k - 1; j = max(j, 0); j = min(j, x); return j",
+    "j = k - 1\nif j < 0:\n  j = x\nreturn j",
+    "j = k - 1; j = x if j < 0 else j; return j",
+    "j = k; j = clamp(j - 1, 0, x); return j",
+    "j = k; j -= 3; j *= 2; j += 1; j %= x; return j",
+    "j = k - 3; j //= 2; j = min(j, 5); j = max(j, x - 7); return j",
+    "j = k - 3; j >>= 1; j = abs(j); j = min(j, x); return j",
+    "j = x\nif k < 3:\n  j = k - 2\nreturn j % x",
+    "j = k - 2 if k < 3 else x; return max(j, 1)",
+    "j = k - 2; t = j; j = x; return max(t, j)",
+    "j = k - 2; t = j; t += 1; j = x; t = t % j; return t",
+    "j = k - 9\nwhile j < 0:\n  j += 4\nj %= x\nreturn j",
+    "j = k - 1\nif j == -1:\n  j = x\nreturn j",
+    "j = k - 1\nif 0 <= j < x:\n  j = x\nelse:\n  j = 0\nreturn j",
+    "j = k - 1; w = i64(j); j = x; return j if w < 0 else 1",
+    "j = k - 1; w = f32(j); j = x; return j if w < 0 else 1",
+    "j = k - 1; w = saturate(j, u8); j = x; return j + w",
+    "p = (k - 1, 2); p = (p[0] % x, p[1]); return p[0]",
+    "a, b = k - 1, k - 2; a, b = a % x, max(b, x - 7); return a + b",
+    "j = k - 1; q, j = divmod(j + 8, x); return q + j",
+    "j = k - 1\nfor _ in range(3):\n  j = (j + 1) % x\nreturn j",
+    "j = k - 1; j = -j; j = max(j, x - 7); return j",
+    "j = k - 1; j += x; j %= x; return j",
+    "j = k - 1; j += 0x9E3779B9; j %= x; return j",
+    "j = k - 1; j &= 0xFFFFFFFF; j >>= 4; j ^= x; return j",
+    "j = 0xF0000000; j -= 1; j %= x; return j",
+    "j = k - 2; j = j ** 3; j %= x; return j",
+    "j = k + 23; m = (1 << j) - 1; j = x; return min(m, j)",
+    "j = k - 2; j = j << 2; j %= x; return j",
+    "j = 0\nfor d in range(-2, 3):\n  t = k + d\n  t = clamp(t, 0, x)\n  j += t\nreturn j",
+    "j = k - 2\nif j < 0:\n  j += x\nelif j >= x:\n  j -= x\nreturn j",
+    "j = k - 2\nif j < 0:\n  j = -j\nif j > x:\n  j = x\nreturn j",
+]
+TESTED_INTEGERS = [
+    "b = 1 << k; return x | b if b != 0 else x",
+    "b = 1 << k; return x | b if b else x",
+    "b = 1 << k; return x | b if b > 0 else x",
+    "b = 1 << k; return x | b if b > 2**35 else x",
+    "b = 1 << k; return x | b if bool(b) and not b == 0 else x",
+    "b = 1 << k; return x | b if b > u32(5) else x",
+    "b = 1 << k; return x | b if b > i64(5) else x",
+    "b = 1 << k; return x | b if b > 0.5 else x",
+    "b = 1 << k; return x | b if b > f32(2) else x",
+    "b = 1 << k; c = b >> 1; return x | b if c > 0 else x",
+    "b = 1 << k\nwhile b:\n  x ^= b\n  b >>= 1\nreturn x",
+    "b = 1 << k\nwhile b > 0:\n  x += b\n  b //= 4\nreturn x",
+    "b = 1 << 63; return x | b",
+    "b = 1 << 63; return x | b if b != 0 else x",
+    "b = 1 << 63\nwhile b:\n  x ^= b\n  b >>= 3\nreturn x",
+    "b = 1 << 63\nwhile b > x:\n  b >>= 1\nreturn b",
+    "b = 1 << 63; return x | b >> k",
+    "b = 1 << 63; return x | (b - 1)",
+    "b = 1 << 63; c = b - 1; return x | c if c > 0 else x",
+    "b = 1 << 63; c = b >> k; return x | c if c & 1 == 0 else x",
+    "b = 0\nif k > 3:\n  b = 1 << 63\nreturn x | b if b else x",
+    "b = 1; top = 1 << k\nwhile b < top:\n  b *= 2\nreturn x + b",
+    "m = (1 << k) - 1; return x & m if m > 0 else 9",
+    "b = 1 << k; return x + (b and 5) + b",
+    "b = 1 << k; return x + max(b, 4) + min(b, 4) + b % 7",
+    "b = 1 << k; return u64(popcount(b)) + (x | b)",
+    "b = 1 << k; return u64(ctz(b)) + (x | b)",
+    "m = 40; b = 1 << m; return x | b if b != 0 else x",
+    "b = 1 << k; s = 0\nfor j in range(64):\n  if b >> j & 1:\n    s = j\nreturn (x | b) + s",
+    "b = 1 << k; return (x | b) + u64(f64(b) > 0)",
+    "p = (1 << k, 2); return x | p[0] if p[0] else x",
+    "t = k * 10**9; return x + t if t > 0 else x",
+    "t = k * 10**9; return x + t if 0 < t <= 40 * 10**9 else x",
+]
+TESTED_FLOATS = [
+    "h = 1e-50; return x + h if h > 0 else x - 1",
+    "h = 1e-50; return x + h if h else x - 1",
+    "t = 0.0\nwhile t < 1.0:\n  t += 0.1\nreturn x + t",
+    "t = 0.0; n = 0; dt = 0.1\nwhile t < 1.0:\n  t += dt\n  n += 1\nreturn x * dt + n",
+    "h = 1e300; return x + h if h > 1e200 else x",
+    "h = 1e300; g = h * k; return x + g if isfinite(g) else x",
+    "h = 0.1 * k; return x + h if h == 0.3 else x",
+    "h = 1.0\nwhile 1.0 + h > 1.0:\n  h /= 2\nreturn x + h",
+    "h = k / 10; return x + h if h * 10 == k else x",
+    "h = 1e-50; return x + max(h, 0.0)",
+    "t = 0\nwhile t < 1:\n  t += 0.1\nreturn x + t",
+    "tol = 1e-12; e = 1.0\nwhile e > tol:\n  e *= 0.1\n  x += e\nreturn x",
+    "b = 1 << k; return x + b if b > 0 else x",
+    "t = 0.1 * k; return x + t + int(t * 10)",
+    "t = 1 - 1e-9 * k; return x + t + floor(t)",
+    "t = 1 - 1e-9 * k; return x + t + int(t)",
+]
+CASES = {
+    "integers": ("u64", INTEGERS, 2, [3, 31, 40]),
+    "floats": ("f64", FLOATS, 0.3, [3, 31, 40]),
+    "reassigned-u32": ("u32", REASSIGNED, 7, [0, 1, 2, 9]),
+    "reassigned-u64": ("u64", REASSIGNED, 7, [0, 1, 2, 9]),
+    "tested-integers": ("u64", TESTED_INTEGERS, 2, [0, 3, 31, 40, 63]),
+    "tested-floats": ("f64", TESTED_FLOATS, 0.0, [3, 40, 63]),
+}
 
 
 @pytest.mark.spread
-@pytest.mark.parametrize(("type_", "bodies"), [("u64", INTEGERS), ("f64", FLOATS)], ids=["u", "f"])
-def test_it_gives_pythons_answer(device, type_, bodies):
+@pytest.mark.parametrize(("type_", "bodies", "x", "counts"), CASES.values(), ids=CASES)
+def test_it_gives_pythons_answer(device, type_, bodies, x, counts):
     sources = [source_of(body, type_, type_) for body in bodies]
-    cases = [s.removeprefix(HELPERS).replace("def f(", f"def f{n}(") for n, s in enumerate(sources)]
-    stores = "".join(f"    out[{n}, i] = f{n}(x, k[i])\n" for n in range(len(cases)))
+    cases = [s.removeprefix(HELPERS).replace("def f(", f"def g{n}(") for n, s in enumerate(sources)]
+    stores = "".join(f"    out[{n}, i] = g{n}(x, k[i])\n" for n in range(len(cases)))
     kernel = (
         f"def run(x: {type_}, k: i32[n], out: Out[{type_}[{len(cases)}, n]]):\n  for i in grid(n):"
     )
     module = build(
         f"{HELPERS}{''.join(cases)}@kernel\n{kernel}\n{stores.replace('k[i]', 'int(k[i])')}"
     )
-    x, counts = 2 if type_ == "u64" else 0.3, [3, 31, 40]
     expected = np.array([[in_python(s, x, k) for k in counts] for s in sources], DTYPES[type_])
     assert_same(module.run(x, np.array(counts, "i4")), expected)
 
@@ -164,10 +273,65 @@ def test_an_extent_that_meets_64_bits_can_stay_on_the_device(adapter):
         ("c = 7; return c", "u8", "u8", 0, 7),
         ("c = 16777217.0; return int(c)", "u8", "int", 0, 16777217),
         ("b = 1 << k; return saturate(b, u64)", "u8", "u64", 0, 2**40),
+        ("j: u32 = k - 41; j = max(j, x); return j", "u32", "u32", 1, 2**32 - 1),
+        ("x = k - 41; return max(x, 1)", "u32", "u32", 1, 2**32 - 1),
+        ("j = k; j = x; return max(j - 1, 1)", "u32", "u32", 0, 2**32 - 1),
+        ("m = 0\nif x:\n  m = x\nreturn ~m >> 28", "u32", "u32", 0, 15),
+        (
+            "h = k; h *= 2654435761; h >>= 16; h ^= x; return h",
+            "u32",
+            "u32",
+            0,
+            40 * 2654435761 % 2**32 >> 16,
+        ),
+        ("b = -k; return x + b + popcount(b) + ctz(b + k)", "i64", "i64", 40, 28 + 32),
     ],
 )
 def test_other_types(reference, body, type_, result, x, expected):
     assert build(source_of(body, type_, result)).f(x, 40) == expected
+
+
+def test_a_reassigned_variable_in_kernels(device):
+    source = """
+        @kernel
+        def f(x: i32[n], shift: int, size: u32, out: Out[i32[n, 2]]):
+            start = shift - 1
+            if start > 0:
+                start = size
+            for i in grid(n):
+                j = i - 1
+                j = clamp(j, 0, size - 1)
+                out[i, 0], out[i, 1] = x[j], x[(start + i) % size]
+    """
+    x = np.array([10, 20, 30], "i4")
+    assert build(source).f(x, 0, 3).tolist() == [[10, 30], [10, 10], [20, 20]]
+
+
+def test_a_reassigned_variable_cannot_become_negative_and_unsigned(reference):
+    with pytest.raises(lw.KernelError, match="negative `int`"):
+        build(source_of("j = k - 1; j = min(j, x); return j", "u32", "u32")).f(3, 0)
+
+
+def test_a_constant_condition_in_a_generic_function(reference):
+    source = """
+        T = TypeVar("T", f32, f64)
+        def f(x: T) -> T:
+            h = 1e-50
+            return x + h if h > 0 else x
+    """
+    assert build(source).f(np.float64(0)) == 1e-50
+
+
+def test_conditions_stay_at_32_bits():
+    source = """
+        @kernel
+        def f(x: u64[n], out: Out[u64[n]]):
+            for i in grid(n):
+                j, t = 2 * i + 1, 0.1 * i
+                if j < n and t > 0.5:
+                    out[i] = x[j]
+    """
+    assert not any(name in build(source).f.wgsl() for name in ("u64_", "i64_", "f64_"))
 
 
 def test_a_literal_must_fit_each_width_that_it_meets():
