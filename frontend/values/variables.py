@@ -112,7 +112,8 @@ class Scope:
 
     def enter_loop(self, assigned: Iterable[str]) -> None:
         for name in assigned:
-            self.flow.maybe |= self._bits[name]
+            # A name of the kernel's own has no bit here. Assigning it is refused later.
+            self.flow.maybe |= self._bits.get(name, 0)
 
     @contextmanager
     def updating(self, target: s.Node) -> Iterator[None]:

@@ -340,6 +340,18 @@ def test_a_literal_must_fit_each_width_that_it_meets():
     assert refusal(source_of("c = 1e300; return x + c", "f32", "f32")).code == "E304"
 
 
+def test_an_inner_loop_cannot_assign_a_variable_of_the_kernel():
+    source = """
+        @kernel
+        def f(out: Out[u32[n]]):
+            total = 0
+            for i in grid(n):
+                for j in range(3):
+                    total += j
+    """
+    assert "belongs outside this parallel loop" in str(refusal(source))
+
+
 def test_an_unread_variable_still_faults(reference):
     with pytest.raises(lw.KernelError, match="negative power"):
         build(source_of("b = 2**k; return x", "u32", "u32")).f(1, -1)
