@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.target import Options, Target
 from lanewise.ir.validate import validate, validate_lowered
-from lanewise.lowering.lanes import dispatch, widen
+from lanewise.lowering.lanes import coverage, dispatch, widen
 from lanewise.lowering.legalise import (
     bounds,
     exact_floats,
@@ -61,6 +61,7 @@ PASSES = (
     Pass("constants", constants.run, optional=True),
     Pass("reciprocals", reciprocals.run, optional=True),
     Pass("prune", prune.run, optional=True),
+    Pass("coverage", coverage.run, optional=True),
     Pass("contract", contract.run),
     Pass("exact-floats", exact_floats.run),
     Pass("hoist", hoist.run, optional=True),

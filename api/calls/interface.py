@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
-from lanewise.array.device_array import Array, check_unit, time_of
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError, counted, suggestion
-from lanewise.calls import trees
 from lanewise.calls.words import Word
 from lanewise.frontend.check import builtins
 from lanewise.frontend.check.calls import Evidence
@@ -120,13 +119,6 @@ class Interface:
                     )
                 given[parameter.name] = parameter.default and python_value(parameter.default)
         return given
-
-    def check_units(self, given: Mapping[str, Any], written: list[tuple[str, Any]]) -> None:
-        """`written` has names and arrays. One of times must have the unit of all other times."""
-        for name, array in written:
-            if isinstance(array, Array | np.ndarray) and time_of(array) is not None:
-                data = [given[p.name] for p in self.parameters.values() if p.kind is not Kind.CONST]
-                check_unit(array, trees.leaves([*data, *(x for _, x in written)]), self.label(name))
 
     def specialise(self, given: Mapping[str, Any]) -> Specialisation:
         declaration = self.declaration

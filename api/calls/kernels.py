@@ -40,9 +40,6 @@ class Kernel(Compiled):
     def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         declaration = self._interface.declaration
         given = self._interface.bind(args, keywords, declaration.dimensions)
-        self._interface.check_units(
-            given, [(p.name, given[p.name]) for p in self._interface.written]
-        )
         choice = self._interface.specialise(given)
         program = self._general_program(choice)
         known: dict[str, Any] = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls import chunks, trees
+from lanewise.calls import chunks
 from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
 from lanewise.calls.interface import Specialisation, split_tuples
@@ -35,7 +35,6 @@ class Function(Compiled):
         inputs = list(self._inputs(given, choice))
         result = map_scalars(self._interface.declaration.result, lambda t: choice.types.get(t, t))
         out = None if "out" in self._interface.parameters else given.get("out")
-        self._interface.check_units(given, [("out", each) for each in trees.leaves(out)])
         outputs = self._outputs(result, out)
         shape = self._broadcast(inputs, outputs)
         resident = [o.data for o, _, _ in (*inputs, *outputs) if isinstance(o.data, Array)]

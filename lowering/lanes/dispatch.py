@@ -18,6 +18,7 @@ from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Vector
 from lanewise.lowering.lanes import combine, streams, vectorise
+from lanewise.lowering.prelude_loader import prelude_function
 from lanewise.lowering.settings import Settings
 
 GRID_WORKGROUP = 256
@@ -84,6 +85,9 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
         named(position, "group" if loop.cooperative else "lane")
         first = named(b.op("mul", position, width), "first")
         with b.when(b.op("lt", first, total)):
+            if optimize and width == 1 and _shares_loads_between_rows(loop):
+                tiled = b.call(prelude_function("in_tiles", U32), position, total, sizes[-1])
+                position = named(tiled, "position")
             if found:
                 lane = _lane(b, loop, found, position, width, sizes, total)
                 vectorise.build_lane(b, loop.body, found, lane, settings)
@@ -107,10 +111,17 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
         build(group)
     if combiner:
         combiner.close(b, inputs["lane"])
-    overwrites = frozenset(stream.buffer.slot for stream in found if stream.overwritten)
+    overwrites = loop.overwrites | {stream.buffer.slot for stream in found if stream.overwritten}
     overwrites |= streams.overwritten_singly(loop) if optimize else frozenset()
     changed: Any = {"workgroup": workgroup, "width": width, "most_groups": most}
     return replace(loop, body=entry, dispatched=True, overwrites=overwrites, **changed)
+
+
+def _shares_loads_between_rows(loop: Loop) -> bool:
+    """Whether a group's cache would serve it better if it took a tile than a strip of one row."""
+    wanted = Effect.LOOPS | Effect.READS
+    has_rows = len(loop.extents) > 1 and not loop.cooperative
+    return has_rows and effects.of_function(loop.body) & wanted == wanted
 
 
 def _divided_up(b: Builder, count: Inst, size: int) -> Inst:

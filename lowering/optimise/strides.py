@@ -8,7 +8,7 @@ from lanewise.ir import effects
 from lanewise.ir.builder import named
 from lanewise.ir.nodes import Block, Inst, Kernel, Space, constant, walk
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32, MAX_SIZE
+from lanewise.ir.types import I32, U32
 from lanewise.lowering import budget
 from lanewise.lowering.optimise.unroll import Copy
 from lanewise.lowering.settings import Settings
@@ -82,22 +82,18 @@ class _Strides(Rewriter):
         b, (start, stop, step), index, (body,) = self.b, args, loop.attr, loop.regions
         b.block.pop()
         self._room -= _STEPS * self._expansion.size(body)
-        # A size leaves room for a few steps either way. Any other bound may be near wrapping.
-        has_room = (stop.op == "arg" and stop.attr.is_size) or (
-            stop.is_constant and abs(stop.attr) <= MAX_SIZE
-        )
-        reach = (_STEPS - 1) * step.attr
-        limit = b.op("sub", stop if has_room else b.op("max", stop, I32.min + reach), reach)
-        upcoming = b.variable(f"next_{index.name}", start)
-        with b.for_range(start, limit, constant(I32, _STEPS * step.attr), index.name) as first:
+        # A size leaves room to round it up, so that a last four may end in a part of a step.
+        is_size = stop.op == "arg" and stop.attr.is_size
+        end = b.op("max", b.op("add", stop, step.attr - 1) if is_size else stop, start)
+        four = constant(I32, _STEPS * step.attr)
+        span, has_mask = b.cast(b.op("sub", end, start), U32), four.attr.bit_count() == 1
+        rest = b.op("and", span, four.attr - 1) if has_mask else b.op("mod", span, four.attr)
+        whole = named(b.op("sub", end, b.cast(rest, I32)), f"{index.name}_whole")
+        with b.for_range(start, whole, four, index.name) as first:
             for k in range(_STEPS):
                 Copy(self, {index: b.op("add", first, k * step.attr)}).block(body)
             _move_loads_first(b.block)
-            last = b.op("add", first, reach)
-            last = last if has_room else b.op("min", last, I32.max - step.attr)
-            b.set(upcoming, b.op("add", last, step))
-        is_known = start.is_constant and stop.is_constant
-        if not is_known or len(range(start.attr, stop.attr, step.attr)) % _STEPS:
-            with b.for_range(b.get(upcoming), stop, step, index.name) as rest:
-                Copy(self, {index: rest}).block(body)
+        if not (whole.is_constant and stop.is_constant and whole.attr >= stop.attr):
+            with b.for_range(whole, stop, step, index.name) as single:
+                Copy(self, {index: single}).block(body)
         return None

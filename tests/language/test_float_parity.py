@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import float_functions
+from support.devices import ADAPTERS, LOWERED, REFERENCE, SHORT_PATHS, label
 from support.numbers import FLOATS, assert_same, float_columns, ulp_errors
 from support.programs import function
 
@@ -33,6 +34,12 @@ EXACT = {
     "trunc(a)": np.trunc,
     "round(a)": np.rint,
 }
+
+
+@pytest.fixture(params=[REFERENCE, LOWERED, SHORT_PATHS, *ADAPTERS], ids=label)
+def arithmetic_device(request):
+    with request.param:
+        yield request.param
 
 
 def flushed(x):
@@ -106,6 +113,15 @@ def test_comparisons_and_classes_treat_nan_as_numpy_does(name, arithmetic_device
     for expression, expected in tests.items():
         assert_same(function(expression, "bool", name, name)(a, b), expected, a, b)
     assert_same(function("a if a < b else b", name, name, name)(a, b), chosen, a, b)
+
+
+@pytest.mark.parametrize("limit", ["0.0", "-0.0", "4.0", "-4.0", "inf", "-inf"])
+def test_comparisons_with_a_constant(limit, arithmetic_device):
+    a = np.float32([0, 1e-30, 3.9999998, 4, 4.0000005, 3e38, np.inf, np.nan])
+    a, c = np.append(a, -a), float(limit)
+    expression = f"a < {limit}, a <= {limit}, {limit} < a, a >= {limit}"
+    got = function(expression, "tuple[bool, bool, bool, bool]", "f32")(a)
+    assert_same(np.array(got), np.array([a < c, a <= c, a > c, a >= c]))
 
 
 def test_representable_powers_are_exact(arithmetic_device):

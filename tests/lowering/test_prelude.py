@@ -10,7 +10,7 @@ from lanewise.ir import ops
 from lanewise.ir.nodes import walk
 from lanewise.ir.types import SCALARS
 from lanewise.lowering import prelude_loader
-from support.devices import LOWERED
+from support.devices import LOWERED, SHORT_PATHS
 from support.numbers import assert_same, columns, float_columns, integer_rows
 from support.programs import function
 
@@ -41,10 +41,13 @@ def test_no_prelude_function_loops():
             assert not any(inst.op in ("for", "loop") for inst in walk(body)), name
 
 
-@pytest.fixture(params=[(1, 1), (-1, -1), (1, -1), (-1, 1)], ids=str)
+WAYS = [(1, 1), (-1, -1), (1, -1), (-1, 1)]
+
+
+@pytest.fixture(params=[*((*way, False) for way in WAYS), (1, 1, True), (-1, -1, True)], ids=str)
 def worst_device(request, monkeypatch):
     """The interpreter, with conversions rounded one way and division as far off as WGSL allows."""
-    quotient_way, conversion_way = request.param
+    quotient_way, conversion_way, has_short_paths = request.param
 
     def nudged(function, ulps):
         def evaluate(*args):
@@ -68,11 +71,12 @@ def worst_device(request, monkeypatch):
     changed = {
         "raw_div": nudged(np.divide, 2.5),
         "raw_sqrt": nudged(np.sqrt, 4.5),
+        "raw_rsqrt": nudged(lambda x: 1 / np.sqrt(x), 2),
         "raw_cast": convert,
     }
     for name, evaluate in changed.items():
         monkeypatch.setitem(ops.OPS, name, replace(ops.OPS[name], evaluate=evaluate))
-    with LOWERED:
+    with SHORT_PATHS if has_short_paths else LOWERED:
         yield
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import lanewise as lw
-from support.stages import StagedDevice
+from support.stages import CAPABLE, StagedDevice
 
 IN_CI = os.environ.get("CI") == "true"
 SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
@@ -16,6 +16,7 @@ if SWIFTSHADER.exists():
 ADAPTERS = lw.devices()[:-1]
 REFERENCE = lw.device("reference")
 LOWERED = StagedDevice(every_stage=False)
+SHORT_PATHS = StagedDevice(every_stage=False, lowers_for=CAPABLE)
 EVERY_STAGE = StagedDevice(every_stage=True)
 
 

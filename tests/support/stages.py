@@ -8,19 +8,34 @@ import numpy as np
 
 from lanewise.ir import reports
 from lanewise.ir.interpreter import lockstep
-from lanewise.ir.target import REFERENCE
+from lanewise.ir.target import FMA_GUARD, REFERENCE
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
 
 TARGET = replace(REFERENCE, name="stages", f16=False, cuts_loops=True)
+# What the probe finds on a GPU that has every shortcut.
+CAPABLE = replace(
+    TARGET,
+    name="capable",
+    cuts_loops=False,
+    f32_atomics=True,
+    fuses_fma=True,
+    rounds_u32=True,
+    f32_guard=FMA_GUARD,
+    f64_guard=FMA_GUARD,
+    exact_f64=(
+        *("add", "sub", "mul", "neg", "abs", "fma", "div", "sqrt", "eq", "lt", "le"),
+        *("floor", "ceil", "trunc", "round", "from_f32", "to_f32", "words"),
+    ),
+)
 
 
 @lru_cache(maxsize=16)
-def verified_stages(program):
+def verified_stages(program, target=TARGET):
     """The IR from the frontend, and after each pass that changed it."""
     stages, before = [], None
-    for name, kernel in passes.stages(program.kernel, TARGET, program.options):
+    for name, kernel in passes.stages(program.kernel, target, program.options):
         try:
             content = pickle.dumps(kernel)
         except RecursionError:
@@ -43,10 +58,11 @@ def interpret(kernel, program, values, storage):
 class StagedDevice(ReferenceDevice):
     """Gives the fully lowered IR's result. If `every_stage`, all stages must agree on it."""
 
-    def __init__(self, every_stage):
+    def __init__(self, every_stage, lowers_for=TARGET):
         super().__init__()
         self.name = self.backend = "every-stage" if every_stage else "lowered"
-        self.every_stage = every_stage
+        self.name = self.backend = self.name if lowers_for is TARGET else lowers_for.name
+        self.every_stage, self.lowers_for = every_stage, lowers_for
         self.sizes = {}
 
     def allocate(self, size):
@@ -58,11 +74,13 @@ class StagedDevice(ReferenceDevice):
     def launch(self, program, values, storage, zeroed):
         for slot in zeroed:
             storage[slot][:] = 0
-        *earlier, (_, lowered) = verified_stages(program)
+        *earlier, (_, lowered) = verified_stages(program, self.lowers_for)
         outcomes = {}
         for name, kernel in earlier if self.every_stage else ():
             copies = {slot: memory.copy() for slot, memory in storage.items()}
             outcomes[name] = copies, interpret(kernel, program, values, copies)
+        for slot in lowered.loops[0].overwrites.intersection(zeroed) if lowered.loops else ():
+            storage[slot][:] = 0xA5  # a real device does not clear these
         report = interpret(lowered, program, values, storage)
         for name, (copies, other) in outcomes.items():
             assert type(other.error) is type(report.error), f"after {name}: {other.error}"

@@ -152,24 +152,13 @@ def test_device_arrays_in_two_units_never_meet(keep, reference):
 
 SECONDS = np.array([3, 1, 2, 5], "m8[s]")
 WRITERS = """
-def same(x: i64) -> i64:
-    return x
-
 def first(a: i64, b: i64) -> i64:
     return a
 
-def twice(x: i64) -> tuple[i64, i64]:
-    return x, x
-
 @kernel
-def copy(x: i64[n], out: Out[i64[n]]):
+def in_milliseconds(seconds: i64[n], out: Out[i64[n]]):
     for i in grid(n):
-        out[i] = x[i]
-
-@kernel
-def shift(by: i64, x: InOut[i64[n]]):
-    for i in grid(n):
-        x[i] += by
+        out[i] = seconds[i] * 1000
 """
 
 
@@ -215,12 +204,6 @@ def test_a_write_that_would_change_a_time_is_refused(data, message, reference):
         lambda m, t, out: ops.dot(t, 2, out=out),
         lambda m, t, out: ops.negative(t, out=out),
         lambda m, t, out: ops.where(FLAGS, t, t, out=out),
-        lambda m, t, out: m.same(t, out=out),
-        lambda m, t, out: m.twice(t, out=(lw.empty(4, "i8"), out)),
-        lambda m, t, out: m.copy(t, out),
-        lambda m, t, out: m.copy.check(t, out),
-        lambda m, t, out: m.shift(SECONDS[0], out),
-        lambda m, t, out: lw.fuse(lambda t, out: m.copy(t, out))(t, out),
         lambda m, t, out: lw.fuse(lambda t, out: ops.cumsum(t, out=out))(t, out),
     ],
 )
@@ -238,12 +221,10 @@ def test_no_call_writes_counts_of_another_unit(call, wrap, reference):
     assert not other.numpy().any()
 
 
-def test_a_kernel_may_write_plain_counts(reference):
-    copy, out = lw.compile(WRITERS).copy, np.zeros(4, "m8[ns]")
-    with pytest.raises(lw.ArgumentError, match=r"`out` of `copy` is timedelta64\[ns\]"):
-        copy(SECONDS, out)
-    copy(SECONDS, out.view("int64"))
-    assert_same(counts(out), counts(SECONDS))
+def test_a_kernel_may_convert_units_itself(reference):
+    out = np.zeros(4, "m8[ms]")
+    lw.compile(WRITERS).in_milliseconds(SECONDS, out)
+    assert (out == SECONDS).all()
 
 
 def test_a_position_has_no_unit(reference):

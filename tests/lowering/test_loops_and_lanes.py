@@ -1,0 +1,110 @@
+"""Loops that the passes split, reorder or leave uncleared still compute what Python would."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.ir.target import WEBGPU
+from support.numbers import assert_same
+from support.programs import build
+
+STEPPING = """
+@kernel
+def f(x: i32[n], bounds: i32[m, 2], out: Out[i32[m, 2]]):
+    for i in grid(m):
+        total = 0
+        for j in range(bounds[i, 0], bounds[i, 1], {step}):
+            total = total * 3 + x[j & 31]
+        out[i, 0] = total
+        for j in range(i, n, {step}):
+            total = total * 5 + x[j]
+        out[i, 1] = total
+"""
+
+
+@pytest.mark.parametrize("step", [1, 3, 4])
+def test_four_steps_at_a_time_reach_every_index_in_order(step, device):
+    top = 2**31 - 1
+    bounds = [(a, b) for a in (-5, 0, 2) for b in range(-7, 19)]
+    bounds += [(top - 13, top), (top, top), (-top - 1, -top + 12), (top, -top - 1), (5, -top - 1)]
+    x, expected = np.arange(50, dtype="i4") ** 3, []
+    for i, (start, stop) in enumerate(bounds):
+        first = 0
+        for j in range(start, stop, step):
+            first = first * 3 + int(x[j & 31])
+        second = first
+        for j in range(i, len(x), step):
+            second = second * 5 + int(x[j])
+        expected.append((first % 2**32, second % 2**32))
+    f = build(STEPPING.format(step=step)).f
+    assert_same(f(x, np.int32(bounds)), np.uint32(expected).view("i4"))
+    assert "j_whole" in f.wgsl()
+
+
+def test_a_load_does_not_leave_a_loop_that_makes_no_trips(device):
+    source = """
+@kernel
+def f(x: f32[n], trips: int, out: Out[f32[m]]):
+    for i in grid(m):
+        for j in range(trips):
+            out[i] += x[i]
+"""
+    assert build(source).f(np.ones(2, "f4"), 0, m=5).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 100), (8, 32), (19, 45), (70, 5)], ids=str)
+def test_lanes_that_take_tiles_reach_each_index_once(shape, device):
+    source = """
+@kernel
+def f(x: i32[k], out: InOut[i32[2, h, w]]):
+    for a, i, j in grid(2, h, w):
+        for p in range(k):
+            out[a, i, j] += x[p] * (a * 10_000 + i * 100 + j)
+"""
+    f, out = build(source).f, np.ones((2, *shape), "i4")
+    f(np.int32([1, 2]), out)
+    a, i, j = np.indices(out.shape, "i4")
+    assert_same(out, 1 + 3 * (a * 10_000 + i * 100 + j))
+    assert "in_tiles" in f.wgsl()
+
+
+ROWS, SHARED = "for i in grid(h):", "for i in groups(h):"
+COVERAGE = [
+    (ROWS, "for j in range(w): out[i, j, 0], out[i, j, 1] = 1, 2", True),
+    (SHARED, "for j in range(local_id(), w, 8): out[i, j, 0], out[i, j, 1] = 1, 2", True),
+    (ROWS, "for j in range(w): out[i, j, 0], out[i, j, 0] = 1, 2", False),
+    (ROWS, "for j in range(1, w): out[i, j, 0], out[i, j, 1] = 1, 2", False),
+    (ROWS, "for j in range(w - 1): out[i, j, 0], out[i, j, 1] = 1, 2", False),
+    (ROWS, "for j in range(w): out[i, j, 0], out[i, j, 1] = 1, out[i, j, 1] + 2", False),
+    (
+        ROWS,
+        "for j in range(w):\n    if j == 2: break\n    out[i, j, 0], out[i, j, 1] = 1, 2",
+        False,
+    ),
+    (ROWS, "if i == 1: continue\nfor j in range(w): out[i, j, 0], out[i, j, 1] = 1, 2", False),
+    (SHARED, "for j in range(local_id(), w, 16): out[i, j, 0], out[i, j, 1] = 1, 2", False),
+]
+
+
+@pytest.mark.parametrize(("loop", "body", "is_filled"), COVERAGE)
+def test_only_an_array_that_is_filled_goes_uncleared(loop, body, is_filled, device):
+    lines = "\n".join(f"        {line}" for line in body.splitlines())
+    head = "@kernel(workgroup=8)\ndef f(out: Out[i32[h, w, 2]]):"
+    f, out = build(f"{head}\n    {loop}\n{lines}").f, lw.to_device(np.full((3, 20, 2), 7, "i4"))
+    f(out)
+    expected = np.zeros(out.shape, "i4")
+    for lane in range(8 if loop == SHARED else 1):
+        names = {"grid": range, "groups": range, "local_id": lambda lane=lane: lane}
+        exec(f"if True:\n    {loop}\n{lines}", {**names, "out": expected, "h": 3, "w": 20})
+    assert_same(out.numpy(), expected)
+    assert bool(f._shown({}).shader(WEBGPU).overwrites) == is_filled
+
+
+def test_a_loop_over_parts_of_an_axis_knows_that_it_is_not_empty():
+    source = """
+@kernel
+def f(x: f32[4 * n], part: int, out: Out[f32[1]]):
+    for i in grid(cdiv(n, part)):
+        out[0] = x[4 * clamp(i * part, 0, n - 1) + 3]
+"""
+    assert "status" not in build(source).f.wgsl()
