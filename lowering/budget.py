@@ -3,13 +3,14 @@
 from lanewise.ir.nodes import Access, Block, Function, Inst, Space, walk
 from lanewise.ir.ops import OPS, Trait, with_trait
 from lanewise.ir.types import F32, F64, Scalar, element_of
+from lanewise.lowering.prelude_loader import short_path
 from lanewise.lowering.settings import Settings
 
 _FREE = with_trait(Trait.FREE) | {"return", "opaque", "distinct"}
 _CALL = 8
 # Rough sizes, in a driver's instructions, of what lowering makes of one instruction.
 _CHECK, _PACKED_STORE, _RETRY_LOOP, _EMULATED_F64, _NARROW_ROUNDING = 6, 10, 150, 80, 10
-_WIDE_INTEGER = 3
+_WIDE_INTEGER = _SHORT_PATH_GAIN = 3
 
 
 def size(block: Block) -> int:
@@ -38,6 +39,8 @@ class Expansion:
         if inst.op in _FREE or not isinstance(type_, Scalar):
             return int(inst.op not in _FREE)
         op = OPS[inst.op]
+        if op.size > 1 and type_ in self._settings.quick_types and short_path(inst.op, type_):
+            return op.size // _SHORT_PATH_GAIN + 1
         if type_ is F64 and (inst.op not in self._settings.hardware_f64 or op.size > 1):
             is_own = inst.op in self._settings.hardware_f64 or inst.op == "select"
             return op.size if is_own else _EMULATED_F64 + 4 * op.size

@@ -66,3 +66,8 @@ def prelude_function(name: str, type_: Scalar | None = None) -> Function:
         instance = _instances.get(found.declaration, dict(types.items()), {})
         raise_any(_instances.complete([instance]))
         return instance.function
+
+
+def short_path(op: str, type_: Scalar) -> str | None:
+    """The name of the function of `quick.lw` for this op, if there is one."""
+    return next((x for x in (f"quick_{type_}_{op}", f"quick_{op}") if x in definitions()), None)

@@ -21,7 +21,7 @@ from lanewise.runtime.device import Device
 Shape = tuple[int, ...]
 # Whether to use the tiles meant for a GPU. Software adapters take seconds to compile those.
 _LARGE_TILES = ("discrete", "integrated", "other")
-BUSY_GROUPS = 2048
+BUSY_GROUPS = 1024
 """Enough groups of 256 lanes to keep a large GPU busy."""
 
 

@@ -107,9 +107,9 @@ def _products(a: Array, b: Array, count: int) -> Array:
         kernel, tiling = module.direct_products, (align, tall)
         lanes = count * cdiv(m, tall) * n // align
     else:
-        tall, wide, depth = _tile(a, count, n, dtype)
-        kernel, tiling = module.tiled_products, (align, tall, wide, depth)
-        lanes = _tile_count(count, m, n, tall, wide) * module.LANES
+        side, depth = _tile(a, count, n, dtype)
+        kernel, tiling = module.tiled_products, (align, side, side, depth)
+        lanes = _tile_count(count, m, n, side) * module.LANES
     # A long sum is split between groups where the results alone would leave the device idle.
     span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
     span = min(max(span, _SHORTEST_SLICE), _LONGEST_SLICE)
@@ -118,29 +118,23 @@ def _products(a: Array, b: Array, count: int) -> Array:
     return out if k <= span else folded(out.reshape(1, -1, count * m * n), adding(dtype))
 
 
-def _tile_count(count: int, m: int, n: int, tall: int, wide: int) -> int:
-    return count * cdiv(m, 16 * tall) * cdiv(n, 16 * wide)
+def _tile_count(count: int, m: int, n: int, side: int) -> int:
+    return count * cdiv(m, 16 * side) * cdiv(n, 16 * side)
 
 
-def _tile(a: Array, count: int, n: int, dtype: np.dtype[Any]) -> tuple[int, int, int]:
-    """How many rows and columns of results a lane has, and how many terms a step takes."""
-    m, room = a.shape[1], a.device.target.max_shared_bytes
+def _tile(a: Array, count: int, n: int, dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The side of the square of results that a lane has, and how many terms a step takes."""
+    m, size, room = a.shape[1], dtype.itemsize, a.device.target.max_shared_bytes
 
-    def fits(tall: int, wide: int, depth: int) -> bool:
-        return 2 * depth * (16 * (tall + wide) + 4) * dtype.itemsize <= room
+    def fits(side: int, depth: int) -> bool:
+        return 2 * depth * (32 * side + 4) * size <= room
 
-    large = {"f4": [(8, 8, 8), (8, 4, 16)], "f8": [(8, 4, 8)]}
-    kind = "f4" if dtype.itemsize == 4 else dtype.str[1:]
-    for tall, wide, depth in large.get(kind, []) if likes_large_tiles(a.device) else []:
-        is_filled = m > 8 * tall and n > 8 * wide
-        is_busy = _tile_count(count, m, n, tall, wide) >= _FEWEST_TILES
-        if is_filled and is_busy and fits(tall, wide, depth):
-            return tall, wide, depth
-    return (
-        4,
-        4,
-        next(depth for depth in (16, 8, 4) if fits(4, 4, depth) and depth * dtype.itemsize <= 64),
-    )
+    # Only the hardware's own arithmetic is fast enough to gain from a large tile.
+    is_cheap = size == 4 or dtype == np.float64
+    is_busy = min(m, n) > 64 and _tile_count(count, m, n, 8) >= _FEWEST_TILES
+    if is_cheap and is_busy and likes_large_tiles(a.device) and fits(8, 8):
+        return 8, 8
+    return 4, next(depth for depth in (16, 8, 4) if fits(4, depth) and depth * size <= 64)
 
 
 @replayed

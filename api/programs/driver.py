@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.base import disk_cache
+from lanewise.base.collector import collector_paused
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.emit.shader import Shader
 from lanewise.ir import dims, effects
@@ -91,6 +92,7 @@ class Program:
         )
         return shader
 
+    @collector_paused()
     def _compile(self, target: Target) -> Shader:
         from lanewise.emit.wgsl.writer import emit
         from lanewise.lowering import passes

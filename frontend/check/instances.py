@@ -8,6 +8,7 @@ cannot pass them portably.
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
+from lanewise.base.collector import collector_paused
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
 from lanewise.frontend import limits
 from lanewise.frontend.check import whole_program
@@ -88,6 +89,7 @@ class Instances:
             self._by_key[key] = self._by_function[function] = instance
         return self._by_key[key]
 
+    @collector_paused()
     def complete(self, roots: Iterable[Instance]) -> list[Diagnostic]:
         """Builds `roots` and everything that they call, and gives the errors in them."""
         reached = dict.fromkeys(roots)

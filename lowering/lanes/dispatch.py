@@ -12,7 +12,7 @@ from typing import Any
 
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named, new_function
-from lanewise.ir.callgraph import accesses
+from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Function, Inst, Kernel, Loop, constant, parameter
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
@@ -22,6 +22,7 @@ from lanewise.lowering.prelude_loader import prelude_function
 from lanewise.lowering.settings import Settings
 
 GRID_WORKGROUP = 256
+_FEW_TRIPS = 32
 _LANE_INPUTS = ("lane", "subgroup_size", "subgroup_lane")
 
 
@@ -119,9 +120,15 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
 
 def _shares_loads_between_rows(loop: Loop) -> bool:
     """Whether a group's cache would serve it better if it took a tile than a strip of one row."""
-    wanted = Effect.LOOPS | Effect.READS
-    has_rows = len(loop.extents) > 1 and not loop.cooperative
-    return has_rows and effects.of_function(loop.body) & wanted == wanted
+    if len(loop.extents) < 2 or loop.cooperative:
+        return False
+    # Finding the tile takes a few divisions, which only a long loop repays.
+    return any(
+        inst.op == "for"
+        and not (inst.args[1].is_constant and inst.args[1].attr < _FEW_TRIPS)
+        and effects.of_block(inst.regions[0]) & Effect.READS
+        for inst in instructions(loop.body)
+    )
 
 
 def _divided_up(b: Builder, count: Inst, size: int) -> Inst:

@@ -19,7 +19,7 @@ CHUNK_BYTES = 16
 # Gathers by neighbouring lanes drift apart as the width grows, and stop sharing cache lines.
 _WIDEST_WITH_GATHERS = 4
 # Past this many instructions for a lane, wider loads save little, and cost the driver much time.
-LARGEST_LANE = 700
+LARGEST_LANE = 1300
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from lanewise.ir.ops import COMPARISONS, MACHINE_OPS, OPS, Trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
-from lanewise.lowering.prelude_loader import definitions, prelude_function
+from lanewise.lowering.prelude_loader import definitions, prelude_function, short_path
 from lanewise.lowering.settings import Settings
 
 # A 64-bit integer is a pair of words, on which these work as they are.
@@ -90,9 +90,8 @@ class _Expand(Rewriter):
             return b.op(f"raw_{op}", first, *rest)
         if self._in_quick_path and type_.kind == "f" and op in _IN_QUICK_PATHS:
             return b.op(_IN_QUICK_PATHS[op], first, *rest)
-        for name in (f"quick_{type_}_{op}", f"quick_{op}") if type_ in self._quick_types else ():
-            if name in definitions():
-                return self._call(name, first, *rest)
+        if type_ in self._quick_types and (quick := short_path(op, type_)):
+            return self._call(quick, first, *rest)
         if (
             type_ is F32
             and op in _AGAINST_LIMIT

@@ -5,7 +5,7 @@ that are left over get a loop of their own.
 """
 
 from lanewise.ir import effects
-from lanewise.ir.builder import named
+from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Block, Inst, Kernel, Space, constant, walk
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32
@@ -46,6 +46,19 @@ def _early_loads(block: Block) -> set[Inst]:
     return early
 
 
+def _end_of_fours(b: Builder, start: Inst, stop: Inst, step: int) -> Inst:
+    """The first index that is left over. Nothing here can wrap."""
+    # A size leaves room to round it up, so that the last four may end in a part of a step.
+    is_size = stop.op == "arg" and stop.attr.is_size
+    end, four = b.op("max", b.op("add", stop, step - 1) if is_size else stop, start), _STEPS * step
+    has_mask = four.bit_count() == 1
+    if has_mask and start.is_constant and start.attr == 0:
+        return b.op("and", end, -four)
+    span = b.cast(b.op("sub", end, start), U32)
+    rest = b.op("and", span, four - 1) if has_mask else b.op("mod", span, four)
+    return b.op("sub", end, b.cast(rest, I32))
+
+
 def _move_loads_first(block: Block) -> None:
     early = _early_loads(block)
     block.sort(key=lambda inst: inst not in early)
@@ -82,13 +95,8 @@ class _Strides(Rewriter):
         b, (start, stop, step), index, (body,) = self.b, args, loop.attr, loop.regions
         b.block.pop()
         self._room -= _STEPS * self._expansion.size(body)
-        # A size leaves room to round it up, so that a last four may end in a part of a step.
-        is_size = stop.op == "arg" and stop.attr.is_size
-        end = b.op("max", b.op("add", stop, step.attr - 1) if is_size else stop, start)
         four = constant(I32, _STEPS * step.attr)
-        span, has_mask = b.cast(b.op("sub", end, start), U32), four.attr.bit_count() == 1
-        rest = b.op("and", span, four.attr - 1) if has_mask else b.op("mod", span, four.attr)
-        whole = named(b.op("sub", end, b.cast(rest, I32)), f"{index.name}_whole")
+        whole = named(_end_of_fours(b, start, stop, step.attr), f"{index.name}_whole")
         with b.for_range(start, whole, four, index.name) as first:
             for k in range(_STEPS):
                 Copy(self, {index: b.op("add", first, k * step.attr)}).block(body)

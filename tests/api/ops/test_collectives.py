@@ -156,6 +156,7 @@ def test_a_users_function_need_not_commute(n, anywhere):
 )
 def test_sorting_is_stable(shape, axis, anywhere, monkeypatch):
     monkeypatch.setattr(sorting, "_LARGEST_MERGED", 18_000)
+    monkeypatch.setattr(sorting, "BUSY_GROUPS", 1)
     x = data("i64", *shape) & -0x7000_0000_FFFF_FFFD & ~0x0FFF_FFF0_0000_0000
     keys, order = ops.sort(x, axis, return_indices=True)
     assert_same(keys, np.sort(x, axis))
@@ -319,7 +320,7 @@ def test_the_first_extreme_is_found(name, somewhere):
     assert_same(ops.argmin(x, 1), widened(x).argmin(1))
 
 
-@pytest.mark.parametrize(("name", "k", "fewest"), [("f32", 20, 2), ("f32", 300, 3), ("f64", 9, 1)])
+@pytest.mark.parametrize(("name", "k", "fewest"), [("f32", 20, 2), ("f32", 300, 30), ("f64", 9, 1)])
 def test_products_in_the_tiles_of_a_large_gpu(name, k, fewest, monkeypatch):
     monkeypatch.setattr(products, "_FEWEST_TILES", fewest)
     a, b = data(name, 130, k), data(name, k, 72, seed=1)
