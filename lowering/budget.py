@@ -9,7 +9,7 @@ from lanewise.lowering.settings import Settings
 _FREE = with_trait(Trait.FREE) | {"return", "opaque", "distinct"}
 _CALL = 8
 # Rough sizes, in a driver's instructions, of what lowering makes of one instruction.
-_CHECK, _PACKED_STORE, _RETRY_LOOP, _EMULATED_F64, _NARROW_ROUNDING = 6, 10, 150, 80, 10
+_CHECK, _PACKED_STORE, _RETRY_LOOP, _EMULATED_F64, _NARROW_ROUNDING = 6, 10, 250, 80, 10
 _WIDE_INTEGER = _SHORT_PATH_GAIN = 3
 
 
