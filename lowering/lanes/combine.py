@@ -78,24 +78,26 @@ class Combiner(Rewriter):
         a_bin = sum(4 + element_of(buffer.element).bits // 8 for buffer in arrays)
         most = min(_MOST_BINS, 1 << (WEBGPU.max_shared_bytes // a_bin).bit_length() - 1)
         self._bins = {buffer: _new_bins(buffer, uses, most) for buffer, uses in arrays.items()}
-        self._runs = {
-            site: (
-                _private(f"{b.name}_run_key", U32),
-                _private(f"{b.name}_run", site.args[-1].scalar),
-            )
-            for b, uses in arrays.items()
-            for site in uses
-        }
         self.retries = not settings.target.f32_atomics and any(
             element_of(buffer.element).kind == "f" for buffer in arrays
         )
         """Whether the updates that reach an array take a loop each, and so must be few."""
+        self._sites = {site for uses in arrays.values() for site in uses}
+        # A run that may end early needs a second copy of those loops, which drivers compile slowly.
+        self._runs = {
+            site: (
+                _private(f"{buffer.name}_run_key", U32),
+                _private(f"{buffer.name}_run", site.args[-1].scalar),
+            )
+            for buffer, uses in arrays.items()
+            for site in uses
+            if _is_fixed(site) or not self.retries
+        }
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
-        if inst not in self._runs:
+        if inst not in self._sites:
             return super().rewrite(inst, args)
         b, buffer, (*indices, value) = self.b, inst.attr.buffer, args
-        bins, (run_key, run), first = self._bins[buffer], self._runs[inst], constant(I32, 0)
         inside = constant(BOOL, True)
         if inst.attr.checked and self._checks_bounds:
             inside = b.emit("in_bounds", indices, BOOL, inst.attr)
@@ -103,16 +105,24 @@ class Combiner(Rewriter):
             flat = b.cast(indices[0], U32)
             for size, index in zip(buffer.shape[1:], indices[1:], strict=True):
                 flat = b.op("add", b.op("mul", flat, b.cast(size, U32)), b.cast(index, U32))
-            key, held = named(b.op("add", flat, 1), "key"), b.load(run, first)
+            key = named(b.op("add", flat, 1), "key")
             value = b.op("neg", value) if inst.op == "atomic_sub" else value
-            old_key = named(b.load(run_key, first), "old_key")
-            goes_on = named(b.op("eq", old_key, key), "goes_on")
-            if not _is_fixed(inst):
-                with b.when(b.op("and", b.op("not", goes_on), b.op("ne", old_key, 0))):
-                    b.call(bins.deposit, old_key, held)
-            b.store(run, [first], b.select(goes_on, b.op(bins.op, held, value), value))
-            b.store(run_key, [first], key)
+            if inst in self._runs:
+                self._extend_run(inst, key, value)
+            else:
+                b.call(self._bins[buffer].deposit, key, value)
         return None
+
+    def _extend_run(self, site: Inst, key: Inst, value: Inst) -> None:
+        b, bins, (run_key, run) = self.b, self._bins[site.attr.buffer], self._runs[site]
+        first = constant(I32, 0)
+        held, old_key = b.load(run, first), named(b.load(run_key, first), "old_key")
+        goes_on = named(b.op("eq", old_key, key), "goes_on")
+        if not _is_fixed(site):
+            with b.when(b.op("and", b.op("not", goes_on), b.op("ne", old_key, 0))):
+                b.call(bins.deposit, old_key, held)
+        b.store(run, [first], b.select(goes_on, b.op(bins.op, held, value), value))
+        b.store(run_key, [first], key)
 
     def open(self, b: Builder, lane: Inst) -> None:
         """Fills the bins that do not start as zeros."""

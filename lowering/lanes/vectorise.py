@@ -65,7 +65,9 @@ def build_lane(
         for stream in written:
             chunks[stream].store(b, lane.number, new[stream])
 
-    shares_work = len(body.params) > 1 or effects.of_function(element) & Effect.READS
+    found = effects.of_function(element)
+    # An index that needs a check comes from data, so its neighbours have little in common with it.
+    shares_work = (len(body.params) > 1 or found & Effect.READS) and not found & Effect.FAULTS
     size = budget.Expansion(settings).size(element.body) * lane.width
     is_small = size <= LARGEST_LANE and can_inline(element.body)
     if not (lane.width > 1 and takes_indices and shares_work and is_small):
