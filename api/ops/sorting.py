@@ -122,16 +122,15 @@ def _radix_sort(keys: Array, ordering: tuple[int, int], tracks: bool) -> tuple[A
     tiling = radix, items = 1 << digit_bits, _ITEMS if is_large else 4
     votes = target.has_fixed_subgroups and target.subgroup_size == module.TEAM
     # Longer blocks leave fewer counts to sum, but there must be enough to end evenly.
-    tiles = max(keys.size // (radix * items * 4 * BUSY_GROUPS), 1)
+    tiles = max(keys.size // (radix * items * 2 * BUSY_GROUPS), 1)
     counts = like(keys, (count, radix, cdiv(n, radix * items * tiles)), "u32")
+    from_here = like(keys, (count, cdiv(n, radix * items), radix), "u32")
     _, order = _new_arrays(keys, tracks)
     for shift in range(0, keys.dtype.itemsize * 8, digit_bits):
-        module.count_digits(keys, shift, tiles, counts, *tiling, *ordering)
+        module.count_digits(keys, shift, tiles, counts, from_here, *tiling, *ordering)
         counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
-        inputs, moved = (
-            (keys, order, counted.reshape(count, -1), shift, tiles),
-            _new_arrays(keys, tracks),
-        )
+        by_block = transposed(counted.reshape(counts.shape), (0, 2, 1))
+        inputs, moved = (keys, order, by_block, from_here, shift, tiles), _new_arrays(keys, tracks)
         module.move_keys(*inputs, *moved, *tiling, *ordering, int(tracks), int(votes))
         keys, order = moved
     return keys, order

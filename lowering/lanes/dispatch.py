@@ -158,7 +158,7 @@ def _lane(
     return vectorise.Lane(
         position,
         width,
-        lambda k: _indices(b, named(b.op("add", first, k), f"index_{k}"), sizes),
+        lambda k: _indices(b, named(b.op("add", first, k), "index"), sizes),
         None if harmless else lambda k: b.op("lt", b.op("add", first, k), total),
         loop.extents,
     )

@@ -15,13 +15,15 @@ from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import Tuple, element_of
+from lanewise.ir.types import U32, Tuple, element_of
 from lanewise.lowering import budget, words
 from lanewise.lowering.lanes.streams import CHUNK_BYTES, LARGEST_LANE, Stream
 from lanewise.lowering.optimise.inline import can_inline
 from lanewise.lowering.settings import Settings
 
 _LARGEST_INLINED = 4
+# A loop over a lane's indices selects among all its elements on each trip, so it must be short.
+_WIDEST_LOOPED, _LARGEST_COPIED = 4, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +32,8 @@ class Lane:
 
     number: Inst
     width: int
-    indices_at: Callable[[int], list[Inst]]
-    in_range: Callable[[int], Inst] | None
+    indices_at: Callable[[int | Inst], list[Inst]]
+    in_range: Callable[[int | Inst], Inst] | None
     """None if those past the end are harmless."""
     extents: Sequence[Inst]
 
@@ -44,20 +46,20 @@ def build_lane(
     old = {s: chunk.load(b, lane.number) for s, chunk in chunks.items() if not s.overwritten}
     written = [stream for stream in streams if stream.written]
 
+    def start(stream: Stream, k: int) -> Inst:
+        return old[stream][k] if stream in old else constant(stream.buffer.element, 0)
+
+    def results(call: Inst) -> list[Inst]:
+        return [call] if len(written) == 1 else b.components(call)
+
     def run(function: Function, indices_at: Callable[[int], list[Inst]], guarded: bool) -> None:
         new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
         for k in range(lane.width):
             guard = lane.in_range(k) if lane.in_range and guarded and k else None
-            kept = [
-                b.variable(
-                    f"{s.buffer.name}_{k}", old[s][k] if s in old else constant(s.buffer.element, 0)
-                )
-                for s in (written if guard else ())
-            ]
+            kept = [b.variable(f"{s.buffer.name}_{k}", start(s, k)) for s in written if guard]
             with b.when(guard) if guard else nullcontext():
                 indices = indices_at(k) if takes_indices else []
-                result = b.call(function, *indices, *(old[s][k] for s in old))
-                values = [result] if len(written) == 1 else b.components(result)
+                values = results(b.call(function, *indices, *(old[s][k] for s in old)))
                 for variable, value in zip(kept, values, strict=False):
                     b.set(variable, value)
             for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
@@ -65,9 +67,25 @@ def build_lane(
         for stream in written:
             chunks[stream].store(b, lane.number, new[stream])
 
-    found = effects.of_function(element)
-    # An index that needs a check comes from data, so its neighbours have little in common with it.
-    shares_work = (len(body.params) > 1 or found & Effect.READS) and not found & Effect.FAULTS
+    def run_in_a_loop() -> None:
+        """Slower than `run`, but the driver has one copy of the element function to compile."""
+        kept = {
+            s: [b.variable(f"{s.buffer.name}_{k}", start(s, k)) for k in range(lane.width)]
+            for s in written
+        }
+        first, stop, step = (constant(U32, x) for x in (0, lane.width, 1))
+        with b.for_range(first, stop, step, "k") as k:
+            is_at = [b.op("eq", k, position) for position in range(lane.width)]
+            with b.when(lane.in_range(k)) if lane.in_range else nullcontext():
+                olds = (_chosen(b, is_at, elements) for elements in old.values())
+                values = results(b.call(element, *lane.indices_at(k), *olds))
+                for variables, value in zip(kept.values(), values, strict=True):
+                    for variable, is_wanted in zip(variables, is_at, strict=True):
+                        b.set(variable, b.select(is_wanted, value, b.get(variable)))
+        for stream, variables in kept.items():
+            chunks[stream].store(b, lane.number, list(map(b.get, variables)))
+
+    shares_work = len(body.params) > 1 or effects.of_function(element) & Effect.READS
     size = budget.Expansion(settings).size(element.body) * lane.width
     is_small = size <= LARGEST_LANE and can_inline(element.body)
     if not (lane.width > 1 and takes_indices and shares_work and is_small):
@@ -79,8 +97,18 @@ def build_lane(
     with b.region() as together:
         run(replace(element, inline=True), lambda k: [*leading, b.op("add", column, k)], False)
     with b.region() as apart:
-        run(element, lane.indices_at, guarded=True)
+        if lane.width <= _WIDEST_LOOPED and size > _LARGEST_COPIED:
+            run_in_a_loop()
+        else:
+            run(element, lane.indices_at, guarded=True)
     return b.branch(named(in_one_row, "in_one_row"), together, apart)
+
+
+def _chosen(b: Builder, is_at: list[Inst], elements: list[Inst]) -> Inst:
+    chosen = elements[0]
+    for is_wanted, element in zip(is_at[1:], elements[1:], strict=True):
+        chosen = b.select(is_wanted, element, chosen)
+    return chosen
 
 
 class _Chunk:

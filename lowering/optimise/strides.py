@@ -6,7 +6,8 @@ that are left over get a loop of their own.
 
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named
-from lanewise.ir.nodes import Block, Inst, Kernel, Space, constant, walk
+from lanewise.ir.nodes import Access, Block, Inst, Kernel, Space, constant, walk
+from lanewise.ir.ops import OPS
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32
 from lanewise.lowering import budget
@@ -16,6 +17,8 @@ from lanewise.lowering.settings import Settings
 _STEPS, _LONGEST_STEP = 4, 1 << 12
 # A body with more loads than this keeps memory busy by itself.
 _MOST_LOADS = 4
+# An op of up to this size is lowered to straight code.
+_BRANCH_FREE = 30
 # In a driver's instructions: one loop's body, and all the copies that a kernel may gain.
 _LARGEST_BODY, _MOST_ADDED = 200, 1400
 
@@ -59,6 +62,12 @@ def _end_of_fours(b: Builder, start: Inst, stop: Inst, step: int) -> Inst:
     return b.op("sub", end, b.cast(rest, I32))
 
 
+def _may_branch(inst: Inst) -> bool:
+    """A driver moves loads ahead by itself, but not past a branch."""
+    is_checked = isinstance(inst.attr, Access) and inst.attr.checked
+    return bool(inst.regions or inst.op == "call" or is_checked or OPS[inst.op].size > _BRANCH_FREE)
+
+
 def _move_loads_first(block: Block) -> None:
     early = _early_loads(block)
     block.sort(key=lambda inst: inst not in early)
@@ -100,7 +109,8 @@ class _Strides(Rewriter):
         with b.for_range(start, whole, four, index.name) as first:
             for k in range(_STEPS):
                 Copy(self, {index: b.op("add", first, k * step.attr)}).block(body)
-            _move_loads_first(b.block)
+            if any(map(_may_branch, body)):
+                _move_loads_first(b.block)
         if not (whole.is_constant and stop.is_constant and whole.attr >= stop.attr):
             with b.for_range(whole, stop, step, index.name) as single:
                 Copy(self, {index: single}).block(body)
