@@ -75,6 +75,8 @@ def test_every_code_and_pass_is_listed():
 @having("python file")
 def test_examples_that_need_their_source(page, tmp_path):
     for number, block in enumerate(blocks(page, "python file")):
+        if "import dask" in block:
+            pytest.importorskip("dask")
         (path := tmp_path / f"block{number}.py").write_text(block)
         runpy.run_path(str(path))
 

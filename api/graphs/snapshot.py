@@ -10,6 +10,7 @@ An incomplete snapshot never holds, which costs time but cannot give a wrong ans
 """
 
 import builtins
+import enum
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -46,6 +47,7 @@ _PARTS = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     property: ("fget", "fset", "fdel"),
+    enum.property: ("fget", "fset", "fdel"),
     partial: ("func", "args", "keywords"),
     slice: ("start", "stop", "step"),
 }

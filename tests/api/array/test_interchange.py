@@ -243,6 +243,7 @@ def test_a_closure_pickles_with_what_it_captured(m, reference):
 
 
 def test_under_dask():
+    pytest.importorskip("dask")
     example = HERE.parents[2] / "examples" / "cluster" / "with_dask.py"
     result = subprocess.run([sys.executable, example], capture_output=True, text=True, timeout=300)
     assert "equals numpy's" in result.stdout, result.stderr

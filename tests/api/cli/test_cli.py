@@ -113,9 +113,10 @@ def test_emit(lanewise):
 
 def test_devices(lanewise):
     listed = json.loads(lanewise("devices", "--json").stdout)
-    assert [record["name"] for record in listed] == [device.name for device in lw.devices()]
+    usable = [record["name"] for record in listed if record["index"] is not None]
+    assert usable == [device.name for device in lw.devices()]
     assert sum(record["default"] for record in listed) == 1
-    assert f"{len(listed) - 1}: reference" in lanewise("devices").stdout
+    assert f"{len(usable) - 1}: reference" in lanewise("devices").stdout
 
 
 @pytest.fixture

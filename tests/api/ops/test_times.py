@@ -41,6 +41,7 @@ def test_units_are_converted_before_they_meet(wrap, runtime):
         ("add subtract", TIMES, np.uint64(1)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The 'generic' unit")  # numpy's own, for a bare integer
 def test_every_ufunc_of_two_times(names, left, right, reference):
     for name in names.split():
         with np.errstate(invalid="ignore"):

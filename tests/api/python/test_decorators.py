@@ -179,6 +179,7 @@ def test_with_no_source_the_error_says_what_to_do():
 
 
 def test_in_a_notebook(tmp_path):
+    pytest.importorskip("IPython")
     cells = [
         "import lanewise as lw; STEP = 5",
         "@lw.function\ndef f(x: lw.u32) -> lw.u32:\n    return x + STEP",
@@ -195,6 +196,8 @@ def test_in_a_notebook(tmp_path):
 
 
 def test_in_a_cell_under_a_magic(tmp_path):
+    pytest.importorskip("IPython")
+
     def adding(k, decorator="@lw.function\n"):
         return f"{decorator}def f(x: lw.u32) -> lw.u32:\n    return x + {k}\n"
 
