@@ -85,8 +85,8 @@ class FloatFlow:
 
 
 def _starts_unknown(buffer: Buffer) -> bool:
-    """A driver knows a table's entries, and that a `local` array starts as zeros."""
-    return buffer.space in (Space.STORAGE, Space.SHARED)
+    """A driver knows a table's entries, and the zeros of a `local` array or of a lane's stream."""
+    return buffer.space in (Space.STORAGE, Space.SHARED) and not buffer.starts_as_zeros
 
 
 def _final_stores(body: Function) -> Iterator[Inst]:

@@ -39,6 +39,8 @@ def _is_special(number: float, type_: Scalar) -> bool:
 def _from_hidden_bits(b: Builder, bits: Inst, to: Scalar, op: str = "add") -> Inst:
     """Adding the zero is the default, because two XORs that a driver brings together cancel."""
     zero = OPAQUE_ZERO.leaf()
+    # A hidden 0.0 is that zero itself, so an XOR with the same one would uncover it.
+    zero = b.op("add", zero, zero) if op == "xor" else zero
     zero = zero if to.unsigned is U32 else b.emit("raw_cast", [zero], to.unsigned)
     return b.bitcast(b.op(op, b.cast(bits, to.unsigned), zero), to)
 

@@ -36,7 +36,7 @@ class Checked:
 
     def __setitem__(self, key, value):
         assert np.asarray(value).dtype == self.data.dtype
-        _normal(value)
+        _normal(np.asarray(value))
         if at := self._at(key):
             self.data[at] = value
 

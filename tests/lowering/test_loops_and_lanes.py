@@ -5,7 +5,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.ir.target import WEBGPU
-from support.numbers import assert_same
+from support.numbers import DTYPES, assert_same, assert_same_bits
 from support.programs import build
 
 STEPPING = """
@@ -108,3 +108,32 @@ def f(x: f32[4 * n], part: int, out: Out[f32[1]]):
         out[0] = x[4 * clamp(i * part, 0, n - 1) + 3]
 """
     assert "status" not in build(source).f.wgsl()
+
+
+@pytest.mark.parametrize("name", ["f16", "f32", "f64"])
+@pytest.mark.parametrize("formula", ["x * a * a", "a - a", "a - x", "-x + a", "a / b"])
+def test_a_driver_cannot_fold_the_zeros_that_an_array_starts_with(formula, name, device):
+    source = f"""
+@kernel
+def f(xs: {name}[n], on: bool, out: Out[{name}[n]]):
+    spare = scratch({name}, n)
+    for i in grid(n):
+        x, a, b = xs[i], out[i], spare[i]
+        out[i] = {formula} if on else x
+        spare[i] = x
+"""
+    x = np.array([np.inf, np.nan, -1, 0, -0.0, 2], DTYPES[name])
+    with np.errstate(invalid="ignore"):
+        expected = eval(formula, {"x": x, "a": np.zeros_like(x), "b": np.zeros_like(x)})
+    assert_same_bits(build(source).f(x, True), expected)
+
+
+def test_two_hidden_zeros_divide_to_nan(device):
+    source = """
+@kernel
+def f(out: Out[f64[n]]):
+    for i in grid(n):
+        zeros = local(f64, 2)
+        out[i] = zeros[0] / zeros[1]
+"""
+    assert_same(build(source, optimize=False).f(n=3), np.full(3, np.nan))
