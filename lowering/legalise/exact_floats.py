@@ -117,9 +117,14 @@ class _Decisions:
         sources, exact = self._flow.sources, self._guards.keys()
         regroupable = {s for s in sources(_operands(exact)) if s.op not in _PLAIN_SOURCES}
 
-        # `x * 0.5` comes out right even if the driver knows that `x` is zero.
+        # `x * 0.5` comes out right even if the driver knows that `x` is zero. As an `fma` it would
+        # not: the driver would drop the product, and leave the guard's -0.0.
         minds_zero = (
-            i for i in exact if i.op in _FUSED or not any(map(_is_ordinary_constant, i.args))
+            inst
+            for inst in exact
+            if inst.op in _FUSED
+            or (inst.op == "mul" and inst in self.as_fma)
+            or not any(map(_is_ordinary_constant, inst.args))
         )
         maybe_zero = {s for s in sources(_operands(minds_zero)) if not _is_ordinary_constant(s)}
 

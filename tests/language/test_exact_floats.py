@@ -200,3 +200,10 @@ def test_the_probe_refuses_a_guard_that_does_not_hold(adapter, monkeypatch):
         monkeypatch.setattr(opaque, "_guard", lambda b, op, params: b.op("abs", params[0]))
         assert " gave " in float_probe.f32_guard(adapter)[1]
         assert float_probe.exact_f64(adapter) == ("bits", ())
+
+
+def test_a_known_zero_is_hidden_from_a_product_that_is_spelled_as_an_fma():
+    """NVIDIA folds `fma(0.0, 3.0, minus_zero)` to its last operand."""
+    source = "@kernel\ndef f(out: Out[f32[n]]):\n for i in grid(n):\n  out[i] = out[i] * 3 * 3"
+    target = replace(WEBGPU, f32_guard=FMA_GUARD, fuses_fma=True)
+    assert "mul(mul(rounded(" in build(source).f._shown({}).shader(target).text

@@ -111,7 +111,7 @@ def f(x: f32[4 * n], part: int, out: Out[f32[1]]):
 
 
 @pytest.mark.parametrize("name", ["f16", "f32", "f64"])
-@pytest.mark.parametrize("formula", ["x * a * a", "a - a", "a - x", "-x + a", "a / b"])
+@pytest.mark.parametrize("formula", ["x * a * a", "a * 3 * 3", "a - a", "a - x", "-x + a", "a / b"])
 def test_a_driver_cannot_fold_the_zeros_that_an_array_starts_with(formula, name, device):
     source = f"""
 @kernel
