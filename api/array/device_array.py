@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -19,7 +18,6 @@ from lanewise.runtime.device import Device
 from lanewise.runtime.faults import History
 
 _LOCK_RETRY_SECONDS = 1e-3
-_NO_UNIT = np.datetime_data(np.dtype("m8"))
 
 
 class Array(Operators):
@@ -326,22 +324,6 @@ def time_of(value: Any) -> np.dtype[Any] | None:
         return value._type.time
     dtype = getattr(value, "dtype", None)
     return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "mM" else None
-
-
-def check_unit(written: Any, sources: Iterable[Any], what: str) -> None:
-    """Refuses to compute an array of times from times in another unit. Kernels see only counts."""
-    if (own := time_of(written)) is None:
-        return
-    for source in sources:
-        if source is None or type(source) in (bool, int, float):
-            continue
-        is_array = isinstance(source, Array)
-        time = time_of(source if is_array else host_values.with_times(source, "an argument"))
-        if time is not None and np.datetime_data(time) not in (np.datetime_data(own), _NO_UNIT):
-            raise ArgumentError(
-                f"{what} is {own}, and another argument is {time}; give them one unit with "
-                "`.astype(...)` on the host, or pass `.view('int64')` of it to write plain counts"
-            )
 
 
 def _in_unit(data: Any, to: np.dtype[Any]) -> Any:

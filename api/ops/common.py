@@ -10,7 +10,7 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.array.creation import empty
-from lanewise.array.device_array import Array, check_unit, to_device
+from lanewise.array.device_array import Array, to_device
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.execution import device_for
 from lanewise.ir.types import from_dtype
@@ -99,7 +99,7 @@ class Location:
         """With `any_cast`, `out` may be of a lower kind than `result`, as in numpy's reductions."""
         if (to := out_dtype(out)) is None:
             return result if self._stays else result.numpy()[()]
-        check_unit(out, self._arguments, "`out`")
+        times.check_unit(out, self._arguments, "`out`")
         if out.shape != result.shape:
             raise ArgumentError(f"`out` must be an array of shape {result.shape}")
         if not any_cast and not np.can_cast(result.dtype, to, "same_kind"):

@@ -56,6 +56,22 @@ def in_unit_of_a(function: F) -> F:
     return cast("F", call)
 
 
+def check_unit(written: Any, sources: Sequence[Any], what: str) -> None:
+    """Refuses to compute an array of times from times in another unit. Kernels see only counts."""
+    if (own := time_of(written)) is None:
+        return
+    for source in sources:
+        if source is None or type(source) in (bool, int, float):
+            continue
+        is_array = isinstance(source, Array)
+        time = time_of(source if is_array else host_values.with_times(source, "an argument"))
+        if time is not None and np.datetime_data(time) not in (np.datetime_data(own), _GENERIC):
+            raise ArgumentError(
+                f"{what} is {own}, and another argument is {time}; give them one unit with "
+                "`.astype(...)` on the host, or pass `.view('int64')` of it to write plain counts"
+            )
+
+
 def check_one_unit(values: Sequence[Any], name: str) -> None:
     times = [time for value in values if (time := time_of(value)) is not None]
     if len(set(map(np.datetime_data, times))) > 1:

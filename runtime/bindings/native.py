@@ -441,12 +441,9 @@ class _Staging(Staging):
     """A mappable buffer, whose map is granted through a C callback."""
 
     def __init__(self, device: NativeGpu, size: int, for_writing: bool) -> None:
-        usage = (
-            webgpu.MAP_WRITE | webgpu.COPY_SRC if for_writing else webgpu.MAP_READ | webgpu.COPY_DST
-        )
-        self.buffer, self.size = device.buffer(size, usage), size
+        self.buffer, self.size = device.buffer(size, webgpu.staging_usage(for_writing)), size
         self._device = device
-        self._mode = usage & (webgpu.MAP_READ | webgpu.MAP_WRITE)
+        self._mode = webgpu.MAP_WRITE if for_writing else webgpu.MAP_READ
         self._outcomes: list[int] = []
         self._is_requested = False
         # A callback that takes just the status can be a C function, which cannot swallow a Ctrl-C.

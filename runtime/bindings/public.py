@@ -162,10 +162,7 @@ class _Staging(Staging):
     """A mappable buffer. It is read in place, but wgpu-py lets it be written only by copying."""
 
     def __init__(self, device: PublicGpu, size: int, for_writing: bool) -> None:
-        usage = (
-            webgpu.MAP_WRITE | webgpu.COPY_SRC if for_writing else webgpu.MAP_READ | webgpu.COPY_DST
-        )
-        self.buffer, self.size = device.buffer(size, usage), size
+        self.buffer, self.size = device.buffer(size, webgpu.staging_usage(for_writing)), size
         self._device = device
         self._for_writing = for_writing
         self._written = bytearray()

@@ -82,6 +82,10 @@ class BindingLayout:
     immediate_bytes: int
 
 
+def staging_usage(for_writing: bool) -> int:
+    return MAP_WRITE | COPY_SRC if for_writing else MAP_READ | COPY_DST
+
+
 class Staging(ABC):
     """A buffer that the host can map, for reading or for writing."""
 
