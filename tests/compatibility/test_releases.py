@@ -33,6 +33,8 @@ def test_its_examples_run(page, monkeypatch, tmp_path):
     monkeypatch.chdir(ROOT)
     names = {}
     for number, (kind, code) in enumerate(re.findall(r"^```(.+?)\n(.*?)^```", page, re.M | re.S)):
+        if "import dask" in code:
+            pytest.importorskip("dask")
         if kind == "lw":
             assert list(lw.compile(code))
         elif kind == "python":
