@@ -44,6 +44,8 @@ class Target:
     f64_guard: str = BITS_GUARD
     exact_f64: tuple[str, ...] = ()
     """The f64 operations for which its hardware gives numpy's bits, as the probe names them."""
+    is_software: bool = False
+    """A processor runs it, so it gains less from wide loads than it loses compiling them."""
     cuts_loops: bool = False
     """Its driver silently ends loops once a shader has made 65,535 trips."""
     stores_components: bool = False

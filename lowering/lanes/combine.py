@@ -172,9 +172,14 @@ def _new_bins(buffer: Buffer, uses: list[Inst], most: int) -> _Bins:
 
     key, value = parameter(U32, "key"), parameter(element, "value")
     deposit, b = new_function(f"{buffer.name}_deposit", [key, value], span=span)
-    deposit.comment = "Updates the element's bin in this group, or the array if that bin is taken."
     index = named(b.op("sub", key, 1), "index")
     at = named(b.op("and", index, count - 1), "bin")
+    if is_known and buffer.fixed_size <= count:
+        deposit.comment = "Updates the element's own bin in this group."
+        b.emit("atomic_store", [at, key], VOID, keys)
+        b.emit(f"atomic_{op}", [at, value], VOID, values)
+        return _Bins(op, keys, values, array, deposit)
+    deposit.comment = "Updates the element's bin in this group, or the array if that bin is taken."
     owner = b.variable("owner", b.emit("atomic_load", [at], U32, keys))
     with b.when(b.op("eq", b.get(owner), 0)):
         claim = b.emit("weak_cas", [at, constant(U32, 0), key], Tuple((U32, BOOL)), keys)

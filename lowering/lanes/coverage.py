@@ -1,17 +1,17 @@
-"""Finds the arrays of which a loop surely stores every element, and reads none.
+"""Finds the arrays of which a loop surely stores every element, before it reads any.
 
 An `Out` array starts as zeros, but these need not be cleared first. An axis is covered by an index
 that takes each of its values, or by a store at each constant.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from math import prod
 
 from lanewise.ir import effects
 from lanewise.ir.analysis.ranges import fits_within
 from lanewise.ir.callgraph import accesses
-from lanewise.ir.nodes import Block, Buffer, Inst, Kernel, Loop, Space
+from lanewise.ir.nodes import Block, Buffer, Inst, Kernel, Loop, Space, walk
 from lanewise.lowering.settings import Settings
 
 _Indices = dict[Inst, Inst]
@@ -27,13 +27,24 @@ def _filled(loop: Loop) -> frozenset[str]:
     own = dict(zip(loop.body.params, loop.extents, strict=False))
     lanes = prod(loop.workgroup) if loop.cooperative else 0
     certain = dict(_certain_stores(loop.body.body, own, lanes))
+    reloads = set(_reloads(loop.body.body, certain))
     return frozenset(
         buffer.slot
         for buffer, uses in accesses(loop.body).items()
         if buffer.space is Space.STORAGE
-        and all(use.op == "store" for use in uses)
+        and all(use.op == "store" or use in reloads for use in uses)
         and _is_covered(buffer, {use: certain[use] for use in uses if use in certain})
     )
+
+
+def _reloads(body: Block, certain: Container[Inst]) -> Iterator[Inst]:
+    """The loads of an element that the same lane has surely stored."""
+    stored = set()
+    for inst in walk(body):
+        if inst in certain:
+            stored.add((inst.attr.buffer, *inst.args[:-1]))
+        elif inst.op == "load" and (inst.attr.buffer, *inst.args) in stored:
+            yield inst
 
 
 def _certain_stores(block: Block, indices: _Indices, lanes: int) -> Iterator[tuple[Inst, _Indices]]:

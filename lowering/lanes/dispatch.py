@@ -113,7 +113,6 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
     if combiner:
         combiner.close(b, inputs["lane"])
     overwrites = loop.overwrites | {stream.buffer.slot for stream in found if stream.overwritten}
-    overwrites |= streams.overwritten_singly(loop) if optimize else frozenset()
     changed: Any = {"workgroup": workgroup, "width": width, "most_groups": most}
     return replace(loop, body=entry, dispatched=True, overwrites=overwrites, **changed)
 

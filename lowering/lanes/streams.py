@@ -20,6 +20,8 @@ CHUNK_BYTES = 16
 _WIDEST_WITH_GATHERS = 4
 # Past this many instructions for a lane, wider loads save little, and cost the driver much time.
 LARGEST_LANE = 1300
+# Where copies only widen the loads, a lane stops sooner. Each scatter or check is a branch as well.
+_LARGEST_WIDENED, _LARGEST_CHECKED, _LARGEST_SCATTERING = 800, 400, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,18 +86,13 @@ def other_effects(loop: Loop, streams: list[Stream]) -> Effect:
     return found & ~(Effect.VARIABLE | Effect.JUMPS)
 
 
-def overwritten_singly(loop: Loop) -> frozenset[str]:
-    """The slots that the body fills as it stands, one element for each index."""
-    return frozenset(stream.buffer.slot for stream in find_streams(loop) if stream.overwritten)
-
-
 def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[Stream], int]:
     """The streams that a lane keeps in variables, and how many indices it takes."""
     streams = find_streams(loop, zeros)
     if not streams:
         return [], 1
-    width = _best_width(streams, other_effects(loop, streams))
     size = budget.Expansion(settings).size(loop.body.body)
+    width = _best_width(streams, other_effects(loop, streams), size, settings.target.is_software)
     while width > 1 and width * size > LARGEST_LANE:
         width //= 2
     # A lane can keep only whole words. Alone, it gains only where it spares a load or a clear.
@@ -105,14 +102,18 @@ def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[
     return streams, width if streams else 1
 
 
-def _best_width(streams: list[Stream], others: Effect) -> int:
-    sizes = [stream.element_bytes for stream in streams]
-    owns_words = max(4 // min(sizes), 1)
+def _best_width(streams: list[Stream], others: Effect, size: int, is_software: bool) -> int:
+    # Whole words save a narrow store its atomics, whatever else the body does.
+    least = max((4 // s.element_bytes for s in streams if s.written), default=1) or 1
     if others & Effect.LOOPS:
-        # Time goes to the loops, so more lanes beat wider loads. Words still save atomics.
-        narrow_store = any(stream.written and stream.element_bytes < 4 for stream in streams)
-        return owns_words if narrow_store else 1
-    width = CHUNK_BYTES // max(sizes)
+        return least  # time goes to the loops, so more lanes beat wider loads
+    width = CHUNK_BYTES // max(stream.element_bytes for stream in streams)
     if others & (Effect.READS | Effect.WRITES):
-        width = min(width, _WIDEST_WITH_GATHERS)
-    return max(width, owns_words)
+        width = min(width, 2 if is_software else _WIDEST_WITH_GATHERS)
+    most = _LARGEST_WIDENED
+    if others & (Effect.WRITES | Effect.FAULTS):
+        most = _LARGEST_SCATTERING if others & Effect.WRITES else _LARGEST_CHECKED
+    while width > 1 and width * size > most:
+        width //= 2
+    owns_words = 1 if is_software else 4 // min(stream.element_bytes for stream in streams)
+    return max(width, least, owns_words)

@@ -15,7 +15,7 @@ from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import U32, Tuple, element_of
+from lanewise.ir.types import BOOL, U32, Scalar, Tuple, element_of
 from lanewise.lowering import budget, words
 from lanewise.lowering.lanes.streams import CHUNK_BYTES, LARGEST_LANE, Stream
 from lanewise.lowering.optimise.inline import can_inline
@@ -50,10 +50,12 @@ def build_lane(
         return old[stream][k] if stream in old else constant(stream.buffer.element, 0)
 
     def results(call: Inst) -> list[Inst]:
-        return [call] if len(written) == 1 else b.components(call)
+        return [call] if isinstance(call.type, Scalar) else b.components(call)
 
-    def run(function: Function, indices_at: Callable[[int], list[Inst]], guarded: bool) -> None:
+    def run(function: Function, indices_at: Callable[[int], list[Inst]], guarded: bool) -> Inst:
+        """Gives whether a quiet `function` met a bad index."""
         new: dict[Stream, list[Inst]] = {stream: [] for stream in written}
+        is_bad = constant(BOOL, False)
         for k in range(lane.width):
             guard = lane.in_range(k) if lane.in_range and guarded and k else None
             kept = [b.variable(f"{s.buffer.name}_{k}", start(s, k)) for s in written if guard]
@@ -62,10 +64,13 @@ def build_lane(
                 values = results(b.call(function, *indices, *(old[s][k] for s in old)))
                 for variable, value in zip(kept, values, strict=False):
                     b.set(variable, value)
+            if values[len(written) :]:
+                is_bad = b.op("or", is_bad, values.pop())
             for stream, value in zip(written, map(b.get, kept) if guard else values, strict=True):
                 new[stream].append(value)
         for stream in written:
             chunks[stream].store(b, lane.number, new[stream])
+        return is_bad
 
     def run_in_a_loop() -> None:
         """Slower than `run`, but the driver has one copy of the element function to compile."""
@@ -89,19 +94,39 @@ def build_lane(
     size = budget.Expansion(settings).size(element.body) * lane.width
     is_small = size <= LARGEST_LANE and can_inline(element.body)
     if not (lane.width > 1 and takes_indices and shares_work and is_small):
-        return run(element, lane.indices_at, guarded=True)
+        run(element, lane.indices_at, guarded=True)
+        return
     # Indices in one row differ by constants, so side by side they share arithmetic and loads.
     firsts = zip(lane.indices_at(0), lane.extents, body.params, strict=True)
     *leading, column = (named(b.op("within", at, extent), p.name) for at, extent, p in firsts)
     in_one_row = b.op("le", b.op("add", column, lane.width), lane.extents[-1])
+    is_looped = lane.width <= _WIDEST_LOOPED and size > _LARGEST_COPIED
+    quiet = _without_reports(element, body, streams) if settings.options.checks_bounds else element
     with b.region() as together:
-        run(replace(element, inline=True), lambda k: [*leading, b.op("add", column, k)], False)
+        inlined = replace(quiet if is_looped else element, inline=True)
+        is_bad = run(inlined, lambda k: [*leading, b.op("add", column, k)], False)
     with b.region() as apart:
-        if lane.width <= _WIDEST_LOOPED and size > _LARGEST_COPIED:
+        if is_looped:
             run_in_a_loop()
         else:
             run(element, lane.indices_at, guarded=True)
-    return b.branch(named(in_one_row, "in_one_row"), together, apart)
+    named(in_one_row, "in_one_row")
+    if is_bad.is_constant:
+        b.branch(in_one_row, together, apart)
+        return
+    # A lane that met a bad index goes again, so only the loop needs the code that reports one.
+    goes_again = b.variable("goes_again", constant(BOOL, True))
+    Builder(together, body.span).set(goes_again, is_bad)
+    b.branch(in_one_row, together, [])
+    b.branch(b.get(goes_again), apart, [])
+
+
+def _without_reports(element: Function, body: Function, streams: list[Stream]) -> Function:
+    """`element`, or if it may be run twice, a form that only says whether an index was bad."""
+    if not effects.of_function(element) & Effect.FAULTS or not any(s.written for s in streams):
+        return element
+    quiet, _ = _QuietElementFunction(streams).build(body)
+    return element if effects.of_function(quiet) & (Effect.FAULTS | Effect.WRITES) else quiet
 
 
 def _chosen(b: Builder, is_at: list[Inst], elements: list[Inst]) -> Inst:
@@ -149,6 +174,7 @@ class _ElementFunction(Rewriter):
             s.buffer: Var(f"{s.buffer.name}_value", s.buffer.element, generated=True)
             for s in streams
         }
+        self._results = [self._elements[s.buffer] for s in streams if s.written]
 
     def build(self, body: Function) -> tuple[Function, bool]:
         rest = [inst for inst in walk(body.body) if not self._is_streamed(inst)]
@@ -159,7 +185,7 @@ class _ElementFunction(Rewriter):
         self.bind(body.params, indices)
         read = [self._elements[s.buffer] for s in self._streams if not s.overwritten]
         olds = [parameter(variable.type, variable.name) for variable in read]
-        results = [s.buffer.element for s in self._streams if s.written]
+        results = [variable.type for variable in self._results]
         result = results[0] if len(results) == 1 else Tuple(tuple(results))
         params = [*indices, *olds] if takes_indices else olds
         function, self.b = new_function(f"{body.name}_element", params, result, body.span)
@@ -180,7 +206,7 @@ class _ElementFunction(Rewriter):
         return old
 
     def _return(self) -> None:
-        values = [self.b.get(self._elements[s.buffer]) for s in self._streams if s.written]
+        values = [self.b.get(variable) for variable in self._results]
         self.b.emit("return", [self.b.construct(values)] if len(values) > 1 else values)
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
@@ -193,3 +219,28 @@ class _ElementFunction(Rewriter):
         else:
             self.b.set(self._elements[inst.attr.buffer], args[-1])
         return None
+
+
+class _QuietElementFunction(_ElementFunction):
+    """Its loads report no bad index. Instead it also gives whether there was one."""
+
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        super().__init__(streams)
+        self._is_bad = Var("is_bad", BOOL, generated=True)
+        self._results.append(self._is_bad)
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if inst.op != "load" or self._is_streamed(inst) or not inst.attr.checked:
+            return super().rewrite(inst, args)
+        b, buffer = self.b, inst.attr.buffer
+        inside = constant(BOOL, True)
+        for axis in inst.attr.checked:
+            wide = args[axis].scalar.widened
+            index = b.cast(b.cast(args[axis], wide), wide.unsigned)
+            size = b.cast(b.cast(buffer.shape[axis], U32), wide.unsigned)
+            inside = b.op("and", inside, b.op("lt", index, size))
+        b.set(self._is_bad, b.op("or", b.get(self._is_bad), b.op("not", inside)))
+        found = b.variable(f"{buffer.name}_value", constant(inst.type, 0))
+        with b.when(inside):
+            b.set(found, b.load(Access(buffer), *args))
+        return b.get(found)

@@ -4,6 +4,7 @@ WGSL promises this, but wgpu-native turns it off, and a group then finds what an
 An array needs none if the lanes surely store every element that they later read.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import takewhile
 from math import prod
@@ -17,6 +18,9 @@ from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constan
 from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.types import I32, U32, VOID
 from lanewise.lowering.settings import Settings
+
+# Up to this many stores a lane are less code than a driver makes of a loop.
+_MOST_UNROLLED = 16
 
 
 def run(kernel: Kernel, _: Settings) -> Kernel:
@@ -37,9 +41,11 @@ def _with_zeroing(loop: Loop) -> Loop:
     b = Builder(entry.body, entry.span)
     for buffer in needy:
         size = constant(U32, buffer.fixed_size)
-        if buffer.fixed_size <= lanes:
-            with b.when(b.op("lt", lane, size)):
-                _zero(b, buffer, lane)
+        if buffer.fixed_size <= lanes * _MOST_UNROLLED:
+            for start in range(0, buffer.fixed_size, lanes):
+                slot, is_whole = b.op("add", lane, start), start + lanes <= buffer.fixed_size
+                with nullcontext() if is_whole else b.when(b.op("lt", slot, size)):
+                    _zero(b, buffer, slot)
         else:
             with b.for_range(lane, size, constant(U32, lanes), "slot") as slot:
                 _zero(b, buffer, slot)

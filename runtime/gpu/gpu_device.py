@@ -54,6 +54,7 @@ def target_of(adapter: Adapter) -> Target:
         max_immediate_bytes=min(limits["max-immediate-size"], 128) * ("immediates" in features),
         enables_subgroups=False,
         stores_components=adapter.backend == "vulkan",
+        is_software=adapter.kind == "software",
         cuts_loops="llvmpipe" in adapter.name,
     )
 

@@ -82,6 +82,8 @@ COVERAGE = [
         False,
     ),
     (ROWS, "if i == 1: continue\nfor j in range(w): out[i, j, 0], out[i, j, 1] = 1, 2", False),
+    (ROWS, "for j in range(w):\n    out[i, j, 0] = j\n    out[i, j, 1] = out[i, j, 0] + 2", True),
+    (ROWS, "for j in range(w):\n    out[i, j, 0] = j\n    out[i, j, 1] = out[i, 3, 0] + 2", False),
     (SHARED, "for j in range(local_id(), w, 16): out[i, j, 0], out[i, j, 1] = 1, 2", False),
 ]
 
@@ -137,3 +139,26 @@ def f(out: Out[f64[n]]):
         out[i] = zeros[0] / zeros[1]
 """
     assert_same(build(source, optimize=False).f(n=3), np.full(3, np.nan))
+
+
+GATHER = """
+@kernel
+def f(table: i32[p, q], at: i32[h, w], out: Out[i32[h, w]]):
+    for i, j in grid(h, w):
+        k = at[i, j]
+        out[i, j] = table[k, k] + table[k + 1, i] * 3 + table[i, k] * 5 + table[j, k + 1] * 7
+"""
+
+
+@pytest.mark.parametrize("bad", [(0, 0), (1, 3), (2, 6)], ids=str)
+def test_a_lane_that_gathers_quietly_still_reports_a_bad_index(bad, device):
+    f, table = build(GATHER).f, np.arange(81, dtype="i4").reshape(9, 9) ** 2
+    k = np.arange(21, dtype="i4").reshape(3, 7) % 8
+    i, j = np.indices(k.shape)
+    assert_same(
+        f(table, k), table[k, k] + table[k + 1, i] * 3 + table[i, k] * 5 + table[j, k + 1] * 7
+    )
+    assert "goes_again" in f._shown({}).shader(WEBGPU).text
+    k[bad] = 8
+    with pytest.raises(IndexError, match="9"):
+        f(table, k)
