@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -28,12 +29,16 @@ CALLS = {
     "compress": lambda ops, x: ops.compress(x.reshape(-1), x),
     "matmul": lambda ops, x: ops.matmul(x, x),
 }
-DTYPES = ("f4", "f8", "i8")
+EMULATED = "emulated float64"
+DTYPES = ("float32", "float64", "int64", EMULATED)
 
 
 def first_call(name, dtype):
     from lanewise import ops
 
+    if dtype == EMULATED:  # as on a device that has no f64 of its own
+        lw.device().target = replace(lw.device().target, f64=False, exact_f64=())
+        dtype = "float64"
     x = lw.to_device(np.random.default_rng(0).integers(0, 9, (2048, 2048)).astype(dtype))
     lw.device().wait()
     start = perf_counter()
@@ -52,7 +57,7 @@ def in_new_process(name, dtype):
 
 def main():
     print(f"Device: {lw.device()}.")
-    print_head("Seconds, 2048x2048", *(np.dtype(dtype).name for dtype in DTYPES))
+    print_head("Seconds, 2048x2048", *DTYPES)
     with ThreadPoolExecutor(max(os.cpu_count() // 4, 1)) as pool:
         rows = {name: [pool.submit(in_new_process, name, t) for t in DTYPES] for name in CALLS}
         for name, cells in rows.items():

@@ -112,6 +112,7 @@ class Plans:
     def __init__(self) -> None:
         self._forms: FIFO[Hashable, _Choices] = FIFO(_MOST_FORMS)
         self._attempts: LRU[Hashable, _Attempts] = LRU(_MOST_FORMS)
+        self._dtypes: set[Hashable] = set()
 
     def repeat(self, args: tuple[Any, ...], keywords: Keywords) -> Any:
         """The call's result, or `MISSED` if no plan serves it."""
@@ -135,7 +136,8 @@ class Plans:
         """Makes a call that `repeat` missed, through a new plan if it can.
 
         Without `free_scalars` each new number needs its own plan, so one is made only for a call
-        that has been seen before.
+        that has been seen before, or for the first with its dtypes. That one has kernels to
+        compile, and a replay has the driver compile them side by side.
         """
         values = (*args, *keywords.values())
         device = _device_for_plan(values)
@@ -145,7 +147,10 @@ class Plans:
         others = [trees.comparable(x) for x in values if type(x) is not Array]
         attempts = self._attempts.get((form, *([] if free_scalars else others)), _Attempts)
         attempts.count += 1
-        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars):
+        dtypes = tuple(x.dtype for x in values if type(x) is Array)
+        is_cold = dtypes not in self._dtypes
+        self._dtypes.add(dtypes)
+        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars and not is_cold):
             return function(args, keywords)
 
         stage = Stage(device)

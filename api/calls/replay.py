@@ -9,6 +9,7 @@ from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array
 from lanewise.calls.placement import Placement, plan_memory
 from lanewise.calls.staging import Allocation, StagedLaunch, allocation_of
+from lanewise.ir.nodes import walk
 from lanewise.runtime.device import Device, Launch, can_fault
 from lanewise.runtime.faults import History
 
@@ -154,13 +155,15 @@ def _scalars_of(launch: StagedLaunch, conversions: Conversions | None) -> Picker
 
 
 def _prepared_together(device: Device, launches: Sequence[StagedLaunch]) -> list[Launch]:
-    """The driver compiles each kernel while the next is being lowered."""
-    prepared = []
-    for launch in launches:
-        prepared.append(_prepared(device, launch))
+    """The driver compiles each kernel while the next is being lowered, so the largest go first."""
+    programs = dict.fromkeys(launch.program for launch in launches)
+    sizes = {x: sum(1 for loop in x.kernel.loops for _ in walk(loop.body.body)) for x in programs}
+    prepared = {}
+    for launch in sorted(launches, key=lambda launch: -sizes[launch.program]):
+        prepared[launch] = _prepared(device, launch)
         with device.lock:
-            device.prefetch(prepared[-1])
-    return prepared
+            device.prefetch(prepared[launch])
+    return [prepared[launch] for launch in launches]
 
 
 def _prepared(device: Device, launch: StagedLaunch) -> Launch:
