@@ -25,7 +25,7 @@ from lanewise.ops.common import (
 from lanewise.ops.elementwise import converted
 from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
-from lanewise.ops.trees import Fold, adding, folded
+from lanewise.ops.trees import Fold, adding, folded, place_of_extreme
 
 
 class Reduction:
@@ -89,7 +89,8 @@ def sum(
     """The sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
     reduction = Reduction(a, axis, out, keepdims, allows_nat=dtype is bool)
     result = reduced_dtype(np.add, reduction.x.dtype, dtype, out)
-    return reduction.give(folded(rounded_for(reduction.x, result), adding(result)), result)
+    total = folded(rounded_for(reduction.x, result), replace(adding(result), result=result))
+    return reduction.give(total, result)
 
 
 def _extreme(name: str, reduction: Reduction) -> Array:
@@ -119,12 +120,11 @@ def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
     reduction = Reduction(a, axis, out, keepdims, allows_nat=name == "argmin")
     reduction.refuse_empty(name)
     extreme = name.removeprefix("arg")
-    if reduction.x.dtype.itemsize <= 4:
-        # An element and its index fit one integer, so one pass finds both.
-        bids = Fold("max", np.dtype("u8"), f"bid_for_{extreme}", finish="bidder")
-        return reduction.give(folded(reduction.x, bids).view("i8"), np.intp)
-    search = Fold("min", np.dtype("i4"), "index_if_equal", _extreme(extreme, reduction))
-    return reduction.give(folded(reduction.x, search), np.intp)
+    if reduction.x.dtype.itemsize == 8:
+        return reduction.give(place_of_extreme(reduction.x, extreme == "min"), np.intp)
+    # An element and its index fit one integer, so the greatest of those tells both.
+    bids = Fold("max", np.dtype("u8"), f"bid_for_{extreme}", finish="bidder")
+    return reduction.give(folded(reduction.x, bids).view("i8"), np.intp)
 
 
 @replayed

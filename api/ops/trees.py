@@ -4,21 +4,26 @@ The tree depends only on the shape and the dtype, so a float result repeats exac
 """
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
-from lanewise.ops.common import BUSY_GROUPS, accumulator, cdiv, library, like
+from lanewise.ops.common import BUSY_GROUPS, Shape, accumulator, cdiv, library, like
 
 LANES, COLUMN_RUN = 256, 64
 _ORDERED_RUN = 8
 _WIDEST_LOAD = 16
+# From this length, wide loads repay a kernel of its own for a row with elements left over.
+_LONG_ROW = 4096
 # This many neighbouring lanes load whole cache lines between them.
 _NEIGHBOURS = 32
 # A lane takes up to this many steps rather than leave work for another pass.
-_FEW_STEPS = 4
+_FEW_STEPS = 16
+# Storing a narrow result takes atomics, which beat a launch to convert it only up to this many.
+_MOST_NARROW_RESULTS = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,8 @@ class Fold:
     other: Array | None = None
     """The lift's second operand, with three axes, each of the data's size or of 1."""
     finish: str = "unchanged"
+    result: np.dtype[Any] | None = None
+    """What the caller will convert the totals to, which the last pass may do for it."""
     in_order: bool = False
     """`combine` may not commute. Such a fold has no `lift` and no `finish`."""
     from_zero: bool = False
@@ -52,9 +59,28 @@ def folded(x: Array, fold: Fold) -> Array:
     return x
 
 
+def place_of_extreme(x: Array, is_least: bool) -> Array:
+    """The index along the middle axis of the first NaN or extreme, among elements of 64 bits."""
+    if not x.size:
+        return like(x, (x.shape[0], 1, x.shape[2]), np.intp)
+    places, flip = None, 2**64 - 1 if is_least else 0
+    while places is None or x.shape[1] > 1:
+        (outer, _, inner), runs = x.shape, 8
+        across, down, blocks = _teams(x, inner, runs)
+        found = like(x, (outer, blocks, inner)), like(x, (outer, blocks, inner), np.intp)
+        inputs = x, x if places is None else places
+        library("reductions").find_extremes(
+            *inputs, *found, across, down, flip, int(places is None), runs
+        )
+        x, places = found
+    return places
+
+
 def by_rows(x: Array) -> bool:
     """In order, whole groups share a long row. Otherwise a lane takes a short run of one column."""
-    return x.shape[2] == 1 and x.shape[1] > LANES
+    rows, n, inner = x.shape
+    # A lane alone waits for each load in turn, which only many rows can hide.
+    return inner == 1 and n > (LANES if rows > BUSY_GROUPS else _ORDERED_RUN)
 
 
 def blocks_in_order(x: Array, fold: Fold, run: int = _ORDERED_RUN, runs: int = 1) -> Array:
@@ -72,7 +98,9 @@ def blocks_in_order(x: Array, fold: Fold, run: int = _ORDERED_RUN, runs: int = 1
 
 def _rows(x: Array, fold: Fold) -> Array:
     rows, n, _ = x.shape
-    align = _alignment(x, n)
+    # A lone row starts aligned, whatever its length.
+    align = _alignment(x, 0 if rows == 1 and n > _LONG_ROW else n)
+    rest = n % align
     runs = 8 if align == 1 else 4 if align <= 4 else 2
     steps = cdiv(n // align, runs)
     team = min(1 << (steps - 1).bit_length(), LANES)
@@ -80,27 +108,41 @@ def _rows(x: Array, fold: Fold) -> Array:
     while team > _NEIGHBOURS and rows * team > BUSY_GROUPS * LANES:
         team //= 2
     blocks = _blocks(cdiv(rows * team, LANES), cdiv(steps, team))
-    out, other = like(x, (rows, blocks), fold.dtype), _other(x, fold)
+    out, other = _totals(x, (rows, blocks), fold), _other(x, fold)
     arrays = x.reshape(rows, n), other.reshape(other.shape[:2]), out
-    constants = *_steps(fold, blocks), *_varies(other)[:2], align, runs
-    library("reductions").reduce_rows(*arrays, team, *constants)
+    constants = *_steps(fold, blocks), *_varies(x, other)[:2], int(rest > 0), align, runs
+    library("reductions").reduce_rows(*arrays, fold.dtype.type(0), team, *constants, rest=rest)
     return out.reshape(rows, blocks, 1)
 
 
 def _columns(x: Array, fold: Fold) -> Array:
-    outer, n, inner = x.shape
+    outer, _, inner = x.shape
     align, runs = min(_alignment(x, inner), 4), 4
-    parts, steps = inner // align, cdiv(n, runs)
+    across, down, blocks = _teams(x, inner // align, runs)
+    out, other = _totals(x, (outer, blocks, inner), fold), _other(x, fold)
+    constants = *_steps(fold, blocks), *_varies(x, other), align, runs
+    library("reductions").reduce_columns(
+        x, other, out, fold.dtype.type(0), across, down, *constants
+    )
+    return out
+
+
+def _teams(x: Array, parts: int, runs: int) -> tuple[int, int, int]:
+    """The lanes across and down that share a matrix with rows of `parts`, and its blocks."""
+    outer, steps = x.shape[0], cdiv(x.shape[1], runs)
     down = min(LANES // min(parts, _NEIGHBOURS), steps)
     if outer * parts >= BUSY_GROUPS * LANES and parts >= _NEIGHBOURS:
         down = 1
     across = min(parts, LANES // down)
     groups = cdiv(outer, LANES // (across * down)) * cdiv(parts, across)
-    blocks = _blocks(groups, cdiv(steps, down))
-    out, other = like(x, (outer, blocks, inner), fold.dtype), _other(x, fold)
-    constants = *_steps(fold, blocks), *_varies(other), align, runs
-    library("reductions").reduce_columns(x, other, out, across, down, *constants)
-    return out
+    return across, down, _blocks(groups, cdiv(steps, down))
+
+
+def _totals(x: Array, shape: Shape, fold: Fold) -> Array:
+    if fold.result is None or shape[1] > 1:
+        return like(x, shape, fold.dtype)
+    is_cheap = fold.result.itemsize >= 4 or prod(shape) <= _MOST_NARROW_RESULTS
+    return like(x, shape, fold.result if is_cheap else fold.dtype)
 
 
 def _alignment(x: Array, size: int) -> int:
@@ -115,14 +157,21 @@ def _blocks(groups: int, steps: int) -> int:
 
 
 def _other(x: Array, fold: Fold) -> Array:
-    return like(x, (1, 1, 1), "u32") if fold.other is None else fold.other
+    """A lift that has no second operand is given the data twice."""
+    return x if fold.other is None else fold.other
 
 
-def _varies(other: Array) -> list[int]:
-    return [int(size > 1) for size in other.shape]
+def _varies(x: Array, other: Array) -> list[int]:
+    return [int(size == whole) for size, whole in zip(other.shape, x.shape, strict=True)]
 
 
 def _steps(fold: Fold, blocks: int) -> tuple[Any, ...]:
     module = library("reductions")
     finish = fold.finish if blocks == 1 else "unchanged"
-    return module[fold.lift], fold.combine, module[finish], int(fold.from_zero)
+    return (
+        module[fold.lift],
+        fold.combine,
+        module[finish],
+        int(fold.from_zero),
+        int(fold.other is not None),
+    )

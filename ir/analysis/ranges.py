@@ -84,10 +84,12 @@ def _affine(leaf: Inst) -> tuple[str, int]:
 def _largest_values(arguments: Sequence[Argument]) -> dict[str, int]:
     """By key, what the limit on sizes implies: if `4 * n` is a size, `n` is a quarter of it."""
     largest: dict[str, int] = {}
+    sizes = {a.key for a in arguments if a.is_size}
     for size in (a.formula for a in arguments if a.is_size and a.formula is not None):
         form = linear.of_formula(size)
         for key, factor in form.terms.items():
-            if len(form.terms) == 1 and factor > 0 and isinstance(key, str):
+            others = [other in sizes and x > 0 for other, x in form.terms.items() if other != key]
+            if all(others) and factor > 0 and isinstance(key, str):
                 most = (MAX_SIZE - form.constant) // factor
                 largest[key] = min(most, largest.get(key, most))
     return largest

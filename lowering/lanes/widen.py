@@ -114,6 +114,11 @@ def _form(value: Inst, depth: int = _DEEPEST_INDEX) -> Linear:
     return linear.unknown(value)
 
 
+def _size_form(size: Inst) -> Linear:
+    formula = size.attr.formula if size.op == "arg" else None
+    return _form(size) if formula is None else linear.of_formula(formula)
+
+
 class _Finder:
     """Gathers one array's accesses into chunks of one width."""
 
@@ -125,12 +130,15 @@ class _Finder:
         self._found: list[_Chunk] = []
 
     def chunks(self, loop: Loop) -> Iterator[_Chunk]:
-        shape = self._buffer.shape
-        if len(shape) == 1 or self._is_multiple(_form(shape[-1])):
-            for function in callees_first(loop.body):
-                self._open = {}
-                self._scan(function.body, ())
+        for function in callees_first(loop.body) if self._rows_are_aligned() else ():
+            self._open = {}
+            self._scan(function.body, ())
         return (chunk for chunk in self._found if chunk.is_worth_it)
+
+    def _rows_are_aligned(self) -> bool:
+        *leading, last = self._buffer.shape
+        is_one_row = all(_size_form(size) == Linear({}, 1) for size in leading)
+        return is_one_row or self._is_multiple(_form(last))
 
     def _is_multiple(self, form: Linear) -> bool:
         def is_multiple(value: Hashable, factor: int) -> bool:

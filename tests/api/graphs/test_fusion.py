@@ -217,7 +217,7 @@ def test_a_copy_of_the_reductions_fuses_as_well(tmp_path, runtime):
     def column_peaks(x):
         out, other = lw.empty((1, 1, 3), "i4"), lw.empty((1, 1, 1), "u4")
         steps = mine.itself, "max", mine.unchanged
-        mine.reduce_columns(x * 3 - 1, other, out, 3, 2, *steps, 0, 0, 0, 0, 1, 4)
+        mine.reduce_columns(x * 3 - 1, other, out, np.int32(0), 3, 2, *steps, 0, 0, 0, 0, 0, 1, 4)
         return out
 
     x = np.arange(30, dtype="i4").reshape(1, 10, 3) * 7 % 11
