@@ -34,6 +34,8 @@ _SHORTEST_SLICE = 256
 _NARROWEST_TILED = 40
 # Larger tiles load less for each product, but there must be about this many to fill a GPU.
 _FEWEST_TILES = 128
+# Deeper steps gain a few per cent, and take over a second to compile.
+_RUN_BYTES, _STEP_BYTES = 16, 32
 
 
 @replayed
@@ -107,8 +109,10 @@ def _products(a: Array, b: Array, count: int) -> Array:
         kernel, tiling = module.direct_products, (align, tall)
         lanes = count * cdiv(m, tall) * n // align
     else:
-        side, depth = _tile(a, count, n, dtype)
-        kernel, tiling = module.tiled_products, (align, side, side, depth)
+        run, depth = _RUN_BYTES // dtype.itemsize, _STEP_BYTES // dtype.itemsize
+        group, side = _tile(a, count, n, dtype)
+        kernel = module.tiled_products
+        tiling = run if k % run == n % run == 0 else 1, run, group, side, depth
         lanes = _tile_count(count, m, n, side) * module.LANES
     # A long sum is split between groups where the results alone would leave the device idle.
     span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
@@ -119,22 +123,17 @@ def _products(a: Array, b: Array, count: int) -> Array:
 
 
 def _tile_count(count: int, m: int, n: int, side: int) -> int:
-    return count * cdiv(m, 16 * side) * cdiv(n, 16 * side)
+    return count * cdiv(m, side) * cdiv(n, side)
 
 
 def _tile(a: Array, count: int, n: int, dtype: np.dtype[Any]) -> tuple[int, int]:
-    """The side of the square of results that a lane has, and how many terms a step takes."""
-    m, size, room = a.shape[1], dtype.itemsize, a.device.target.max_shared_bytes
-
-    def fits(side: int, depth: int) -> bool:
-        return 2 * depth * (32 * side + 4) * size <= room
-
-    # Only the hardware's own arithmetic is fast enough to gain from a large tile.
-    is_cheap = size == 4 or dtype == np.float64
-    is_busy = min(m, n) > 64 and _tile_count(count, m, n, 8) >= _FEWEST_TILES
-    if is_cheap and is_busy and likes_large_tiles(a.device) and fits(8, 8):
-        return 8, 8
-    return 4, next(depth for depth in (16, 8, 4) if fits(4, depth) and depth * size <= 64)
+    """The lanes of a group, and the side of its square of results."""
+    # Only the hardware's own arithmetic is fast enough to gain from many results a lane.
+    if not (dtype.itemsize == 4 or dtype == np.float64) or not likes_large_tiles(a.device):
+        return 256, 64
+    m = a.shape[1]
+    is_busy = min(m, n) > 64 and _tile_count(count, m, n, 128) >= _FEWEST_TILES
+    return (256, 128) if is_busy else (128, 64)
 
 
 @replayed

@@ -8,7 +8,6 @@ from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
 from lanewise.ops.common import (
-    BUSY_GROUPS,
     Location,
     axis_of,
     cdiv,
@@ -23,10 +22,10 @@ from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding
 
 _LARGEST_MERGED = 1 << 19
-# With more keys a lane, a GPU runs out of registers. With fewer, it spends its time at barriers.
-_ITEMS = 8
+# With more keys a lane, a GPU runs fewer groups at once. With fewer, they wait more at barriers.
+_MERGE_ITEMS, _RADIX_ITEMS = 8, 12
 # What `move_keys` needs for digits of 8 bits.
-_ROOM_FOR_BYTES = 26 << 10
+_ROOM_FOR_BYTES = 22 << 10
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
@@ -90,7 +89,7 @@ def _sort_rows(rows: Array, tracks: bool) -> tuple[Array, Array]:
     keys = rows.view(np.dtype(f"u{dtype.itemsize}"))
     infinity = 0 if dtype.kind in "bui" else int(np.array(np.inf, dtype).view(keys.dtype))
     ordering = 0 if dtype.kind in "bu" else 1 << dtype.itemsize * 8 - 1, infinity
-    items = _ITEMS if dtype.itemsize <= 4 and likes_large_tiles(rows.device) else 4
+    items = _MERGE_ITEMS if dtype.itemsize <= 4 and likes_large_tiles(rows.device) else 4
     if rows.shape[1] <= library("sorting").MERGE_LANES * items or rows.size <= _LARGEST_MERGED:
         keys, order = _merge_sort(keys, ordering, tracks, items)
     else:
@@ -119,18 +118,16 @@ def _radix_sort(keys: Array, ordering: tuple[int, int], tracks: bool) -> tuple[A
     module, target, (count, n) = library("sorting"), keys.device.target, keys.shape
     is_large = likes_large_tiles(keys.device)
     digit_bits = 8 if is_large and target.max_shared_bytes >= _ROOM_FOR_BYTES else 7
-    tiling = radix, items = 1 << digit_bits, _ITEMS if is_large else 4
+    tiling = radix, items = 1 << digit_bits, _RADIX_ITEMS if is_large else 4
     votes = target.has_fixed_subgroups and target.subgroup_size == module.TEAM
-    # Longer blocks leave fewer counts to sum, but there must be enough to end evenly.
-    tiles = max(keys.size // (radix * items * 2 * BUSY_GROUPS), 1)
-    counts = like(keys, (count, radix, cdiv(n, radix * items * tiles)), "u32")
+    counts = like(keys, (count, radix, cdiv(n, radix * items * module.BLOCK_TILES)), "u32")
     from_here = like(keys, (count, cdiv(n, radix * items), radix), "u32")
     _, order = _new_arrays(keys, tracks)
     for shift in range(0, keys.dtype.itemsize * 8, digit_bits):
-        module.count_digits(keys, shift, tiles, counts, from_here, *tiling, *ordering)
+        module.count_digits(keys, shift, counts, from_here, *tiling, *ordering)
         counted = scanned(counts.reshape(count, -1, 1), adding(counts.dtype), counts.dtype)
         by_block = transposed(counted.reshape(counts.shape), (0, 2, 1))
-        inputs, moved = (keys, order, by_block, from_here, shift, tiles), _new_arrays(keys, tracks)
+        inputs, moved = (keys, order, by_block, from_here, shift), _new_arrays(keys, tracks)
         module.move_keys(*inputs, *moved, *tiling, *ordering, int(tracks), int(votes))
         keys, order = moved
     return keys, order

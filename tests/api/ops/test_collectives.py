@@ -156,7 +156,6 @@ def test_a_users_function_need_not_commute(n, anywhere):
 )
 def test_sorting_is_stable(shape, axis, anywhere, monkeypatch):
     monkeypatch.setattr(sorting, "_LARGEST_MERGED", 18_000)
-    monkeypatch.setattr(sorting, "BUSY_GROUPS", 1)
     x = data("i64", *shape) & -0x7000_0000_FFFF_FFFD & ~0x0FFF_FFF0_0000_0000
     keys, order = ops.sort(x, axis, return_indices=True)
     assert_same(keys, np.sort(x, axis))
@@ -290,6 +289,7 @@ def test_the_library_runs_in_a_browser(browser, monkeypatch):
 )
 def test_a_group_takes_many_steps_along_a_row(dtype, shape, monkeypatch, runtime):
     monkeypatch.setattr(trees, "BUSY_GROUPS", 3)
+    monkeypatch.setattr(trees, "_FEW_STEPS", 4)
     x = np.random.default_rng(0).integers(0, 2**64, shape, "u8").astype(dtype) | 1
     assert_same(ops.sum(x, -1), x.sum(-1))
     if dtype == "i4":
@@ -301,6 +301,7 @@ def test_a_group_takes_many_steps_along_a_row(dtype, shape, monkeypatch, runtime
 @pytest.mark.spread
 def test_reductions_of_awkward_shapes(name, anywhere, monkeypatch):
     monkeypatch.setattr(trees, "BUSY_GROUPS", 4)
+    monkeypatch.setattr(trees, "_FEW_STEPS", 4)
     rng = np.random.default_rng(1)
     for _ in range(12):
         shape = (
@@ -320,7 +321,36 @@ def test_the_first_extreme_is_found(name, somewhere):
     assert_same(ops.argmin(x, 1), widened(x).argmin(1))
 
 
-@pytest.mark.parametrize(("name", "k", "fewest"), [("f32", 20, 2), ("f32", 300, 30), ("f64", 9, 1)])
+@pytest.mark.parametrize("name", ["i64", "u64", "f64"])
+@pytest.mark.parametrize("shape", [(1, 9001, 1), (2, 700, 33)], ids=str)
+@pytest.mark.spread
+def test_the_first_wide_extreme_is_found_among_blocks(name, shape, anywhere, monkeypatch):
+    monkeypatch.setattr(trees, "_FEW_STEPS", 1)
+    rng = np.random.default_rng(0)
+    x = np.zeros(shape, DTYPES[name])
+    # Few enough that the first of several equal extremes lies in some later block.
+    is_special = rng.random(shape) < 12 / shape[1]
+    x[is_special] = rng.choice(edge_values(name), is_special.sum())
+    for values in (x, np.minimum(x, 1), np.zeros_like(x)):
+        assert_same(ops.argmax(values, 1), values.argmax(1))
+        assert_same(ops.argmin(values, 1), values.argmin(1))
+
+
+@pytest.mark.parametrize("name", ["u8", "f16", "f32", "i64"])
+@pytest.mark.spread
+def test_a_long_row_of_odd_length_keeps_its_last_elements(name, anywhere, monkeypatch):
+    monkeypatch.setattr(trees, "_FEW_STEPS", 1)
+    x = (np.arange(8207) % 7 == 0).astype(DTYPES[name])
+    x[-3:] = 2, 5, 9
+    assert_same(ops.sum(x), np.sum(x))
+    assert_same(ops.argmax(x), x.argmax())
+    assert_same(ops.dot(x, x[::-1].copy()), x.dot(x[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("name", "k", "fewest"),
+    [("f32", 20, 2), ("f32", 300, 30), ("f32", 261, 30), ("f64", 9, 1), ("f64", 6, 30)],
+)
 def test_products_in_the_tiles_of_a_large_gpu(name, k, fewest, monkeypatch):
     monkeypatch.setattr(products, "_FEWEST_TILES", fewest)
     a, b = data(name, 130, k), data(name, k, 72, seed=1)
@@ -361,3 +391,10 @@ def test_a_replay_tells_equal_arguments_apart(runtime):
             ops.sum(x, (0.0,))
         assert ops.cumsum(x, 0, out=y) is y and ops.cumsum(y, 1, out=y) is y
         assert y.numpy().tolist() == [[1, 2], [2, 4]]
+
+
+@pytest.mark.parametrize("k", [5, 12])
+def test_a_short_first_step_adds_nothing_for_an_infinite_term(k, anywhere):
+    a, b = abs(data("f32", 40, k)) + 1, abs(data("f32", k, 44, seed=1)) + 1
+    a[3, 0] = b[0, 5] = np.inf
+    assert_same(ops.matmul(a, b), (a[:, :, None] * b).sum(1))
