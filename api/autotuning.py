@@ -13,7 +13,7 @@ from lanewise.base import disk_cache
 from lanewise.base.errors import ArgumentError, CapabilityError, KernelError, suggestion
 from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import device_for
-from lanewise.frontend.values.declarations import Kind
+from lanewise.ir.headings import Kind
 from lanewise.runtime.device import Device
 
 _RUNS = 3

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Container
-from dataclasses import asdict, fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lanewise import ir
+from lanewise.base import reading
 from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
 from lanewise.base.source import Source
 from lanewise.calls import recipes
@@ -17,7 +19,6 @@ from lanewise.calls.kernels import Kernel
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend import program
 from lanewise.frontend.check.unit import Unit
-from lanewise.frontend.syntax import reading
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
     ArrayRef,
@@ -68,7 +69,14 @@ class Module:
         raise AttributeError(f"{vars(self).get('_Module__file')} does not define `{name}`; {hint}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Module._restore, (program.bundle(self.__unit), tuple(asdict(self.__options).items()))
+        if self.__options.passes:
+            plain = Module(self.__unit, replace(self.__options, passes=()))
+            return Module._with_passes, (plain, self.__options.passes)
+        return Module._restore, (program.bundle(self.__unit), self.__options.choices())
+
+    def _with_passes(self, passes: Any) -> "Module":
+        """Stored pickles name it."""
+        return Module(self.__unit, replace(self.__options, passes=passes))
 
     @classmethod
     @lru_cache(maxsize=64)
@@ -111,22 +119,26 @@ def options_from(given: dict[str, Any]) -> Options:
     return Options(**given)
 
 
-def compile(text: str, **options: Any) -> Module:
+def compile(text: "str | ir.Module | ir.Kernel | ir.Function", **options: Any) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
     The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
     or "unchecked"; `fast_math=False`, "contract" or True; and `optimize=True`.
     """
     chosen = options_from(options)
-    if not isinstance(text, str):
-        raise ArgumentError(
-            f"`compile` takes text, not {type(text).__name__}; use `load` for a file"
-        )
-    return Module(program.load(reading.from_text(text, "<string>")), chosen)
+    if isinstance(text, str):
+        return Module(program.load(reading.from_text(text, "<string>")), chosen)
+    from lanewise.ir.module import source_of
+
+    given = ir.Module([text]) if isinstance(text, ir.Kernel | ir.Function) else text
+    if not isinstance(given, ir.Module):
+        kind = type(text).__name__
+        raise ArgumentError(f"`compile` takes text or IR, not {kind}; use `load` for a file")
+    return Module(program.load(source_of(given)), chosen)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Module:
-    """Compiles a `.lw` file, whose imports are found beside it. The options are `compile`'s."""
+    """Compiles a `.lw` or `.lwir` file. Imports are found beside it; options are `compile`'s."""
     chosen = options_from(options)
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` takes a path, not {type(path).__name__}")

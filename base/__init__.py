@@ -2,4 +2,5 @@
 
 `errors` has the exceptions, and `source` the positions that they point to. `lru` is a bounded
 cache in memory, `disk_cache` keeps results between runs, and `saving` writes a user's files safely.
+For both source and IR, `reading` gives the text, `parsing` supports lark, and `limits` bounds them.
 """

@@ -35,6 +35,8 @@ class Code(StrEnum):
     DIVERGENT = "E403"
     FEATURE = "E501"
     TARGET_LIMIT = "E502"
+    MALFORMED = "E601"
+    LOWERED = "E602"
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,9 @@ class Span:
     start: int
     end: int
 
+    def __deepcopy__(self, _: object) -> "Span":
+        return self
+
     @property
     def is_nowhere(self) -> bool:
         return self.source.name == NOWHERE.source.name

@@ -6,13 +6,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
+from lanewise.base import limits, reading
 from lanewise.base.errors import Code, CompileError, Diagnostic, error, suggestion
 from lanewise.base.source import NOWHERE, Source
-from lanewise.frontend import limits
+from lanewise.frontend import prebuilt
 from lanewise.frontend.check.generic_probe import probe
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
-from lanewise.frontend.syntax import reading
 from lanewise.frontend.syntax import tree as s
 
 _LIBRARY_PREFIX = "lanewise."
@@ -25,6 +25,8 @@ Bundle: TypeAlias = tuple[tuple[str, str, tuple[tuple[str, int], ...]], ...]
 
 def load(source: Source, path: Path | None = None, probe_generics: bool = False) -> Unit:
     """The checked unit for `source`. Its imports are looked for beside `path`."""
+    if prebuilt.is_ir(source):
+        return prebuilt.unit_of(source)
     instances = Instances()
     root = Unit(source, instances)
     paths = {root: path}
@@ -63,6 +65,8 @@ def bundle(root: Unit) -> Bundle:
 
 
 def from_bundle(files: Bundle) -> Unit:
+    if prebuilt.is_ir(root := Source(*files[0][:2])):
+        return prebuilt.unit_of(root)
     instances = Instances()
     units = [Unit(Source(name, text), instances) for name, text, _ in files]
     modules: dict[Unit, dict[str, Unit | None]] = {

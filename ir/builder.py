@@ -4,22 +4,45 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
+from lanewise.base.errors import Code, error, suggestion
 from lanewise.base.source import NOWHERE, Span
-from lanewise.ir import effects
+from lanewise.ir import effects, verifier
 from lanewise.ir.dims import Dim
 from lanewise.ir.folding import fold
-from lanewise.ir.nodes import Access, Block, Function, Inst, Var, constant, ends, parameter
+from lanewise.ir.inference import Operand
+from lanewise.ir.nodes import (
+    Access,
+    Block,
+    Buffer,
+    Function,
+    Inst,
+    Site,
+    Var,
+    constant,
+    ends,
+    parameter,
+)
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import VOID, Number, Scalar, Tuple, Type
+from lanewise.ir.types import I32, VOID, Number, Scalar, Tuple, Type
+
+# Stands for the function that a checked builder is in, which only a `return` depends on.
+_ANY_FUNCTION = Function("", ())
 
 
 class Builder:
-    """Adds instructions to the end of `block`, and attributes them to `span`."""
+    """Adds instructions to the end of `block`, and attributes them to `span`.
 
-    def __init__(self, block: Block, span: Span = NOWHERE, deduplicate: bool = True) -> None:
+    A `checked` builder, which is what users get, verifies each instruction as it is made.
+    """
+
+    def __init__(
+        self, block: Block, span: Span = NOWHERE, deduplicate: bool = True, checked: bool = False
+    ) -> None:
         self.block = block
         self.span = span
-        self._deduplicate = deduplicate
+        self._deduplicate, self._checked = deduplicate, checked
         self._available: dict[Hashable, Inst] = {}
 
     @property
@@ -29,30 +52,60 @@ class Builder:
     def emit(
         self,
         op: str,
-        args: Sequence[Inst] = (),
-        type_: Type = VOID,
+        args: Sequence[Operand] = (),
+        type_: Type | None = None,
         attr: Any = None,
         regions: tuple[Block, ...] = (),
     ) -> Inst:
-        inst = Inst(op, tuple(args), type_, attr, regions, self.span)
+        """Any instruction. Only a checked builder takes bare numbers, or works out `type_`."""
+        if self._checked:
+            inst = self._verified(op, args, type_, attr, regions)
+        else:
+            inst = Inst(op, tuple(args), type_ or VOID, attr, regions, self.span)  # type: ignore[arg-type]
         if (folded := fold(self, inst)) is not None:
             return folded
         if self._deduplicate and not regions and effects.is_repeatable(inst):
             # Only the indices that it checks matter to a check.
-            key = tuple(args[k] for k in attr.checked) if op == "in_bounds" else inst.args
-            known = self._available.setdefault((op, key, type_, attr), inst)
+            key = tuple(inst.args[k] for k in attr.checked) if op == "in_bounds" else inst.args
+            known = self._available.setdefault((op, key, inst.type, attr), inst)
             if known is not inst:
                 return known
         self.block.append(inst)
         return inst
 
+    def _verified(
+        self,
+        op: str,
+        args: Sequence[Operand],
+        type_: Type | None,
+        attr: Any,
+        regions: tuple[Block, ...],
+    ) -> Inst:
+        if op not in OPS:
+            fix = suggestion(str(op), OPS) or "docs/ir.md lists them"
+            raise error(Code.UNKNOWN_NAME, f"`{op}` is no op", self.span, fix)
+        given = [x.item() if isinstance(x, np.generic) else x for x in args]
+        for x in (x for x in given if not isinstance(x, Inst | int | float | tuple)):
+            message = f"`{op}` takes values and numbers, not a {type(x).__name__}"
+            raise error(
+                Code.MALFORMED, message, self.span, "`load` an element, or `get` a variable"
+            )
+        function = _ANY_FUNCTION
+        if op == "return" and given and isinstance(given[0], Inst):
+            function = Function("", (), given[0].type)
+        return verifier.instruction(op, given, type_, attr, regions, self.span, function)
+
     def known(self, op: str, args: tuple[Inst, ...], type_: Type) -> Inst | None:
         """The equal value that is already computed, if there is one."""
         return self._available.get((op, args, type_, None))
 
-    def op(self, name: str, first: Inst, *rest: Inst | Number) -> Inst:
-        """An arithmetic op. Plain numbers take the type of the first operand."""
-        args = [first, *(x if isinstance(x, Inst) else constant(first.type, x) for x in rest)]
+    def op(self, name: str, *operands: Operand) -> Inst:
+        """An op that has only operands, such as `add`. Bare numbers take the type of the others."""
+        if self._checked:
+            return self.emit(name, operands)
+        first = operands[0]
+        assert isinstance(first, Inst)
+        args = [x if isinstance(x, Inst) else constant(first.type, x) for x in operands]
         return self.emit(name, args, OPS[name].result_type(first.type))
 
     def cast(self, value: Inst, to: Type) -> Inst:
@@ -62,8 +115,8 @@ class Builder:
         both_integers = value.scalar.is_integer and to.is_integer
         return self.emit("cast" if both_integers else "bitcast", [value], to)
 
-    def select(self, condition: Inst, if_true: Inst, if_false: Inst) -> Inst:
-        return self.emit("select", [condition, if_true, if_false], if_true.type)
+    def select(self, condition: Inst, if_true: Operand, if_false: Operand) -> Inst:
+        return self.emit("select", [condition, if_true, if_false], getattr(if_true, "type", None))
 
     def construct(self, items: Sequence[Inst], type_: Type | None = None) -> Inst:
         return self.emit("construct", items, type_ or Tuple(tuple(item.type for item in items)))
@@ -93,26 +146,39 @@ class Builder:
         left, right = (self.dimension(side, type_, value_of, checked) for side in dim[1:])
         return checked(self.op(dim[0], left, right))
 
-    def call(self, function: Function, *args: Inst) -> Inst:
+    def call(self, function: Function, *args: Operand) -> Inst:
         return self.emit("call", args, function.result, function)
 
     def get(self, variable: Var) -> Inst:
         return self.emit("get", (), variable.type, variable)
 
     def set(self, variable: Var, value: Inst | Number) -> None:
-        value = value if isinstance(value, Inst) else constant(variable.type, value)
-        self.emit("set", [value], VOID, variable)
+        is_ready = self._checked or isinstance(value, Inst)
+        self.emit("set", [value if is_ready else constant(variable.type, value)], VOID, variable)
 
     def variable(self, name: str, initial: Inst) -> Var:
         variable = Var(name, initial.type)
         self.set(variable, initial)
         return variable
 
-    def load(self, access: Access, *indices: Inst) -> Inst:
+    def load(self, array: Buffer | Access, *indices: Operand) -> Inst:
+        access = _access(array)
         return self.emit("load", indices, access.buffer.element, access)
 
-    def store(self, access: Access, indices: Sequence[Inst], value: Inst) -> None:
-        self.emit("store", [*indices, value], VOID, access)
+    def store(self, array: Buffer | Access, indices: Sequence[Operand], value: Operand) -> None:
+        self.emit("store", [*indices, value], VOID, _access(array))
+
+    def atomic(self, op: str, array: Buffer, indices: Sequence[Operand], *values: Operand) -> Inst:
+        """An op such as `atomic_add`. It gives the element's old value."""
+        result = VOID if op == "atomic_store" else array.element
+        return self.emit(op, [*indices, *values], result, _access(array))
+
+    def barrier(self) -> None:
+        self.emit("barrier", attr=True)
+
+    def fault(self, message: str) -> None:
+        """Makes the call raise a KernelError. The lane carries on."""
+        self.emit("fault", attr=Site(self.span, message))
 
     @contextmanager
     def region(self, block: Block | None = None) -> Iterator[Block]:
@@ -149,13 +215,20 @@ class Builder:
         self.emit("loop", regions=(block,))
 
     @contextmanager
-    def for_range(self, start: Inst, stop: Inst, step: Inst, name: str | None) -> Iterator[Inst]:
+    def for_range(
+        self, start: Operand, stop: Operand, step: Operand = 1, name: str | None = None
+    ) -> Iterator[Inst]:
         """Python's `range`. The step has the width of the bounds, and either signedness."""
-        index, span = parameter(start.type, name), self.span
+        type_ = next((bound.type for bound in (start, stop) if isinstance(bound, Inst)), I32)
+        index, span = parameter(type_, name), self.span
         with self.region() as block:
             yield index
         self.span = span
         self.emit("for", [start, stop, step], VOID, index, (block,))
+
+
+def _access(array: Buffer | Access) -> Access:
+    return array if isinstance(array, Access) else Access.checking(array)
 
 
 def named(value: Inst, name: str | None) -> Inst:

@@ -19,7 +19,7 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {
     # Counts are capped so that a wild argument gives a refused size, not a huge number.
     "shl": lambda a, b: a << min(b, 64) if b >= 0 else 0,
     "shr": lambda a, b: a >> (b if b >= 0 else 64),
-    "pow": lambda a, b: int(a ** min(b, 64 + b % 2)) if b >= 0 else 0,
+    "pow": lambda a, b: int(max(min(a, 2**64), -(2**64)) ** min(b, 64 + b % 2)) if b >= 0 else 0,
 }
 SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%",

@@ -6,7 +6,7 @@ Memory is a `Buffer` and indices; there are no pointers. Constants and kernel ar
 they stand in no block and may be used anywhere. Nodes are compared by identity.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import prod
@@ -17,8 +17,9 @@ import numpy as np
 
 from lanewise.base.source import NOWHERE, Span
 from lanewise.ir.dims import Dim, show
+from lanewise.ir.headings import Heading, Kind, Parameter
 from lanewise.ir.reciprocals import Reciprocal
-from lanewise.ir.types import U32, VOID, Scalar, Type
+from lanewise.ir.types import I32, U32, VOID, Scalar, Type, Vector, element_of, stored
 
 MAX_GROUPS_AN_AXIS = 65_535
 
@@ -49,6 +50,9 @@ class Inst:
     def scalar(self) -> Scalar:
         assert isinstance(self.type, Scalar), self.type
         return self.type
+
+    def __repr__(self) -> str:
+        return f"<{self.op}{f' {self.attr}' if self.is_constant else ''}: {self.type}>"
 
 
 Block: TypeAlias = list[Inst]
@@ -162,6 +166,15 @@ class Buffer:
         return prod(int(size.attr) for size in self.shape)
 
 
+def new_buffer(
+    name: str, element: Type, shape: Sequence[Inst], space: Space, writable: bool, span: Span
+) -> Buffer:
+    """An array as the language has it: one of vectors holds scalars, and has one more axis."""
+    components = [constant(I32, element.size)] if isinstance(element, Vector) else []
+    scalar = stored(element_of(element))
+    return Buffer(name, scalar, (*shape, *components), space, writable, slot=name, span=span)
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """What a memory op touches. The op's first `buffer.rank` arguments are the indices."""
@@ -173,6 +186,11 @@ class Access:
     """The axes that the user indexed with a negative literal."""
     reports_fault: bool = False
     """It only records a fault, so it is free to move past other accesses."""
+
+    @staticmethod
+    def checking(buffer: Buffer, from_end: tuple[int, ...] = ()) -> "Access":
+        """An access that checks every index."""
+        return Access(buffer, tuple(range(len(buffer.shape))), from_end)
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +221,24 @@ class Function:
     from_prelude: bool = False
     comment: str = ""
     """One line for readers of the WGSL. Only the compiler writes it."""
+    heading: Heading | None = None
+    """How Python calls it, where its parameters alone do not say."""
+
+    def __str__(self) -> str:
+        return _text(self)
+
+
+def heading_of(function: Function) -> Heading:
+    """Its own heading if that still describes it, or else what its parameters say."""
+    heading = function.heading
+    actual = [(p.name, p.type) for p in function.params], function.result
+    if heading and actual == (
+        [(p.name, stored(p.type)) for p in heading.parameters],
+        stored(heading.result),
+    ):
+        return heading
+    own = (Parameter(p.name or "", Kind.SCALAR, p.type, function.span) for p in function.params)
+    return Heading(function.name, tuple(own), function.result)
 
 
 @dataclass(eq=False, slots=True)
@@ -236,7 +272,7 @@ def group_counts(total: int, indices_a_group: int, most: int = 0) -> tuple[int, 
     return -(-groups // rows), rows
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, repr=False)
 class Kernel:
     """Parallel loops that run one after another, with the scalars and arrays that they use."""
 
@@ -250,6 +286,38 @@ class Kernel:
     """Scalar code between the loops. It runs on the host, and `bind`s arguments."""
     sites: tuple[Site, ...] = ()
     """What the numbers in lowered reports stand for."""
+    heading: Heading | None = None
+    """How Python calls it. A kernel that the compiler wrote has none."""
+
+    def __str__(self) -> str:
+        return _text(self)
+
+    def instructions(self) -> Iterator[Inst]:
+        """Every instruction, those of the host's code and of the called functions included."""
+        seen = set(pending := roots_of(self))
+        for inst in (inst for function in pending for inst in walk(function.body)):
+            if inst.op == "call" and inst.attr not in seen:
+                seen.add(inst.attr)
+                pending.append(inst.attr)
+            yield inst
+
+
+def _text(member: Kernel | Function) -> str:
+    from lanewise.ir.text.printer import text_of
+
+    return text_of([member])
+
+
+def roots_of(member: Kernel | Function) -> list[Function]:
+    """The functions that nothing in `member` calls."""
+    if isinstance(member, Function):
+        return [member]
+    return [*filter(None, [member.setup]), *(loop.body for loop in member.loops)]
+
+
+def shared_nodes() -> list[Inst | Argument]:
+    """Those that exist once, and that a copy of any IR must share."""
+    return [*_constants.values(), OPAQUE_ZERO, LAUNCH_ID]
 
 
 def walk(block: Block) -> Iterator[Inst]:

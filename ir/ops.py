@@ -73,6 +73,8 @@ class Trait(Flag):
     """It loads or stores several neighbouring elements at once."""
     PART = auto()
     """It loads or stores one component of an element that is a vector."""
+    LOWERED = auto()
+    """Only a pass makes it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +107,11 @@ class Op:
 
     def has(self, trait: Trait) -> bool:
         return trait in self.traits
+
+    @property
+    def is_lowered(self) -> bool:
+        """Whether it cannot stand in IR of the frontend's stage."""
+        return bool(self.traits & (Trait.LOWERED | Trait.MACHINE | Trait.CHUNK | Trait.PART))
 
     @property
     def form(self) -> Form:
@@ -394,7 +401,7 @@ _STRUCTURE = [
     Op("load", sig.LOAD, effects=Effect.READS),
     Op("store", sig.STORE, effects=Effect.WRITES),
     # Whether the indices are good. If not, it reports them as the access would have.
-    Op("in_bounds", sig.IN_BOUNDS),
+    Op("in_bounds", sig.IN_BOUNDS, traits=Trait.LOWERED),
     # The index counts chunks of that size in the flattened array.
     Op("load_chunk", sig.LOAD_CHUNK, traits=Trait.CHUNK, effects=Effect.READS),
     Op("store_chunk", sig.STORE_CHUNK, traits=Trait.CHUNK, effects=Effect.WRITES),
@@ -402,12 +409,12 @@ _STRUCTURE = [
     Op("store_part", sig.STORE_PART, traits=Trait.PART, effects=Effect.WRITES),
     Op("clear", sig.CLEAR, effects=Effect.WRITES),
     # Like `atomic_cas`, but it may fail for no reason, and gives (old value, whether it stored).
-    Op("weak_cas", sig.WEAK_CAS, "ui", effects=Effect.READS | Effect.WRITES),
+    Op("weak_cas", sig.WEAK_CAS, "ui", traits=Trait.LOWERED, effects=Effect.READS | Effect.WRITES),
     Op("barrier", sig.BARRIER, effects=_BARRIER),
     Op("uniform", sig.UNIFORM, effects=_BARRIER),
     Op("lane", sig.POSITION, effects=Effect.COOPERATES),
     Op("fault", sig.FAULT, effects=Effect.FAULTS),
-    Op("report", sig.REPORT, effects=Effect.FAULTS),
+    Op("report", sig.REPORT, traits=Trait.LOWERED, effects=Effect.FAULTS),
     Op("print", sig.PRINT, effects=Effect.WRITES),
     # Gives an argument its value, in the code that the host runs before the loops.
     Op("bind", sig.BIND, effects=Effect.WRITES),

@@ -10,7 +10,12 @@ from lanewise.ir.types import Type
 
 
 class Rewriter:
-    """Copies a kernel. A pass overrides `rewrite`, or the hooks for types, leaves and buffers."""
+    """Copies a kernel. A pass overrides `rewrite`, or the hooks for types, leaves and buffers.
+
+    An instance is a user's pass when it is called. The built-in passes use `kernel` instead.
+    """
+
+    _is_users = False
 
     views_per_loop = False
     """Whether functions that touch memory need a copy for each parallel loop."""
@@ -20,6 +25,13 @@ class Rewriter:
         self._values: dict[Inst, Inst] = {}
         self._variables: dict[Var, Var] = {}
         self._functions: dict[Function, Function] = {}
+
+    def __call__(self, kernel: Kernel) -> Kernel:
+        """Rewrites the host's code too, and verifies each new instruction as it is made."""
+        Rewriter.__init__(self)
+        self._is_users = True
+        setup = kernel.setup and self.function(kernel.setup)
+        return replace(self.kernel(kernel), setup=setup)
 
     def kernel(self, kernel: Kernel) -> Kernel:
         found = instructions(*(loop.body for loop in kernel.loops))
@@ -54,7 +66,7 @@ class Rewriter:
             self._variables = {}
             params = tuple(self._values.values())
             new = replace(old, params=params, result=self.type(old.result), body=[])
-            self.b = Builder(new.body, old.span)
+            self.b = Builder(new.body, old.span, checked=self._is_users)
             self.body(old, new)
             self.b, self._values, self._variables = outer
             self._functions[old] = new
@@ -71,6 +83,8 @@ class Rewriter:
             result = self.rewrite(inst, [self.value(arg) for arg in inst.args])
             if result is not None:
                 self._values[inst] = named(result, inst.name)
+                if self._is_users and inst.is_int and result.op == inst.op:
+                    result.is_int = True
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         """Builds what replaces `inst`, whose operands have become `args`."""
@@ -105,6 +119,7 @@ class Rewriter:
         return new
 
     def value(self, old: Inst) -> Inst:
+        """What an earlier value has become."""
         return self.leaf(old) if old.is_leaf else self._values[old]
 
     def bind(self, old: Sequence[Inst], new: Sequence[Inst]) -> None:

@@ -76,6 +76,23 @@ class Signature:
     regions: int = 0
     conditions: tuple[Condition, ...] = ()
 
+    @property
+    def needs_operands(self) -> bool:
+        """Whether the first operand is fixed, so that the later rules may look at it."""
+        return bool(self.operands) and not callable(self.operands[0])
+
+    def expected_operands(self, inst: Inst, function: Function) -> list[Expected]:
+        return [each for rule in self.operands for each in _expand(rule, inst, function)]
+
+    def expected_result(self, inst: Inst, function: Function) -> Expected:
+        (result,) = _expand(self.result, inst, function)
+        return result
+
+
+def _expand(rule: Rule, inst: Inst, function: Function) -> list[Expected]:
+    found = rule(inst, function) if callable(rule) else rule
+    return found if isinstance(found, list) else [found]
+
 
 def _one_of(*types: Type) -> Pattern:
     return Pattern(" or ".join(map(str, types)), types.__contains__)
@@ -98,12 +115,16 @@ _NOT_TUPLE = Pattern("a scalar or vector", lambda t: not isinstance(t, Tuple))
 T = Pattern("T", _NOT_TUPLE.matches)
 
 
-def _first(inst: Inst, _: Function) -> Type:
+def first(inst: Inst, _: Function) -> Type:
     return inst.args[0].type
 
 
-def _own(inst: Inst, _: Function) -> Type:
+def own(inst: Inst, _: Function) -> Type:
     return inst.type
+
+
+# The rules of the operands that have one type between them.
+TIED = (T, first, own)
 
 
 def _of_attribute(inst: Inst, _: Function) -> Type:
@@ -112,22 +133,22 @@ def _of_attribute(inst: Inst, _: Function) -> Type:
 
 
 def same(arity: int) -> Signature:
-    return Signature((T, *[_first] * (arity - 1)), _first, Form.SAME)
+    return Signature((T, *[first] * (arity - 1)), first, Form.SAME)
 
 
 def test(arity: int) -> Signature:
     return Signature(same(arity).operands, BOOL, Form.TEST)
 
 
-SHIFT = Signature((T, INTEGER), _first, Form.SHIFT)
-RAW_SHIFT = Signature((T, U32), _first, Form.SHIFT)
+SHIFT = Signature((T, INTEGER), first, Form.SHIFT)
+RAW_SHIFT = Signature((T, U32), first, Form.SHIFT)
 CAST = Signature((T,), SCALAR, Form.CONVERT)
 _SAME_WIDTH = Condition("changes the width", lambda i: i.args[0].scalar.bits == i.scalar.bits)
 BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH,))
 HALF = Signature((_integer(64),), U32, Form.SAME)
 JOIN = Signature((U32, U32), U64, Form.SAME)
 BALLOT = Signature((BOOL,), Vector(U32, 4), Form.CONVERT)
-SELECT = Signature((BOOL, _own, _own), _NOT_TUPLE)
+SELECT = Signature((BOOL, own, own), _NOT_TUPLE)
 POSITION = Signature((), I32)
 
 
@@ -240,7 +261,7 @@ def _step(inst: Inst, _: Function) -> Pattern:
 
 
 def _printed(inst: Inst, _: Function) -> list[Expected]:
-    return list(inst.attr.types)
+    return [type_ if isinstance(type_, Scalar) else SCALAR for type_ in inst.attr.types]
 
 
 def _fits_its_type(inst: Inst) -> bool:

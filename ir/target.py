@@ -1,6 +1,8 @@
 """What a target can do, and what the user asked the compiler for."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from lanewise.base.errors import ArgumentError
 
@@ -90,13 +92,23 @@ class Options:
     fast_math: bool | str = False
     optimize: bool = True
     float64: str = "auto"
+    passes: Sequence[Callable[[Any], Any]] = field(default=(), repr=False, compare=False)
+    """They run before a `Program` is made, so its IR, not they, is part of every key."""
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value, choices = getattr(self, option.name), _CHOICES[option.name]
+        if not isinstance(self.passes, list | tuple) or not all(map(callable, self.passes)):
+            wanted = "a list of functions that take an `ir.Kernel` and return one"
+            raise ArgumentError(f"passes must be {wanted}, not {self.passes!r:.80}")
+        object.__setattr__(self, "passes", tuple(self.passes))
+        for name, value in self.choices():
+            choices = _CHOICES[name]
             if not isinstance(value, bool | str) or value not in choices:
                 allowed = " or ".join(map(repr, choices))
-                raise ArgumentError(f"{option.name} must be {allowed}, not {value!r}")
+                raise ArgumentError(f"{name} must be {allowed}, not {value!r}")
+
+    def choices(self) -> tuple[tuple[str, Any], ...]:
+        """All the options but `passes`, as plain data."""
+        return tuple((name, getattr(self, name)) for name in _CHOICES)
 
     @property
     def native_int64(self) -> bool:

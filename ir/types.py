@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lanewise.base.errors import Code, error
+from lanewise.base.source import Span
 
 Lanes: TypeAlias = NDArray[Any]
 Number: TypeAlias = bool | int | float
@@ -103,8 +107,20 @@ VOID = Tuple(())
 
 SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64)}
 
+# Types of the language that no value of the IR has. `stored` gives the type that holds each.
+INT = Scalar("int", "i", 32)
+WHOLE = Scalar("whole", "i", 64)
+"""A weak integer that an i64 or a u64 holds. The frontend's `signs.is_negative` says which."""
+
 # Room below 2**31 lets range analysis add a small offset to any index without overflow.
 MAX_SIZE = 2**31 - 2**16
+
+
+def require_package(type_: Type, span: Span) -> None:
+    """Refuses bf16 where numpy cannot hold it."""
+    if type_ is BF16 and find_spec("ml_dtypes") is None:
+        message = "bf16 needs the ml_dtypes package, which is not installed"
+        raise error(Code.UNSUPPORTED, message, span, "run `pip install ml_dtypes`")
 
 
 def from_dtype(dtype: np.dtype[Any]) -> Scalar | None:
@@ -150,6 +166,11 @@ def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
     if isinstance(type_, Vector):
         return Vector(change(type_.element), type_.size)
     return Tuple(tuple(map_scalars(item, change) for item in type_.items))
+
+
+def stored(type_: Type) -> Type:
+    """The IR's type for a type of the language."""
+    return map_scalars(type_, lambda s: I32 if s is INT else I64 if s is WHOLE else s)
 
 
 def leaves(

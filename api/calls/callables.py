@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import lru_cache
+from operator import methodcaller
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ from lanewise.calls.recipes import Recipe
 from lanewise.frontend.check.instances import Instance
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Declaration
+from lanewise.ir import nodes
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import Scalar
 from lanewise.programs.driver import Program
@@ -63,8 +65,10 @@ class Compiled(ABC):
         return f"<lanewise.{'Kernel' if declaration.is_kernel else 'Function'} {declaration}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if passes := self._options.passes:
+            return methodcaller("_with_options", passes=passes), (self._with_options(passes=()),)
         recipe = recipes.recipe_of(self._interface.declaration)
-        return type(self)._restore, (recipe, tuple(asdict(self._options).items()))
+        return type(self)._restore, (recipe, self._options.choices())
 
     @classmethod
     @lru_cache(maxsize=256)  # a worker unpickles the same kernel for every task
@@ -105,8 +109,16 @@ class Compiled(ABC):
         return self._shown(consts).shader(target_named(target)).text
 
     def ir(self, /, stage: str = "frontend", target: Device | str = "webgpu", **consts: Any) -> str:
-        """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
-        return self._shown(consts).ir(stage, target_named(target))
+        """The IR as the frontend made it, after the pass named `stage`, or fully "lowered".
+
+        `ir.parse` reads it back. The frontend's stage comes after the user's own `passes`.
+        """
+        return str(self._after(stage, target_named(target), consts))
+
+    def _after(
+        self, stage: str, target: Target, consts: dict[str, Any]
+    ) -> nodes.Kernel | nodes.Function:
+        return self._shown(consts).stages_until(stage, target)[-1][1]
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if recorder := active.get():
@@ -160,7 +172,15 @@ class Compiled(ABC):
     def _shown(self, keywords: dict[str, Any]) -> Program:
         return self._general_program(self._interface.choice_to_show(keywords))
 
+    def _program_for(self, kernel: nodes.Kernel, name: str | None = None) -> Program:
+        if self._options.passes:
+            from lanewise.programs import user_passes
+
+            kernel = user_passes.apply(kernel, self._options.passes)
+        return Program(kernel, self._options, name)
+
     def _with_options(self, **changed: Any) -> Self:
+        """Stored pickles name it."""
         return type(self)(self._interface.declaration, replace(self._options, **changed))
 
     def _instance(self, choice: Specialisation) -> Instance:

@@ -11,7 +11,7 @@ from lanewise.array.creation import empty
 from lanewise.array.device_array import Array
 from lanewise.base.errors import DeviceError, KernelError
 from lanewise.calls.execution import Call, Operand, check_apart
-from lanewise.frontend.values.declarations import Kind
+from lanewise.ir.headings import Kind
 from lanewise.ir.types import MAX_SIZE, Lanes
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program

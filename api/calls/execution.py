@@ -12,12 +12,11 @@ from lanewise.array import host_values
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError, Code, error
-from lanewise.frontend.values.declarations import Kind
-from lanewise.frontend.values.kinds import stored
 from lanewise.ir import dims
+from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Argument, Buffer
 from lanewise.ir.reports import leaf_value
-from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype
+from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype, stored
 from lanewise.programs import deferred, elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import registry

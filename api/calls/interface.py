@@ -14,9 +14,8 @@ from lanewise.calls.words import Word
 from lanewise.frontend.check import builtins
 from lanewise.frontend.check.calls import Evidence
 from lanewise.frontend.check.context import TypeBindings
-from lanewise.frontend.values.declarations import CALLABLE, WEAK_FLOAT, Declaration, Kind, Parameter
+from lanewise.frontend.values.declarations import CALLABLE, WEAK_FLOAT, Declaration
 from lanewise.frontend.values.kinds import (
-    INT,
     Builtin,
     FunctionRef,
     Literal,
@@ -25,9 +24,21 @@ from lanewise.frontend.values.kinds import (
     Value,
     python_value,
 )
+from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import constant
 from lanewise.ir.ops import BUILT_IN_OF_UFUNC
-from lanewise.ir.types import BOOL, F32, F64, Scalar, Tuple, Type, element_of, from_dtype, leaves
+from lanewise.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    INT,
+    Scalar,
+    Tuple,
+    Type,
+    element_of,
+    from_dtype,
+    leaves,
+)
 from lanewise.programs.driver import Program
 
 

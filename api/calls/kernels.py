@@ -10,8 +10,8 @@ from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, input_data, output_data
 from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.shapes import Shape, shape_of, solve_dimensions
-from lanewise.frontend.values.declarations import Kind, Parameter
 from lanewise.frontend.values.kinds import python_value
+from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.types import I64, Number, Scalar, Type, Vector, element_of, from_dtype, holds
 from lanewise.programs import deferred
 from lanewise.programs.driver import Program
@@ -85,7 +85,7 @@ class Kernel(Compiled):
         if key not in self._programs:
             kernel = self._instance(choice).kernel
             assert kernel is not None
-            self._programs[key] = Program(kernel, self._options)
+            self._programs[key] = self._program_for(kernel)
         return self._programs[key]
 
 

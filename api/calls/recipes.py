@@ -21,7 +21,6 @@ from lanewise.frontend.check import arrays, builtins
 from lanewise.frontend.embedded import Meaning, Snippet
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
-    INT,
     FunctionRef,
     Literal,
     Pack,
@@ -30,10 +29,9 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     TypeVariable,
     Value,
-    stored,
 )
 from lanewise.ir.nodes import Space, constant
-from lanewise.ir.types import I32, SCALARS, Vector
+from lanewise.ir.types import I32, INT, SCALARS, Vector, stored
 
 Recipe: TypeAlias = tuple[Any, ...]
 Capture: TypeAlias = tuple[Any, ...]

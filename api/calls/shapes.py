@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from lanewise.base.errors import ArgumentError
-from lanewise.frontend.values.declarations import Declaration, Parameter, is_unnamed
+from lanewise.frontend.values.declarations import Declaration
 from lanewise.ir import dims
+from lanewise.ir.headings import Parameter, is_unnamed
 from lanewise.ir.types import MAX_SIZE
 
 Shape = tuple[int, ...]

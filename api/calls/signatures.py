@@ -2,8 +2,9 @@
 
 from inspect import Parameter, Signature
 
-from lanewise.frontend.values.declarations import Declaration, Kind, is_unnamed
+from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import python_value
+from lanewise.ir.headings import Kind, is_unnamed
 from lanewise.ir.types import VOID
 
 

@@ -14,9 +14,11 @@ from lanewise.calls.execution import Call, Operand, device_for, input_data, outp
 from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.kernels import scalar_values
 from lanewise.calls.shapes import Shape
-from lanewise.frontend.check.whole_program import check_kernel
 from lanewise.frontend.program import raise_any
-from lanewise.frontend.values.declarations import Kind
+from lanewise.ir import nodes
+from lanewise.ir.headings import Kind
+from lanewise.ir.placement import check_kernel
+from lanewise.ir.target import Target
 from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, leaves, map_scalars, nested
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
@@ -135,9 +137,13 @@ class Function(Compiled):
     def _program(self, choice: Specialisation, spreads: tuple[Spread, ...], rank: int) -> Program:
         key = choice.key, spreads, rank
         if key not in self._programs:
-            kernel = elementwise.elementwise_kernel(self._instance(choice).function, spreads, rank)
+            function = self._instance(choice).function
+            # A user's pass may move an index, so then every access starts with its check.
+            kernel = elementwise.elementwise_kernel(
+                function, spreads, rank, checked=bool(self._options.passes)
+            )
             raise_any(check_kernel(kernel))
-            self._programs[key] = Program(kernel, self._options, self.__name__)
+            self._programs[key] = self._program_for(kernel, self.__name__)
         return self._programs[key]
 
     def _general_program(self, choice: Specialisation) -> Program:
@@ -145,6 +151,19 @@ class Function(Compiled):
         by_value = (p for p in self._interface.declaration.parameters if p.kind is Kind.SCALAR)
         count = sum(1 for p in by_value for _ in leaves(p.name, p.type))
         return self._program(choice, (Spread.FULL,) * count, 0)
+
+    def _function(self, choice: Specialisation) -> nodes.Function | None:
+        """Its IR after the user's passes, unless they changed the loop that calls it."""
+        if not self._options.passes:
+            return self._instance(choice).function
+        return elementwise.function_of(self._general_program(choice).kernel)
+
+    def _after(
+        self, stage: str, target: Target, consts: dict[str, Any]
+    ) -> nodes.Kernel | nodes.Function:
+        kernel = super()._after(stage, target, consts)
+        choice = self._interface.choice_to_show(consts)
+        return (stage == "frontend" and self._function(choice)) or kernel
 
 
 def _is_same_array(a: Any, b: Any) -> bool:

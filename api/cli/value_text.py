@@ -14,8 +14,9 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
 from lanewise.calls.kernels import Kernel
 from lanewise.cli import array_files
-from lanewise.frontend.values.declarations import CALLABLE, Kind
+from lanewise.frontend.values.declarations import CALLABLE
 from lanewise.frontend.values.kinds import FunctionRef
+from lanewise.ir.headings import Kind
 from lanewise.ir.types import element_of
 
 _TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")

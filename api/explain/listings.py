@@ -12,10 +12,16 @@ from pygments.lexer import Lexer, RegexLexer
 from pygments.lexers import get_lexer_by_name
 
 from lanewise.base.source import Span, printable
-from lanewise.ir.printer import listing, print_kernel
+from lanewise.ir.nodes import Function, Kernel
 from lanewise.ir.target import Target
+from lanewise.ir.text.printer import listing, text_of
 from lanewise.ir.types import SCALARS
 from lanewise.programs.driver import Program
+
+_KEYWORDS = (
+    "kernel def entry host arg const var scratch shared local table array view site "
+    "if else for in loop return break continue unchecked with"
+)
 
 
 class _IrLexer(RegexLexer):
@@ -26,7 +32,7 @@ class _IrLexer(RegexLexer):
             (r"#.*", token.Comment),
             (r"'(?:\\.|[^'\\\n])*'|\"(?:\\.|[^\"\\\n])*\"", token.String),
             (r"[%$][\w.]+", token.Name.Variable),
-            (r"(?:kernel|def|if|else|for|in|loop|return|break|continue|checked)\b", token.Keyword),
+            (rf"(?:{_KEYWORDS.replace(' ', '|')})\b", token.Keyword),
             (rf"(?:{'|'.join(SCALARS)}|vec[234]|tuple)\b", token.Keyword.Type),
             (r"\d[\w.+-]*", token.Number),
             (r"\w+|\s+|.", token.Text),
@@ -55,15 +61,14 @@ def is_prelude(span: Span) -> bool:
     return span.source.name.startswith("prelude/")
 
 
-def code(program: Program, stage: str | None, target: Target, with_source: bool) -> str:
-    """Lists the IR after `stage`, or the WGSL if `stage` is None."""
-    if stage:
-        lines = listing(program.stages_until(stage, target)[-1][1])
-    else:
-        shader = program.shader(target)
-        lines = list(zip(shader.text.splitlines(), shader.source_map, strict=True))
-    shown = lines if with_source else [(text, None) for text, _ in lines]
-    return _interleaved(shown, "#" if stage else "//")
+def ir_code(members: Sequence[Kernel | Function], with_source: bool) -> str:
+    return _interleaved(listing(members), "#") if with_source else text_of(members)
+
+
+def wgsl_code(program: Program, target: Target, with_source: bool) -> str:
+    shader = program.shader(target)
+    lines = list(zip(shader.text.splitlines(), shader.source_map, strict=True))
+    return _interleaved(lines, "//") if with_source else shader.text
 
 
 def _interleaved(lines: Sequence[tuple[str, Span | None]], marker: str) -> str:
@@ -84,5 +89,5 @@ def difference(program: Program, stage: str, target: Target) -> str:
     """Gives a diff of what one pass did to the IR. It is empty if the pass changed nothing."""
     *earlier, (name, after) = program.stages_until(stage, target)
     previous, before = earlier[-1] if earlier else ("nothing", None)
-    old = print_kernel(before).splitlines(keepends=True) if before else []
-    return "".join(unified_diff(old, print_kernel(after).splitlines(keepends=True), previous, name))
+    old = str(before).splitlines(keepends=True) if before else []
+    return "".join(unified_diff(old, str(after).splitlines(keepends=True), previous, name))

@@ -15,8 +15,8 @@ from lanewise.explain import checks, listings
 from lanewise.explain.costs import line_costs
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Kernel, Space, walk
-from lanewise.ir.printer import listing
 from lanewise.ir.target import Target
+from lanewise.ir.text.printer import listing
 from lanewise.ir.validate import shared_bytes
 from lanewise.lowering import passes
 from lanewise.programs.driver import Program
@@ -46,7 +46,7 @@ def view_of(program: Program, signature: str, target: Target | None) -> Exhibit:
     changed: dict[str, Lines] = {}
     last: Lines = []
     for name, kernel in stages.items():
-        lines = listing(kernel)
+        lines = listing([kernel])[2:]  # without the version line
         if [text for text, _ in lines] != [text for text, _ in last]:
             changed[name] = last = lines
 

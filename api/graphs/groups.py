@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
+from lanewise.base.limits import LOCAL_BYTES
 from lanewise.calls.staging import Allocation, StagedLaunch
-from lanewise.frontend.limits import LOCAL_BYTES
 from lanewise.graphs.footprints import Footprint, footprint
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.target import Options, Target

@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from lanewise.frontend.check.arrays import new_array
-from lanewise.frontend.values.host import Host
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder, new_function
 from lanewise.ir.dims import Dim
+from lanewise.ir.host import Host
 from lanewise.ir.nodes import (
     MAX_GROUPS_AN_AXIS,
     Access,
@@ -23,6 +22,7 @@ from lanewise.ir.nodes import (
     Site,
     Space,
     constant,
+    new_buffer,
     parameter,
 )
 from lanewise.ir.target import Options, Target
@@ -88,10 +88,10 @@ class _Builder:
 
     def _array(self, slot: str, type_: Scalar, size: int) -> Access:
         shape, name = [constant(I32, size)], slot.strip("<>")
-        array = new_array(name, type_, shape, Space.STORAGE, slot == RESULT, self._body.span)
-        array.buffer.slot = slot
-        self._host.buffers.append(array.buffer)
-        return Access(array.buffer)
+        buffer = new_buffer(name, type_, shape, Space.STORAGE, slot == RESULT, self._body.span)
+        buffer.slot = slot
+        self._host.buffers.append(buffer)
+        return Access(buffer)
 
     def build(self, target: Target) -> Prologue:
         from lanewise.lowering.words import to_words

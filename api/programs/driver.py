@@ -99,11 +99,6 @@ class Program:
 
         return emit(passes.lower(self.kernel, target, self.options), target)
 
-    def ir(self, stage: str, target: Target) -> str:
-        from lanewise.ir.printer import print_kernel
-
-        return print_kernel(self.stages_until(stage, target)[-1][1])
-
     def stages_until(self, stage: str, target: Target) -> list[tuple[str, Kernel]]:
         from lanewise.lowering import passes
 

@@ -4,11 +4,20 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
 
-from lanewise.frontend.check.arrays import new_array
-from lanewise.frontend.check.kernels import scalar_argument
-from lanewise.frontend.values.host import Host
 from lanewise.ir.builder import Builder, new_function
-from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, Space, constant, parameter
+from lanewise.ir.callgraph import calls_in
+from lanewise.ir.host import Host
+from lanewise.ir.nodes import (
+    Access,
+    Function,
+    Inst,
+    Kernel,
+    Loop,
+    Space,
+    constant,
+    new_buffer,
+    parameter,
+)
 from lanewise.ir.target import Options
 from lanewise.ir.types import I32, Scalar, Type, Vector, leaves, nested
 from lanewise.programs.driver import Program
@@ -41,7 +50,9 @@ def length_key(name: str) -> str:
     return f"<length {name}>"
 
 
-def elementwise_kernel(function: Function, spreads: Sequence[Spread], rank: int) -> Kernel:
+def elementwise_kernel(
+    function: Function, spreads: Sequence[Spread], rank: int, checked: bool = False
+) -> Kernel:
     """`spreads` has one entry for each leaf of each parameter. `rank` matters to strided ones."""
     host = Host(Builder([]))
     count = host.argument(COUNT, "count", I32, is_size=True)
@@ -58,21 +69,20 @@ def elementwise_kernel(function: Function, spreads: Sequence[Spread], rank: int)
         buffer = next((known for known in host.buffers if known.slot == name), None)
         if buffer is None:
             shown = name.replace("<out>", "out")
-            buffer = new_array(
-                shown, type_, [length], Space.STORAGE, writable, function.span
-            ).buffer
+            buffer = new_buffer(shown, type_, [length], Space.STORAGE, writable, function.span)
             buffer.slot = name
             host.buffers.append(buffer)
+        access = Access.checking(buffer) if checked else Access(buffer)
         if isinstance(type_, Vector):
-            return [(Access(buffer), [at, constant(I32, k)]) for k in range(type_.size)]
-        return [(Access(buffer), [at])]
+            return [(access, [at, constant(I32, k)]) for k in range(type_.size)]
+        return [(access, [at])]
 
     remaining = iter(spreads)
 
     def operand(name: str, type_: Type) -> Inst:
         spread, length, at = next(remaining), count, index
         if spread is Spread.SCALAR:
-            return scalar_argument(b, host, name, type_)
+            return host.scalar(b, name, type_)
         if spread is Spread.STRIDED:
             length, at = (
                 host.argument(length_key(name), f"{name}_length", I32, True),
@@ -97,6 +107,18 @@ def elementwise_kernel(function: Function, spreads: Sequence[Spread], rank: int)
             b.store(access, where, part)
     loops = (Loop(body, (count,)),)
     return Kernel(body.name, function.span, tuple(host.arguments), tuple(host.buffers), loops)
+
+
+def kernel_for(function: Function) -> Kernel:
+    """The kernel that stands for `function` before a pass, which takes only kernels."""
+    count = sum(1 for p in function.params for _ in leaves("", p.type))
+    return elementwise_kernel(function, [Spread.FULL] * count, 0, checked=True)
+
+
+def function_of(kernel: Kernel) -> Function | None:
+    """The reverse of `kernel_for`, if passes have changed nothing but the function."""
+    calls = [call.attr for loop in kernel.loops for call in calls_in(loop.body)]
+    return calls[0] if len(calls) == 1 and str(kernel_for(calls[0])) == str(kernel) else None
 
 
 @cache

@@ -14,16 +14,15 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
+from lanewise.base import limits
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
 from lanewise.calls.interface import builtin_for
 from lanewise.calls.recipes import Capture, refused
 from lanewise.calls.words import Word
-from lanewise.frontend import limits
 from lanewise.frontend.check import builtins
 from lanewise.frontend.embedded import Snippet, default_of
-from lanewise.frontend.values.kinds import INT
-from lanewise.ir.types import F32, F64, I32, SCALARS, Scalar, from_dtype
+from lanewise.ir.types import F32, F64, I32, INT, SCALARS, Scalar, from_dtype
 from lanewise.module import compile as compile_text
 
 MISSING = object()

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from lanewise.base import reading
 from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.syntax import reading
 
 _IMPORTED_AT = time.time()
 # IPython compiles `%%time` and `%%timeit` cells under these file names, and keeps no source for

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.frontend.values.declarations import Kind
 from lanewise.ir import dims
+from lanewise.ir.headings import Kind
 from lanewise.ir.types import Lanes, Scalar
 from lanewise.testing.numbers import Bounds, EmptyError, clipped, edges
 from lanewise.testing.signature import LENGTH, Case, Inputs, leaves

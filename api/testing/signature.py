@@ -13,10 +13,11 @@ from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.calls.callables import Compiled
 from lanewise.calls.ufuncs import Function
-from lanewise.frontend.values.declarations import CALLABLE, Kind, Parameter, is_unnamed
-from lanewise.frontend.values.kinds import TypeVariable, python_value, stored
+from lanewise.frontend.values.declarations import CALLABLE
+from lanewise.frontend.values.kinds import TypeVariable, python_value
 from lanewise.ir import dims
-from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of
+from lanewise.ir.headings import Kind, Parameter, is_unnamed
+from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of, stored
 from lanewise.programs.driver import Program
 from lanewise.testing.numbers import Bounds, EmptyError, clipped
 

@@ -1,7 +1,6 @@
 """Writes a failure as a message, with Python that reproduces it."""
 
 import keyword
-from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -45,13 +44,16 @@ def _loading(compiled: Compiled | FunctionRef) -> str:
         if isinstance(compiled, FunctionRef)
         else compiled._interface.declaration
     )
-    given = asdict(compiled._options) if isinstance(compiled, Compiled) else {}
+    given = dict(compiled._options.choices()) if isinstance(compiled, Compiled) else {}
     options = "".join(f", {k}={v!r}" for k, v in given.items() if v != getattr(Options(), k))
     source, name = declaration.unit.source, declaration.name
+    if isinstance(compiled, Compiled) and compiled._options.passes:
+        names = (getattr(p, "__name__", f"{type(p).__name__}()") for p in compiled._options.passes)
+        options += f", passes=[{', '.join(names)}]"
     member = f".{name}" if name.isidentifier() and not keyword.iskeyword(name) else f"[{name!r}]"
     if declaration.recipe:  # a decorated function, with what it captured
         return f"lw.recipes.restore({declaration.recipe!r}, {tuple(given.items())!r})"
-    if source.name.endswith(".lw") and Path(source.name).is_file():
+    if source.name.endswith((".lw", ".lwir")) and Path(source.name).is_file():
         return f"lw.load({source.name!r}{options}){member}"
     return f"lw.compile({source.text!r}{options}){member}"
 

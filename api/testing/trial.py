@@ -12,8 +12,8 @@ import numpy as np
 
 from lanewise.base.errors import ArgumentError, IntOverflowError, KernelError, RaceError
 from lanewise.calls.callables import Compiled
-from lanewise.frontend.values.declarations import Kind
 from lanewise.frontend.values.kinds import python_value
+from lanewise.ir.headings import Kind
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
 from lanewise.testing import tolerance

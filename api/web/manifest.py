@@ -15,11 +15,21 @@ from lanewise.calls.callables import Compiled
 from lanewise.emit import portable
 from lanewise.emit.wgsl.names import identifier
 from lanewise.emit.wgsl.writer import emit
-from lanewise.frontend.values.declarations import Kind, Parameter
-from lanewise.frontend.values.kinds import TypeVariable, python_value, stored
+from lanewise.frontend.values.kinds import TypeVariable, python_value
 from lanewise.ir import dims
+from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import Argument, Inst, Site
-from lanewise.ir.types import F32, VOID, Scalar, Tuple, Type, Vector, element_of, map_scalars
+from lanewise.ir.types import (
+    F32,
+    VOID,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    element_of,
+    map_scalars,
+    stored,
+)
 from lanewise.lowering import passes
 from lanewise.programs.driver import Program
 from lanewise.programs.setups import setup_program

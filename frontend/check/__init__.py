@@ -3,6 +3,6 @@
 `unit` stands for one file. It reads top-level values with `constants`, and signatures with
 `annotations`. `instances` has `functions` or `kernels` build a body once for each specialisation,
 keeping its state in a `context`. `statements`, `assignments` and `iteration` check the body, and
-call on `expressions`, `arrays`, `calls` and `builtins`. `whole_program` checks the rules that span
-functions, `generic_probe` checks generic code that has no caller, and `advice` suggests fixes.
+call on `expressions`, `arrays`, `calls` and `builtins`. `generic_probe` checks generic code that
+has no caller, and `advice` suggests fixes.
 """

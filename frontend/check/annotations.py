@@ -1,7 +1,7 @@
 """Reads annotations and signatures."""
 
+from lanewise.base import limits
 from lanewise.base.errors import Code
-from lanewise.frontend import limits
 from lanewise.frontend.check import builtins
 from lanewise.frontend.check.arrays import known_integer
 from lanewise.frontend.check.context import Context
@@ -9,16 +9,8 @@ from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.arithmetic import OPERATORS
 from lanewise.frontend.values.conversions import convert
-from lanewise.frontend.values.declarations import (
-    CALLABLE,
-    WEAK_FLOAT,
-    Declaration,
-    Kind,
-    Parameter,
-    constant_value,
-)
+from lanewise.frontend.values.declarations import CALLABLE, WEAK_FLOAT, Declaration, constant_value
 from lanewise.frontend.values.kinds import (
-    INT,
     NOTHING,
     Literal,
     Typed,
@@ -29,7 +21,8 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir import dims
 from lanewise.ir.dims import Dim
-from lanewise.ir.types import MAX_SIZE, Scalar, Tuple, Type, scalars_in
+from lanewise.ir.headings import Kind, Parameter, unnamed_axis
+from lanewise.ir.types import INT, MAX_SIZE, Scalar, Tuple, Type, scalars_in
 
 _WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "ReadOnce": Kind.IN, "Const": Kind.CONST}
 
@@ -132,7 +125,7 @@ def _parameter(cx: Context, node: s.Parameter, names: list[str]) -> Parameter:
         if node.default is not None:
             cx.fail(Code.ANNOTATION, "an array has no default", node.default, "remove it")
         shape = tuple(
-            f"{name}.shape[{axis}]" if isinstance(size, s.WholeAxis) else _axis(cx, size, names)
+            unnamed_axis(name, axis) if isinstance(size, s.WholeAxis) else _axis(cx, size, names)
             for axis, size in enumerate(parts[1])
         )
         kind = Kind.IN if kind is Kind.SCALAR else kind

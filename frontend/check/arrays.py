@@ -6,32 +6,19 @@ from math import prod
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import Span
-from lanewise.frontend import limits
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.values.conversions import as_type, convert, scalar_type, settle
-from lanewise.frontend.values.kinds import (
-    INT,
-    ArrayRef,
-    Literal,
-    Pack,
-    Typed,
-    TypeRef,
-    Value,
-    describe,
-    stored,
-)
+from lanewise.frontend.values.kinds import ArrayRef, Literal, Pack, Typed, TypeRef, Value, describe
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Buffer, Inst, Space, constant
-from lanewise.ir.types import I32, MAX_SIZE, Scalar, Type, Vector, element_of
+from lanewise.ir.nodes import Access, Inst, Space, constant, new_buffer
+from lanewise.ir.placement import check_local_size
+from lanewise.ir.types import I32, INT, MAX_SIZE, Scalar, Type, Vector, element_of, stored
 
 
 def new_array(
     name: str, element: Type, shape: Sequence[Inst], space: Space, writable: bool, span: Span
 ) -> ArrayRef:
-    components = [constant(I32, element.size)] if isinstance(element, Vector) else []
-    scalar = stored(element_of(element))
-    buffer = Buffer(name, scalar, (*shape, *components), space, writable, slot=name, span=span)
-    return ArrayRef(buffer, element, writable)
+    return ArrayRef(new_buffer(name, element, shape, space, writable, span), element, writable)
 
 
 def integer(b: Builder, value: Value, role: str) -> Inst:
@@ -82,7 +69,7 @@ def access(b: Builder, array: ArrayRef, writing: bool = False) -> Access:
         if array.buffer.data:
             fix = "copy the table into a `local` array"
         raise error(Code.READ_ONLY, f"`{name}` is read-only here", b.span, fix)
-    return Access(array.buffer, tuple(range(array.buffer.rank)), array.from_end)
+    return Access.checking(array.buffer, array.from_end)
 
 
 def load(b: Builder, array: ArrayRef) -> Typed:
@@ -124,11 +111,7 @@ def allocate(cx: Context, kind: str, name: str, args: Sequence[Value]) -> ArrayR
     if kind == "scratch":
         assert cx.host is not None
         shape = [extent(cx, size, f"{name}_size", is_size=True) for size in sizes]
-        array = new_array(name, element, shape, Space.STORAGE, True, b.span)
-        array.buffer.slot = f"<scratch {len(cx.host.buffers)}>"
-        array.buffer.starts_as_zeros = True
-        cx.host.buffers.append(array.buffer)
-        return array
+        return ArrayRef(cx.host.scratch(name, element, shape, b.span), element, True)
     fixed = [known_integer(b, size, f"the size of a `{kind}` array") for size in sizes]
     if min(fixed) < 1 or prod(fixed) > MAX_SIZE:
         message = f"a `{kind}` array cannot have the shape {tuple(fixed)}"
@@ -136,10 +119,7 @@ def allocate(cx: Context, kind: str, name: str, args: Sequence[Value]) -> ArrayR
     space = Space.PRIVATE if kind == "local" else Space.SHARED
     array = new_array(name, element, [constant(I32, n) for n in fixed], space, True, b.span)
     if kind == "local":
-        size = array.buffer.fixed_size * element_of(element).widened.bits // 8
-        if size > limits.LOCAL_BYTES:
-            message = f"this array takes {size:,} bytes, and a lane has {limits.LOCAL_BYTES:,}"
-            raise error(Code.LIMIT, message, b.span, "use `scratch`, with an axis for the lanes")
+        check_local_size(array.buffer)
         b.emit("clear", attr=Access(array.buffer))
     return array
 

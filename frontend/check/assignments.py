@@ -9,17 +9,8 @@ from lanewise.frontend.check.expressions import evaluate, locate, position_in
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.arithmetic import OPERATORS, apply
 from lanewise.frontend.values.conversions import convert, items_of
-from lanewise.frontend.values.kinds import (
-    NOTHING,
-    ArrayRef,
-    Pack,
-    Typed,
-    Value,
-    describe,
-    stored,
-    type_of,
-)
-from lanewise.ir.types import Vector
+from lanewise.frontend.values.kinds import NOTHING, ArrayRef, Pack, Typed, Value, describe, type_of
+from lanewise.ir.types import Vector, stored
 
 
 def assignment(cx: Context, node: s.Assignment) -> None:

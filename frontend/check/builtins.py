@@ -21,7 +21,6 @@ from lanewise.frontend.values.conversions import (
     settle,
 )
 from lanewise.frontend.values.kinds import (
-    INT,
     NOTHING,
     Abandoned,
     ArrayRef,
@@ -33,13 +32,26 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     Value,
     describe,
-    stored,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Inst, Site, Space
 from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Op
 from lanewise.ir.signatures import Form
-from lanewise.ir.types import BF16, BOOL, F32, F64, I32, I64, SCALARS, U32, VOID, Scalar, Vector
+from lanewise.ir.types import (
+    BF16,
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    INT,
+    SCALARS,
+    U32,
+    VOID,
+    Scalar,
+    Vector,
+    stored,
+)
 
 ALLOCATORS = ("local", "shared", "scratch")
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}

@@ -7,9 +7,8 @@ from lanewise.base.errors import Code, counted, suggestion
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import convert, wrap
-from lanewise.frontend.values.declarations import Declaration, Kind, Parameter, constant_value
+from lanewise.frontend.values.declarations import Declaration, constant_value
 from lanewise.frontend.values.kinds import (
-    INT,
     NOTHING,
     ArrayRef,
     Pack,
@@ -18,10 +17,22 @@ from lanewise.frontend.values.kinds import (
     acts_as_literal,
     describe,
     is_float,
-    stored,
     type_of,
 )
-from lanewise.ir.types import F32, I32, VOID, Scalar, Tuple, Type, Vector, holds, promote
+from lanewise.ir.headings import Kind, Parameter
+from lanewise.ir.types import (
+    F32,
+    I32,
+    INT,
+    VOID,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    holds,
+    promote,
+    stored,
+)
 
 
 @dataclass(frozen=True, slots=True)

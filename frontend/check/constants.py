@@ -15,9 +15,9 @@ from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import convert, settle, wrap
-from lanewise.frontend.values.kinds import INT, ArrayRef, Literal, Pack, Typed, Value, WeakOp
+from lanewise.frontend.values.kinds import ArrayRef, Literal, Pack, Typed, Value, WeakOp
 from lanewise.ir.nodes import Inst, Space, constant
-from lanewise.ir.types import F32, I32, Scalar, Type
+from lanewise.ir.types import F32, I32, INT, Scalar, Type
 
 
 def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, Diagnostic, error
 from lanewise.base.source import Span
-from lanewise.frontend import limits
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.kinds import Abandoned, Literal, Typed, TypeRef, TypeVariable, Value
 from lanewise.frontend.values.variables import Flow, Lessons, Scope, check_is_set
@@ -17,7 +17,7 @@ from lanewise.ir.types import VOID, Scalar, Type, map_scalars
 if TYPE_CHECKING:
     from lanewise.frontend.check.instances import Instance
     from lanewise.frontend.check.unit import Unit
-    from lanewise.frontend.values.host import Host
+    from lanewise.ir.host import Host
 
 TypeBindings = dict[Scalar, Scalar]
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, counted
-from lanewise.frontend import limits
 from lanewise.frontend.check import arrays, builtins, calls
 from lanewise.frontend.check.advice import COMPONENTS, for_vector_attribute
 from lanewise.frontend.check.context import Context
@@ -12,7 +12,6 @@ from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose, truth
 from lanewise.frontend.values.conversions import cast, convert, items_of, scalar_type
 from lanewise.frontend.values.kinds import (
-    INT,
     NOTHING,
     ArrayRef,
     Builtin,
@@ -24,12 +23,11 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     Value,
     describe,
-    stored,
     type_of,
     variables_in,
 )
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BF16, BOOL, I32, Scalar, Tuple, Vector
+from lanewise.ir.types import BOOL, I32, INT, Scalar, Tuple, Vector, require_package, stored
 
 
 def evaluate(cx: Context, node: s.Node) -> Value:
@@ -59,8 +57,8 @@ def _value(cx: Context, node: s.Node) -> Value:
     match node:
         case s.Name():
             value = cx.lookup(node)
-            if value == TypeRef(BF16):
-                _require_ml_dtypes(cx, node)
+            if isinstance(value, TypeRef):
+                require_package(value.type, cx.span(node))
             return value
         case s.Constant(value=bool(flag)):
             return boolean(constant(BOOL, flag))
@@ -106,14 +104,6 @@ def _limit_size(cx: Context, node: s.Node, whole: Pack | Tuple) -> None:
                 f"a tuple may hold {limits.TUPLE_ITEMS} values, those of inner tuples included"
             )
             cx.fail(Code.LIMIT, message, node, "use a table or a `local` array")
-
-
-def _require_ml_dtypes(cx: Context, node: s.Node) -> None:
-    try:
-        _ = BF16.dtype
-    except ImportError:
-        message = "bf16 needs the ml_dtypes package, which is not installed"
-        cx.fail(Code.UNSUPPORTED, message, node, "run `pip install ml_dtypes`")
 
 
 def _binary(cx: Context, node: s.Binary) -> Value:

@@ -5,14 +5,14 @@ from lanewise.frontend.check import statements
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import check, wrap
-from lanewise.frontend.values.declarations import Kind, Parameter, is_unnamed
-from lanewise.frontend.values.kinds import INT, ArrayRef, Literal, Typed, Value
+from lanewise.frontend.values.kinds import ArrayRef, Literal, Typed, Value
 from lanewise.frontend.values.variables import Scope, assigned_names
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
+from lanewise.ir.headings import Kind, Parameter, is_unnamed
 from lanewise.ir.nodes import Inst, Site, constant
-from lanewise.ir.types import I32, VOID
+from lanewise.ir.types import I32, INT, VOID
 
 
 def open_scope(cx: Context, body: list[s.Node], scalars: dict[str, Value]) -> None:

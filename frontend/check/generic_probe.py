@@ -4,15 +4,10 @@ from itertools import islice, product
 
 from lanewise.base.errors import Code, Diagnostic
 from lanewise.frontend.check.unit import Unit
-from lanewise.frontend.values.declarations import (
-    CALLABLE,
-    Declaration,
-    Kind,
-    Parameter,
-    constant_value,
-)
+from lanewise.frontend.values.declarations import CALLABLE, Declaration, constant_value
 from lanewise.frontend.values.kinds import Builtin, Literal, Typed, Value
 from lanewise.ir.builder import Builder
+from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import constant
 from lanewise.ir.types import BOOL, U32
 

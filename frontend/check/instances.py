@@ -5,22 +5,24 @@ recursion. A function that takes arrays is built for the very buffers that it ge
 cannot pass them portably.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from lanewise.base import limits
 from lanewise.base.collector import collector_paused
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
-from lanewise.frontend import limits
-from lanewise.frontend.check import whole_program
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.check.functions import build_function
 from lanewise.frontend.check.kernels import build_kernel
-from lanewise.frontend.values.declarations import Declaration, Kind
-from lanewise.frontend.values.kinds import Abandoned, Literal, Value, stored
+from lanewise.frontend.values.declarations import Declaration
+from lanewise.frontend.values.kinds import Abandoned, Literal, Value
 from lanewise.frontend.values.variables import Lessons
-from lanewise.ir.callgraph import calls_in
-from lanewise.ir.nodes import Function, Kernel, parameter
-from lanewise.ir.types import Type, map_scalars
+from lanewise.ir import effects, placement
+from lanewise.ir.callgraph import callees_first, calls_in
+from lanewise.ir.headings import Kind
+from lanewise.ir.nodes import Function, Inst, Kernel, constant, parameter, walk
+from lanewise.ir.ops import Effect
+from lanewise.ir.types import VOID, Type, map_scalars, stored
 
 _MOST_ROUNDS = 24
 """The limit on rounds of checking that decide the type of no further variable."""
@@ -44,6 +46,13 @@ class Instance:
     kernel: Kernel | None = None
     built: bool = False
     errors: list[Diagnostic] = field(default_factory=list)
+
+    def adopt(self, prebuilt: Kernel | Function) -> None:
+        self.built = True
+        if isinstance(prebuilt, Kernel):
+            self.kernel = prebuilt
+        else:
+            self.function = prebuilt
 
     @property
     def roots(self) -> list[Function]:
@@ -83,10 +92,14 @@ class Instances:
                 span=declaration.span,
                 from_prelude=declaration.unit.is_prelude,
             )
+            if not (declaration.is_kernel or declaration.unit.is_prelude):
+                function.heading = declaration.heading(types, statics)
             instance = Instance(
                 self, declaration, types, statics, workgroup, result, function, depth
             )
-            self._by_key[key] = self._by_function[function] = instance
+            if declaration.prebuilt:
+                instance.adopt(declaration.prebuilt)
+            self._by_key[key] = self._by_function[instance.function] = instance
         return self._by_key[key]
 
     @collector_paused()
@@ -106,23 +119,21 @@ class Instances:
             if any(found.code is Code.LIMIT for found in instance.errors):
                 break
             for call in (call for root in instance.roots for call in calls_in(root)):
-                callee = self._by_function[call.attr]
-                if callee not in reached:
+                callee = self._by_function.get(call.attr)  # prebuilt code's callees have none
+                if callee and callee not in reached:
                     reached[callee] = None
                     pending.append(callee)
         errors = [found for instance in reached for found in instance.errors]
         functions = [root for instance in reached for root in instance.roots]
         try:
-            whole_program.check_calls(functions)
+            placement.check_calls(functions)
         except CompileError as problem:
             return [*errors, *problem.diagnostics]
         if any(found.code is Code.LIMIT for found in errors):
             return errors
-        whole_program.end_lanes_at_failed_asserts(functions)
+        _end_lanes_at_failed_asserts(functions)
         kernels = (instance.kernel for instance in reached if instance.kernel)
-        return errors + [
-            found for kernel in kernels for found in whole_program.check_kernel(kernel)
-        ]
+        return errors + [found for kernel in kernels for found in placement.check_kernel(kernel)]
 
 
 def _build(instance: Instance) -> None:
@@ -163,3 +174,18 @@ def _build(instance: Instance) -> None:
     note = [(f"in `{declaration.name}` with {chosen}", declaration.span)] if chosen else []
     instance.errors = [replace(found, notes=(*found.notes, *note)) for found in cx.errors]
     instance.built = True
+
+
+def _end_lanes_at_failed_asserts(functions: Sequence[Function]) -> None:
+    """Makes a failed `assert` return, so that it can stop a runaway loop.
+
+    In a function that may reach a barrier, the lane carries on instead.
+    """
+    for function in callees_first(*functions):
+        if effects.of_function(function) & Effect.SYNCHRONISES:
+            continue
+        for inst in walk(function.body):
+            failure = inst.regions[0] if inst.op == "if" else []
+            if len(failure) == 1 and failure[0].op == "fault" and failure[0].attr.ends_lane:
+                result = () if function.result == VOID else (constant(function.result, 0),)
+                failure.append(Inst("return", result, VOID, span=inst.span))

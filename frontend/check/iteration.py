@@ -6,10 +6,10 @@ from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import as_type, check, common_type
-from lanewise.frontend.values.kinds import INT, Literal, Value, is_float, is_weak
+from lanewise.frontend.values.kinds import Literal, Value, is_float, is_weak
 from lanewise.frontend.values.signs import is_negative
 from lanewise.ir.nodes import Inst, Site
-from lanewise.ir.types import BOOL, Scalar
+from lanewise.ir.types import BOOL, INT, Scalar
 
 
 def range_call(cx: Context, node: s.Node) -> s.Call:

@@ -1,7 +1,5 @@
 """Builds a kernel: its arguments, the scalar code for the host, and its parallel loops."""
 
-from collections.abc import Iterator
-
 from lanewise.base.errors import Code, counted, error
 from lanewise.frontend.check import arrays, assignments, statements
 from lanewise.frontend.check.annotations import builtin_named
@@ -10,32 +8,14 @@ from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.check.functions import open_scope
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import wrap
-from lanewise.frontend.values.declarations import Kind, is_unnamed
-from lanewise.frontend.values.host import Host
-from lanewise.frontend.values.kinds import INT, Literal, Pack, Typed, stored
+from lanewise.frontend.values.kinds import ArrayRef, Pack, Typed
 from lanewise.frontend.values.variables import Scope, assigned_names
-from lanewise.ir import dims
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Function, Inst, Kernel, Loop, Space, parameter
-from lanewise.ir.types import I32, MAX_SIZE, Scalar, Type
-
-_MOST_EXTENTS = {"grid": 4, "groups": 3}
-
-
-def scalar_keys(name: str, type_: Type) -> Iterator[tuple[str, Scalar]]:
-    """Gives the key and the type of the argument for each scalar in a parameter."""
-    if isinstance(type_, Scalar):
-        yield name, type_
-    else:
-        for position, item in enumerate(type_.items):
-            yield from scalar_keys(f"{name}.{position}", item)
-
-
-def scalar_argument(b: Builder, host: Host, name: str, type_: Type) -> Inst:
-    if isinstance(type_, Scalar):
-        return host.argument(name, name, type_)
-    parts = [scalar_argument(b, host, f"{name}.{k}", item) for k, item in enumerate(type_.items)]
-    return b.construct(parts, type_)
+from lanewise.ir.headings import Heading, Kind, dimensions_of, is_unnamed
+from lanewise.ir.host import Host
+from lanewise.ir.nodes import Function, Kernel, Loop, parameter
+from lanewise.ir.types import I32, INT, MAX_SIZE, stored
+from lanewise.ir.verifier import MOST_EXTENTS
 
 
 def build_kernel(cx: Context) -> Kernel:
@@ -48,10 +28,11 @@ def build_kernel(cx: Context) -> Kernel:
     for p in declaration.parameters:
         if p.kind is Kind.SCALAR:
             type_ = cx.concrete(p.type)
-            scalars[p.name] = wrap(cx.b, scalar_argument(cx.b, host, p.name, stored(type_)), type_)
+            scalars[p.name] = wrap(cx.b, host.scalar(cx.b, p.name, stored(type_)), type_)
     own = s.statements_in([node for node in body if not _loop_kind(cx, node)])
     open_scope(cx, list(own), scalars)
-    _declare_arrays(cx, host)
+    heading = declaration.heading(cx.instance.types, cx.instance.statics)
+    _declare_arrays(cx, host, heading)
     workgroup = _workgroup(cx, declaration.workgroup)
 
     for node in body:
@@ -64,48 +45,29 @@ def build_kernel(cx: Context) -> Kernel:
         fix = "add `for i in grid(n):`, or drop `@kernel` to make it a function"
         cx.fail(Code.MISPLACED, f"`{declaration.name}` has no parallel loop", declaration.node, fix)
     arguments, buffers, loops = tuple(host.arguments), tuple(host.buffers), tuple(host.loops)
-    return Kernel(declaration.name, declaration.span, arguments, buffers, loops, setup)
+    return Kernel(declaration.name, declaration.span, arguments, buffers, loops, setup, (), heading)
 
 
 def _loop_kind(cx: Context, node: s.Node) -> str | None:
     if isinstance(node, s.For) and isinstance(node.iterable, s.Call):
         kind = builtin_named(cx, node.iterable.callee)
-        if kind in _MOST_EXTENTS:
+        if kind in MOST_EXTENTS:
             return kind
     return None
 
 
-def _declare_arrays(cx: Context, host: Host) -> None:
-    assert cx.instance is not None
-    declaration, statics = cx.instance.declaration, cx.scope.statics
-    for name in declaration.dimensions:
+def _declare_arrays(cx: Context, host: Host, heading: Heading) -> None:
+    statics = cx.scope.statics
+    for name in dimensions_of(heading.parameters):
         size = host.argument(name, name, I32, is_size=True)
         if not is_unnamed(name):
             statics[name] = Typed(size, INT)
-    constants = {
-        name: int(value.value if isinstance(value, Literal) else value.inst.attr)
-        for name, value in cx.instance.statics.items()
-        if isinstance(value, Literal | Typed) and name in _names_in_shapes(cx)
-    }
-    for p in declaration.parameters:
+    for p in heading.parameters:
+        if any(isinstance(axis, int) and not 0 <= axis <= MAX_SIZE for axis in p.shape):
+            message = f"these constants give `{p.name}` a size outside 0 to {MAX_SIZE:,}"
+            raise error(Code.ANNOTATION, message, p.span, "pass other values")
         if p.is_array:
-            axes = [dims.substitute(axis, constants) for axis in p.shape]
-            if any(isinstance(axis, int) and not 0 <= axis <= MAX_SIZE for axis in axes):
-                message = f"these constants give `{p.name}` a size outside 0 to {MAX_SIZE:,}"
-                raise error(Code.ANNOTATION, message, p.span, "pass other values")
-            shape = [host.size(axis, f"{p.name}_size", is_size=True) for axis in axes]
-            element = cx.concrete(p.type)
-            array = arrays.new_array(p.name, element, shape, Space.STORAGE, p.is_written, p.span)
-            array.buffer.starts_as_zeros = p.kind is Kind.OUT
-            array.buffer.is_read_once = p.is_read_once
-            statics[p.name] = array
-            host.buffers.append(array.buffer)
-
-
-def _names_in_shapes(cx: Context) -> set[str]:
-    assert cx.instance is not None
-    parameters = cx.instance.declaration.parameters
-    return {name for p in parameters for axis in p.shape for name in dims.names(axis)}
+            statics[p.name] = ArrayRef(host.array(p), p.type, p.is_written)
 
 
 def _workgroup(cx: Context, node: s.Node | None) -> tuple[int, ...]:
@@ -132,8 +94,8 @@ def _parallel_loop(
     values = [evaluate(cx, arg) for arg in call.args]
     if len(values) == 1 and isinstance(values[0], Pack):
         values = list(values[0].items)
-    if call.keywords or not 1 <= len(values) <= _MOST_EXTENTS[kind]:
-        message = f"`{kind}` takes one to {_MOST_EXTENTS[kind]} extents"
+    if call.keywords or not 1 <= len(values) <= MOST_EXTENTS[kind]:
+        message = f"`{kind}` takes one to {MOST_EXTENTS[kind]} extents"
         cx.fail(
             Code.CALL, message, call, "multiply some together, and take them apart with `divmod`"
         )

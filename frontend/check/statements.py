@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError
-from lanewise.frontend import limits
 from lanewise.frontend.check import arrays, assignments
 from lanewise.frontend.check.annotations import builtin_named
 from lanewise.frontend.check.context import Context, Exits
@@ -25,12 +25,11 @@ from lanewise.frontend.values.kinds import (
     Text,
     Typed,
     describe,
-    stored,
     type_of,
 )
 from lanewise.frontend.values.variables import Flow, assigned_names
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant, parameter
-from lanewise.ir.types import BOOL, VOID
+from lanewise.ir.types import BOOL, VOID, stored
 
 # Longer `elif` chains continue under a flag, so that the IR stays shallow.
 _NESTED_BRANCHES = 12

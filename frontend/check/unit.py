@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic, error, suggestion
 from lanewise.base.source import Source, Span
-from lanewise.frontend import limits
 from lanewise.frontend.check import advice, annotations, arrays, builtins, constants
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.check.instances import Instance, Instances
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.syntax.parser import parse
 from lanewise.frontend.values.declarations import Declaration
-from lanewise.frontend.values.host import Host
 from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Literal, Typed, Value
 from lanewise.ir.builder import Builder
+from lanewise.ir.host import Host
 from lanewise.ir.nodes import Space
 from lanewise.ir.types import I32
 
@@ -41,7 +41,7 @@ class Unit:
         self._definitions: dict[str, s.Node] = {}
         self._values: dict[str, Value | None] = {}
         self._resolving: list[str] = []
-        statements, self.errors = (statements, []) if statements else parse(source)
+        statements, self.errors = parse(source) if statements is None else (statements, [])
         for statement in statements:
             self._collect(statement)
 
@@ -75,6 +75,11 @@ class Unit:
                 message, note = f"`{name.id}` is defined twice", ("first here", self.span(first))
                 found = Diagnostic(Code.REDEFINED, message, self.span(name), "rename one", (note,))
                 self.errors.append(found)
+
+    def adopt(self, declaration: Declaration) -> None:
+        """Defines a kernel or function that needs no checking."""
+        self._definitions[declaration.name] = declaration.node
+        self._values[declaration.name] = FunctionRef(declaration)
 
     @property
     def names(self) -> list[str]:

@@ -1,21 +1,17 @@
 """Parses a source with lark, and carries on after a syntax error at the next definition."""
 
 import re
-import sys
 from functools import cache
-from importlib.resources import files
-from io import BytesIO
 from typing import cast
 
 import lark
 
-from lanewise.base import disk_cache
+from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic
+from lanewise.base.parsing import Misparse, load_parser
 from lanewise.base.source import Source, Span
-from lanewise.frontend import limits
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.syntax.indentation import Indenter
-from lanewise.frontend.syntax.syntax_errors import Misparse, explain_character, explain_token
+from lanewise.frontend.syntax.syntax_errors import Tokens, explain_character, explain_token
 from lanewise.frontend.syntax.tree_builder import TreeBuilder
 
 _DEFINITION = re.compile(
@@ -26,16 +22,7 @@ _DEFINITION = re.compile(
 
 @cache
 def _parser() -> lark.Lark:
-    def build() -> bytes:
-        grammar = (files("lanewise.frontend.syntax") / "grammar.lark").read_text("utf-8")
-        tables = BytesIO()
-        lark.Lark(
-            grammar, parser="lalr", lexer="basic", postlex=Indenter(), transformer=TreeBuilder()
-        ).save(tables)
-        return tables.getvalue()
-
-    key = f"{lark.__version__} {sys.version}".encode() + disk_cache.compiler_version()
-    return lark.Lark.load(BytesIO(disk_cache.fetch("grammar", key, build)))
+    return load_parser("lanewise.frontend.syntax", postlex=Tokens(), transformer=TreeBuilder())
 
 
 def _parse_part(text: str, start: int, end: int) -> list[s.Node] | Misparse:

@@ -2,29 +2,17 @@
 
 import keyword
 import re
-import unicodedata
-from dataclasses import dataclass
 
 from lark import Token, UnexpectedCharacters, UnexpectedToken
 
+from lanewise.base import limits
 from lanewise.base.errors import Code
-
-
-@dataclass
-class Misparse(Exception):
-    """A syntax error, by offsets into a text whose file is not yet known."""
-
-    code: Code
-    message: str
-    start: int
-    end: int
-    fix: str
-
+from lanewise.base.parsing import Indenter, Misparse, bad_character, bad_indentation, bounds
 
 _NO_EXCEPTIONS = "exceptions", 'test with `if`, or stop with `assert condition, "text"`'
 _NO_GLOBALS = "mutable globals", "pass the value as a parameter, and return the new one"
 _NO_COROUTINES = "generators or coroutines", "write a loop, and store its results in an array"
-LACKING_KEYWORDS = {
+_LACKING_KEYWORDS = {
     "lambda": ("`lambda`", "write a `def` at the top level, and pass it as a `Const[Callable]`"),
     "class": ("classes", "group values in a tuple or a vector"),
     "with": ("`with`", "write the statements without it"),
@@ -48,17 +36,21 @@ def lacking(what: str, fix: str, start: int, end: int) -> Misparse:
     return Misparse(Code.UNSUPPORTED, f"Lanewise has no {what}", start, end, fix)
 
 
-def bounds(token: Token) -> tuple[int, int]:
-    assert token.start_pos is not None and token.end_pos is not None
-    return token.start_pos, token.end_pos
+class Tokens(Indenter):
+    """Refuses, as they come, the tokens that no statement of the language can hold."""
 
+    never_in_brackets = ("def", "return", "while", "elif", "assert")
 
-def bad_character(character: str, at: int) -> Misparse:
-    name = unicodedata.name(character, "a control character").lower()
-    plain = unicodedata.normalize("NFKC", character)
-    fix = f"write {plain!r} instead" if plain != character else "remove it, or retype it in ASCII"
-    message = f"unexpected character U+{ord(character):04X} ({name})"
-    return Misparse(Code.SYNTAX, message, at, at + 1, fix)
+    def inspect(self, token: Token, position: int) -> None:
+        if token.type == "NAME" and not token.isidentifier():
+            at = next(k for k, part in enumerate(token) if not ("_"[:k] + part).isidentifier())
+            raise bad_character(token[at], bounds(token)[0] + at)
+        if position > limits.STATEMENT_TOKENS:
+            message = f"this statement has more than {limits.STATEMENT_TOKENS:,} tokens"
+            fix = "split it, or pass the data as an array"
+            raise Misparse(Code.LIMIT, message, *bounds(token), fix)
+        if token in _LACKING_KEYWORDS:
+            raise lacking(*_LACKING_KEYWORDS[token], *bounds(token))
 
 
 def explain_character(problem: UnexpectedCharacters, text: str) -> Misparse:
@@ -84,12 +76,8 @@ def explain_token(problem: UnexpectedToken, text: str) -> Misparse:
     token, expected = problem.token, problem.accepts or problem.expected
     start, end = bounds(token) if token.type != "$END" else (len(text.rstrip()),) * 2
     line = text[text.rfind("\n", 0, start) + 1 : start]
-    if token.type == "_INDENT":
-        fix = "line it up with the statement above, or end that one with `:`"
-        return Misparse(Code.INDENTATION, "unexpected indentation", start, end, fix)
-    if "_INDENT" in expected:
-        fix = "indent the body; an empty one is `pass`"
-        return Misparse(Code.INDENTATION, "expected an indented block", start, end, fix)
+    if misplaced := bad_indentation(token, expected, start, end):
+        return misplaced
     for operator, fix in _FOREIGN_OPERATORS.items():
         at = text.find(operator, max(start - 2, 0), start + 2)
         if at >= 0:

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from lark import Token, Transformer
 
+from lanewise.base import limits
 from lanewise.base.errors import Code
-from lanewise.frontend import limits
+from lanewise.base.parsing import Misparse, bounds
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.syntax.syntax_errors import Misparse, bounds, lacking
+from lanewise.frontend.syntax.syntax_errors import lacking
 
 N = TypeVar("N", bound=s.Node)
 Children = list[Any]

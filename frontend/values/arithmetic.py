@@ -18,8 +18,6 @@ from lanewise.frontend.values.conversions import (
     would_be_f64,
 )
 from lanewise.frontend.values.kinds import (
-    INT,
-    WHOLE,
     Literal,
     Pack,
     Typed,
@@ -32,7 +30,6 @@ from lanewise.frontend.values.kinds import (
     is_weak,
     may_fault,
     parts_of,
-    stored,
     type_of,
     variables_in,
 )
@@ -40,7 +37,23 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Block, Inst, constant
 from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
 from lanewise.ir.signatures import Form
-from lanewise.ir.types import BOOL, F16, F32, F64, I8, I32, I64, U32, U64, Scalar, Vector, promote
+from lanewise.ir.types import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I8,
+    I32,
+    I64,
+    INT,
+    U32,
+    U64,
+    WHOLE,
+    Scalar,
+    Vector,
+    promote,
+    stored,
+)
 
 OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floordiv", "%": "mod", "**": "pow",

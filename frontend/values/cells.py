@@ -9,7 +9,6 @@ from functools import reduce
 
 from lanewise.frontend.values.conversions import convert, fits
 from lanewise.frontend.values.kinds import (
-    INT,
     Literal,
     Pack,
     Sign,
@@ -17,14 +16,13 @@ from lanewise.frontend.values.kinds import (
     Value,
     WeakRead,
     is_weak,
-    stored,
     type_of,
 )
 from lanewise.frontend.values.signs import NO_SIGN, may_be_int, sign_of
 from lanewise.frontend.values.widths import Place, Widths, copy_type
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Inst, Var, constant, parameter
-from lanewise.ir.types import BOOL, F32, U32, U64, Scalar, Tuple, Type
+from lanewise.ir.types import BOOL, F32, INT, U32, U64, Scalar, Tuple, Type, stored
 
 Path = tuple[int, ...]
 """The position of a scalar in a variable: empty, unless the variable is a tuple."""

@@ -7,8 +7,6 @@ from typing import TypeVar
 
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.frontend.values.kinds import (
-    INT,
-    WHOLE,
     ArrayRef,
     Builtin,
     FunctionRef,
@@ -23,7 +21,6 @@ from lanewise.frontend.values.kinds import (
     is_choice_of_literals,
     is_float,
     is_weak,
-    stored,
     type_of,
     variables_in,
 )
@@ -37,13 +34,16 @@ from lanewise.ir.types import (
     F64,
     I32,
     I64,
+    INT,
     U64,
+    WHOLE,
     Scalar,
     Tuple,
     Type,
     Vector,
     holds,
     promote,
+    stored,
 )
 
 T = TypeVar("T")

@@ -1,7 +1,6 @@
 """What a `def` says about itself, before its body is looked at."""
 
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,6 @@ from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values import literals
 from lanewise.frontend.values.conversions import as_type, convert
 from lanewise.frontend.values.kinds import (
-    INT,
     Builtin,
     FunctionRef,
     Literal,
@@ -22,11 +20,13 @@ from lanewise.frontend.values.kinds import (
     WeakRead,
     describe,
     is_weak,
+    python_value,
 )
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder
-from lanewise.ir.dims import Dim
-from lanewise.ir.types import F32, F64, I64, VOID, Scalar, Type, map_scalars, scalars_in
+from lanewise.ir.headings import Heading, Kind, Parameter, dimensions_of
+from lanewise.ir.nodes import Function, Kernel
+from lanewise.ir.types import F32, F64, I64, INT, VOID, Scalar, Type, map_scalars, scalars_in
 
 if TYPE_CHECKING:
     from lanewise.frontend.check.unit import Unit
@@ -34,55 +34,6 @@ if TYPE_CHECKING:
 # The types of `Const[float]` and `Const[Callable]`, which exist only while compiling.
 WEAK_FLOAT = Scalar("float", "f", 64)
 CALLABLE = Scalar("Callable", "c", 0)
-
-
-class Kind(Enum):
-    """How an argument is passed."""
-
-    SCALAR = "scalar"
-    CONST = "Const"
-    IN = "array"
-    OUT = "Out"
-    INOUT = "InOut"
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Parameter:
-    """One parameter of a `def`, with its annotation worked out."""
-
-    name: str
-    kind: Kind
-    type: Type
-    """For an array, the type of its elements."""
-    span: Span
-    shape: tuple[Dim, ...] = ()
-    """An axis written as `:` has a name that no identifier can have, such as `x.shape[0]`."""
-    default: Value | None = None
-    is_read_once: bool = False
-
-    @property
-    def is_array(self) -> bool:
-        return bool(self.shape)
-
-    @property
-    def is_written(self) -> bool:
-        return self.kind in (Kind.OUT, Kind.INOUT)
-
-    def concrete(self, types: dict[Scalar, Scalar]) -> Type:
-        return map_scalars(self.type, lambda scalar: types.get(scalar, scalar))
-
-    def __str__(self) -> str:
-        text = str(self.type)
-        if self.is_array:
-            axes = (":" if is_unnamed(axis) else dims.show(axis) for axis in self.shape)
-            text += f"[{', '.join(axes)}]"
-        if self.kind not in (Kind.SCALAR, Kind.IN):
-            text = f"{self.kind.value}[{text}]"
-        return f"{self.name}: ReadOnce[{text}]" if self.is_read_once else f"{self.name}: {text}"
-
-
-def is_unnamed(axis: Dim) -> bool:
-    return isinstance(axis, str) and not axis.isidentifier()
 
 
 @dataclass(eq=False)
@@ -97,6 +48,8 @@ class Declaration:
     workgroup: s.Node | None = None
     recipe: tuple[object, ...] = ()
     """For a `def` in a Python file, the plain data from which it can be built again."""
+    prebuilt: Kernel | Function | None = None
+    """Its IR, if it was given as IR. Then `node` has only its name and its docstring."""
 
     @property
     def name(self) -> str:
@@ -117,10 +70,7 @@ class Declaration:
 
     @cached_property
     def dimensions(self) -> list[str]:
-        """The names in shapes that are not parameters."""
-        used = (name for p in self.parameters for axis in p.shape for name in dims.names(axis))
-        parameters = {parameter.name for parameter in self.parameters}
-        return [name for name in dict.fromkeys(used) if name not in parameters]
+        return dimensions_of(self.parameters)
 
     @property
     def docstring(self) -> str | None:
@@ -128,6 +78,23 @@ class Declaration:
             case s.ExpressionStatement(value=s.Constant(value=str(text))):
                 return text
         return None
+
+    def heading(self, types: dict[Scalar, Scalar], statics: dict[str, Value]) -> Heading:
+        """The heading for one choice of the type variables and the `Const`s."""
+        values = {name: python_value(value) for name, value in statics.items()}
+        sizes = {name: int(value) for name, value in values.items() if isinstance(value, int)}
+        parameters = tuple(
+            replace(
+                p,
+                type=p.concrete(types),
+                shape=tuple(dims.substitute(axis, sizes) for axis in p.shape),
+                default=python_value(p.default),
+            )
+            for p in self.parameters
+            if p.kind is not Kind.CONST
+        )
+        result = map_scalars(self.result, lambda scalar: types.get(scalar, scalar))
+        return Heading(self.name, parameters, result, self.docstring)
 
     def __str__(self) -> str:
         result = "" if self.result == VOID else f" -> {self.result}"

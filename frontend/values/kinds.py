@@ -11,16 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.base.source import Span
 from lanewise.ir.nodes import Block, Buffer, Inst
-from lanewise.ir.types import F32, I32, I64, Scalar, Tuple, Type, map_scalars
+from lanewise.ir.types import F32, INT, Scalar, Tuple, Type
 
 if TYPE_CHECKING:
     from lanewise.frontend.values.declarations import Declaration
     from lanewise.frontend.values.widths import Widths
     from lanewise.ir.builder import Builder
-
-INT = Scalar("int", "i", 32)
-WHOLE = Scalar("whole", "i", 64)
-"""A pseudo-type: a weak integer that an i64 or a u64 holds. `signs.is_negative` says which."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +28,6 @@ class TypeVariable(Scalar):
 
     def allows(self, type_: Scalar) -> bool:
         return not self.choices or type_ in self.choices
-
-
-def stored(type_: Type) -> Type:
-    """The IR's type for a type of the language."""
-    return map_scalars(type_, lambda s: I32 if s is INT else I64 if s is WHOLE else s)
 
 
 class Abandoned(Exception):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.base.source import Span
-from lanewise.frontend import limits
 from lanewise.ir import dims
 from lanewise.ir.ops import OPS
 from lanewise.ir.signatures import Form

@@ -19,7 +19,6 @@ from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.cells import Cells, Source
 from lanewise.frontend.values.conversions import check
 from lanewise.frontend.values.kinds import (
-    INT,
     Abandoned,
     Pack,
     Typed,
@@ -33,7 +32,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.widths import Widths
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, Site, Var
-from lanewise.ir.types import BOOL, F32, I32, U32, Scalar, Tuple, Type, holds, promote
+from lanewise.ir.types import BOOL, F32, I32, INT, U32, Scalar, Tuple, Type, holds, promote
 
 
 @dataclass(slots=True)

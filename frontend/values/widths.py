@@ -17,8 +17,6 @@ from math import inf
 from lanewise.base.errors import CompileError, Diagnostic
 from lanewise.frontend.values.conversions import as_type, fits
 from lanewise.frontend.values.kinds import (
-    INT,
-    WHOLE,
     Literal,
     Value,
     WeakOp,
@@ -30,7 +28,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.signs import SIGN, may_be_negative
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
+from lanewise.ir.types import BOOL, F32, F64, I32, I64, INT, U64, WHOLE, Scalar
 
 Place = Hashable
 """A scalar variable, or one item of a variable that is a tuple."""

@@ -3,6 +3,8 @@
 A variable that the user reassigns in straight-line code stays a variable, so that the WGSL keeps
 the shape of the source; drivers see through that anyway. Even then, constants are forwarded and
 repeated reads are shared, which is what range analysis needs.
+
+As the first pass, it rebuilds even a kernel with no variables, which folds IR that was handwritten.
 """
 
 from lanewise.ir.builder import named
@@ -59,9 +61,6 @@ class _Promote(Rewriter):
     def __init__(self, eager: bool = False) -> None:
         super().__init__()
         self._eager = eager
-
-    def applies_to(self, inst: Inst) -> bool:
-        return isinstance(inst.attr, Var)
 
     def body(self, old: Function, new: Function) -> None:
         self._staying: set[Var] = set()

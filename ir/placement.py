@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
-from lanewise.frontend import limits
-from lanewise.ir import effects
 from lanewise.ir.analysis.uniformity import check_uniformity
 from lanewise.ir.callgraph import callees_first, instructions, recursion
-from lanewise.ir.nodes import Access, Block, Function, Inst, Kernel, Space, constant, walk
+from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Space
 from lanewise.ir.ops import OPS, Effect
-from lanewise.ir.types import VOID
+from lanewise.ir.types import element_of
 
 
 def check_calls(functions: Sequence[Function]) -> None:
@@ -36,19 +35,14 @@ def _measure(block: Block, known: dict[Function, tuple[int, int]]) -> tuple[int,
     return 1 + max((d for d, _ in inner), default=0), len(block) + sum(size for _, size in inner)
 
 
-def end_lanes_at_failed_asserts(functions: Sequence[Function]) -> None:
-    """Makes a failed `assert` return, so that it can stop a runaway loop.
-
-    In a function that may reach a barrier, the lane carries on instead.
-    """
-    for function in callees_first(*functions):
-        if effects.of_function(function) & Effect.SYNCHRONISES:
-            continue
-        for inst in walk(function.body):
-            failure = inst.regions[0] if inst.op == "if" else []
-            if len(failure) == 1 and failure[0].op == "fault" and failure[0].attr.ends_lane:
-                result = () if function.result == VOID else (constant(function.result, 0),)
-                failure.append(Inst("return", result, VOID, span=inst.span))
+def check_local_size(array: Buffer) -> None:
+    if array.space is Space.PRIVATE:
+        size = array.fixed_size * element_of(array.element).widened.bits // 8
+        if size > limits.LOCAL_BYTES:
+            message = f"this array takes {size:,} bytes, and a lane has {limits.LOCAL_BYTES:,}"
+            raise error(
+                Code.LIMIT, message, array.span, "use `scratch`, with an axis for the lanes"
+            )
 
 
 def check_kernel(kernel: Kernel) -> list[Diagnostic]:
@@ -61,7 +55,7 @@ def check_kernel(kernel: Kernel) -> list[Diagnostic]:
     serial = [loop.body for loop in kernel.loops if not loop.cooperative]
     for inst in instructions(*serial, *filter(None, [kernel.setup])):
         if OPS[inst.op].effects & Effect.COOPERATES or _memory(inst) is Space.SHARED:
-            message = f"`{inst.span.text}` needs a group of lanes, which only a `groups` loop has"
+            message = f"`{inst.span.text or inst.op}` needs a group of lanes, which only a `groups` loop has"
             fix = "use `for g in groups(k):` under `@kernel(workgroup=256)`"
             errors.append(Diagnostic(Code.MISPLACED, message, inst.span, fix))
     for loop in kernel.loops:

@@ -1,12 +1,41 @@
 """The part of a kernel that runs on the host, and the values that it hands to the loops."""
 
+from collections.abc import Sequence
+
+from lanewise.base.source import Span
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
-from lanewise.ir.nodes import Argument, Buffer, Inst, Loop, Var, constant
-from lanewise.ir.types import I32, Scalar
+from lanewise.ir.headings import Kind, Parameter, dimensions_of
+from lanewise.ir.nodes import Argument, Buffer, Inst, Loop, Space, Var, constant, new_buffer
+from lanewise.ir.types import I32, Scalar, Type, stored
 
 _MAX_FORMULA_DEPTH = 8
+
+
+def scratch_slot(position: int) -> str:
+    return f"<scratch {position}>"
+
+
+def is_scratch(buffer: Buffer) -> bool:
+    return buffer.slot.startswith("<scratch ")
+
+
+def implied_keys(parameters: tuple[Parameter, ...]) -> dict[str, Scalar | None]:
+    """The arguments that a call gives: each scalar with its type, and each dimension with None."""
+    found: dict[str, Scalar | None] = {}
+
+    def add(key: str, type_: Type) -> None:
+        if isinstance(type_, Scalar):
+            found[key] = type_
+        else:
+            for position, item in enumerate(type_.items):
+                add(f"{key}.{position}", item)
+
+    for p in parameters:
+        if not p.is_array:
+            add(p.name, stored(p.type))
+    return found | dict.fromkeys(dimensions_of(parameters))
 
 
 class Host:
@@ -27,15 +56,41 @@ class Host:
             self._formulas[key] = argument.leaf()
         return argument.leaf()
 
+    def scalar(self, b: Builder, name: str, type_: Type) -> Inst:
+        """A parameter that is passed by value, with an argument for each scalar in it."""
+        if isinstance(type_, Scalar):
+            return self.argument(name, name, type_)
+        parts = [self.scalar(b, f"{name}.{k}", item) for k, item in enumerate(type_.items)]
+        return b.construct(parts, type_)
+
+    def array(self, p: Parameter) -> Buffer:
+        """An array parameter, whose dimensions are arguments already."""
+        shape = [self.size(axis, f"{p.name}_size", is_size=True) for axis in p.shape]
+        buffer = new_buffer(p.name, p.type, shape, Space.STORAGE, p.is_written, p.span)
+        buffer.starts_as_zeros, buffer.is_read_once = p.kind is Kind.OUT, p.is_read_once
+        self.buffers.append(buffer)
+        return buffer
+
+    def scratch(self, name: str, element: Type, shape: Sequence[Inst], span: Span) -> Buffer:
+        buffer = new_buffer(name, element, shape, Space.STORAGE, True, span)
+        buffer.slot, buffer.starts_as_zeros = scratch_slot(len(self.buffers)), True
+        self.buffers.append(buffer)
+        return buffer
+
     def size(self, formula: Dim, name: str, is_size: bool) -> Inst:
         """Gives the leaf for a formula. Equal formulas share one, so passes can compare sizes."""
         if isinstance(formula, int):
             return constant(I32, formula)
+        leaf = self.formula(formula, name)
+        # An extent may be negative, but not once it is the size of an array as well.
+        leaf.attr.is_size |= is_size
+        return leaf
+
+    def formula(self, formula: Dim, name: str) -> Inst:
+        """An argument whose value is `formula`, unless there is one already."""
         if formula not in self._formulas:
             leaf = self._formulas[formula] = self.argument(f"<{len(self.arguments)}>", name, I32)
             leaf.attr.formula = formula
-        # An extent may be negative, but not once it is the size of an array as well.
-        self._formulas[formula].attr.is_size |= is_size
         return self._formulas[formula]
 
     def extent(self, value: Inst, name: str, is_size: bool = False) -> Inst:

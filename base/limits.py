@@ -1,4 +1,4 @@
-"""Limits on source, far above real use. They keep every refusal quick and every stack shallow."""
+"""Limits on source and IR, far above real use. They keep refusals quick and stacks shallow."""
 
 SOURCE_BYTES = 1_000_000
 STATEMENT_TOKENS = 50_000

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from lanewise.base import limits
 from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE, Source, Span
-from lanewise.frontend import limits
 
 
 def from_text(text: str, name: str) -> Source:

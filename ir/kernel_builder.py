@@ -1,0 +1,221 @@
+"""Builds whole kernels and functions, for front ends other than Lanewise's own."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lanewise.base.errors import ArgumentError, Code, error
+from lanewise.base.source import NOWHERE, Source
+from lanewise.ir import dims, verifier
+from lanewise.ir.builder import Builder
+from lanewise.ir.dims import Dim
+from lanewise.ir.headings import Heading, Kind, Parameter
+from lanewise.ir.host import Host
+from lanewise.ir.inference import Operand, as_value
+from lanewise.ir.module import verify
+from lanewise.ir.nodes import (
+    Access,
+    Block,
+    Buffer,
+    Function,
+    Inst,
+    Kernel,
+    Loop,
+    Space,
+    new_buffer,
+    parameter,
+)
+from lanewise.ir.text import syntax
+from lanewise.ir.text.terms import Terms
+from lanewise.ir.types import I32, VOID, Scalar, Type, stored
+
+
+class _MemberBuilder(Builder):
+    """What kernels and functions can both declare."""
+
+    def __init__(self, name: str, doc: str | None = None) -> None:
+        super().__init__([], checked=True)
+        self._heading = Heading(name, (), doc=doc)
+        verifier.check_heading(self._heading, NOWHERE)
+
+    def _add(self, p: Parameter) -> None:
+        if not isinstance(p.type, Type):
+            raise ArgumentError(f"`{p.name}` needs a type such as `ir.F32`, not {p.type!r:.60}")
+        heading = replace(self._heading, parameters=(*self._heading.parameters, p))
+        verifier.check_heading(heading, self.span)
+        if p.default is not None:
+            as_value(p.default, stored(p.type), self.span)
+        self._heading = heading
+
+    def _fixed(self, name: str, element: Scalar, shape: Sequence[int], space: Space) -> Buffer:
+        sizes = [as_value(size, I32, self.span) for size in shape]
+        return new_buffer(name, element, sizes, space, space is not Space.CONSTANT, self.span)
+
+    def table(self, name: str, element: Scalar, values: Any) -> Buffer:
+        """A constant array, from a numpy array or nested lists."""
+        entries = np.array(values, object)
+        table = self._fixed(name, element, entries.shape, Space.CONSTANT)
+        table.data = tuple(as_value(entry, element, self.span) for entry in entries.flat)
+        return table
+
+    def local(self, name: str, element: Scalar, *shape: int) -> Buffer:
+        """An array of the lane's own, which is zeroed here."""
+        array = self._fixed(name, element, shape, Space.PRIVATE)
+        self.emit("clear", attr=Access(array))
+        return array
+
+
+class FunctionBuilder(_MemberBuilder):
+    """Builds a function, which other IR can `call` and a module can export."""
+
+    __module__ = "lanewise.ir"
+
+    def __init__(self, name: str, doc: str | None = None) -> None:
+        super().__init__(name, doc)
+        self._params: list[Inst] = []
+
+    def scalar(self, name: str, type_: Type, default: Any = None) -> Inst:
+        """Adds a parameter, and gives its value."""
+        self._add(Parameter(name, Kind.SCALAR, type_, default=default))
+        self._params.append(parameter(stored(type_), name))
+        return self._params[-1]
+
+    def finish(self, result: Inst | None = None) -> Function:
+        """Returns `result`, and gives the verified function."""
+        if result is not None:
+            self.emit("return", [result])
+        heading = replace(self._heading, result=result.type if result else VOID)
+        function = Function(heading.name, tuple(self._params), heading.result, self.block)
+        function.heading = heading
+        verify(function)
+        return function
+
+
+class KernelBuilder(_MemberBuilder):
+    """Builds a kernel. What is built outside its loops runs on the host, before them.
+
+    A size is a number, an integer value, or text such as "n" or "cdiv(n, 256)".
+    """
+
+    __module__ = "lanewise.ir"
+
+    def __init__(self, name: str, doc: str | None = None) -> None:
+        super().__init__(name, doc)
+        self._host = Host(Builder(self.block, checked=True))
+        self._on_host: set[Inst] | None = None
+        """While a loop is being built, the values that the host has computed."""
+
+    def scalar(self, name: str, type_: Type, default: Any = None) -> Inst:
+        """Adds a parameter that is passed by value, and gives that value."""
+        self._add(Parameter(name, Kind.SCALAR, type_, default=default))
+        return self._host.scalar(self, name, stored(type_))
+
+    def input(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+        """Adds a read-only array. A new name in its shape is a new dimension."""
+        return self._array(name, Kind.IN, element, shape)
+
+    def output(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+        """Adds an array that starts as zeros, and that a call returns."""
+        return self._array(name, Kind.OUT, element, shape)
+
+    def inout(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+        """Adds an array that is updated in place."""
+        return self._array(name, Kind.INOUT, element, shape)
+
+    def scratch(self, name: str, element: Scalar, *shape: int | str | Inst) -> Buffer:
+        """A zeroed array that lasts for one call."""
+        sizes = [self._size(size, f"{name}_size", is_size=True) for size in shape]
+        return self._host.scratch(name, element, sizes, self.span)
+
+    def shared(self, name: str, element: Scalar, *shape: int) -> Buffer:
+        """An array that starts as zeros in each group."""
+        return self._fixed(name, element, shape, Space.SHARED)
+
+    def size(self, formula: str) -> Inst:
+        """The value of a dimension, or of a formula of them."""
+        return self._size(formula, "size", is_size=False)
+
+    @contextmanager
+    def grid(self, *extents: int | str | Inst) -> Iterator[tuple[Inst, ...]]:
+        """A parallel loop. It gives one index for each extent."""
+        yield from self._loop(extents, ())
+
+    @contextmanager
+    def groups(
+        self, *extents: int | str | Inst, workgroup: int | tuple[int, ...]
+    ) -> Iterator[tuple[Inst, ...]]:
+        """A parallel loop whose body runs on every lane of a group, once for each index."""
+        yield from self._loop(extents, (workgroup,) if isinstance(workgroup, int) else workgroup)
+
+    def finish(self) -> Kernel:
+        """Gives the verified kernel."""
+        host, name = self._host, self._heading.name
+        setup = Function(name, (), body=host.setup.block)
+        parts = tuple(host.arguments), tuple(host.buffers), tuple(host.loops)
+        kernel = Kernel(name, self.span, *parts, setup, heading=self._heading)
+        verify(kernel)
+        return kernel
+
+    def emit(
+        self,
+        op: str,
+        args: Sequence[Operand] = (),
+        type_: Type | None = None,
+        attr: Any = None,
+        regions: tuple[Block, ...] = (),
+    ) -> Inst:
+        known = self._on_host or ()
+        args = [
+            self._host.capture(self, x) if isinstance(x, Inst) and x in known else x for x in args
+        ]
+        return super().emit(op, args, type_, attr, regions)
+
+    def _dim(self, size: int | str) -> Dim:
+        if not isinstance(size, str):
+            return int(as_value(size, I32, self.span).attr)
+        terms = Terms(source := Source("<size>", size.strip()))
+        return terms.size(syntax.parse_formula(source).children[0], terms.hint)
+
+    def _array(self, name: str, kind: Kind, element: Scalar, shape: Sequence[int | str]) -> Buffer:
+        p = Parameter(name, kind, element, shape=tuple(map(self._dim, shape)))
+        self._add(p)
+        known = {argument.key for argument in self._host.arguments}
+        for key in dict.fromkeys(key for axis in p.shape for key in dims.names(axis)):
+            if key not in known:
+                self._host.argument(key, key, I32, is_size=True)
+        return self._host.array(p)
+
+    def _add(self, p: Parameter) -> None:
+        if any(argument.key == p.name and argument.is_size for argument in self._host.arguments):
+            message = f"`{p.name}` is a dimension already"
+            raise error(
+                Code.REDEFINED, message, self.span, "add it before the arrays that it sizes"
+            )
+        super()._add(p)
+
+    def _size(self, size: int | str | Inst, name: str, is_size: bool) -> Inst:
+        if isinstance(size, Inst):
+            return self._host.extent(size, name, is_size)
+        formula, known = self._dim(size), {argument.key for argument in self._host.arguments}
+        for key in set(dims.names(formula)) - known:
+            message = f"`{key}` is neither a dimension nor a scalar"
+            raise error(Code.UNKNOWN_NAME, message, self.span, "add a parameter that has it first")
+        return self._host.size(formula, name, is_size)
+
+    def _loop(
+        self, extents: Sequence[int | str | Inst], workgroup: tuple[int, ...]
+    ) -> Iterator[tuple[Inst, ...]]:
+        if self.block is not self._host.setup.block:
+            message = "a parallel loop cannot stand inside another block"
+            raise error(Code.MISPLACED, message, self.span, "use `for_range` for an inner loop")
+        leaves = tuple(self._size(extent, "extent", is_size=False) for extent in extents)
+        indices = tuple(parameter(I32, name) for name, _ in zip("ijklm", extents, strict=False))
+        body = Function(self._heading.name, indices, span=self.span)
+        self._on_host = set(self.block)
+        with self.region(body.body):
+            yield indices
+        self._on_host = None
+        self._host.finish_loop(Loop(body, leaves, bool(workgroup), tuple(workgroup)))

@@ -1,0 +1,235 @@
+"""Makes sure that IR from outside the compiler is as safe to compile as the frontend's own.
+
+It must keep to what the frontend could have made. Whatever it claims that the compiler would
+otherwise prove, such as that an index needs no check, is dropped and proved again.
+"""
+
+from collections.abc import Hashable, Iterator
+
+from lanewise.base import limits
+from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.base.source import Span
+from lanewise.ir import dims, effects, placement, verifier
+from lanewise.ir.builder import Builder
+from lanewise.ir.callgraph import accesses, callees_first, instructions
+from lanewise.ir.headings import Kind
+from lanewise.ir.host import implied_keys, is_scratch
+from lanewise.ir.nodes import (
+    Access,
+    Argument,
+    Block,
+    Buffer,
+    Function,
+    Inst,
+    Kernel,
+    Space,
+    heading_of,
+    roots_of,
+    walk,
+)
+from lanewise.ir.ops import OPS, Trait, is_arithmetic
+from lanewise.ir.types import F64, I32, U32, VOID, Scalar, Vector
+
+
+def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
+    """Checks verified IR, and restores its checks in place.
+
+    A kernel must take what its heading says, or else the same as `like`.
+    """
+    for what, span in lowered_parts(member):
+        message = f"{what} belongs to lowered IR, which can be read but not compiled"
+        raise error(Code.LOWERED, message, span, "start from the IR of the `frontend` stage")
+    roots = roots_of(member)
+    placement.check_calls(roots)
+    for function in (functions := callees_first(*roots)):
+        _check_function(function, is_host=function is getattr(member, "setup", None))
+    for buffer in accesses(*roots):
+        placement.check_local_size(buffer)
+        buffer.writable |= buffer.space in (Space.SHARED, Space.PRIVATE) or is_scratch(buffer)
+    if isinstance(member, Kernel):
+        _check_host_code(member)
+        _check_interface(member, like)
+        _forget_claims(member)
+    else:
+        verifier.check_heading(heading_of(member), member.span)
+    for function in functions:
+        function.inline = function.from_prelude = False
+        function.comment = ""
+        _restore_checks(function.body, {arg for inst in walk(function.body) for arg in inst.args})
+    for root in roots:
+        stale = _read_uncleared(root.body, set(), {})
+        root.body[:0] = (Inst("clear", (), VOID, Access(b), span=b.span) for b in stale)
+    if isinstance(member, Kernel) and (errors := placement.check_kernel(member)):
+        raise CompileError(*errors[: limits.ERRORS])
+
+
+def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
+    """What only a pass could have made."""
+    kernel = member if isinstance(member, Kernel) else Kernel("", member.span, (), (), ())
+    for loop in kernel.loops:
+        if loop.dispatched or loop.width != 1 or loop.most_groups:
+            yield "a dispatched loop", loop.body.span
+    yield from (("a `site`", site.span) for site in kernel.sites)
+    for buffer in (*kernel.buffers, *accesses(*roots_of(member))):
+        is_view = buffer.space is Space.STORAGE and (buffer not in kernel.buffers or buffer.data)
+        if is_view or buffer.atomic or not buffer.shape or not isinstance(buffer.element, Scalar):
+            yield f"the layout of `{buffer.name}`", buffer.span
+    own = set(kernel.arguments)
+    for function in callees_first(*roots_of(member)):
+        if any(param.attr for param in function.params):
+            yield "a built-in input", function.span
+        for inst in walk(function.body):
+            op = OPS[inst.op]
+            if op.is_lowered or getattr(inst.attr, "reports_fault", False):
+                yield f"`{inst.op}`", inst.span
+            if is_arithmetic(op) and inst.op != "select" and isinstance(inst.type, Vector):
+                yield f"`{inst.op}` on a whole vector", inst.span
+            for leaf in (arg for arg in inst.args if arg.op == "arg"):
+                if leaf.attr not in own or leaf.attr.reciprocal or leaf.type is not leaf.attr.type:
+                    yield f"this use of `${leaf.attr.name}`", inst.span
+
+
+def _check_function(function: Function, is_host: bool) -> None:
+    if function.result != VOID and _reaches_end(function.body):
+        message = f"`{function.name}` can reach its end without returning {function.result}"
+        raise error(Code.RETURN, message, function.span, "end every path with a `return`")
+    for inst in walk(function.body):
+        op = OPS[inst.op]
+        if inst.op == "bind" and not (is_host and inst in function.body):
+            message = "`bind` belongs in the `host` block, outside any branch or loop"
+            raise error(Code.MISPLACED, message, inst.span, "`set` a variable here, and bind that")
+        is_atomic = op.has(Trait.ATOMIC)
+        element = inst.attr.buffer.element if is_atomic else inst.type
+        if element is F64 and (is_atomic or op.has(Trait.UNORDERED)):
+            raise error(Code.OPERANDS, f"`{inst.op}` does not work on f64", inst.span, "use f32")
+
+
+def _reaches_end(block: Block) -> bool:
+    for inst in block:
+        if inst.op in ("return", "break", "continue"):
+            return False
+        if inst.op == "if" and not any(map(_reaches_end, inst.regions)):
+            return False
+        if inst.op == "loop" and "break" not in effects.exits_of(inst.regions[0]):
+            return False
+    return True
+
+
+def _bound(kernel: Kernel) -> list[Argument]:
+    return [inst.attr for inst in kernel.setup.body if inst.op == "bind"] if kernel.setup else []
+
+
+def _check_host_code(kernel: Kernel) -> None:
+    """Each bound argument gets one value before it is read, unless a fault stops the call."""
+    if kernel.setup is None:
+        return
+    unbound = {a.key for a in _bound(kernel) if a in kernel.arguments and a.formula is None}
+    unbound -= implied_keys(kernel.heading.parameters).keys() if kernel.heading else set()
+    for top in kernel.setup.body:
+        for inst in instructions(Function("", (), body=[top])):
+            for read in (arg.attr for arg in inst.args if arg.op == "arg"):
+                if unbound.intersection(dims.names(read.formula or read.key)):
+                    message = f"`${read.name}` is read before the host has bound it"
+                    raise error(Code.UNSET, message, inst.span, "move this after the `bind`")
+        if top.op == "bind":
+            if top.attr.key not in unbound:
+                message = f"`${top.attr.name}` has a value already"
+                raise error(Code.REDEFINED, message, top.span, "declare another `arg` to bind")
+            unbound.remove(top.attr.key)
+    blocks = [kernel.setup.body, *(r for inst in walk(kernel.setup.body) for r in inst.regions)]
+    for block in blocks:
+        if block and block[-1].op == "return" and [inst.op for inst in block[-2:-1]] != ["fault"]:
+            message = "the `host` block can return only just after a `fault`"
+            raise error(Code.MISPLACED, message, block[-1].span, "give the loop an extent of 0")
+
+
+def _taken(kernel: Kernel) -> dict[str, Hashable]:
+    """What a call must give: arguments by `$key`, and arrays by slot."""
+    bound = _bound(kernel)
+    given = (a for a in kernel.arguments if a.formula is None and a not in bound)
+    found: dict[str, Hashable] = {f"${a.key}": (a.type, a.is_size) for a in given}
+    for b in (buffer for buffer in kernel.buffers if not is_scratch(buffer)):
+        shape = [x.attr if x.is_constant else x.attr.formula or x.attr.key for x in b.shape]
+        found[b.slot] = b.space, b.element, *shape, b.writable, b.starts_as_zeros
+    return found
+
+
+def _check_interface(kernel: Kernel, like: Kernel | None) -> None:
+    taken = _taken(kernel)
+    if like:
+        before = _taken(like)
+        changed = [key for key in before | taken if before.get(key) != taken.get(key)]
+        message, fix = "the kernel no longer takes `{}` as it did", "leave its parameters alone"
+    else:
+        parameters = kernel.heading.parameters if kernel.heading else ()
+        allowed = {f"${key}" for key in implied_keys(parameters)}
+        allowed |= {p.name for p in parameters if p.kind is not Kind.SCALAR}
+        changed = [key for key in taken if key not in allowed]
+        message, fix = "nothing gives `{}` a value", "make it a parameter, or `bind` it on the host"
+    names = {f"${a.key}": f"${a.name}" for a in kernel.arguments}
+    for key in changed[:1]:
+        message = message.format(names.get(key, key))
+        raise CompileError(Diagnostic(Code.MALFORMED, message, kernel.span, fix))
+
+
+def _forget_claims(kernel: Kernel) -> None:
+    sizes = {size.attr for buffer in kernel.buffers for size in buffer.shape}
+    bound = _bound(kernel)
+    for argument in kernel.arguments:
+        if argument.formula is not None or argument in bound:
+            argument.is_size = argument.formula is not None and argument in sizes
+    for buffer in filter(is_scratch, kernel.buffers):
+        buffer.starts_as_zeros = True
+    for loop in kernel.loops:
+        loop.overwrites = frozenset()
+
+
+def _restore_checks(block: Block, used: set[Inst]) -> None:
+    old, block[:] = list(block), []
+    for inst in old:
+        if isinstance(inst.attr, Access) and inst.op != "clear":
+            inst.attr = Access.checking(inst.attr.buffer, inst.attr.from_end)
+        if inst.op == "atomic_load" and not inst.attr.buffer.writable:
+            inst.op, inst.type = "load", inst.attr.buffer.element
+        elif inst.op == "barrier":
+            inst.attr = True
+        elif OPS[inst.op].has(Trait.ATOMIC) and inst not in used:
+            inst.type = VOID  # which emulation needs to know
+        elif OPS[inst.op].has(Trait.SUBGROUP) and len(inst.args) == 2:
+            inst.args = inst.args[0], _existing_lane(Builder(block, inst.span), inst.args[1])
+        for region in inst.regions:
+            _restore_checks(region, used)
+        block.append(inst)
+
+
+def _existing_lane(b: Builder, lane: Inst) -> Inst:
+    """A lane that does not exist would give each device its own answer."""
+    mask = lane.args[1] if lane.op == "and" and lane.type is U32 else lane
+    size = mask.args[0] if mask.op == "sub" and mask.args[1].attr == 1 else mask
+    if size.op == "cast" and size.args[0].op == "subgroup_size" and size is not mask is not lane:
+        return lane
+    if lane.is_constant and lane.type is U32 and not lane.attr:
+        return lane
+    size = b.cast(b.emit("subgroup_size", (), I32), U32)
+    return b.op("and", b.cast(lane, U32), b.op("sub", size, 1))
+
+
+def _read_uncleared(
+    block: Block, cleared: set[Buffer], known: dict[Function, list[Buffer]]
+) -> list[Buffer]:
+    """The `local` arrays that may still hold what another index left there."""
+    found: list[Buffer] = []
+    for inst in block:
+        reached: list[Buffer] = []
+        if inst.op == "clear":
+            cleared.add(inst.attr.buffer)
+        elif isinstance(inst.attr, Access) and inst.attr.buffer.space is Space.PRIVATE:
+            reached = [inst.attr.buffer]
+        elif inst.op == "call":
+            if inst.attr not in known:
+                known[inst.attr] = _read_uncleared(inst.attr.body, set(), known)
+            reached = known[inst.attr]
+        found += (buffer for buffer in reached if buffer not in cleared)
+        for region in inst.regions:
+            found += _read_uncleared(region, set(cleared), known)
+    return list(dict.fromkeys(found))

@@ -1,0 +1,279 @@
+"""Reads the kernels and functions of a module, with what each declares."""
+
+from dataclasses import replace
+from typing import Any
+
+from lanewise.base.errors import Code
+from lanewise.base.source import Source
+from lanewise.ir import verifier
+from lanewise.ir.builder import Builder
+from lanewise.ir.dims import Dim
+from lanewise.ir.headings import Heading, Kind, Parameter, unnamed_axis
+from lanewise.ir.host import Host, implied_keys, scratch_slot
+from lanewise.ir.inference import as_value
+from lanewise.ir.nodes import (
+    Access,
+    Argument,
+    Buffer,
+    Function,
+    Inst,
+    Kernel,
+    Loop,
+    Site,
+    Space,
+    constant,
+    parameter,
+)
+from lanewise.ir.reciprocals import Reciprocal
+from lanewise.ir.text import spelling, syntax
+from lanewise.ir.text.code import CodeReader, Declared, is_string, split_pieces
+from lanewise.ir.text.terms import Node, Scope, Terms, parts_of, word_of
+from lanewise.ir.types import I32, SCALARS, VOID, Scalar, Type, stored
+
+_KINDS = {"Out": Kind.OUT, "InOut": Kind.INOUT}
+_DECLARATIONS = ("constant", "array", "function")
+
+
+def read(source: Source) -> list[Kernel | Function]:
+    terms, nodes = Terms(source), syntax.parse_module(source).children
+    names: Scope[None] = Scope(terms, "name")
+    exported: Scope[Function] = Scope(terms, "function")
+    for node in parts_of(nodes, "kernel", "function"):
+        names.define(node.children[0], None)
+        if node.data == "function":
+            exported.define(node.children[0], _function(terms, node, is_exported=True))
+    members = [_Member(terms, exported).read(node) for node in nodes]
+    for member in members:
+        verifier.verify(member)
+    return members
+
+
+def _function(terms: Terms, node: Node, is_exported: bool = False) -> Function:
+    """A function with no body yet, so that calls can come before it."""
+    name, inputs, result, attributes, body = node.children
+    fields = terms.attributes(attributes, {} if is_exported else spelling.FUNCTION_FIELDS)
+    declared = terms.declared_type(result) if result else VOID
+    params = _inputs(terms, inputs, is_exported)
+    function = Function(terms.hint(name), params, stored(declared), span=terms.span(node), **fields)
+    doc = _doc(terms, body.children[0])
+    if not is_exported:
+        return replace(function, comment=doc or "")
+    parameters = []
+    for each in inputs.children:
+        type_, span = terms.declared_type(each.children[1]), terms.span(each.children[0])
+        default = _default(terms, each.children[2], type_)
+        parameters.append(
+            Parameter(terms.hint(each.children[0]), Kind.SCALAR, type_, span, default=default)
+        )
+    return replace(function, heading=Heading(function.name, tuple(parameters), declared, doc))
+
+
+def _inputs(terms: Terms, node: Node, has_defaults: bool = False) -> tuple[Inst, ...]:
+    params = []
+    for name, type_, given in (each.children for each in node.children):
+        if given is not None and is_string(given) == has_defaults:
+            message = "only an exported function has defaults, and only the others built-in inputs"
+            terms.fail(Code.MISPLACED, message, given, "remove it")
+        builtin = terms.string(given) if is_string(given) else None
+        params.append(parameter(terms.type(type_), terms.hint(name) or None, builtin))
+    return tuple(params)
+
+
+def _doc(terms: Terms, node: Node | None) -> str | None:
+    return node and terms.string(node.children[0])
+
+
+def _default(terms: Terms, node: Node | None, type_: Type) -> Any:
+    if node is None:
+        return None
+    value = terms.literal(node)
+    as_value(value, stored(type_), terms.span(node))
+    return value
+
+
+class _Member:
+    """Reads one kernel or exported function."""
+
+    def __init__(self, terms: Terms, exported: Scope[Function]) -> None:
+        self._terms, self._exported = terms, exported
+        self._leaves: Scope[Inst] = Scope(terms, "argument or constant")
+        self._arrays: Scope[Buffer] = Scope(terms, "array")
+        self._functions = Scope(terms, "function", exported.nodes)
+        self._declared = Declared(terms, self._leaves, self._arrays, self._functions)
+        self._host = Host(Builder([]))
+
+    def read(self, node: Node) -> Kernel | Function:
+        if node.data == "kernel":
+            return self._kernel(node)
+        function = self._exported.find(node.children[0])
+        self._declare(node.children[-1].children, in_kernel=False)
+        self._fill(function, node, is_exported=True)
+        return function
+
+    def _kernel(self, node: Node) -> Kernel:
+        terms, host = self._terms, self._host
+        name, written, doc, *parts = node.children
+        parameters = tuple(map(self._parameter, written.children))
+        heading = Heading(terms.hint(name), parameters, doc=_doc(terms, doc))
+        verifier.check_heading(heading, terms.span(name))
+        for key, type_ in implied_keys(parameters).items():
+            leaf = host.argument(key, key, type_ or I32, is_size=type_ is None)
+            self._leaves.nodes[spelling.key_word(key)] = leaf
+        for part in parts_of(parts, "argument"):
+            self._leaves.define(part.children[0], self._argument(part))
+        for p in filter(lambda p: p.is_array, parameters):
+            self._arrays.nodes[spelling.word(p.name)] = host.array(p)
+        self._declare(parts, in_kernel=True)
+
+        setup = None
+        for part in parts_of(parts, "host"):
+            if setup:
+                terms.fail(Code.REDEFINED, "a kernel has one `host` block", part, "merge them")
+            setup = Function(heading.name, (), span=terms.span(part))
+            CodeReader(self._declared, setup).read([], part.children[0].children)
+        loops = tuple(self._loop(x, heading.name) for x in parts_of(parts, "parallel", "entry"))
+        sites = tuple(map(self._site, parts_of(parts, "site")))
+        arguments, buffers = tuple(host.arguments), tuple(host.buffers)
+        return Kernel(
+            heading.name, terms.span(node), arguments, buffers, loops, setup, sites, heading
+        )
+
+    def _parameter(self, node: Node) -> Parameter:
+        terms, (name, annotation, default) = self._terms, node.children
+        *wrapper, written, shape = annotation.children
+        own, type_, span = terms.hint(name), terms.declared_type(written), terms.span(name)
+        if shape is None:
+            return Parameter(own, Kind.SCALAR, type_, span, default=_default(terms, default, type_))
+        if default or not shape.children:
+            message = "an array has at least one axis, and no default"
+            terms.fail(Code.ANNOTATION, message, node, "write it like `x: f32[n]`")
+        axes = tuple(
+            unnamed_axis(own, k) if axis.data == "whole" else terms.size(axis, self._dimension)
+            for k, axis in enumerate(shape.children)
+        )
+        word = word_of(wrapper[0]) if wrapper else ""
+        return Parameter(
+            own, _KINDS.get(word, Kind.IN), type_, span, axes, None, word == "ReadOnce"
+        )
+
+    def _dimension(self, name: Node) -> str:
+        own = self._terms.hint(name)
+        if not own.isidentifier() or spelling.word(own) != word_of(name):
+            message = "the name of a dimension must be an identifier"
+            self._terms.fail(Code.ANNOTATION, message, name, "rename it, or write `:`")
+        return own
+
+    def _term(self, name: Node) -> Dim:
+        """What a name stands for in a formula."""
+        leaf = self._leaves.find(name)
+        if not isinstance(leaf.type, Scalar) or not leaf.type.is_integer:
+            message = f"a size needs an integer, and this is {leaf.type}"
+            self._terms.fail(Code.ANNOTATION, message, name, "cast it in the `host` block")
+        if leaf.is_constant:
+            return int(leaf.attr)
+        found: Dim = leaf.attr.key if leaf.attr.formula is None else leaf.attr.formula
+        return found
+
+    def _size(self, node: Node, name: str, is_size: bool) -> Inst:
+        return self._host.size(self._terms.size(node, self._term), name, is_size)
+
+    def _argument(self, node: Node) -> Inst:
+        terms, host = self._terms, self._host
+        name, written, formula, attributes = node.children
+        own, key = terms.hint(name), f"<{len(host.arguments)}>"
+        type_ = terms.type(written) if written else I32
+        fields = terms.attributes(attributes, {} if formula else spelling.ARGUMENT_FIELDS)
+        applied = formula.children if formula and formula.data == "applied" else [""]
+        function = applied[0] and word_of(applied[0])
+        if function in spelling.HIDDEN and len(applied) == 1:
+            return spelling.HIDDEN[function].leaf()
+        if not isinstance(type_, Scalar):
+            terms.fail(Code.ANNOTATION, "an argument is a scalar", written, "declare one for each")
+        if function in spelling.RECIPROCALS and len(applied) == 3:
+            divisor, bits = (terms.size(part, self._term) for part in applied[1:])
+            if isinstance(divisor, tuple | str) and isinstance(bits, int) and bits in (32, 64):
+                of = self._leaves.find(applied[1]).attr.key if applied[1].data == "name" else ""
+                rule = Reciprocal(of, bits, function == "shift")
+                return Argument(f"<{word_of(name)}>", own, type_, reciprocal=rule).leaf()
+        if formula is None:
+            return host.argument(fields["key"] or key, own, type_, fields["is_size"])
+        size = terms.size(formula, self._term)
+        if isinstance(size, int) or type_ is not I32:
+            message = "a formula gives an i32, from at least one name"
+            terms.fail(Code.ANNOTATION, message, node, "for a number, write `const $name: i32 = 4`")
+        return host.formula(size, own)
+
+    def _declare(self, parts: list[Node], in_kernel: bool) -> None:
+        terms = self._terms
+        for part in parts_of(parts, "constant"):
+            name, type_, value = part.children
+            made = as_value(terms.literal(value), terms.type(type_), terms.span(value))
+            self._leaves.define(name, constant(made.type, made.attr, terms.hint(name)))
+        for part in parts_of(parts, "array"):
+            if spelling.SPACES[word_of(part.children[0])] is Space.STORAGE and not in_kernel:
+                message = "only a kernel has arrays in storage"
+                terms.fail(Code.MISPLACED, message, part, "move this function into the kernel")
+            self._arrays.define(part.children[1], self._array(part))
+        nodes = list(parts_of(parts, "function"))
+        made_first = [self._functions.define(x.children[0], _function(terms, x)) for x in nodes]
+        for function, node in zip(made_first, nodes, strict=True):
+            self._fill(function, node)
+
+    def _fill(self, function: Function, node: Node, is_exported: bool = False) -> None:
+        _, *parts = node.children[-1].children
+        for part in () if is_exported else parts_of(parts, *_DECLARATIONS):
+            message = "only a kernel or an exported function can declare this"
+            self._terms.fail(Code.MISPLACED, message, part, "move it out of this function")
+        names = [each.children[0] for each in node.children[1].children]
+        statements = [part for part in parts if part.data not in _DECLARATIONS]
+        CodeReader(self._declared, function).read(names, statements)
+
+    def _array(self, node: Node) -> Buffer:
+        terms, (space, name, written, shape, values, attributes) = self._terms, node.children
+        keyword, own, element = str(word_of(space)), terms.hint(name), terms.type(written)
+        slot = scratch_slot(len(self._host.buffers)) if keyword == "scratch" else own
+        fields = {"slot": slot} | terms.attributes(attributes, spelling.array_fields(keyword, slot))
+        sizes = tuple(self._size(axis, f"{own}_size", is_size=True) for axis in shape.children)
+        reader, data = CodeReader(self._declared, Function("", ())), []
+        for entry in values.children if values else ():
+            data.append(as_value(reader.operand(entry), element, terms.span(entry)))
+        where, span = spelling.SPACES[keyword], terms.span(node)
+        buffer = Buffer(own, element, sizes, where, data=tuple(data), span=span, **fields)
+        verifier.check_array(buffer)
+        if keyword in ("scratch", "array"):
+            self._host.buffers.append(buffer)
+        return buffer
+
+    def _loop(self, node: Node, kernel_name: str) -> Loop:
+        terms, is_entry = self._terms, node.data == "entry"
+        *names, extents, attributes, block = node.children
+        lanes, *sizes = extents.children
+        renamed = {} if is_entry else {"name": kernel_name}
+        fields = terms.attributes(attributes, spelling.LOOP_FIELDS | renamed)
+        if is_entry:
+            name, params = terms.hint(names[0]), _inputs(terms, names[1])
+            names = [each.children[0] for each in names[1].children]
+        else:
+            name = fields.pop("name")
+            params = tuple(parameter(I32, terms.hint(index) or None) for index in names)
+        leaves = tuple(self._size(size, "extent", is_size=False) for size in sizes)
+        body = Function(name, params, span=terms.span(node))
+        CodeReader(self._declared, body).read(names, block.children)
+        return Loop(body, leaves, word_of(lanes) == "groups", dispatched=is_entry, **fields)
+
+    def _site(self, node: Node) -> Site:
+        terms, (_, kind, operands, attributes) = self._terms, node.children
+        fields = terms.attributes(attributes, spelling.ACCESS_FIELDS if kind == "index" else {})
+        pieces, names = split_pieces(terms, operands.children)
+        words = [word_of(name) for name in parts_of(names, "name")]
+        types = tuple(SCALARS[word] for word in words[kind == "index" :] if word in SCALARS)
+        if len(types) + (kind == "index") == len(names):
+            if kind == "fault" and not names:
+                return Site(terms.span(node), pieces[0])
+            if kind == "print":
+                return Site(terms.span(node), types=types, pieces=pieces)
+            if kind == "index" and words:
+                access = Access(self._arrays.find(words[0]), **fields)
+                return Site(terms.span(node), access=access, types=types)
+        fix = 'write `fault "text"`, `print "text", u32` or `index x, i32`'
+        terms.fail(Code.MALFORMED, "this is not a site", node, fix)

@@ -1,0 +1,333 @@
+"""Writes kernels and functions as text that `ir.parse` reads back."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from textwrap import wrap
+from typing import Any, TypeAlias
+
+from lanewise.base.source import Span
+from lanewise.ir import dims, effects
+from lanewise.ir.callgraph import calls_in
+from lanewise.ir.dims import Dim
+from lanewise.ir.headings import Parameter, is_unnamed
+from lanewise.ir.host import implied_keys, is_scratch, scratch_slot
+from lanewise.ir.inference import infer
+from lanewise.ir.nodes import (
+    Access,
+    Argument,
+    Block,
+    Buffer,
+    Function,
+    Inst,
+    Kernel,
+    Loop,
+    Site,
+    Space,
+    Var,
+    heading_of,
+    walk,
+)
+from lanewise.ir.text import spelling
+from lanewise.ir.text.spelling import Namespace, literal, quoted, word
+from lanewise.ir.types import I32, INT, VOID, Scalar
+
+Line: TypeAlias = tuple[str, Span | None]
+
+_STEP = "  "
+_BLANK: Line = "", None
+
+
+def text_of(members: Sequence[Kernel | Function]) -> str:
+    return "".join(f"{text}\n" for text, _ in listing(members))
+
+
+def listing(members: Sequence[Kernel | Function]) -> list[Line]:
+    """Each line of the text, with where it came from."""
+    exported = [member for member in members if isinstance(member, Function)]
+    lines: list[Line] = [(spelling.HEADER, None)]
+    for member in members:
+        printer = _Member(exported)
+        own = printer.kernel(member) if isinstance(member, Kernel) else printer.exported(member)
+        lines += [_BLANK, *((t, member.span if s and s.is_nowhere else s) for t, s in own)]
+    return lines
+
+
+def _indented(lines: Iterable[Line]) -> list[Line]:
+    return [(text and _STEP + text, span) for text, span in lines]
+
+
+def _attributes(node: object, defaults: Mapping[str, Any], **more: Any) -> str:
+    values = {k: v for k, default in defaults.items() if (v := getattr(node, k)) != default}
+    texts = []
+    for name, value in (values | more).items():
+        if isinstance(value, frozenset):
+            text = f"[{', '.join(map(quoted, sorted(value)))}]"
+        elif isinstance(value, tuple):
+            text = literal(value[0] if len(value) == 1 else value)
+        else:
+            text = quoted(value) if isinstance(value, str) else literal(value)
+        texts.append(name if value is True else f"{name}={text}")
+    return f" with {', '.join(texts)}" if texts else ""
+
+
+def _parameter(p: Parameter) -> str:
+    words = {name: word(name) for axis in p.shape for name in dims.names(axis)}
+    axes = (":" if is_unnamed(a) else dims.show(dims.substitute(a, words)) for a in p.shape)
+    return f"{word(p.name)}: {p.annotation(axes)}{_default(p)}"
+
+
+def _default(p: Parameter) -> str:
+    return "" if p.default is None else f" = {literal(p.default)}"
+
+
+def _pieces(site: Site, values: Iterable[str]) -> list[str]:
+    """A `print`'s strings and values, in order."""
+    between = (quoted(piece) if piece else "" for piece in site.pieces)
+    return [x for pair in zip(between, [*values, ""], strict=True) for x in pair if x]
+
+
+class _Member:
+    """Prints one kernel or exported function, and declares in it all that it uses."""
+
+    def __init__(self, exported: Sequence[Function]) -> None:
+        self._leaves, self._arrays, self._functions = Namespace("$"), Namespace(), Namespace()
+        for function in exported:
+            self._functions.reserve(function, word(heading_of(function).name))
+        self._by_key: dict[str, Argument] = {}
+        self._bound: set[Argument] = set()
+        self._declared: dict[str, list[Line]] = {"leaves": [], "arrays": []}
+        self._span: Span | None = None
+
+    def kernel(self, kernel: Kernel) -> list[Line]:
+        heading, setup, self._span = kernel.heading, effects.host_code(kernel), kernel.span
+        parameters = heading.parameters if heading else ()
+        self._by_key = {argument.key: argument for argument in kernel.arguments}
+        self._bound = {i.attr for i in walk(setup.body) if i.op == "bind"} if setup else set()
+        for key in implied_keys(parameters).keys() & self._by_key.keys():
+            self._leaves.reserve(self._by_key[key], spelling.key_word(key))
+        for argument in kernel.arguments:
+            self._argument(argument)
+        own = {p.name for p in parameters if p.is_array}
+        for buffer in (buffer for buffer in kernel.buffers if buffer.slot in own):
+            self._arrays.reserve(buffer, word(buffer.slot))
+        for position, buffer in enumerate(kernel.buffers):
+            if is_scratch(buffer):
+                self.array(buffer, "scratch", scratch_slot(position))
+            else:
+                self.array(buffer, "array")
+
+        parts = self._callees([*filter(None, [setup]), *(loop.body for loop in kernel.loops)])
+        if setup:
+            parts.append([("host:", kernel.span), *_Code(self, setup).body()])
+        parts += (self._loop(loop, kernel.name) for loop in kernel.loops)
+        sites = [(f"site {k}: {self._site(s)}", s.span) for k, s in enumerate(kernel.sites)]
+        head = f"kernel {word(kernel.name)}({', '.join(map(_parameter, parameters))}):"
+        inside = self._together(heading and heading.doc, sites, parts)
+        return [(head, kernel.span), *_indented(inside)]
+
+    def exported(self, function: Function) -> list[Line]:
+        heading, code, self._span = heading_of(function), _Code(self, function), function.span
+        pairs = zip(function.params, heading.parameters, strict=True)
+        inputs = ", ".join(f"{code.value(value)}: {p.type}{_default(p)}" for value, p in pairs)
+        result = "" if heading.result == VOID else f" -> {heading.result}"
+        parts = self._callees([function])
+        body = [(text.removeprefix(_STEP), span) for text, span in code.body()]
+        inside = self._together(heading.doc, [], [*parts, body])
+        return [(f"def {word(heading.name)}({inputs}){result}:", function.span), *_indented(inside)]
+
+    def _together(self, doc: str | None, sites: list[Line], parts: list[list[Line]]) -> list[Line]:
+        top: list[Line] = [] if doc is None else [(quoted(doc), self._span)]
+        top += [*self._declared["leaves"], *self._declared["arrays"], *sites]
+        return [line for part in (top, *parts) if part for line in (_BLANK, *part)][1:]
+
+    def _callees(self, roots: list[Function]) -> list[list[Line]]:
+        """The functions that `roots` reach, each before its first caller."""
+        order: list[Function] = []
+        stack: list[tuple[Function | None, Iterator[Inst]]]
+        stack = [(None, calls_in(root)) for root in reversed(roots)]
+        while stack:
+            if call := next(stack[-1][1], None):
+                if call.attr not in self._functions.words:
+                    self.callee(call.attr)
+                    stack.append((call.attr, calls_in(call.attr)))
+            elif finished := stack.pop()[0]:
+                order.append(finished)
+        return list(map(self._function, order))
+
+    def _function(self, function: Function) -> list[Line]:
+        code = _Code(self, function)
+        result = "" if function.result == VOID else f" -> {function.result}"
+        attributes = _attributes(function, spelling.FUNCTION_FIELDS)
+        head = f"def {self.callee(function)}({code.inputs()}){result}{attributes}:"
+        doc = [(_STEP + quoted(function.comment), function.span)] if function.comment else []
+        return [(head, function.span), *doc, *code.body()]
+
+    def _loop(self, loop: Loop, kernel_name: str) -> list[Line]:
+        body, code = loop.body, _Code(self, loop.body)
+        extents = f"{'groups' if loop.cooperative else 'grid'}({self._sizes(loop.extents)})"
+        if loop.dispatched:
+            head = f"entry {word(body.name)}({code.inputs()}) for {extents}"
+        else:
+            head = f"for {', '.join(map(code.value, body.params))} in {extents}"
+        renamed = {} if loop.dispatched or body.name == kernel_name else {"name": body.name}
+        head += _attributes(loop, spelling.LOOP_FIELDS, **renamed)
+        return [(f"{head}:", body.span), *code.body()]
+
+    def _site(self, site: Site) -> str:
+        if site.access:
+            parts = ", ".join([self.array(site.access.buffer), *map(str, site.types)])
+            return f"index {parts}{_attributes(site.access, spelling.ACCESS_FIELDS)}"
+        if site.pieces:
+            return f"print {', '.join(_pieces(site, map(str, site.types)))}".rstrip()
+        return f"fault {quoted(site.message)}"
+
+    def callee(self, function: Function) -> str:
+        return self._functions.of(function, function.name)
+
+    def leaf(self, leaf: Inst, is_implied: bool = False) -> str:
+        """`is_implied` says that a bare number in this place would get the leaf's type."""
+        if not leaf.is_constant:
+            text = self._argument(leaf.attr)
+            return text if leaf.type == leaf.attr.type else f"{leaf.type}({text})"
+        text = literal(leaf.attr, leaf.type)
+        if leaf.name is not None:
+            if leaf not in self._leaves.words:
+                line = f"const {self._leaves.of(leaf, leaf.name)}: {leaf.type} = {text}"
+                self._declared["leaves"].append((line, self._span))
+            return self._leaves.of(leaf, leaf.name)
+        if isinstance(leaf.type, Scalar):
+            return text if is_implied else f"{leaf.type}({text})"
+        return f"{leaf.type}{text}"
+
+    def _argument(self, argument: Argument) -> str:
+        if argument not in self._leaves.words:
+            line = f"arg {self._leaves.of(argument, argument.name)}{self._origin(argument)}"
+            self._declared["leaves"].append((line, self._span))
+        return self._leaves.of(argument, argument.name)
+
+    def _origin(self, argument: Argument) -> str:
+        """Where an argument's value comes from."""
+        for name, hidden in spelling.HIDDEN.items():
+            if argument.key == hidden.key:
+                return f" = {name}()"
+        if argument.formula is not None:
+            return f" = {self._formula(argument.formula)}"
+        if rule := argument.reciprocal:
+            which = spelling.RECIPROCALS[rule.is_shift]
+            return f": {argument.type} = {which}({self._formula(rule.key)}, {rule.bits})"
+        given = "" if argument in self._bound else _attributes(argument, spelling.ARGUMENT_FIELDS)
+        return f": {argument.type}{given}"
+
+    def _formula(self, formula: Dim) -> str:
+        words = {key: self._argument(self._by_key[key])[1:] for key in dims.names(formula)}
+        return dims.show(dims.substitute(formula, words))
+
+    def _sizes(self, leaves: Sequence[Inst]) -> str:
+        texts = (str(x.attr) if x.is_constant else self._argument(x.attr)[1:] for x in leaves)
+        return ", ".join(texts)
+
+    def array(self, buffer: Buffer, keyword: str = "view", slot: str | None = None) -> str:
+        if buffer not in self._arrays.words:
+            if buffer.space is not Space.STORAGE:
+                keyword = next(k for k, space in spelling.SPACES.items() if space is buffer.space)
+            name = self._arrays.of(buffer, buffer.name)
+            head = f"{keyword} {name}: {buffer.element}[{self._sizes(buffer.shape)}]"
+            tail = _attributes(buffer, spelling.array_fields(keyword, slot or buffer.name))
+            data = (self.leaf(entry, is_implied=True) for entry in buffer.data)
+            # Each entry is one word to `wrap`, even if its name has spaces.
+            rows = wrap(", ".join(text.replace(" ", "\\u0020") for text in data), 92, **_WHOLE)
+            lines = [f"{head} = [", *(_STEP + row for row in rows), f"]{tail}"]
+            if len(rows) < 2:
+                lines = [f"{head} = [{rows[0]}]{tail}" if rows else head + tail]
+            self._declared["arrays"] += ((line, buffer.span) for line in lines)
+        return self._arrays.of(buffer, buffer.name)
+
+
+_WHOLE: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+
+
+class _Code:
+    """Prints one function's instructions, and numbers the values that have no name."""
+
+    def __init__(self, member: _Member, function: Function) -> None:
+        self._member, self._function = member, function
+        self._values, self._variables = Namespace("%"), Namespace()
+        self._declared: list[Line] = []
+        self._used = {arg for inst in walk(function.body) for arg in inst.args}
+
+    def value(self, value: Inst) -> str:
+        return self._values.of(value, value.name or None)
+
+    def inputs(self) -> str:
+        return ", ".join(
+            f"{self.value(p)}: {p.type}" + (f" = {quoted(p.attr)}" if p.attr else "")
+            for p in self._function.params
+        )
+
+    def body(self) -> list[Line]:
+        lines = list(self._block(self._function.body, _STEP, self._function.span))
+        return self._declared + lines
+
+    def _variable(self, variable: Var, span: Span) -> str:
+        if variable not in self._variables.words:
+            line = f"{_STEP}var {self._variables.of(variable, variable.name)}: {variable.type}"
+            self._declared.append((line + _attributes(variable, spelling.VARIABLE_FIELDS), span))
+        return self._variables.of(variable, variable.name)
+
+    def _block(self, block: Block, indent: str, owner: Span) -> Iterator[Line]:
+        if not block:
+            yield f"{indent}pass", owner
+        for inst in block:
+            text = self._instruction(inst)
+            if inst.type != VOID or inst in self._used:
+                type_ = INT if inst.is_int and inst.type is I32 else inst.type
+                text = f"{self.value(inst)}: {type_} = {text}"
+            yield indent + text + (":" if inst.regions else ""), inst.span
+            for position, region in enumerate(inst.regions):
+                if position and not region:
+                    break
+                if position:
+                    yield f"{indent}else:", inst.span
+                yield from self._block(region, indent + _STEP, inst.span)
+
+    def _operands(self, inst: Inst) -> list[str]:
+        bare = [x.attr if x.is_constant and x.name is None else x for x in inst.args]
+        implied = [x.type for x in inst.args]
+        if any(not isinstance(x, Inst) for x in bare):
+            # A printed value's type is its own, whatever the site says.
+            op, attr = ("construct", None) if inst.op == "print" else (inst.op, inst.attr)
+            result = None if inst.op == "print" else inst.type
+            implied, _ = infer(op, bare, result, attr, self._function)
+        return [
+            self._member.leaf(x, x.type == type_) if x.is_leaf else self.value(x)
+            for x, type_ in zip(inst.args, implied, strict=True)
+        ]
+
+    def _instruction(self, inst: Inst) -> str:
+        args, attr, tail = self._operands(inst), inst.attr, ""
+        if inst.op == "for":
+            index = self.value(attr) + ("" if attr.type is I32 else f": {attr.type}")
+            return f"for {index} in range({', '.join(args)})"
+        if inst.op == "call":
+            return f"call {self._member.callee(attr)}({', '.join(args)})"
+        if isinstance(attr, Access):
+            count, place = (
+                spelling.index_count(inst.op, attr.buffer),
+                self._member.array(attr.buffer),
+            )
+            unchecked = set(spelling.checkable(inst.op, attr.buffer)).difference(attr.checked)
+            indices = [
+                f"unchecked {x}" if k in unchecked else x for k, x in enumerate(args[:count])
+            ]
+            args[:count] = [f"{place}[{', '.join(indices)}]" if count else place]
+            tail = _attributes(attr, spelling.ACCESS_FIELDS)
+        elif isinstance(attr, Var):
+            args.insert(0, self._variable(attr, inst.span))
+        elif isinstance(attr, Site):
+            args = _pieces(attr, args) if inst.op == "print" else [quoted(attr.message)]
+        elif inst.op == "bind":
+            args.insert(0, self._member.leaf(attr.leaf()))
+        elif inst.op == "extract":
+            args.append(str(attr))
+        elif inst.op == "barrier" and not attr:
+            tail = " with shared_only"
+        return f"{inst.op} {', '.join(args)}".rstrip() + tail
