@@ -1,7 +1,7 @@
 """Compiling text and files into modules."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import asdict, fields
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
 from lanewise.base.source import Source
 from lanewise.calls import recipes
-from lanewise.calls.callables import Compiled
+from lanewise.calls.callables import Compiled, target_named
 from lanewise.calls.kernels import Kernel
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend import program
@@ -30,6 +30,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.target import Options
 from lanewise.ir.types import element_of
+from lanewise.runtime.device import Device
 
 
 class UnreadableError(LanewiseError, OSError):
@@ -53,6 +54,27 @@ class Module:
             member = _member(unit.value(name), options)
             if member is not None:
                 self.__members[name] = member
+        if "wgsl_library" in self.__members:  # a program's own name hides the method
+            vars(self)["wgsl_library"] = self.__members["wgsl_library"]
+
+    def wgsl_library(
+        self,
+        /,
+        prefix: str = "lw_",
+        functions: Iterable[str] | None = None,
+        target: Device | str = "webgpu",
+        **consts: Any,
+    ) -> str:
+        """WGSL for a hand-written shader, in which the function `f` is `prefix + "f"`.
+
+        It has the `functions` named, or else all whose names do not start with `_`, and what they
+        call. `target` and the keywords for `Const`s and type variables are those of `f.wgsl`.
+        """
+        from lanewise.calls.library_exports import exports_of
+        from lanewise.programs.library import wgsl_library
+
+        exports = exports_of(self.__members, functions, consts)
+        return wgsl_library(exports, prefix, target_named(target), self.__options)
 
     def __getitem__(self, name: str) -> Any:
         return self.__members[name]

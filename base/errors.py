@@ -33,6 +33,7 @@ class Code(StrEnum):
     MISPLACED = "E401"
     READ_ONLY = "E402"
     DIVERGENT = "E403"
+    NEEDS_HOST = "E404"
     FEATURE = "E501"
     TARGET_LIMIT = "E502"
 

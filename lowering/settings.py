@@ -12,6 +12,8 @@ class Settings:
 
     target: Target
     options: Options
+    has_bindings: bool = True
+    """A library has none, so its tables stay in its text."""
 
     @property
     def native_int64(self) -> bool:

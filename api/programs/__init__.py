@@ -2,4 +2,5 @@
 
 `driver` takes a kernel to its shader, through the disk cache. `elementwise` wraps a function in a
 kernel, `deferred` works out extents on the device, and `setups` moves host code there for browsers.
+`library` takes plain functions to a WGSL library.
 """

@@ -33,7 +33,7 @@ class Declarations:
         by_claim = sorted(functions, key=lambda f: (f not in entries, f.from_prelude))
         nodes: list[Buffer | Function | Inst] = [*self.buffers, *by_claim, *self.constants]
         for node in nodes:
-            self.names[node] = self._names.fresh(node.name or "")
+            self.names[node] = self._fresh(node)
         self.params = self._names.fresh("params")
         self._structs: dict[Tuple, str] = {}
         self._struct_lines: list[str] = []
@@ -46,6 +46,12 @@ class Declarations:
             for argument in sorted(arguments, key=lambda argument: argument.type.bits != 64)
         }
 
+    def _fresh(self, node: Buffer | Function | Inst) -> str:
+        return self._names.fresh(node.name or "")
+
+    def _fresh_struct(self, type_: Tuple) -> str:
+        return self._names.fresh({2: "Pair", 3: "Triple"}.get(len(type_.items), "Tuple"))
+
     def type(self, type_: Type) -> str:
         if isinstance(type_, Scalar):
             return type_.name
@@ -53,8 +59,7 @@ class Declarations:
             return f"vec{type_.size}<{type_.element}>"
         if type_ not in self._structs:
             members = ", ".join(f"_{k}: {self.type(item)}" for k, item in enumerate(type_.items))
-            stem = {2: "Pair", 3: "Triple"}.get(len(type_.items), "Tuple")
-            name = self._structs[type_] = self._names.fresh(stem)
+            name = self._structs[type_] = self._fresh_struct(type_)
             self._struct_lines.append(f"struct {name} {{ {members} }}")
         return self._structs[type_]
 

@@ -153,6 +153,8 @@ class _FunctionWriter:
                 return self._loop(inst)
             case "set":
                 text = self._assignment(values.names[inst.attr], inst.args[0])
+            case "bind":
+                text = self._assignment(values.use(inst.attr.leaf()).text, inst.args[0])
             case "store" | "store_part":
                 text = f"{values.element(inst)} = {values.use(inst.args[-1]).text}"
             case "return" | "break" | "continue":

@@ -46,7 +46,12 @@ def identifier(name: str) -> str:
     text = "".join(_in_ascii(c) for c in letters if not unicodedata.combining(c))
     if not re.match(r"_?[A-Za-z]|_[0-9]", text):
         text = "v" + text
-    return text + "_" if text in _TAKEN or _BUILT_IN.fullmatch(text) else text
+    return text + "_" if is_reserved(text) else text
+
+
+def is_reserved(name: str) -> bool:
+    """Whether WGSL forbids `name`, or the emitter's own code needs what it stands for."""
+    return name in _TAKEN or bool(_BUILT_IN.fullmatch(name))
 
 
 def _in_ascii(character: str) -> str:

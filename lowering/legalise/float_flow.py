@@ -35,6 +35,7 @@ class FloatFlow:
         """
         self._copied_from: dict[Holder, list[Holder]] = defaultdict(list)
         bodies = [loop.body for loop in kernel.loops]
+        self._from_outside = {param for body in bodies for param in body.params}
         final_stores = {store for body in bodies for store in _final_stores(body)}
         for function in callees_first(*bodies):
             returns_once = sum(inst.op == "return" for inst in walk(function.body)) == 1
@@ -81,7 +82,8 @@ class FloatFlow:
     def sources(self, values: Iterable[Inst]) -> set[Inst]:
         """The constants, arguments and instructions that first produce the floats in `values`."""
         found = (holder for holder in self.behind(values) if isinstance(holder, Inst))
-        return {inst for inst in found if inst not in self._copied_from and has_floats(inst.type)}
+        firsts = (x for x in found if x not in self._copied_from or x in self._from_outside)
+        return {inst for inst in firsts if has_floats(inst.type)}
 
 
 def _starts_unknown(buffer: Buffer) -> bool:

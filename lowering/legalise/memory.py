@@ -30,18 +30,22 @@ def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Memory(kernel, settings).kernel(kernel)
 
 
-def _is_inline_table(table: Buffer) -> bool:
-    plain = (entry.attr == 0 or 1e-37 < abs(entry.attr) < math.inf for entry in table.data)
-    return len(table.data) <= _LONGEST_INLINE_TABLE and all(plain)
+def _has_literal(number: float) -> bool:
+    """Infinities and NaN have none, and a driver may lose a subnormal or the sign of a zero."""
+    return 1e-37 < abs(number) < math.inf or (number == 0 and math.copysign(1, number) > 0)
+
+
+def _is_inline_table(table: Buffer, settings: Settings) -> bool:
+    plain = (_has_literal(entry.attr) for entry in table.data)
+    return (len(table.data) <= _LONGEST_INLINE_TABLE or not settings.has_bindings) and all(plain)
 
 
 class _Memory(Rewriter):
     """Picks a view of each array for each loop, and sends the accesses through it."""
 
-    views_per_loop = True
-
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         super().__init__()
+        self.views_per_loop = settings.has_bindings
         self._native_atomics = settings.native_int64 and settings.target.int64_atomics
         self._f32_atomics = settings.target.f32_atomics
         self._known: dict[Hashable, View] = {}
@@ -49,12 +53,16 @@ class _Memory(Rewriter):
         self._relays: dict[Scalar, Buffer] = {}
         tables = Buffer("tables", U32, (), Space.STORAGE, writable=False, slot=TABLES_SLOT)
         for table in accesses(*(loop.body for loop in kernel.loops)):
-            if table.data and not _is_inline_table(table):
+            if table.data and not _is_inline_table(table, settings):
+                if not settings.has_bindings:
+                    tables = Buffer(table.name, U32, (), Space.CONSTANT, writable=False)
                 element = element_of(table.element)
                 self._views[table] = WordView(tables, element, len(tables.data))
                 data = np.array([entry.attr for entry in table.data], element.dtype).view(np.uint8)
                 padded = np.pad(data, (0, -len(data) % 4)).view(np.uint32)
                 tables.data += tuple(constant(U32, word) for word in padded.tolist())
+                if not settings.has_bindings:
+                    tables.shape = (constant(I32, len(padded)),)
         self._tables = set(self._views)
 
     def loop(self, loop: Loop) -> Loop:

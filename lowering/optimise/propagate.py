@@ -16,7 +16,8 @@ class _Propagate(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._fixed: dict[Inst, Inst] = {}
-        passed: dict[Inst, set[Inst]] = {}
+        # A loop's body, such as a library's function, also has callers that are not in view.
+        passed = {param: {param} for loop in kernel.loops for param in loop.body.params}
         for function in reversed(callees_first(*(loop.body for loop in kernel.loops))):
             for param in function.params:
                 values = passed.get(param, set())
