@@ -114,6 +114,11 @@ def test_a_table_of_special_floats(device):
     assert_same(f([0, 1, 2]), np.array([np.inf, -0.0, np.nan], "f4"))
 
 
+def test_a_table_keeps_the_sign_of_a_zero(device):
+    f = build("T: f32[3] = [1.0, -0.0, 0.0]\ndef f(k: int) -> f32:\n  return T[k]").f
+    assert np.signbit(f([0, 1, 2])).tolist() == [False, True, False]
+
+
 def test_arrays_passed_to_functions(device):
     source = """
         def dot(a: f32[k], b: f32[k]) -> f32:
