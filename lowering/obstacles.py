@@ -9,12 +9,13 @@ from lanewise.ir import effects
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, Space, walk
 from lanewise.ir.ops import OPS, Effect, Trait
+from lanewise.ir.types import element_of
 from lanewise.lowering.legalise.limits import MAX_PARAMETERS
 from lanewise.lowering.passes import PASSES, STAGES
 from lanewise.lowering.settings import Settings
 
-# Chromium takes no more values in one array's constructor.
-_LONGEST_TABLE = 32_767
+# Chromium makes no pipeline that indexes a larger constant array.
+_TABLE_BYTES = 65_536
 
 
 def as_kernel(*functions: Function) -> Kernel:
@@ -77,9 +78,10 @@ def _reports(function: Function, settings: Settings) -> Iterator[tuple[str, Span
             fix = 'bound the index with `%`, `&`, `clamp` or an `if`, or use bounds="unchecked"'
             yield reason, inst.span, fix
     for table, uses in accesses(proved).items():
-        if len(table.data) > _LONGEST_TABLE:
+        longest = _TABLE_BYTES * 8 // element_of(table.element).widened.bits
+        if len(table.data) > longest:
             reason = f"a browser takes no table as long as `{table.name}` in a shader's text"
-            yield reason, uses[0].span, f"keep to {_LONGEST_TABLE:,} entries, or pass the entry"
+            yield reason, uses[0].span, f"keep to {longest:,} entries, or pass the entry"
 
 
 def _may_need_host(inst: Inst) -> bool:

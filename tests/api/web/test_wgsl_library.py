@@ -125,6 +125,8 @@ FLOATS = """
         return a - b
     def times(a: f32, b: f32) -> f32:
         return a * b
+    def raised(a: f32) -> f32:
+        return a + 1000.0
     def one_less_two() -> f32:
         return minus(1.0, 2.0)
 """
@@ -136,7 +138,7 @@ CALLS = {
     "lw_minus(a, a)": lambda a, b: a - a,
     "lw_plus(a * b, b)": lambda a, b: a * b + b,
     "lw_minus(a + b, a)": lambda a, b: (a + b) - a,
-    "lw_plus(a, b) - a": lambda a, b: (a + b) - a,
+    "lw_raised(a) - 1000.0": lambda a, b: (a + 1000) - 1000,
     "lw_times(a, b) + b": lambda a, b: a * b + b,
 }
 

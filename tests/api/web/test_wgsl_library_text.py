@@ -155,6 +155,13 @@ def test_every_refusal_is_reported_at_once():
         module.wgsl_library()
 
 
+def test_a_table_that_is_too_long_for_a_browser():
+    entries = "1, " * 8193
+    module = compiled(f"T: f64[:] = [{entries}]\ndef f(k: u8) -> f64:\n    return T[k]")
+    with pytest.raises(lw.CompileError, match="keep to 8,192 entries"):
+        module.wgsl_library()
+
+
 def test_a_check_that_only_the_librarys_own_calls_pass_is_refused():
     module = compiled("""
         def inverse(x: u32) -> u32:
