@@ -1,4 +1,4 @@
-"""The intermediate representation. The names in `__all__` are public, and docs/ir.md is their manual.
+"""The intermediate representation. `__all__` is public, and docs/ir.md is its manual.
 
 `types` and `nodes` define it, with `dims` for sizes and `headings` for parameters. `ops` is the
 table of instructions; its rows are made of `signatures`, `numerics` and `intervals`. IR is made by
@@ -52,10 +52,11 @@ _LAZY = {
     **dict.fromkeys(("Buffer", "Function", "Inst", "Kernel", "Var", "constant"), "nodes"),
 }
 
-__all__ = [
-    "BF16", "BOOL", "F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "VOID",
-    "Buffer", "Builder", "Function", "FunctionBuilder", "Inst", "Kernel", "KernelBuilder", "Module",
-    "Rewriter", "Scalar", "Tuple", "Type", "Var", "Vector", "constant", "parse", "verify",
+__all__ = [  # noqa: RUF022
+    "BF16", "BOOL", "F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64",
+    "VOID", "Scalar", "Tuple", "Type", "Vector",
+    "Buffer", "Function", "Inst", "Kernel", "Module", "Var",
+    "Builder", "FunctionBuilder", "KernelBuilder", "Rewriter", "constant", "parse", "verify",
 ]  # fmt: skip
 
 

@@ -55,7 +55,8 @@ def check_kernel(kernel: Kernel) -> list[Diagnostic]:
     serial = [loop.body for loop in kernel.loops if not loop.cooperative]
     for inst in instructions(*serial, *filter(None, [kernel.setup])):
         if OPS[inst.op].effects & Effect.COOPERATES or _memory(inst) is Space.SHARED:
-            message = f"`{inst.span.text or inst.op}` needs a group of lanes, which only a `groups` loop has"
+            what = inst.span.text or inst.op
+            message = f"`{what}` needs a group of lanes, which only a `groups` loop has"
             fix = "use `for g in groups(k):` under `@kernel(workgroup=256)`"
             errors.append(Diagnostic(Code.MISPLACED, message, inst.span, fix))
     for loop in kernel.loops:

@@ -1,4 +1,4 @@
-"""Checks that IR of any stage is well formed: values are defined before use, and ops fit their rows.
+"""Checks that IR of any stage is well formed: values are defined first, and ops fit their rows.
 
 `runnable` has the further rules for IR that is to be compiled.
 """

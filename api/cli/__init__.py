@@ -1,8 +1,9 @@
 """The `lanewise` command.
 
-`commands` defines the subcommands. `sources` finds the kernels that a command line names,
-`value_text` and `array_files` read their arguments and write their results, `device_list` describes
-devices, and `progress` shows that a long command is still running.
+`commands` defines the subcommands, with `code_commands` for those that print code, and their shared
+`options`. `sources` finds the kernels that a command line names, `value_text` and `array_files`
+read their arguments and write their results, `device_list` describes devices, and `progress` shows
+that a long command is still running.
 """
 
 from lanewise.cli.commands import main

@@ -183,7 +183,7 @@ class _Member:
         own, key = terms.hint(name), f"<{len(host.arguments)}>"
         type_ = terms.type(written) if written else I32
         fields = terms.attributes(attributes, {} if formula else spelling.ARGUMENT_FIELDS)
-        applied = formula.children if formula and formula.data == "applied" else [""]
+        applied: list[Node] = formula.children if formula and formula.data == "applied" else [""]
         function = applied[0] and word_of(applied[0])
         if function in spelling.HIDDEN and len(applied) == 1:
             return spelling.HIDDEN[function].leaf()
@@ -232,7 +232,8 @@ class _Member:
         terms, (space, name, written, shape, values, attributes) = self._terms, node.children
         keyword, own, element = str(word_of(space)), terms.hint(name), terms.type(written)
         slot = scratch_slot(len(self._host.buffers)) if keyword == "scratch" else own
-        fields = {"slot": slot} | terms.attributes(attributes, spelling.array_fields(keyword, slot))
+        fields = terms.attributes(attributes, spelling.array_fields(keyword, slot))
+        fields.setdefault("slot", slot)
         sizes = tuple(self._size(axis, f"{own}_size", is_size=True) for axis in shape.children)
         reader, data = CodeReader(self._declared, Function("", ())), []
         for entry in values.children if values else ():

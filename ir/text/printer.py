@@ -121,7 +121,7 @@ class _Member:
         parts += (self._loop(loop, kernel.name) for loop in kernel.loops)
         sites = [(f"site {k}: {self._site(s)}", s.span) for k, s in enumerate(kernel.sites)]
         head = f"kernel {word(kernel.name)}({', '.join(map(_parameter, parameters))}):"
-        inside = self._together(heading and heading.doc, sites, parts)
+        inside = self._together(heading.doc if heading else None, sites, parts)
         return [(head, kernel.span), *_indented(inside)]
 
     def exported(self, function: Function) -> list[Line]:
@@ -134,7 +134,7 @@ class _Member:
         inside = self._together(heading.doc, [], [*parts, body])
         return [(f"def {word(heading.name)}({inputs}){result}:", function.span), *_indented(inside)]
 
-    def _together(self, doc: str | None, sites: list[Line], parts: list[list[Line]]) -> list[Line]:
+    def _together(self, doc: str | None, sites: Sequence[Line], parts: list[list[Line]]) -> list[Line]:
         top: list[Line] = [] if doc is None else [(quoted(doc), self._span)]
         top += [*self._declared["leaves"], *self._declared["arrays"], *sites]
         return [line for part in (top, *parts) if part for line in (_BLANK, *part)][1:]

@@ -99,7 +99,8 @@ def literal(value: Any, type_: Type | None = None) -> str:
         rounded = type_.dtype.type
         short = float(str(rounded(value)))
         return repr(short if float(rounded(short)) == value else value)
-    return repr(value)
+    is_bits = isinstance(type_, Scalar) and type_.kind == "u" and value >= 0xFFFF and value % 1000
+    return f"0x{value:X}" if is_bits else repr(value)
 
 
 class Namespace:

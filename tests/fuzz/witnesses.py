@@ -7,12 +7,12 @@ import numpy as np
 import lanewise as lw
 from fuzz import oracle
 from lanewise.emit.wgsl.writer import emit
-from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
 from support.exports import Exported
 from support.numbers import assert_same_bits
 from support.stages import interpret
+from support.texts import assert_round_trips
 
 
 class OneStage(ReferenceDevice):
@@ -56,7 +56,7 @@ def agree(case, adapters, browser=None, int64="emulate"):
             stages = list(passes.stages(program.kernel, adapter.target, program.options))
             lowered = stages[-1][1]
             for name, kernel in stages if optimize and not position else ():
-                verify(kernel, name)
+                kernel = assert_round_trips(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")
             program._shaders[adapter.target] = emit(lowered, adapter.target)
