@@ -26,6 +26,7 @@ mutants: | $(UV)
 
 docs: | $(UV)
 	$(RUN) python docs/make_builtins.py > docs/builtins.md
+	$(RUN) python docs/make_op_reference.py
 
 bench: | $(UV)
 	$(RUN) --extra bench python benchmarks/kernels.py $(ARGS)

@@ -25,6 +25,10 @@ NOTES = {
 }
 
 
+def escaped(doc):
+    return doc.replace("|", "\\|")
+
+
 def page():
     lines = ["# Built-ins", "", "`make docs` writes this page from the op table."]
     for group, note in NOTES.items():
@@ -38,7 +42,7 @@ def page():
         ]
         rows += [(name, s.parameters, s.doc) for name, s in SPECIALS.items() if s.group == group]
         lines += ["", f"## {group}", "", fill(note, 100), "", "| Call | Gives |", "|---|---|"]
-        lines += [f"| `{name}({parameters})` | {doc} |" for name, parameters, doc in rows]
+        lines += [f"| `{name}({parameters})` | {escaped(doc)} |" for name, parameters, doc in rows]
     return "\n".join(lines)
 
 

@@ -11,7 +11,7 @@ from lanewise.base.source import NOWHERE, Span
 from lanewise.ir import effects, verifier
 from lanewise.ir.dims import Dim
 from lanewise.ir.folding import fold
-from lanewise.ir.inference import Operand
+from lanewise.ir.inference import Operand, as_value
 from lanewise.ir.nodes import (
     Access,
     Block,
@@ -108,7 +108,9 @@ class Builder:
         args = [x if isinstance(x, Inst) else constant(first.type, x) for x in operands]
         return self.emit(name, args, OPS[name].result_type(first.type))
 
-    def cast(self, value: Inst, to: Type) -> Inst:
+    def cast(self, value: Inst | Number, to: Type) -> Inst:
+        if not isinstance(value, Inst):
+            return as_value(value, to, self.span)
         return self.emit("cast", [value], to)
 
     def bitcast(self, value: Inst, to: Scalar) -> Inst:

@@ -1,7 +1,7 @@
 """The op table. An op's row holds all that the compiler knows about it.
 
 The frontend, the verifier, the folder, the interpreter, the passes, `lanewise.ops` and the manual's
-list of built-ins read it. An op with a `doc` is a built-in of the language under its own name.
+tables read it. An op in one of the `GROUPS` is a built-in of the language under its own name.
 """
 
 from collections.abc import Callable, Sequence
@@ -104,6 +104,7 @@ class Op:
     size: int = 1
     """Roughly how many of a driver's instructions it becomes on 32 bits, with its rare paths."""
     doc: str = ""
+    """For the manual, which calls its operands `a`, `b` and `c`."""
 
     def has(self, trait: Trait) -> bool:
         return trait in self.traits
@@ -138,23 +139,24 @@ def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
     return Op(name, same(1), "f", ufunc, traits, ufunc=ufunc, doc=doc)
 
 
-def _comparison(name: str, ufunc: np.ufunc, opposite: str) -> Op:
+def _comparison(name: str, ufunc: np.ufunc, symbol: str, opposite: str) -> Op:
     traits, kinds, native = Trait.CHEAP | Trait.HAS_RAW, "uif", _WORDS
     if name in ("eq", "ne"):
         traits, kinds, native = traits | Trait.IGNORES_SIGN, "buif", (*_WORDS, BOOL)
-    return Op(name, test(2), kinds, ufunc, traits, native=native, opposite=opposite, ufunc=ufunc)
+    more: Any = {"native": native, "opposite": opposite, "ufunc": ufunc, "doc": f"`a {symbol} b`."}
+    return Op(name, test(2), kinds, ufunc, traits, **more)
 
 
-def _bitwise(name: str, ufunc: np.ufunc, traits: Trait, interval: Any = None) -> Op:
+def _bitwise(name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: Any = None) -> Op:
     traits, native = traits | _RING, (*_WORDS, BOOL)
-    more: Any = {"native": native, "vectors": U32, "ufunc": ufunc}
+    more: Any = {"native": native, "vectors": U32, "ufunc": ufunc, "doc": doc}
     return Op(name, same(ufunc.nin), "bui", ufunc, traits, interval, **more)
 
 
-def _arithmetic(name: str, ufunc: np.ufunc, traits: Trait, interval: Any) -> Op:
+def _arithmetic(name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: Any) -> Op:
     traits |= _RING | Trait.CAN_OVERFLOW | Trait.NARROWABLE
     native = (I32, F32) if ufunc is np.negative else (*_WORDS, F32)
-    more: Any = {"native": native, "vectors": F32, "ufunc": ufunc}
+    more: Any = {"native": native, "vectors": F32, "ufunc": ufunc, "doc": doc}
     return Op(name, same(ufunc.nin), "uif", ufunc, traits, interval, **more)
 
 
@@ -178,10 +180,11 @@ def _subgroup(name: str, signature: Signature, kinds: str, doc: str, **more: Any
     return Op(f"subgroup_{name}", signature, kinds, traits=traits, effects=effects, doc=doc, **more)
 
 
-def _machine(name: str, signature: Signature, kinds: str, evaluate: Any, **more: Any) -> Op:
-    return Op(
-        name, signature, kinds, evaluate, more.pop("traits", Trait.NONE) | Trait.MACHINE, **more
-    )
+def _machine(
+    name: str, signature: Signature, kinds: str, evaluate: Any, doc: str, **more: Any
+) -> Op:
+    traits = more.pop("traits", Trait.NONE) | Trait.MACHINE
+    return Op(name, signature, kinds, evaluate, traits, doc=doc, **more)
 
 
 def _flag(test: Callable[[Lanes, Lanes], Any]) -> Callable[[Lanes, Lanes], Any]:
@@ -202,36 +205,43 @@ _BARRIER = Effect.SYNCHRONISES | Effect.COOPERATES | Effect.WRITES
 
 # fmt: off
 _OPERATORS = [
-    _arithmetic("add", np.add, Trait.ASSOCIATIVE | Trait.ZERO_IS_IDENTITY, iv.add),
-    _arithmetic("sub", np.subtract, Trait.ZERO_IS_IDENTITY, iv.subtract),
-    _arithmetic("mul", np.multiply, Trait.ASSOCIATIVE, iv.multiply),
-    _arithmetic("neg", np.negative, Trait.NONE, iv.negate),
-    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70),
+    _arithmetic("add", np.add, "`a + b`.", Trait.ASSOCIATIVE | Trait.ZERO_IS_IDENTITY, iv.add),
+    _arithmetic("sub", np.subtract, "`a - b`.", Trait.ZERO_IS_IDENTITY, iv.subtract),
+    _arithmetic("mul", np.multiply, "`a * b`.", Trait.ASSOCIATIVE, iv.multiply),
+    _arithmetic("neg", np.negative, "`-a`.", Trait.NONE, iv.negate),
+    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70, doc="`a / b`."),
     Op("floordiv", same(2), "uif", np.floor_divide, Trait.CAN_OVERFLOW | Trait.NARROWABLE,
-       iv.floor_divide, ufunc=np.floor_divide, size=250),
+       iv.floor_divide, ufunc=np.floor_divide, size=250,
+       doc="`a // b`; for integers, 0 if `b` is."),
     Op("mod", same(2), "uif", np.remainder, Trait.NARROWABLE, iv.modulo, ufunc=np.remainder,
-       size=150),
-    _bitwise("and", np.bitwise_and, Trait.ASSOCIATIVE | Trait.CLOSED, iv.bitwise_and),
-    _bitwise("or", np.bitwise_or, Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY,
-             iv.bitwise_or),
-    _bitwise("xor", np.bitwise_xor, Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY,
-             iv.bitwise_or),
-    _bitwise("not", np.invert, Trait.NONE),
+       size=150, doc="`a % b`, with the sign of `b`; for integers, 0 if `b` is."),
+    _bitwise("and", np.bitwise_and, "`a & b`.", Trait.ASSOCIATIVE | Trait.CLOSED, iv.bitwise_and),
+    _bitwise("or", np.bitwise_or, "The bits that either has.",
+             Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY, iv.bitwise_or),
+    _bitwise("xor", np.bitwise_xor, "`a ^ b`.",
+             Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY, iv.bitwise_or),
+    _bitwise("not", np.invert, "`~a`.", Trait.NONE),
     Op("shl", sig.SHIFT, "ui", nx.shift(np.left_shift), _SHIFT | _RING | Trait.CAN_OVERFLOW,
-       iv.shift_left, ufunc=np.left_shift),
+       iv.shift_left, ufunc=np.left_shift,
+       doc="`a << b`. A negative or too large count shifts every bit out."),
     Op("shr", sig.SHIFT, "ui", nx.shift(np.right_shift), _SHIFT | Trait.CLOSED, iv.shift_right,
-       ufunc=np.right_shift),
-    _comparison("eq", np.equal, opposite="ne"),
-    _comparison("ne", np.not_equal, opposite="eq"),
-    _comparison("lt", np.less, opposite="ge"),
-    _comparison("le", np.less_equal, opposite="gt"),
-    _comparison("gt", np.greater, opposite="le"),
-    _comparison("ge", np.greater_equal, opposite="lt"),
-    Op("select", sig.SELECT, "buif", np.where, Trait.MODULAR | Trait.CHEAP, iv.either),
-    Op("cast", sig.CAST, "buif", nx.convert, _MOVE, iv.same),
-    Op("bitcast", sig.BITCAST, "uif", lambda x, to: x.view(to.dtype), _MOVE),
-    Op("carry", same(2), "ui", _flag(lambda a, b: a + b < a), Trait.IGNORES_SIGN),
-    Op("borrow", same(2), "ui", _flag(np.less), Trait.IGNORES_SIGN),
+       ufunc=np.right_shift, doc="`a >> b`, likewise. A signed `a` keeps its sign."),
+    _comparison("eq", np.equal, "==", opposite="ne"),
+    _comparison("ne", np.not_equal, "!=", opposite="eq"),
+    _comparison("lt", np.less, "<", opposite="ge"),
+    _comparison("le", np.less_equal, "<=", opposite="gt"),
+    _comparison("gt", np.greater, ">", opposite="le"),
+    _comparison("ge", np.greater_equal, ">=", opposite="lt"),
+    Op("select", sig.SELECT, "buif", np.where, Trait.MODULAR | Trait.CHEAP, iv.either,
+       doc="`b if a else c`."),
+    Op("cast", sig.CAST, "buif", nx.convert, _MOVE, iv.same,
+       doc="`a` as the result's type, as the language's casts give it."),
+    Op("bitcast", sig.BITCAST, "uif", lambda x, to: x.view(to.dtype), _MOVE,
+       doc="The bits of `a`, as another type of the same width."),
+    Op("carry", same(2), "ui", _flag(lambda a, b: a + b < a), Trait.IGNORES_SIGN,
+       doc="1 if `a + b` carries out of the top bit, or else 0."),
+    Op("borrow", same(2), "ui", _flag(np.less), Trait.IGNORES_SIGN,
+       doc="1 if `a - b` borrows into the top bit, or else 0."),
 ]
 
 _GENERAL = [
@@ -345,79 +355,93 @@ _SUBGROUP = [
               evaluate=np.logical_and, native=(BOOL,)),
 ]
 
-# Each is defined only for the operands that its comment states.
+# Each is defined only for the operands that its `doc` states.
 _MACHINE = [
-    _machine("low", sig.HALF, "ui", lambda x: x.astype(np.uint32), traits=_MOVE),
-    _machine("high", sig.HALF, "ui", lambda x: (x >> 32).astype(np.uint32), traits=_MOVE),
-    _machine("join", sig.JOIN, "u", lambda low, high: high.astype(np.uint64) << 32 | low,
+    _machine("low", sig.HALF, "ui", lambda x: x.astype(np.uint32), "The low word.", traits=_MOVE),
+    _machine("high", sig.HALF, "ui", lambda x: (x >> 32).astype(np.uint32), "The high word.",
              traits=_MOVE),
-    # The count is below the width, or else the result goes unused.
-    _machine("raw_shl", sig.RAW_SHIFT, "ui", nx.unguarded_shift(np.left_shift),
-             traits=Trait.ZERO_IS_IDENTITY | Trait.CHEAP),
-    _machine("raw_shr", sig.RAW_SHIFT, "ui", nx.unguarded_shift(np.right_shift),
-             traits=Trait.ZERO_IS_IDENTITY | Trait.CHEAP),
-    # The divisor is not zero.
-    _machine("raw_floordiv", same(2), "u", np.floor_divide),
-    _machine("raw_mod", same(2), "u", np.remainder),
-    # The value is in range. To a float, it may be rounded either way.
-    _machine("raw_cast", sig.CAST, "uif", nx.convert, traits=Trait.CHEAP),
-    # Between a narrow type and its widened one, for a value that both hold exactly.
-    _machine("recast", sig.CAST, "uif", nx.convert, traits=Trait.FREE),
-    # Through the device's own f16, for a finite value in its range.
-    _machine("raw_round_f16", same(1), "f", lambda x: x.astype(np.float16).astype(np.float32)),
-    # The first operand, which is known to lie from 0 to below the second.
-    _machine("within", same(2), "i", _unchanged),
-    # The same value, hidden from the driver's algebra.
-    _machine("opaque", same(1), "f", _unchanged, vectors=F32),
-    # The same value, which the driver cannot tell is equal to any other, even to an opaque one.
-    _machine("distinct", same(1), "f", _unchanged, vectors=F32),
-    # `+ - *` as an `fma` with a run-time constant, which some drivers cannot fuse or regroup.
-    _machine("guarded_add", same(2), "f", np.add, vectors=F32),
-    _machine("guarded_sub", same(2), "f", np.subtract, vectors=F32),
-    _machine("guarded_mul", same(2), "f", np.multiply, vectors=F32),
-    # The device's own float functions have WGSL's accuracy, and promise nothing for NaN or inf.
+    _machine("join", sig.JOIN, "u", lambda low, high: high.astype(np.uint64) << 32 | low,
+             "The number whose low word is `a`, and whose high word is `b`.", traits=_MOVE),
     *(
-        _machine(f"raw_{op.name}", op.signature, "f", op.evaluate,
+        _machine(f"raw_{name}", sig.RAW_SHIFT, "ui", nx.unguarded_shift(ufunc),
+                 f"`{name}` by less than the width, or else with the result unused.",
+                 traits=Trait.ZERO_IS_IDENTITY | Trait.CHEAP)
+        for name, ufunc in (("shl", np.left_shift), ("shr", np.right_shift))
+    ),
+    _machine("raw_floordiv", same(2), "u", np.floor_divide, "`a // b`, where `b` is not zero."),
+    _machine("raw_mod", same(2), "u", np.remainder, "`a % b`, where `b` is not zero."),
+    _machine("raw_cast", sig.CAST, "uif", nx.convert,
+             "`cast` of a value in range. To a float, it may round either way.", traits=Trait.CHEAP),
+    _machine("recast", sig.CAST, "uif", nx.convert,
+             "`cast` between a narrow type and its widened one, of a value that both hold.",
+             traits=Trait.FREE),
+    _machine("raw_round_f16", same(1), "f", lambda x: x.astype(np.float16).astype(np.float32),
+             "`a` through the device's own f16, if it is finite and in range."),
+    _machine("within", same(2), "i", _unchanged, "`a`, which is known to lie from 0 to below `b`."),
+    _machine("opaque", same(1), "f", _unchanged, "`a`, hidden from the driver's algebra.",
+             vectors=F32),
+    _machine("distinct", same(1), "f", _unchanged,
+             "`a`, which the driver cannot tell is equal to any other value, even an opaque one.",
+             vectors=F32),
+    *(
+        _machine(f"guarded_{name}", same(2), "f", ufunc,
+                 f"`{name}` as an `fma` with a run-time constant, which cannot be fused or regrouped.",
+                 vectors=F32)
+        for name, ufunc in (("add", np.add), ("sub", np.subtract), ("mul", np.multiply))
+    ),
+    # These have WGSL's accuracy, and promise nothing for NaN or inf.
+    *(
+        _machine(f"raw_{op.name}", op.signature, "f", op.evaluate, "The device's own function.",
                  vectors=F32 if op.name == "fma" else None)
         for op in (*_OPERATORS, *_GENERAL, *_FLOAT) if op.has(Trait.HAS_RAW)
     ),
 ]
 
+_LEAVES = [
+    Op("const", sig.CONSTANT, doc="A constant, whose attribute is its value."),
+    Op("arg", sig.ARGUMENT, doc="A kernel's argument."),
+    Op("param", sig.PARAMETER, doc="A function's parameter, or a loop's index."),
+]
+
 _STRUCTURE = [
-    Op("const", sig.CONSTANT),
-    Op("arg", sig.ARGUMENT),
-    Op("param", sig.PARAMETER),
-    Op("construct", sig.CONSTRUCT, traits=_MOVE),
-    Op("extract", sig.EXTRACT, traits=_MOVE),
-    Op("call", sig.CALL),
-    Op("get", sig.GET, traits=_MOVE, effects=Effect.VARIABLE),
-    Op("set", sig.SET, traits=Trait.FREE, effects=Effect.VARIABLE),
-    Op("if", sig.IF),
-    Op("for", sig.FOR, effects=Effect.LOOPS),
-    Op("loop", sig.LOOP, effects=Effect.LOOPS),
-    Op("break", sig.JUMP, effects=Effect.JUMPS),
-    Op("continue", sig.JUMP, effects=Effect.JUMPS),
-    Op("return", sig.RETURN, effects=Effect.JUMPS),
-    Op("load", sig.LOAD, effects=Effect.READS),
-    Op("store", sig.STORE, effects=Effect.WRITES),
-    # Whether the indices are good. If not, it reports them as the access would have.
-    Op("in_bounds", sig.IN_BOUNDS, traits=Trait.LOWERED),
-    # The index counts chunks of that size in the flattened array.
-    Op("load_chunk", sig.LOAD_CHUNK, traits=Trait.CHUNK, effects=Effect.READS),
-    Op("store_chunk", sig.STORE_CHUNK, traits=Trait.CHUNK, effects=Effect.WRITES),
-    Op("load_part", sig.LOAD_PART, traits=Trait.PART, effects=Effect.READS),
-    Op("store_part", sig.STORE_PART, traits=Trait.PART, effects=Effect.WRITES),
-    Op("clear", sig.CLEAR, effects=Effect.WRITES),
-    # Like `atomic_cas`, but it may fail for no reason, and gives (old value, whether it stored).
-    Op("weak_cas", sig.WEAK_CAS, "ui", traits=Trait.LOWERED, effects=Effect.READS | Effect.WRITES),
-    Op("barrier", sig.BARRIER, effects=_BARRIER),
-    Op("uniform", sig.UNIFORM, effects=_BARRIER),
-    Op("lane", sig.POSITION, effects=Effect.COOPERATES),
-    Op("fault", sig.FAULT, effects=Effect.FAULTS),
-    Op("report", sig.REPORT, traits=Trait.LOWERED, effects=Effect.FAULTS),
-    Op("print", sig.PRINT, effects=Effect.WRITES),
-    # Gives an argument its value, in the code that the host runs before the loops.
-    Op("bind", sig.BIND, effects=Effect.WRITES),
+    Op("construct", sig.CONSTRUCT, traits=_MOVE, doc="A vector or a tuple of the operands."),
+    Op("extract", sig.EXTRACT, traits=_MOVE, doc="One item."),
+    Op("call", sig.CALL, doc="What the function returns."),
+    Op("get", sig.GET, traits=_MOVE, effects=Effect.VARIABLE, doc="Reads a variable."),
+    Op("set", sig.SET, traits=Trait.FREE, effects=Effect.VARIABLE, doc="Writes a variable."),
+    Op("if", sig.IF, doc="Runs its first block, or else its second."),
+    Op("for", sig.FOR, effects=Effect.LOOPS,
+       doc="Runs its block over Python's `range`. A step of 0 makes no trips."),
+    Op("loop", sig.LOOP, effects=Effect.LOOPS, doc="Runs its block until a jump leaves it."),
+    Op("break", sig.JUMP, effects=Effect.JUMPS, doc="Leaves the innermost `for` or `loop`."),
+    Op("continue", sig.JUMP, effects=Effect.JUMPS, doc="Starts its next trip."),
+    Op("return", sig.RETURN, effects=Effect.JUMPS,
+       doc="Leaves the function, or ends one index of a parallel loop."),
+    Op("load", sig.LOAD, effects=Effect.READS, doc="Reads an element."),
+    Op("store", sig.STORE, effects=Effect.WRITES, doc="Writes an element."),
+    Op("in_bounds", sig.IN_BOUNDS, traits=Trait.LOWERED,
+       doc="Whether the indices are good. If not, it reports them as an access would."),
+    Op("load_chunk", sig.LOAD_CHUNK, traits=Trait.CHUNK, effects=Effect.READS,
+       doc="Reads neighbouring elements. The index counts such chunks in the flattened array."),
+    Op("store_chunk", sig.STORE_CHUNK, traits=Trait.CHUNK, effects=Effect.WRITES,
+       doc="Writes them."),
+    Op("load_part", sig.LOAD_PART, traits=Trait.PART, effects=Effect.READS,
+       doc="Reads one component of an element that is a vector."),
+    Op("store_part", sig.STORE_PART, traits=Trait.PART, effects=Effect.WRITES, doc="Writes one."),
+    Op("clear", sig.CLEAR, effects=Effect.WRITES, doc="Zeroes a `local` array."),
+    Op("weak_cas", sig.WEAK_CAS, "ui", traits=Trait.LOWERED, effects=Effect.READS | Effect.WRITES,
+       doc="An `atomic_cas` that may fail for no reason. It also gives whether it stored."),
+    Op("barrier", sig.BARRIER, effects=_BARRIER, doc="Waits for the group, and orders its memory."),
+    Op("uniform", sig.UNIFORM, effects=_BARRIER, doc="A barrier that reads one shared element."),
+    Op("lane", sig.POSITION, effects=Effect.COOPERATES,
+       doc="This lane's position in its group, counted row by row."),
+    Op("fault", sig.FAULT, effects=Effect.FAULTS,
+       doc="Makes the call raise a `KernelError`. The lane carries on."),
+    Op("report", sig.REPORT, traits=Trait.LOWERED, effects=Effect.FAULTS,
+       doc="A fault as numbers: its `site`, its axis, and the two words of its index."),
+    Op("print", sig.PRINT, effects=Effect.WRITES, doc="Prints a line on the host."),
+    Op("bind", sig.BIND, effects=Effect.WRITES,
+       doc="Gives an argument its value, in the `host` block."),
 ]
 # fmt: on
 
@@ -429,7 +453,8 @@ GROUPS = {
     "Atomic": _ATOMIC,
     "Subgroup": _SUBGROUP,
 }
-OPS = {op.name: op for ops in (_OPERATORS, *GROUPS.values(), _MACHINE, _STRUCTURE) for op in ops}
+BUILT_INS = {op.name: op for ops in GROUPS.values() for op in ops}
+OPS = {op.name: op for op in (*_OPERATORS, *BUILT_INS.values(), *_MACHINE, *_LEAVES, *_STRUCTURE)}
 
 
 def with_trait(trait: Trait) -> frozenset[str]:
@@ -440,7 +465,7 @@ def with_trait(trait: Trait) -> frozenset[str]:
 COMPARISONS = frozenset(name for name, op in OPS.items() if op.opposite)
 MACHINE_OPS = with_trait(Trait.MACHINE)
 # By the ufunc's name, such as "arcsin" for `asin`.
-BUILT_IN_OF_UFUNC = {op.ufunc.__name__: op.name for op in OPS.values() if op.ufunc and op.doc}
+BUILT_IN_OF_UFUNC = {op.ufunc.__name__: op.name for op in BUILT_INS.values() if op.ufunc}
 
 # Built-ins that give the results of two ops.
 PAIRS = {

@@ -27,8 +27,10 @@ from lanewise.ir.nodes import (
     roots_of,
     walk,
 )
-from lanewise.ir.ops import OPS, Trait, is_arithmetic
+from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.types import F64, I32, U32, VOID, Scalar, Vector
+
+_FROM_THE_FRONTEND = "start from the IR of the `frontend` stage"
 
 
 def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
@@ -38,7 +40,7 @@ def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
     """
     for what, span in lowered_parts(member):
         message = f"{what} belongs to lowered IR, which can be read but not compiled"
-        raise error(Code.LOWERED, message, span, "start from the IR of the `frontend` stage")
+        raise error(Code.LOWERED, message, span, _FROM_THE_FRONTEND)
     roots = roots_of(member)
     placement.check_calls(roots)
     for function in (functions := callees_first(*roots)):
@@ -82,7 +84,7 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
             op = OPS[inst.op]
             if op.is_lowered or getattr(inst.attr, "reports_fault", False):
                 yield f"`{inst.op}`", inst.span
-            if is_arithmetic(op) and inst.op != "select" and isinstance(inst.type, Vector):
+            if op.vectors is U32 and isinstance(inst.type, Vector):
                 yield f"`{inst.op}` on a whole vector", inst.span
             for leaf in (arg for arg in inst.args if arg.op == "arg"):
                 if leaf.attr not in own or leaf.attr.reciprocal or leaf.type is not leaf.attr.type:
@@ -160,8 +162,11 @@ def _check_interface(kernel: Kernel, like: Kernel | None) -> None:
         before = _taken(like)
         changed = [key for key in before | taken if before.get(key) != taken.get(key)]
         message, fix = "the kernel no longer takes `{}` as it did", "leave its parameters alone"
+    elif kernel.heading is None:
+        message = f"`{kernel.name}` has no parameters, so only the compiler can call it"
+        raise error(Code.LOWERED, message, kernel.span, _FROM_THE_FRONTEND)
     else:
-        parameters = kernel.heading.parameters if kernel.heading else ()
+        parameters = kernel.heading.parameters
         allowed = {f"${key}" for key in implied_keys(parameters)}
         allowed |= {p.name for p in parameters if p.kind is not Kind.SCALAR}
         changed = [key for key in taken if key not in allowed]

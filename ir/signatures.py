@@ -300,6 +300,5 @@ RETURN = Signature((_returned,))
 # The attribute says whether it orders storage as well as shared memory.
 BARRIER = Signature(attribute=bool)
 FAULT = Signature(attribute=Site)
-# A fault as numbers: its site, its axis, and the low and high words of its index.
 REPORT = Signature((U32,) * 4)
 PRINT = Signature((_printed,), attribute=Site, conditions=(_FILLS_ITS_GAPS,))

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import lanewise as lw
 from lanewise.base.errors import Code
 from lanewise.cli.commands import commands
+from lanewise.ir.ops import OPS
 from lanewise.lowering.passes import PASSES
 
 ROOT = Path(__file__).parents[1]
@@ -36,9 +37,9 @@ def test_python_examples(page, monkeypatch):
         exec(block, names)
 
 
-@having("lw")
+@having("lw(?:ir)?")
 def test_lanewise_examples(page, browser):
-    for module in map(lw.compile, blocks(page, "lw")):
+    for module in map(lw.compile, blocks(page, "lw(?:ir)?")):
         for name in module:
             if isinstance(module[name], lw.Kernel | lw.Function):
                 browser.assert_accepts(module[name].wgsl())
@@ -61,6 +62,12 @@ def test_links(page):
 def test_the_list_of_built_ins_is_current():
     page = runpy.run_path(str(ROOT / "docs/make_builtins.py"))["page"]()
     assert (ROOT / "docs/builtins.md").read_text("utf-8") == page + "\n"
+
+
+def test_the_op_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_op_reference.py"))["page"]()
+    assert (ROOT / "docs/ir.md").read_text("utf-8") == page
+    assert all(f"`{name}" in page and op.doc for name, op in OPS.items())
 
 
 def test_every_code_and_pass_is_listed():

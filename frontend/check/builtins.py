@@ -35,7 +35,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Inst, Site, Space
-from lanewise.ir.ops import GROUPS, MACHINE_OPS, OPS, PAIRS, Op
+from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BF16,
@@ -229,9 +229,8 @@ SPECIALS = {
 }
 # fmt: on
 
-_PUBLIC_OPS = [op.name for ops in GROUPS.values() for op in ops]
 NAMES: dict[str, Value] = {
-    **{name: Builtin(name) for name in (*_PUBLIC_OPS, *SPECIALS, *_SYNTAX)},
+    **{name: Builtin(name) for name in (*BUILT_INS, *SPECIALS, *_SYNTAX)},
     **{name: TypeRef(type_) for name, type_ in {**SCALARS, "int": INT}.items()},
     **{name: Literal(getattr(math, name), NOWHERE) for name in ("inf", "nan", "pi")},
 }

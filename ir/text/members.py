@@ -9,7 +9,7 @@ from lanewise.ir import verifier
 from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Heading, Kind, Parameter, unnamed_axis
-from lanewise.ir.host import Host, implied_keys, scratch_slot
+from lanewise.ir.host import Host, implied_keys, is_scratch, scratch_slot
 from lanewise.ir.inference import as_value
 from lanewise.ir.nodes import (
     Access,
@@ -134,9 +134,10 @@ class _Member:
         loops = tuple(self._loop(x, heading.name) for x in parts_of(parts, "parallel", "entry"))
         sites = tuple(map(self._site, parts_of(parts, "site")))
         arguments, buffers = tuple(host.arguments), tuple(host.buffers)
-        return Kernel(
-            heading.name, terms.span(node), arguments, buffers, loops, setup, sites, heading
-        )
+        kernel = Kernel(heading.name, terms.span(node), arguments, buffers, loops, setup, sites)
+        # A kernel that the compiler wrote has no parameters, and declares its arrays instead.
+        is_generated = not parameters and not all(map(is_scratch, buffers))
+        return kernel if is_generated else replace(kernel, heading=heading)
 
     def _parameter(self, node: Node) -> Parameter:
         terms, (name, annotation, default) = self._terms, node.children

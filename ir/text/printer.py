@@ -1,7 +1,6 @@
 """Writes kernels and functions as text that `ir.parse` reads back."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from textwrap import wrap
 from typing import Any, TypeAlias
 
 from lanewise.base.source import Span
@@ -33,6 +32,7 @@ from lanewise.ir.types import I32, INT, VOID, Scalar
 Line: TypeAlias = tuple[str, Span | None]
 
 _STEP = "  "
+_ROW_WIDTH = 96
 _BLANK: Line = "", None
 
 
@@ -134,7 +134,9 @@ class _Member:
         inside = self._together(heading.doc, [], [*parts, body])
         return [(f"def {word(heading.name)}({inputs}){result}:", function.span), *_indented(inside)]
 
-    def _together(self, doc: str | None, sites: Sequence[Line], parts: list[list[Line]]) -> list[Line]:
+    def _together(
+        self, doc: str | None, sites: Sequence[Line], parts: list[list[Line]]
+    ) -> list[Line]:
         top: list[Line] = [] if doc is None else [(quoted(doc), self._span)]
         top += [*self._declared["leaves"], *self._declared["arrays"], *sites]
         return [line for part in (top, *parts) if part for line in (_BLANK, *part)][1:]
@@ -232,17 +234,14 @@ class _Member:
             name = self._arrays.of(buffer, buffer.name)
             head = f"{keyword} {name}: {buffer.element}[{self._sizes(buffer.shape)}]"
             tail = _attributes(buffer, spelling.array_fields(keyword, slot or buffer.name))
-            data = (self.leaf(entry, is_implied=True) for entry in buffer.data)
-            # Each entry is one word to `wrap`, even if its name has spaces.
-            rows = wrap(", ".join(text.replace(" ", "\\u0020") for text in data), 92, **_WHOLE)
-            lines = [f"{head} = [", *(_STEP + row for row in rows), f"]{tail}"]
+            data = [self.leaf(entry, is_implied=True) for entry in buffer.data]
+            count = max(1, _ROW_WIDTH // (2 + max(map(len, data), default=0)))
+            rows = [", ".join(data[k : k + count]) for k in range(0, len(data), count)]
+            lines = [f"{head} = [", *(f"{_STEP}{row}," for row in rows), f"]{tail}"]
             if len(rows) < 2:
                 lines = [f"{head} = [{rows[0]}]{tail}" if rows else head + tail]
             self._declared["arrays"] += ((line, buffer.span) for line in lines)
         return self._arrays.of(buffer, buffer.name)
-
-
-_WHOLE: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
 
 
 class _Code:

@@ -9,9 +9,9 @@ import numpy as np
 from lanewise.ir import reports
 from lanewise.ir.interpreter import lockstep
 from lanewise.ir.target import FMA_GUARD, REFERENCE
+from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
-from support.texts import assert_round_trips
 
 TARGET = replace(REFERENCE, name="stages", f16=False, cuts_loops=True)
 # What the probe finds on a GPU that has every shortcut.
@@ -41,9 +41,7 @@ def verified_stages(program, target=TARGET):
         except RecursionError:
             content = name  # too deep to compare
         if content != before:
-            parsed = assert_round_trips(kernel, name)
-            from lanewise.emit.wgsl.writer import emit  # ONEOFF
-            assert emit(passes.lower(parsed, target, program.options) if name == "frontend" else parsed, target).text == emit(passes.lower(kernel, target, program.options) if name == "frontend" else kernel, target).text if name in ("frontend", "clean") else 1  # ONEOFF
+            verify(kernel)
             stages.append((name, kernel))
         before = content
     return stages
