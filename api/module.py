@@ -115,7 +115,8 @@ def compile(text: str, **options: Any) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
     The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
-    or "unchecked"; `fast_math=False`, "contract" or True; and `optimize=True`.
+    or "unchecked"; `fast_math=False`, "contract" or True; `optimize=True`; and `emit="wgsl"`
+    or "spirv", the language in which the device is given its shaders.
     """
     chosen = options_from(options)
     if not isinstance(text, str):

@@ -1,4 +1,4 @@
-"""A kernel's WGSL, and everything needed to launch it."""
+"""A kernel's WGSL or SPIR-V, and everything needed to launch it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +16,14 @@ _FORMATS = {"u32": "I", "i32": "i", "u64": "Q", "i64": "q", "f32": "f", "f64": "
 def param_layout(params: Iterable[Argument]) -> Struct:
     fields = "".join(_FORMATS[param.type.widened.name] for param in params)
     return Struct(f"<{fields}{-calcsize(f'<{fields}') % 16}x")
+
+
+def param_places(params: Iterable[Argument]) -> Iterator[tuple[str, int, int]]:
+    offset = 0
+    for param in params:
+        size = param.type.widened.bits // 8
+        yield param.key, offset, size
+        offset += size
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +48,14 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Shader:
-    """The text of a module, with its entry points and the layout of their inputs."""
+    """The code of a module, with its entry points and the layout of their inputs."""
 
-    text: str
+    code: str | bytes
+    """WGSL's text, or SPIR-V's bytes."""
     digest: str
     entries: tuple[Entry, ...]
     source_map: tuple[Span | None, ...]
-    """Where each line of `text` came from; None for a blank one."""
+    """Where each line of `text` came from; None for a blank one. SPIR-V carries its own."""
     sites: tuple[Site, ...]
     params: tuple[Argument, ...]
     immediate: bool
@@ -56,14 +65,15 @@ class Shader:
     overwrites: frozenset[str]
     """Slots whose contents before the launch do not matter."""
 
+    @property
+    def text(self) -> str:
+        assert isinstance(self.code, str), "SPIR-V has no text"
+        return self.code
+
     @cached_property
     def param_layout(self) -> Struct:
         return param_layout(self.params)
 
     def param_places(self) -> Iterator[tuple[str, int, int]]:
         """Each param's key, offset and size."""
-        offset = 0
-        for param in self.params:
-            size = param.type.widened.bits // 8
-            yield param.key, offset, size
-            offset += size
+        return param_places(self.params)

@@ -49,6 +49,8 @@ class Target:
     stores_components: bool = False
     """A store to one component of a vector leaves the others alone; WGSL does not promise that."""
     host_knows_scalars: bool = True
+    spirv_has_cas: bool = True
+    """Its SPIR-V may use what a compare-exchange found."""
 
     def deferring(self) -> "Target":
         """For scalars that the device fills in, which it can do only to a uniform buffer."""
@@ -78,6 +80,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "bounds": ("checked", "unchecked"),
     "fast_math": (False, True, "contract"),
     "optimize": (True, False),
+    "emit": ("wgsl", "spirv"),
 }
 
 
@@ -90,6 +93,7 @@ class Options:
     fast_math: bool | str = False
     optimize: bool = True
     float64: str = "auto"
+    emit: str = "wgsl"
 
     def __post_init__(self) -> None:
         for option in fields(self):

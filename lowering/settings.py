@@ -18,6 +18,11 @@ class Settings:
         return self.options.uses_int64_of(self.target)
 
     @property
+    def has_cas(self) -> bool:
+        """Whether code may use what a compare-exchange found."""
+        return self.options.emit != "spirv" or self.target.spirv_has_cas
+
+    @property
     def hardware_f64(self) -> tuple[str, ...]:
         """The f64 operations that the device carries out. The prelude emulates the rest."""
         if self.options.float64 == "emulate":

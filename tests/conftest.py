@@ -16,7 +16,16 @@ if "LANEWISE_CACHE_DIR" not in os.environ:
 import lanewise as lw
 from lanewise.ir.target import REFERENCE as ANYTHING
 from support import browser as chromium
-from support.devices import ADAPTERS, EVERY_STAGE, LOWERED, REFERENCE, int64_modes, label, missing
+from support.devices import (
+    ADAPTERS,
+    EVERY_STAGE,
+    IN_SPIRV,
+    LOWERED,
+    REFERENCE,
+    int64_modes,
+    label,
+    missing,
+)
 
 settings.register_profile(
     "seeded",
@@ -28,6 +37,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SPIRV_RESTS = 0
 BROWSER_TARGET = replace(
     ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False
 )
@@ -39,25 +49,37 @@ def pytest_report_header():
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--every-adapter", action="store_true", help="run `spread` tests on each software adapter"
+        "--every-adapter",
+        action="store_true",
+        help="run `spread` and SPIR-V cases on each software adapter",
     )
 
 
-def is_another_adapters_turn(item):
-    software = [found for found in ADAPTERS if found.kind == "software"]
-    params = item.callspec.params.values()
+def is_anothers_turn(item, devices, rests=0):
+    """Deals a case to one of the software `devices`, or to one of `rests` turns that run nothing."""
+    software = [found for found in devices if found.kind == "software"]
+    params = item.callspec.params.values() if hasattr(item, "callspec") else ()
     for position, found in enumerate(software):
         if any(param is found for param in params):
             case = item.name.replace(label(found), "")
-            return zlib.crc32(case.encode()) % len(software) != position
+            return zlib.crc32(case.encode()) % (len(software) + rests) != position
     return False
+
+
+def is_dealt_elsewhere(item):
+    if item.get_closest_marker("spread"):
+        return is_anothers_turn(item, ADAPTERS) or is_anothers_turn(item, IN_SPIRV, SPIRV_RESTS)
+    if item.path.name == "test_spirv.py":
+        return False
+    return is_anothers_turn(
+        item, IN_SPIRV, 0 if item.path.parent.name == "language" else SPIRV_RESTS
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     """Deals out the largest tables of cases, whose time goes to the drivers' compilers."""
     if not config.getoption("--every-adapter"):
-        spread = [item for item in items if item.get_closest_marker("spread")]
-        dropped = set(filter(is_another_adapters_turn, spread))
+        dropped = set(filter(is_dealt_elsewhere, items))
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
 
@@ -68,9 +90,9 @@ def pytest_collection_finish():
     gc.set_threshold(50_000, 10, 10)
 
 
-@pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS], ids=label)
+@pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS, *IN_SPIRV], ids=label)
 def device(request):
-    """Runs a test on the reference, through every pass, and on each adapter."""
+    """Runs a test on the reference, through every pass, and on each adapter in each language."""
     with request.param as current:
         yield current
 
@@ -107,7 +129,7 @@ def own_gpu():
     return wgpu.gpu.request_adapter_sync(power_preference="high-performance").request_device_sync()
 
 
-@pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS], ids=label)
+@pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS, *IN_SPIRV], ids=label)
 def arithmetic_device(request):
     with request.param as current:
         yield current

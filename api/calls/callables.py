@@ -102,7 +102,14 @@ class Compiled(ABC):
         Keywords give `Const` values, and type variables as in `T="f32"`. A type variable that is
         left out takes its first choice.
         """
-        return self._shown(consts).shader(target_named(target)).text
+        return self._shown(consts).shader(target_named(target), "wgsl").text
+
+    def spirv(self, /, target: Device | str = "webgpu", **consts: Any) -> bytes:
+        """A SPIR-V module for Vulkan 1.1, with names and source lines. Arguments are `wgsl`'s."""
+        in_vulkan = replace(target_named(target), spirv_has_cas=True)  # only wgpu lacks it
+        code = self._shown(consts).shader(in_vulkan, "spirv").code
+        assert isinstance(code, bytes)
+        return code
 
     def ir(self, /, stage: str = "frontend", target: Device | str = "webgpu", **consts: Any) -> str:
         """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
@@ -177,8 +184,8 @@ def target_named(target: Device | str) -> Target:
         return WEBGPU
     if isinstance(target, str) and target.strip().lower() in _SHADER_LANGUAGES:
         raise DeviceError(
-            f"{target!r} is a language, and Lanewise writes only WGSL. The target says whose "
-            'features and limits to write it for: "webgpu", or a device. For another language, '
-            "translate the WGSL with naga or Tint"
+            f"{target!r} is a language, but the target says whose features and limits to write "
+            'for: "webgpu", or a device. `.wgsl()` gives WGSL and `.spirv()` gives SPIR-V; for '
+            "another language, translate either with naga, Tint or SPIRV-Cross"
         )
     return registry.device(target).target

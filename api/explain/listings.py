@@ -60,7 +60,7 @@ def code(program: Program, stage: str | None, target: Target, with_source: bool)
     if stage:
         lines = listing(program.stages_until(stage, target)[-1][1])
     else:
-        shader = program.shader(target)
+        shader = program.shader(target, "wgsl")
         lines = list(zip(shader.text.splitlines(), shader.source_map, strict=True))
     shown = lines if with_source else [(text, None) for text, _ in lines]
     return _interleaved(shown, "#" if stage else "//")

@@ -110,7 +110,9 @@ class Group:
         # program.
         int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
-        merged = {replace(options, int64=int64, bounds=bounds) for options in chosen}
+        # Both languages give the same bits too, and SPIR-V is there only if it was asked for.
+        emit = "spirv" if any(options.emit == "spirv" for options in chosen) else "wgsl"
+        merged = {replace(options, int64=int64, bounds=bounds, emit=emit) for options in chosen}
         return merged.pop() if len(merged) == 1 else None
 
     def is_sound(self) -> bool:

@@ -122,7 +122,8 @@ class _Builder:
         built = Kernel(
             self._body.name, kernel.span, tuple(host.arguments), tuple(host.buffers), loops
         )
-        return Prologue(Program(built, Options()), offsets, counts_offset, len(words))
+        options = Options(emit=self._program.options.emit)
+        return Prologue(Program(built, options), offsets, counts_offset, len(words))
 
     def _argument(self, key: str) -> Inst:
         if key not in self._known:

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -28,7 +29,7 @@ class Program:
         self.options = options
         self.formulas = {a.key: a for a in kernel.arguments if a.formula is not None}
         self.has_setup = effects.host_code(kernel) is not None
-        self._shaders: dict[Target, Shader] = {}
+        self._shaders: dict[tuple[Target, str], Shader] = {}
         self._valid_for: set[Target] = set()
 
     @cached_property
@@ -68,10 +69,12 @@ class Program:
             validate(self.kernel, target, self.options)
             self._valid_for.add(target)
 
-    def shader(self, target: Target) -> Shader:
-        shader = self._shaders.get(target)
+    def shader(self, target: Target, language: str | None = None) -> Shader:
+        """In `language`, or else in the one that the option `emit` names."""
+        key = target, language or self.options.emit
+        shader = self._shaders.get(key)
         if shader is None:
-            shader = self._shaders[target] = self._load_or_compile(target)
+            shader = self._shaders[key] = self._load_or_compile(*key)
         return shader
 
     @cached_property
@@ -82,22 +85,29 @@ class Program:
         except RecursionError:
             return None
 
-    def _load_or_compile(self, target: Target) -> Shader:
+    def _load_or_compile(self, target: Target, language: str) -> Shader:
         if self.content is None:
-            return self._compile(target)
-        settings = repr((self.options, target, sys.version, np.__version__)).encode()
+            return self._compile(target, language)
+        settings = repr((self.options, target, language, sys.version, np.__version__)).encode()
         key = disk_cache.compiler_version() + settings + self.content
         shader: Shader = pickle.loads(
-            disk_cache.fetch("kernel", key, lambda: pickle.dumps(self._compile(target)))
+            disk_cache.fetch("kernel", key, lambda: pickle.dumps(self._compile(target, language)))
         )
         return shader
 
     @collector_paused()
-    def _compile(self, target: Target) -> Shader:
-        from lanewise.emit.wgsl.writer import emit
+    def _compile(self, target: Target, language: str) -> Shader:
         from lanewise.lowering import passes
 
-        return emit(passes.lower(self.kernel, target, self.options), target)
+        options = replace(self.options, emit=language)
+        lowered = passes.lower(self.kernel, target, options)
+        if language == "spirv":
+            from lanewise.emit.spirv import writer as spirv
+
+            return spirv.emit(lowered, target, options)
+        from lanewise.emit.wgsl import writer as wgsl
+
+        return wgsl.emit(lowered, target)
 
     def ir(self, stage: str, target: Target) -> str:
         from lanewise.ir.printer import print_kernel

@@ -1,11 +1,12 @@
 """The module-level part of a shader: its arguments, arrays, constants and structs."""
 
 from lanewise.base.source import NOWHERE, Span
+from lanewise.emit.resources import Resources
 from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.emit.wgsl import spelling
 from lanewise.emit.wgsl.names import Names
 from lanewise.emit.wgsl.spelling import Expression
-from lanewise.ir.nodes import Access, Argument, Buffer, Function, Inst, Space, constant, walk
+from lanewise.ir.nodes import Argument, Buffer, Function, Inst, Space, constant
 from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
 
 
@@ -13,18 +14,11 @@ class Declarations:
     """Names all that stands at the top level of a shader, and writes it out."""
 
     def __init__(self, functions: list[Function], entries: list[Function]) -> None:
-        insts = [inst for function in functions for inst in walk(function.body)]
-        leaves: dict[Inst, Span] = {}
-        for inst in insts:
-            leaves |= {arg: inst.span for arg in inst.args if arg.is_leaf and arg not in leaves}
-        self.buffers = list(
-            dict.fromkeys(i.attr.buffer for i in insts if isinstance(i.attr, Access))
-        )
+        self.resources = resources = Resources(functions)
+        self.buffers, self.bindings = resources.buffers, resources.bindings
         self.constants = {
-            leaf: span for leaf, span in leaves.items() if leaf.is_constant and leaf.name
+            leaf: span for leaf, span in resources.leaves.items() if leaf.is_constant and leaf.name
         }
-        slots = dict.fromkeys(b.slot for b in self.buffers if b.space is Space.STORAGE)
-        self.bindings = {slot: number for number, slot in enumerate(slots, PARAMS_BINDING + 1)}
 
         # Arrays and entry points are named first, so that they are the likeliest to keep the user's
         # names.
@@ -38,12 +32,10 @@ class Declarations:
         self._structs: dict[Tuple, str] = {}
         self._struct_lines: list[str] = []
 
-        # Widest first, so that no field needs padding.
-        arguments = {leaf.attr: leaf.type for leaf in leaves if not leaf.is_constant}
         fields = Names()
         self.fields: dict[Argument, tuple[str, Type]] = {
-            argument: (fields.fresh(argument.name), arguments[argument])
-            for argument in sorted(arguments, key=lambda argument: argument.type.bits != 64)
+            argument: (fields.fresh(argument.name), type_)
+            for argument, type_ in resources.params.items()
         }
 
     def type(self, type_: Type) -> str:

@@ -38,13 +38,13 @@ class _Bins:
     deposit: Function
 
 
-def _combines_by(use: Inst) -> str:
+def combines_by(use: Inst) -> str:
     """The op by which the updates of this access can be merged, or "" if they cannot."""
     op = OPS[use.op].combines if use.type == VOID else ""
     return "add" if op == "sub" else op
 
 
-def _identity(op: str, type_: Scalar) -> Inst:
+def identity_of(op: str, type_: Scalar) -> Inst:
     if type_.kind == "f":
         return constant(type_, {"add": -0.0, "min": math.inf, "max": -math.inf}[op])
     return constant(type_, {"and": -1, "min": type_.max, "max": type_.min}.get(op, 0))
@@ -58,7 +58,7 @@ def combinable(loop: Loop) -> dict[Buffer, list[Inst]]:
     """The arrays whose updates are worth combining, with the atomics on each."""
     found: dict[Buffer, list[Inst]] = {}
     for buffer, uses in accesses(loop.body).items():
-        ops, sites = set(map(_combines_by, uses)), [*uses, *(s for x in found.values() for s in x)]
+        ops, sites = set(map(combines_by, uses)), [*uses, *(s for x in found.values() for s in x)]
         # With an element of its own for each index, nothing collides.
         is_own = all(set(loop.body.params) <= set(use.args[:-1]) for use in uses)
         scattering = sum(not _is_fixed(site) for site in sites)
@@ -128,7 +128,7 @@ class Combiner(Rewriter):
         """Fills the bins that do not start as zeros."""
         is_filled = False
         for bins in self._bins.values():
-            identity = _identity(bins.op, element_of(bins.values.buffer.element))
+            identity = identity_of(bins.op, element_of(bins.values.buffer.element))
             if repr(identity.attr) != "0":
                 with b.for_range(*self._share(bins, lane), "bin") as at:
                     b.store(bins.values, [at], identity)
@@ -161,7 +161,7 @@ def _private(name: str, type_: Scalar) -> Access:
 
 
 def _new_bins(buffer: Buffer, uses: list[Inst], most: int) -> _Bins:
-    element, op, span = element_of(buffer.element), _combines_by(uses[0]), uses[0].span
+    element, op, span = element_of(buffer.element), combines_by(uses[0]), uses[0].span
     is_known = all(size.is_constant for size in buffer.shape)
     count = min(most, 1 << max(buffer.fixed_size - 1, 0).bit_length()) if is_known else most
     keys, values = (
@@ -177,9 +177,9 @@ def _new_bins(buffer: Buffer, uses: list[Inst], most: int) -> _Bins:
     at = named(b.op("and", index, count - 1), "bin")
     owner = b.variable("owner", b.emit("atomic_load", [at], U32, keys))
     with b.when(b.op("eq", b.get(owner), 0)):
-        claim = b.emit("weak_cas", [at, constant(U32, 0), key], Tuple((U32, BOOL)), keys)
-        found, is_claimed = b.components(named(claim, "claim"))
-        b.set(owner, b.select(is_claimed, key, found))
+        # A bin never changes hands, so a load tells who won it, even with no `spirv_has_cas`.
+        b.emit("weak_cas", [at, constant(U32, 0), key], Tuple((U32, BOOL)), keys)
+        b.set(owner, b.emit("atomic_load", [at], U32, keys))
     with b.region() as in_bin:
         b.emit(f"atomic_{op}", [at, value], VOID, values)
     with b.region() as in_array:

@@ -15,11 +15,12 @@ from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
+from lanewise.ir.types import F32, I32, U32, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
+from lanewise.lowering.lanes.combine import combines_by
 from lanewise.lowering.legalise.fences import ordering_barriers
-from lanewise.lowering.legalise.views import ChunkView, View, WordView
+from lanewise.lowering.legalise.views import ChunkView, ExchangeView, View, WordView
 from lanewise.lowering.settings import Settings
 
 # Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
@@ -35,6 +36,12 @@ def _is_inline_table(table: Buffer) -> bool:
     return len(table.data) <= _LONGEST_INLINE_TABLE and all(plain)
 
 
+def _updates_are_unseen(uses: list[Inst]) -> bool:
+    """Whether the atomics among `uses` all combine by one op, and none has its result used."""
+    ops = {combines_by(use) for use in uses if OPS[use.op].has(Trait.ATOMIC)}
+    return len(ops) == 1 and "" not in ops
+
+
 class _Memory(Rewriter):
     """Picks a view of each array for each loop, and sends the accesses through it."""
 
@@ -44,6 +51,7 @@ class _Memory(Rewriter):
         super().__init__()
         self._native_atomics = settings.native_int64 and settings.target.int64_atomics
         self._f32_atomics = settings.target.f32_atomics
+        self._has_cas = settings.has_cas
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
         self._relays: dict[Scalar, Buffer] = {}
@@ -76,7 +84,9 @@ class _Memory(Rewriter):
         packed = stored and element.bits < 32
         atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
         adds_floats = self._f32_atomics and stored and ops <= {"atomic_add", "atomic_sub"}
-        key = buffer.slot if stored else buffer, buffer.element, written, atomic, adds_floats
+        exchanges = not self._has_cas and element is F32 and _updates_are_unseen(uses)
+        place = buffer.slot if stored else buffer
+        key = place, buffer.element, written, atomic, adds_floats, exchanges
         if key not in self._known:
             emulated = element.bits == 64 and not self._native_atomics
             in_words = packed or (
@@ -90,7 +100,8 @@ class _Memory(Rewriter):
                 writable=written or buffer.space is Space.SHARED,
                 atomic=atomic,
             )
-            self._known[key] = WordView(flat, element) if in_words else View(flat)
+            in_words_by = ExchangeView if exchanges else WordView
+            self._known[key] = in_words_by(flat, element) if in_words else View(flat)
         return self._known[key]
 
     def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:

@@ -10,6 +10,7 @@ from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, paramete
 from lanewise.ir.ops import OPS
 from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type, Vector
 from lanewise.lowering import words
+from lanewise.lowering.lanes.combine import identity_of
 
 _AS_ATOMIC = {"load": "atomic_load", "store": "atomic_store"}
 
@@ -128,6 +129,30 @@ class WordView(View):
                 b.break_if(b.extract(attempt, 1))
                 b.set(seen, b.extract(attempt, 0))
             b.emit("return", [b.bitcast(b.get(seen), self._element)])
+
+        return build
+
+
+class ExchangeView(WordView):
+    """f32 elements that are updated with no compare-exchange, by atomics that give no result.
+
+    A lane takes the element, leaves the op's identity, and puts back the two combined. If that
+    displaces what another lane put back meanwhile, it goes on with that as its operand.
+    """
+
+    def _float_update(self, op: str) -> Callable[..., None]:
+        combines = "add" if op == "atomic_sub" else OPS[op].combines
+
+        def build(b: Builder, index: Inst, value: Inst) -> None:
+            nothing = b.bitcast(identity_of(combines, self._element), U32)
+            held = b.variable("held", b.op("neg", value) if op == "atomic_sub" else value)
+            with b.loop():
+                taken = named(self._raw(b, "atomic_exchange", index, nothing), "taken")
+                merged = b.op(combines, b.bitcast(taken, self._element), b.get(held))
+                displaced = self._raw(b, "atomic_exchange", index, b.bitcast(merged, U32))
+                b.break_if(b.op("eq", named(displaced, "displaced"), nothing))
+                b.set(held, b.bitcast(displaced, self._element))
+            b.emit("return", [value])  # which goes unused
 
         return build
 

@@ -23,7 +23,7 @@ from weakref import ref
 from lanewise.base import disk_cache
 from lanewise.base.errors import DeviceError
 from lanewise.emit.shader import PARAMS_BINDING
-from lanewise.runtime.bindings import webgpu
+from lanewise.runtime.bindings import spirv_input, webgpu
 from lanewise.runtime.bindings.aside import Aside
 from lanewise.runtime.bindings.webgpu import (
     Adapter,
@@ -293,10 +293,15 @@ class NativeGpu(Gpu):
         }
         return group, self._create("PipelineLayout", descriptor)
 
-    def module(self, wgsl: str, trusted: bool) -> Handle:
-        code = self.ffi.from_buffer(wgsl.encode())
-        source = self.ffi.new("WGPUShaderSourceWGSL *", {"code": [code, len(code)]})
-        source.chain.sType = self.lib.WGPUSType_ShaderSourceWGSL
+    def module(self, code: str | bytes, trusted: bool) -> Handle:
+        if isinstance(code, str):
+            raw = self.ffi.from_buffer(code.encode())
+            source = self.ffi.new("WGPUShaderSourceWGSL *", {"code": [raw, len(raw)]})
+            source.chain.sType = self.lib.WGPUSType_ShaderSourceWGSL
+        else:
+            raw = self.ffi.from_buffer("uint32_t[]", spirv_input.for_naga(code))
+            source = self.ffi.new("WGPUShaderSourceSPIRV *", {"code": raw, "codeSize": len(raw)})
+            source.chain.sType = self.lib.WGPUSType_ShaderSourceSPIRV
         descriptor = {"nextInChain": self.ffi.addressof(source.chain)}
         checks = self._checks | (0 if trusted else _CHECK_BOUNDS)
         return self._create("ShaderModule", descriptor, checks, how="Trusted")
@@ -307,9 +312,9 @@ class NativeGpu(Gpu):
         return self._create("ComputePipeline", {"layout": layout[1].raw, "compute": stage})
 
     def pipeline_aside(
-        self, wgsl: str, trusted: bool, entry: str, layout: Handle
+        self, code: str | bytes, trusted: bool, entry: str, layout: Handle
     ) -> Callable[[], Handle | None]:
-        return self._aside.start(lambda: self.pipeline(self.module(wgsl, trusted), entry, layout))
+        return self._aside.start(lambda: self.pipeline(self.module(code, trusted), entry, layout))
 
     def bind_group(self, layout: Handle, entries: Sequence[tuple[int, Handle, int, int]]) -> Handle:
         null = self.ffi.NULL

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import wgpu
 
 from lanewise.emit.shader import PARAMS_BINDING
-from lanewise.runtime.bindings import webgpu
+from lanewise.runtime.bindings import spirv_input, webgpu
 from lanewise.runtime.bindings.webgpu import (
     Adapter,
     BindingLayout,
@@ -100,8 +100,9 @@ class PublicGpu(Gpu):
         )
 
     @_translated
-    def module(self, wgsl: str, trusted: bool) -> Handle:
-        return self.device.create_shader_module(code=wgsl)
+    def module(self, code: str | bytes, trusted: bool) -> Handle:
+        code = code if isinstance(code, str) else spirv_input.for_naga(code)
+        return self.device.create_shader_module(code=code)
 
     @_translated
     def pipeline(self, module: Handle, entry: str, layout: Handle) -> Handle:

@@ -131,14 +131,14 @@ class Gpu(ABC):
     def layout(self, signature: BindingLayout) -> Handle: ...
 
     @abstractmethod
-    def module(self, wgsl: str, trusted: bool) -> Handle:
-        """Compiles a shader module. A `trusted` one checks its own indices, so wgpu need not."""
+    def module(self, code: str | bytes, trusted: bool) -> Handle:
+        """Compiles WGSL or SPIR-V. A `trusted` one checks its own indices, so wgpu need not."""
 
     @abstractmethod
     def pipeline(self, module: Handle, entry: str, layout: Handle) -> Handle: ...
 
     def pipeline_aside(
-        self, wgsl: str, trusted: bool, entry: str, layout: Handle
+        self, code: str | bytes, trusted: bool, entry: str, layout: Handle
     ) -> Callable[[], Handle | None]:
         """Starts compiling a pipeline on another thread.
 

@@ -12,6 +12,7 @@ from lanewise.base.errors import ArgumentError, DeviceError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
+from lanewise.runtime.bindings import spirv_input
 from lanewise.runtime.bindings.webgpu import COPY, Adapter, RefusedError
 from lanewise.runtime.device import (
     ALIGNMENT,
@@ -55,6 +56,7 @@ def target_of(adapter: Adapter) -> Target:
         enables_subgroups=False,
         stores_components=adapter.backend == "vulkan",
         cuts_loops="llvmpipe" in adapter.name,
+        spirv_has_cas=adapter.backend not in spirv_input.BACKENDS_WITHOUT_CAS,
     )
 
 

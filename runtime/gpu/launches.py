@@ -44,7 +44,8 @@ class GpuLaunch:
         self._device = device
         self._name = program.name
         self._deferred = deferred
-        self._trusted = program.options.checks_bounds
+        # Unchecked SPIR-V clamps its own indices; unchecked WGSL leaves that to wgpu.
+        self._trusted = program.options.checks_bounds or isinstance(shader.code, bytes)
         self._slots = [buffer.slot for buffer in program.kernel.buffers]
         self._cleared = [self._slots.index(s) for s in zeroed if s not in shader.overwrites]
 

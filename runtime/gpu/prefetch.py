@@ -45,7 +45,7 @@ class Prefetcher:
                 del self._started[next(iter(self._started))]
             layout = self._layout_of(shader, entry)
             self._started[key] = self._gpu.pipeline_aside(
-                shader.text, wanted.trusted, entry.name, layout
+                shader.code, wanted.trusted, entry.name, layout
             )
 
     def claim(self, wanted: Wanted) -> Handle | None:

@@ -132,7 +132,7 @@ class Session:
             if early := self.prefetcher.claim(Wanted(key, shader, entry, trusted)):
                 return early
             module = self._modules.get(
-                (shader.digest, trusted), lambda: self.gpu.module(shader.text, trusted)
+                (shader.digest, trusted), lambda: self.gpu.module(shader.code, trusted)
             )
             return self.gpu.pipeline(module, entry.name, self._layout_of(shader, entry))
 

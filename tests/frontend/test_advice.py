@@ -93,7 +93,7 @@ def test_a_typo_is(typed, meant):
 
 def test_a_shader_language_is_not_a_target():
     f = build("def f(a: u32) -> u32:\n  return a").f
-    with pytest.raises(lw.DeviceError, match=r'writes only WGSL.*"webgpu"'):
+    with pytest.raises(lw.DeviceError, match=r'is a language.*"webgpu".*`\.spirv\(\)`'):
         f.wgsl(target="spirv")
 
 

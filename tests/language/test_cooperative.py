@@ -6,6 +6,7 @@ import pytest
 import lanewise as lw
 from support.numbers import DTYPES, assert_same
 from support.programs import build, refusal
+from support.spirv import lacks_cas
 
 
 def random(name, n, seed=0):
@@ -294,7 +295,9 @@ def test_atomics_return_the_old_value(name, arithmetic_device):
                 atomic_store(cells[3], atomic_load(cells[0]) + 1)
     """
     f, n = build(source, int64="native" if name == "u64" else "emulate").f, 300
-    if name == "u64" and not arithmetic_device.target.int64_atomics:
+    if lacks_cas(arithmetic_device) or (
+        name == "u64" and not arithmetic_device.target.int64_atomics
+    ):
         with pytest.raises(lw.CapabilityError):
             f(n=n)
         return
@@ -313,6 +316,8 @@ def test_float_atomic_extremes_keep_nan(device):
                 atomic_min(out[0], x[i])
                 atomic_max(out[1], x[i])
     """
+    if lacks_cas(device):  # each kind of update then needs a loop of its own
+        source = source.replace("    atomic_max", "for i in grid(n):\n                atomic_max")
     assert build(source).f([3, -np.inf, -1]).tolist() == [-np.inf, 3]
     assert np.isnan(build(source).f([3, np.nan, -1])).all()
 

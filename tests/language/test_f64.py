@@ -9,7 +9,7 @@ import lanewise as lw
 from lanewise import ops
 from lanewise.testing import assert_parity
 from support import doubles
-from support.devices import ADAPTERS, LOWERED, SHORT_PATHS, label
+from support.devices import ADAPTERS, IN_SPIRV, LOWERED, SHORT_PATHS, label
 from support.numbers import DTYPES, INTEGERS, assert_same, columns, float_columns, integer_rows
 from support.processes import python
 from support.programs import build, function, refusal
@@ -100,7 +100,7 @@ def test_fma_rounds_once(arithmetic_device):
 
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than f64")
 @pytest.mark.parametrize("expression", doubles.MATH)
-@pytest.mark.parametrize("found", [LOWERED, SHORT_PATHS, *ADAPTERS], ids=label)
+@pytest.mark.parametrize("found", [LOWERED, SHORT_PATHS, *ADAPTERS, *IN_SPIRV], ids=label)
 @pytest.mark.spread
 def test_math_function_accuracy(expression, found):
     inputs = doubles.inputs(expression, 500)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import float_functions
-from support.devices import ADAPTERS, LOWERED, REFERENCE, SHORT_PATHS, label
+from support.devices import ADAPTERS, IN_SPIRV, LOWERED, REFERENCE, SHORT_PATHS, label
 from support.numbers import FLOATS, assert_same, float_columns, ulp_errors
 from support.programs import function
 
@@ -36,7 +36,7 @@ EXACT = {
 }
 
 
-@pytest.fixture(params=[REFERENCE, LOWERED, SHORT_PATHS, *ADAPTERS], ids=label)
+@pytest.fixture(params=[REFERENCE, LOWERED, SHORT_PATHS, *ADAPTERS, *IN_SPIRV], ids=label)
 def arithmetic_device(request):
     with request.param:
         yield request.param

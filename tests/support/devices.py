@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import lanewise as lw
+from support.spirv import SpirvDevice, in_spirv
 from support.stages import CAPABLE, StagedDevice
 
 IN_CI = os.environ.get("CI") == "true"
@@ -14,6 +15,7 @@ if SWIFTSHADER.exists():
     os.environ.setdefault("VK_ADD_DRIVER_FILES", str(SWIFTSHADER))
 
 ADAPTERS = lw.devices()[:-1]
+IN_SPIRV = [found for adapter in ADAPTERS for found in in_spirv(adapter)]
 REFERENCE = lw.device("reference")
 LOWERED = StagedDevice(every_stage=False)
 SHORT_PATHS = StagedDevice(every_stage=False, lowers_for=CAPABLE)
@@ -22,7 +24,8 @@ EVERY_STAGE = StagedDevice(every_stage=True)
 
 def label(device):
     name = device.name.split()[0].lower()
-    return name if name == device.backend else f"{name}-{device.backend}"
+    name = name if name == device.backend else f"{name}-{device.backend}"
+    return f"{name}-{device.route}" if isinstance(device, SpirvDevice) else name
 
 
 def int64_modes(device):
