@@ -1,13 +1,13 @@
 """Times the kernels of everyday.lw beside the same loops in CUDA C, and holds each result to CUDA's.
 
 It needs an NVIDIA GPU and CuPy. Options are the defaults unless a row says otherwise. Name some
-kernels to keep to them.
+kernels to keep to them. With `--spirv`, each also runs with `emit="spirv"`.
 """
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -112,37 +112,49 @@ def in_cuda(cupy, row, inputs, like):
     return call, out
 
 
-def measure(row, peer):
+def measure(row, peer, languages):
+    """The seconds of a call in each language, and then CUDA's."""
     cupy = peer.module
     inputs = row.inputs(Draw(cupy))
     ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
-    kernel = lw.load(HERE / "everyday.lw", **row.options)[row.name]
-    # A kernel with no array on the device would send its result to the host.
-    ours_in += [lw.empty(*row.output)] if row.output else []
-    got = peer.send(kernel(*ours_in).numpy())
-    theirs, expected = in_cuda(cupy, row, inputs, got)
-    theirs()
-    if got.dtype.kind == "f":
-        same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
-    else:
-        same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected
-    assert 1 - float(same.mean()) <= row.wrong, f"{row.title}: the results differ"
-    sides = [(lambda: kernel(*ours_in), lw.device().wait), (theirs, peer.wait)]
-    return compare(sides)
+    sides = []
+    for emit in languages:
+        kernel = lw.load(HERE / "everyday.lw", emit=emit, **row.options)[row.name]
+        # A kernel with no array on the device would send its result to the host.
+        call = partial(kernel, *ours_in, *([lw.empty(*row.output)] if row.output else []))
+        got = peer.send(call().numpy())
+        theirs, expected = in_cuda(cupy, row, inputs, got)
+        theirs()
+        if got.dtype.kind == "f":
+            same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
+        else:
+            same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected
+        assert 1 - float(same.mean()) <= row.wrong, f"{row.title}: the results of {emit} differ"
+        sides.append((call, lw.device().wait))
+    return compare([*sides, (theirs, peer.wait)])
 
 
-def main(names):
+def main(words):
     if not has_cuda_peers():
         sys.exit(__doc__)
-    peer, ratios = Cupy(), {}
+    names, with_spirv = set(words) - {"--spirv"}, "--spirv" in words
+    peer, ratios, spirv_ratios = Cupy(), {}, {}
     print(f"Device: {lw.device()}.")
-    print_head("Work", "Ours, ms", "CUDA, ms", "Ours / CUDA")
+    more = ["SPIR-V, ms", "SPIR-V / WGSL"] if with_spirv else []
+    print_head("Work", "Ours, ms", "CUDA, ms", "Ours / CUDA", *more)
     for row in ROWS:
         if not names or row.name in names:
-            ours, theirs = measure(row, peer)
+            ours, *spirv, theirs = measure(row, peer, ["wgsl", "spirv"] if with_spirv else ["wgsl"])
             ratios[row.title] = ours / theirs
-            print_row(row.title, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", f"{ours / theirs:.2f}")
+            cells = [f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", f"{ours / theirs:.2f}"]
+            for seconds in spirv:
+                spirv_ratios[row.title] = seconds / ours
+                cells += [f"{seconds * 1e3:.3f}", f"{seconds / ours:.2f}"]
+            print_row(row.title, *cells)
     print_summary(ratios)
+    if with_spirv:
+        print("\nSPIR-V / WGSL:", end="")
+        print_summary(spirv_ratios)
 
 
 if __name__ == "__main__":

@@ -105,6 +105,13 @@ def adapter(request):
         yield current
 
 
+@pytest.fixture(params=[*ADAPTERS, *IN_SPIRV] or [None], ids=lambda found: found and label(found))
+def shader_device(request):
+    """Each adapter in each language."""
+    with request.param or missing("this machine has no wgpu adapter") as current:
+        yield current
+
+
 @pytest.fixture(
     params=[REFERENCE, *ADAPTERS, "adopted"], ids=lambda d: d if d == "adopted" else label(d)
 )
@@ -181,4 +188,4 @@ def chromium_accepts_what_ran(request, monkeypatch):
     yield
     for program in ran if opened else ():
         if not (program.options.native_int64 or program.options.native_float64):
-            opened.assert_accepts(program.shader(BROWSER_TARGET).text)
+            opened.assert_accepts(program.shader(BROWSER_TARGET, "wgsl").text)

@@ -1,6 +1,7 @@
 """The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
 
-With `--floats` they compute only with floats, and every fourth is a fused pipeline.
+Each runs as WGSL and as SPIR-V. With `--floats` they compute only with floats, and every fourth is a
+fused pipeline.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from os import cpu_count
 import lanewise as lw
 from fuzz import oracle, pipelines, programs, witnesses
 from support import browser as chromium
-from support.devices import ADAPTERS, label
+from support.devices import ADAPTERS, ROUTES, label
 
 SEEDS_A_JOB = 100
 
@@ -56,8 +57,9 @@ def reduced(case, problem, *settings):
 def kernel_failure(seed, adapter, browser, floats):
     case = programs.generate(random.Random(seed), floats)
     int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
-    if problem := failure(case, [adapter], browser, int64):
-        case, problem = reduced(case, problem, [adapter], browser, int64)
+    settings = [adapter], browser, int64, ROUTES[adapter]
+    if problem := failure(case, *settings):
+        case, problem = reduced(case, problem, *settings)
         problem.add_note(repr(case))
     return problem
 
@@ -65,6 +67,8 @@ def kernel_failure(seed, adapter, browser, floats):
 def pipeline_failure(seed, adapter, browser):
     try:
         pipelines.agree(seed, adapter, browser)
+        for route in ROUTES[adapter]:
+            pipelines.agree(seed, route)
     except AssertionError as problem:
         return problem
     return None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import lanewise as lw
 from fuzz import oracle, pipelines, programs, witnesses
-from support.devices import int64_modes
+from support.devices import ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
 INTRUDERS = [
@@ -85,11 +85,19 @@ INTRUDERS = [
 ]
 
 
+def routes_for(case, adapter):
+    """A GPU runs each program as SPIR-V in every way. A software adapter's ways take turns."""
+    routes, turn = ROUTES[adapter], len(case.text) % 4
+    return routes[turn : turn + 1] if adapter.kind == "software" else routes
+
+
 @settings(max_examples=3 * settings().max_examples)
 @given(programs.cases(), st.integers(0, 1))
 def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
     try:
-        witnesses.agree(case, [adapter], browser, int64_modes(adapter)[-mode])
+        witnesses.agree(
+            case, [adapter], browser, int64_modes(adapter)[-mode], routes_for(case, adapter)
+        )
     except oracle.Unspecified:
         reject()
 
@@ -99,7 +107,10 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
     for seed in range(first, first + settings().max_examples):
         with suppress(oracle.Unspecified):
             case = programs.generate(random.Random(seed), floats=True)
-            witnesses.agree(case, [adapter], browser_if_installed)
+            routes = routes_for(case, adapter)
+            witnesses.agree(case, [adapter], browser_if_installed, in_spirv=routes)
+            for route in routes:
+                pipelines.agree(seed, route)
             pipelines.agree(seed, adapter, browser_if_installed)
             agreed += 1
     assert agreed > settings().max_examples // 2

@@ -44,7 +44,7 @@ def _compare(main, case, expected, witness):
         raise
 
 
-def agree(case, adapters, browser=None, int64="emulate"):
+def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
     """Raises `oracle.Unspecified` if the program has no one answer."""
     with np.errstate(all="ignore"):
         expected = oracle.run(case)
@@ -59,9 +59,12 @@ def agree(case, adapters, browser=None, int64="emulate"):
                 verify(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")
-            program._shaders[adapter.target] = emit(lowered, adapter.target)
+            program._shaders[adapter.target, "wgsl"] = emit(lowered, adapter.target)
             with adapter:
                 _compare(main, case, expected, f"{adapter}, {program.options}")
+        for route in in_spirv:
+            with route:
+                _compare(main, case, expected, f"{route}, {program.options}")
     if browser and int64 == "emulate":
         _compare_in_browser(browser, compiled, case, expected)
 

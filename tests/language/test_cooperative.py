@@ -109,7 +109,7 @@ def test_uniform_steers_a_barrier(update, device):
     assert_same(build(source).f(x), np.broadcast_to(most, x.shape))
 
 
-def test_more_than_65535_groups(adapter):
+def test_more_than_65535_groups(shader_device):
     source = """
         @kernel(workgroup=2)
         def f(out: Out[u32[n]]):

@@ -89,9 +89,9 @@ def test_each_result_is_rounded_as_written(name, optimize, arithmetic_device):
 
 
 @pytest.mark.parametrize("name", ["f32", "f64"])
-def test_the_portable_guard_holds_on_every_adapter(name, adapter, monkeypatch):
+def test_the_portable_guard_holds_on_every_adapter(name, shader_device, monkeypatch):
     monkeypatch.setattr(
-        adapter, "target", replace(adapter.target, f32_guard="bits", f64_guard="bits")
+        shader_device, "target", replace(shader_device.target, f32_guard="bits", f64_guard="bits")
     )
     assert_formulas_hold(name, lambda text, x: lw.compile(text).f(x))
 
@@ -111,7 +111,7 @@ def test_values_that_a_driver_can_follow(name, arithmetic_device):
     assert_same_bits(build(PROGRAMS).hidden(x, y, through=x.copy()), np.stack(expected), x, y)
 
 
-def test_a_compensated_sum(adapter):
+def test_a_compensated_sum(shader_device):
     assert build(PROGRAMS).compensated(np.float32([1e5] + [1e-3] * 20_000)) == 100_020
 
 
@@ -121,7 +121,7 @@ def test_fused_calls_round_as_they_would_apart(arithmetic_device):
     assert_same_bits(ops.add(np.float32([-0.0]), 0.0), np.float32([0.0]))
 
 
-def test_a_math_function_is_rounded_before_the_next_sum(adapter):
+def test_a_math_function_is_rounded_before_the_next_sum(shader_device):
     a, b, _ = abs(operands("f32")[:, 343:])
     alone = function("log(a)", "f32", "f32")(a)
     assert_same_bits(function("log(a) + b", "f32", "f32", "f32")(a, b), alone + b, a, b)

@@ -239,7 +239,7 @@ def test_constant_shifts_and_powers(name, arithmetic_device, modes):
 
 
 @pytest.mark.parametrize("name", ["u64", "i64"])
-def test_a_million_divisions(name, adapter, modes):
+def test_a_million_divisions(name, shader_device, modes):
     rng, dtype, n = np.random.default_rng(5), INTEGERS[name], 1 << 20
     a, b = (
         (rng.integers(0, 2**64, n, "u8").view(dtype) >> rng.integers(0, 64, n, dtype)) for _ in "ab"

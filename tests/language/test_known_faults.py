@@ -106,7 +106,7 @@ def test_an_empty_array(device):
 
 
 @pytest.mark.parametrize("optimize", [True, False])
-def test_more_than_65535_workgroups(optimize, adapter):
+def test_more_than_65535_workgroups(optimize, shader_device):
     source = "@kernel\ndef f(out: Out[u32[n]]):\n  for i in grid(n):\n    out[i] = i"
     n = 20_000_000
     assert_same(build(source, optimize=optimize).f(n=n), np.arange(n, dtype="u4"))
@@ -155,7 +155,7 @@ def test_a_variable_in_a_loop_starts_afresh(device):
     assert build(source).f(5) == 20
 
 
-def test_a_loop_cut_short_raises_or_finishes(adapter):
+def test_a_loop_cut_short_raises_or_finishes(shader_device):
     f = build(
         "def f(n: u32) -> u32:\n  s: u32 = 0\n  for i in range(n):\n    s = s * 3 + i\n  return s"
     ).f
@@ -163,7 +163,7 @@ def test_a_loop_cut_short_raises_or_finishes(adapter):
     for i in range(100_000):
         expected.append((expected[-1] * 3 + i) % 2**32)
     assert f(60_000) == expected[60_000]
-    if "llvmpipe" in adapter.name and adapter.target.cuts_loops:
+    if "llvmpipe" in shader_device.name and shader_device.target.cuts_loops:
         with pytest.raises(lw.KernelError, match="cut a loop short"):
             f(100_000)
     else:

@@ -241,7 +241,7 @@ def test_indices_stay_at_32_bits():
     assert "u64_" not in build(source).f.wgsl() and "i64_" not in build(source).f.wgsl()
 
 
-def test_an_extent_that_meets_64_bits_can_stay_on_the_device(adapter):
+def test_an_extent_that_meets_64_bits_can_stay_on_the_device(shader_device):
     source = """
         @kernel
         def f(count: int, out: Out[i64[4]]):

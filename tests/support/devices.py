@@ -15,7 +15,8 @@ if SWIFTSHADER.exists():
     os.environ.setdefault("VK_ADD_DRIVER_FILES", str(SWIFTSHADER))
 
 ADAPTERS = lw.devices()[:-1]
-IN_SPIRV = [found for adapter in ADAPTERS for found in in_spirv(adapter)]
+ROUTES = {adapter: in_spirv(adapter) for adapter in ADAPTERS}
+IN_SPIRV = [route for routes in ROUTES.values() for route in routes]
 REFERENCE = lw.device("reference")
 LOWERED = StagedDevice(every_stage=False)
 SHORT_PATHS = StagedDevice(every_stage=False, lowers_for=CAPABLE)
