@@ -16,6 +16,7 @@ if "LANEWISE_CACHE_DIR" not in os.environ:
 import lanewise as lw
 from lanewise.ir.target import REFERENCE as ANYTHING
 from support import browser as chromium
+from support import spirv
 from support.devices import (
     ADAPTERS,
     EVERY_STAGE,
@@ -37,7 +38,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SPIRV_RESTS = 0
 BROWSER_TARGET = replace(
     ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False
 )
@@ -55,31 +55,27 @@ def pytest_addoption(parser):
     )
 
 
-def is_anothers_turn(item, devices, rests=0):
-    """Deals a case to one of the software `devices`, or to one of `rests` turns that run nothing."""
+def is_anothers_turn(item, devices):
+    """Whether `item` is a case on one of the software `devices`, and is dealt to another."""
     software = [found for found in devices if found.kind == "software"]
     params = item.callspec.params.values() if hasattr(item, "callspec") else ()
     for position, found in enumerate(software):
         if any(param is found for param in params):
             case = item.name.replace(label(found), "")
-            return zlib.crc32(case.encode()) % (len(software) + rests) != position
+            return zlib.crc32(case.encode()) % len(software) != position
     return False
 
 
-def is_dealt_elsewhere(item):
-    if item.get_closest_marker("spread"):
-        return is_anothers_turn(item, ADAPTERS) or is_anothers_turn(item, IN_SPIRV, SPIRV_RESTS)
-    if item.path.name == "test_spirv.py":
-        return False
-    return is_anothers_turn(
-        item, IN_SPIRV, 0 if item.path.parent.name == "language" else SPIRV_RESTS
-    )
+def is_dropped(item):
+    if item.get_closest_marker("spread") and is_anothers_turn(item, ADAPTERS):
+        return True
+    return "route" not in item.fixturenames and is_anothers_turn(item, IN_SPIRV)
 
 
 def pytest_collection_modifyitems(config, items):
     """Deals out the largest tables of cases, whose time goes to the drivers' compilers."""
     if not config.getoption("--every-adapter"):
-        dropped = set(filter(is_dealt_elsewhere, items))
+        dropped = set(filter(is_dropped, items))
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
 
@@ -103,6 +99,19 @@ def adapter(request):
         missing("this machine has no wgpu adapter")
     with request.param as current:
         yield current
+
+
+@pytest.fixture(params=IN_SPIRV or [None], ids=lambda found: found and label(found))
+def route(request):
+    """Each way of running SPIR-V. These cases are never dealt out."""
+    with request.param or missing("this machine has no wgpu adapter") as current:
+        yield current
+
+
+@pytest.fixture
+def listing():
+    """Validates a SPIR-V module, and gives its assembly."""
+    return spirv.disassembled if spirv.HAS_TOOLS else missing("spirv-tools is not installed")
 
 
 @pytest.fixture(params=[*ADAPTERS, *IN_SPIRV] or [None], ids=lambda found: found and label(found))

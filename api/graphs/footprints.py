@@ -31,6 +31,7 @@ class Footprint:
     has_loops: bool
     has_tables: bool
     local_bytes: int
+    has_atomics: bool
 
 
 _known: WeakKeyDictionary[Program, Footprint] = WeakKeyDictionary()
@@ -52,6 +53,7 @@ def _analyse(program: Program) -> Footprint:
     only = kernel.loops[0] if len(kernel.loops) == 1 else None
     loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()
+    has_atomics = any(OPS[op].has(Trait.ATOMIC) for op in ops)
     return Footprint(
         frozenset(b.slot for b in stored),
         frozenset(b.slot for b, insts in stored.items() if any(i.op != "load" for i in insts)),
@@ -70,9 +72,10 @@ def _analyse(program: Program) -> Footprint:
         declared,
         "fault" in ops,
         "print" in ops,
-        not ops.isdisjoint(("for", "loop")) or any(OPS[op].has(Trait.ATOMIC) for op in ops),
+        not ops.isdisjoint(("for", "loop")) or has_atomics,
         any(b.space is Space.CONSTANT for b in uses),
         sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
+        has_atomics,
     )
 
 

@@ -110,8 +110,10 @@ class Group:
         # program.
         int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
-        # Both languages give the same bits too, and SPIR-V is there only if it was asked for.
-        emit = "spirv" if any(options.emit == "spirv" for options in chosen) else "wgsl"
+        # Both languages give the same bits too, but wgpu cannot run every atomic as SPIR-V.
+        in_wgsl = [m for m in self.everyone() if m.launch.program.options.emit == "wgsl"]
+        stays_wgsl = len(in_wgsl) == len(chosen) or any(m.facts.has_atomics for m in in_wgsl)
+        emit = "wgsl" if stays_wgsl else "spirv"
         merged = {replace(options, int64=int64, bounds=bounds, emit=emit) for options in chosen}
         return merged.pop() if len(merged) == 1 else None
 

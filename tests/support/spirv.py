@@ -2,14 +2,46 @@
 
 import shutil
 import subprocess
+import sys
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
+
+import numpy as np
 
 from lanewise.runtime.gpu.gpu_device import GpuDevice
 from support.vulkan import BareVulkan
 
 HAS_TOOLS = all(map(shutil.which, ["spirv-val", "spirv-dis"]))
+SCALE = """\
+FACTOR: u32 = 7919
+
+def bump(value: u32) -> u32:
+    return value * FACTOR
+
+@kernel
+def scale(x: u32[n], by: u32, wide: u64, out: Out[u32[n]]):
+    for i in grid(n):
+        bumped = bump(x[i])
+        out[i] = bumped // by + u32(wide >> 32)
+"""
+X = np.arange(1000, dtype="u4")
+SCALED = X * 7919 // 3 + 5
+
+
+def carried_text(module):
+    """The text of a module's first file. Each piece must be UTF-8 by itself."""
+    source_continued, source = 2, 3
+    words, at, pieces = np.frombuffer(module, "<u4"), 5, []
+    while at < len(words):
+        count, opcode = divmod(int(words[at]), 1 << 16)
+        if opcode == source and pieces:
+            break
+        if opcode in (source, source_continued):
+            text = words[at + (4 if opcode == source else 1) : at + count]
+            pieces.append(text.tobytes().rstrip(b"\0").decode())
+        at += count
+    return "".join(pieces)
 
 
 @lru_cache(maxsize=64)
@@ -54,7 +86,11 @@ def lacks_cas(device):
     return isinstance(device, SpirvDevice) and not device.target.spirv_has_cas
 
 
+def can_run_bare(adapter):
+    return adapter.backend == "vulkan" and sys.platform == "linux"
+
+
 def in_spirv(adapter):
     """Each way in which `adapter` can run SPIR-V."""
-    routes = (False, True) if adapter.backend == "vulkan" else (False,)
+    routes = (False, True) if can_run_bare(adapter) else (False,)
     return [SpirvDevice(adapter, is_bare) for is_bare in routes]

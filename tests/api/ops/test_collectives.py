@@ -12,7 +12,7 @@ from lanewise.ir.target import WEBGPU
 from lanewise.ops import products, sorting, trees
 from lanewise.runtime.reference import ReferenceDevice
 from lanewise.testing import edge_values
-from support.devices import ADAPTERS, LOWERED, REFERENCE, label
+from support.devices import ADAPTERS, IN_SPIRV, LOWERED, REFERENCE, label
 from support.numbers import DTYPES, assert_same
 from support.programs import build
 
@@ -32,7 +32,7 @@ CHECKERS = [
 ]
 
 
-@pytest.fixture(params=[*CHECKERS, *ADAPTERS], ids=label)
+@pytest.fixture(params=[*CHECKERS, *ADAPTERS, *IN_SPIRV], ids=label)
 def anywhere(request):
     with request.param:
         yield
