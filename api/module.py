@@ -145,7 +145,9 @@ def compile(text: "str | ir.Module | ir.Kernel | ir.Function", **options: Any) -
     """Compiles a program, and checks every function in it that is not generic.
 
     The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
-    or "unchecked"; `fast_math=False`, "contract" or True; and `optimize=True`.
+    or "unchecked"; `fast_math=False`, "contract" or True; `optimize=True`; and `emit="wgsl"`
+    or "spirv", the language in which the device is given its shaders. `passes` lists functions that
+    rewrite each `ir.Kernel` before the built-in passes do. In place of source, it takes IR.
     """
     chosen = options_from(options)
     if isinstance(text, str):

@@ -66,7 +66,7 @@ def ir_code(members: Sequence[Kernel | Function], with_source: bool) -> str:
 
 
 def wgsl_code(program: Program, target: Target, with_source: bool) -> str:
-    shader = program.shader(target)
+    shader = program.shader(target, "wgsl")
     lines = list(zip(shader.text.splitlines(), shader.source_map, strict=True))
     return _interleaved(lines, "//") if with_source else shader.text
 
