@@ -124,8 +124,8 @@ class Builder:
         return self.emit("construct", items, type_ or Tuple(tuple(item.type for item in items)))
 
     def extract(self, value: Inst, index: int) -> Inst:
-        assert not isinstance(value.type, Scalar)
-        return self.emit("extract", [value], value.type.items[index], index)
+        items = None if self._checked or isinstance(value.type, Scalar) else value.type.items
+        return self.emit("extract", [value], items[index] if items else None, index)
 
     def components(self, value: Inst) -> list[Inst]:
         """The items of a vector or tuple; a scalar is its own only component."""

@@ -371,7 +371,8 @@ _MACHINE = [
     _machine("raw_floordiv", same(2), "u", np.floor_divide, "`a // b`, where `b` is not zero."),
     _machine("raw_mod", same(2), "u", np.remainder, "`a % b`, where `b` is not zero."),
     _machine("raw_cast", sig.CAST, "uif", nx.convert,
-             "`cast` of a value in range. To a float, it may round either way.", traits=Trait.CHEAP),
+             "`cast` of a value in range. To a float, it may round either way.",
+             traits=Trait.CHEAP),
     _machine("recast", sig.CAST, "uif", nx.convert,
              "`cast` between a narrow type and its widened one, of a value that both hold.",
              traits=Trait.FREE),
@@ -385,7 +386,7 @@ _MACHINE = [
              vectors=F32),
     *(
         _machine(f"guarded_{name}", same(2), "f", ufunc,
-                 f"`{name}` as an `fma` with a run-time constant, which cannot be fused or regrouped.",
+                 f"`{name}` as an `fma` with a run-time constant, so it is not fused or regrouped.",
                  vectors=F32)
         for name, ufunc in (("add", np.add), ("sub", np.subtract), ("mul", np.multiply))
     ),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.callgraph import callees_first, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Loop, Var, walk
@@ -28,10 +29,16 @@ class Rewriter:
 
     def __call__(self, kernel: Kernel) -> Kernel:
         """Rewrites the host's code too, and verifies each new instruction as it is made."""
-        Rewriter.__init__(self)
+        for name in vars(self).keys() & vars(Rewriter).keys():
+            if callable(getattr(Rewriter, name)) and not callable(getattr(self, name)):
+                raise ArgumentError(f"`self.{name}` hides a method of `Rewriter`; rename it")
+        Rewriter.__init__(self)  # a subclass need not have
         self._is_users = True
-        setup = kernel.setup and self.function(kernel.setup)
-        return replace(self.kernel(kernel), setup=setup)
+        try:
+            setup = kernel.setup and self.function(kernel.setup)
+            return replace(self.kernel(kernel), setup=setup)
+        finally:
+            Rewriter.__init__(self)  # so that it keeps no IR, and pickles
 
     def kernel(self, kernel: Kernel) -> Kernel:
         found = instructions(*(loop.body for loop in kernel.loops))
@@ -120,7 +127,12 @@ class Rewriter:
 
     def value(self, old: Inst) -> Inst:
         """What an earlier value has become."""
-        return self.leaf(old) if old.is_leaf else self._values[old]
+        if old.is_leaf:
+            return self.leaf(old)
+        if old not in self._values:
+            message = f"`rewrite` gave no value for this `{old.op}`, and it is used"
+            raise error(Code.MALFORMED, message, old.span, "return what replaces it")
+        return self._values[old]
 
     def bind(self, old: Sequence[Inst], new: Sequence[Inst]) -> None:
         self._values.update(zip(old, new, strict=True))

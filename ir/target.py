@@ -100,8 +100,11 @@ class Options:
     """They run before a `Program` is made, so its IR, not they, is part of every key."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.passes, list | tuple) or not all(map(callable, self.passes)):
-            wanted = "a list of functions that take an `ir.Kernel` and return one"
+        steps = self.passes if isinstance(self.passes, list | tuple) else [None]
+        if not all(callable(step) and not isinstance(step, type) for step in steps):
+            wanted = (
+                "a list of functions from `ir.Kernel` to `ir.Kernel`, or of `Rewriter` instances"
+            )
             raise ArgumentError(f"passes must be {wanted}, not {self.passes!r:.80}")
         object.__setattr__(self, "passes", tuple(self.passes))
         for name, value in self.choices():

@@ -183,7 +183,8 @@ class Compiled(ABC):
         if self._options.passes:
             from lanewise.programs import user_passes
 
-            kernel = user_passes.apply(kernel, self._options.passes)
+            with frontend_lock:  # a pass may keep state
+                kernel = user_passes.apply(kernel, self._options.passes)
         return Program(kernel, self._options, name)
 
     def _with_options(self, **changed: Any) -> Self:

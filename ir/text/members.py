@@ -106,6 +106,7 @@ class _Member:
         if node.data == "kernel":
             return self._kernel(node)
         function = self._exported.find(node.children[0])
+        self._constants(node.children[-1].children)
         self._declare(node.children[-1].children, in_kernel=False)
         self._fill(function, node, is_exported=True)
         return function
@@ -119,6 +120,7 @@ class _Member:
         for key, type_ in implied_keys(parameters).items():
             leaf = host.argument(key, key, type_ or I32, is_size=type_ is None)
             self._leaves.nodes[spelling.key_word(key)] = leaf
+        self._constants(parts)
         for part in parts_of(parts, "argument"):
             self._leaves.define(part.children[0], self._argument(part))
         for p in filter(lambda p: p.is_array, parameters):
@@ -192,8 +194,13 @@ class _Member:
             terms.fail(Code.ANNOTATION, "an argument is a scalar", written, "declare one for each")
         if function in spelling.RECIPROCALS and len(applied) == 3:
             divisor, bits = (terms.size(part, self._term) for part in applied[1:])
-            if isinstance(divisor, tuple | str) and isinstance(bits, int) and bits in (32, 64):
-                of = self._leaves.find(applied[1]).attr.key if applied[1].data == "name" else ""
+            if (
+                isinstance(divisor, tuple | str)
+                and applied[1].data == "name"
+                and isinstance(bits, int)
+                and bits in (32, 64)
+            ):
+                of = self._leaves.find(applied[1]).attr.key
                 rule = Reciprocal(of, bits, function == "shift")
                 return Argument(f"<{word_of(name)}>", own, type_, reciprocal=rule).leaf()
         if formula is None:
@@ -204,12 +211,15 @@ class _Member:
             terms.fail(Code.ANNOTATION, message, node, "for a number, write `const $name: i32 = 4`")
         return host.formula(size, own)
 
-    def _declare(self, parts: list[Node], in_kernel: bool) -> None:
+    def _constants(self, parts: list[Node]) -> None:
         terms = self._terms
         for part in parts_of(parts, "constant"):
             name, type_, value = part.children
             made = as_value(terms.literal(value), terms.type(type_), terms.span(value))
             self._leaves.define(name, constant(made.type, made.attr, terms.hint(name)))
+
+    def _declare(self, parts: list[Node], in_kernel: bool) -> None:
+        terms = self._terms
         for part in parts_of(parts, "array"):
             if spelling.SPACES[word_of(part.children[0])] is Space.STORAGE and not in_kernel:
                 message = "only a kernel has arrays in storage"

@@ -119,6 +119,7 @@ class Namespace:
     def of(self, node: Hashable, name: str | None) -> str:
         """A node whose name is None gets a number."""
         stem = "" if name is None else word(name)
+        stem = name if self._sigil == "%" and name in RESERVED else stem
         while node not in self.words:
             count = self._counts[stem] = self._counts.get(stem, -1) + 1
             text = str(count) if not stem else f"{stem}.{count}" if count else stem

@@ -1,7 +1,7 @@
 """The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
 
 Each runs as WGSL and as SPIR-V. With `--floats` they compute only with floats, and every fourth is a
-fused pipeline.
+fused pipeline. With `--damaged-ir` their IR is damaged first.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from multiprocessing import get_context
 from os import cpu_count
 
 import lanewise as lw
-from fuzz import oracle, pipelines, programs, witnesses
+from fuzz import damage, oracle, pipelines, programs, witnesses
 from support import browser as chromium
 from support.devices import ADAPTERS, ROUTES, label
 
@@ -80,6 +80,9 @@ def job(options, seeds):
     with chromium.open_browser() if chromium.CHROMIUM else nullcontext() as browser:
         for seed in seeds:
             adapter = adapters[seed % len(adapters)]
+            if options.damaged_ir:
+                tally[damage.survive(seed, adapter, browser)] += 1
+                continue
             is_fused = options.floats and seed // len(adapters) % 4 == 3
             try:
                 if is_fused:
@@ -102,6 +105,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=cpu_count())
     parser.add_argument("--floats", action="store_true")
+    parser.add_argument("--damaged-ir", action="store_true")
     parser.add_argument("--device", help="use this adapter alone")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.programs)

@@ -24,11 +24,10 @@ from support.stages import TARGET
 ROOT = Path(__file__).parents[2]
 TYPES = [*SCALARS, "int", "None", "vec2[f32]", "vec4[u32]", "vec3[bool]", "tuple[u8, f64]"]
 NUMBERS = ["0", "1", "-1", "2", "31", "64", "300", "2147483647", "-2147483648", "4294967295", "0.5"]
+_MARKS = '( ) [ ] , : = -> - + ** % $ ` " # . \\ \t \0 é \ud800 1e999 0x 1_ (1,) () nan True'
+_WORDS = "def kernel for if else loop with unchecked host arg const var table view shared"
 INTRUDERS = [
-    *'( ) [ ] , : = -> - + ** % $ ` " # . \\ \t \0 é \ud800 1e999 0x 1_ (1,) () nan True'.split(
-        " "
-    ),
-    *"def kernel for if else loop with unchecked host arg const var table view shared".split(" "),
+    *f"{_MARKS} {_WORDS}".split(" "),
     *["with atomic", "with writable=False", "with workgroup=3", "with inline", "with from_end=0"],
     *["\n", "\n  ", '"x"', "`a b`", "u8(3)", "launch()", "x.shape[0]", "9" * 5000],
 ]

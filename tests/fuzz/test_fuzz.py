@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import lanewise as lw
-from fuzz import oracle, pipelines, programs, witnesses
+from fuzz import damage, oracle, pipelines, programs, witnesses
 from support.devices import ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
@@ -147,3 +148,10 @@ def test_mutated_source_compiles_or_is_refused(text):
                 assert "@compute" in member.wgsl()
     except lw.CompileError as refusal:
         assert f"error[{refusal.code}]" in str(refusal) and refusal.line >= 1
+
+
+def test_damaged_ir_is_refused_at_a_line_or_is_sound(adapter, browser_if_installed):
+    first, count = 1000 * lw.devices().index(adapter), 20 * settings().max_examples
+    seeds = range(first, first + count)
+    outcomes = Counter(damage.survive(seed, adapter, browser_if_installed) for seed in seeds)
+    assert count // 2 < outcomes["refused"] < count

@@ -55,7 +55,8 @@ def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
         for position, adapter in enumerate(adapters):
             stages = list(passes.stages(program.kernel, adapter.target, program.options))
             lowered = stages[-1][1]
-            for name, kernel in stages if optimize and not position else ():
+            changed = {kernel: name for name, kernel in reversed(stages)}
+            for kernel, name in changed.items() if optimize and not position else ():
                 kernel = assert_round_trips(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")

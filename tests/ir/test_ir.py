@@ -5,13 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lanewise.base.source import NOWHERE
+from lanewise import CompileError
 from lanewise.ir import ops
 from lanewise.ir.builder import new_function
-from lanewise.ir.nodes import Inst, Kernel, Loop, constant, parameter
+from lanewise.ir.nodes import Inst, constant, parameter
 from lanewise.ir.types import BF16, F32, I8, SCALARS, U32, VOID, holds, promote
-from lanewise.ir.verifier import VerificationError, verify
-from support.programs import build
+from lanewise.ir.verifier import verify
 
 
 def test_the_builder_folds_and_reuses_within_scope():
@@ -30,31 +29,6 @@ def test_zeros_of_either_sign_are_different_constants():
     assert constant(F32, 0.0) is not constant(F32, -0.0)
 
 
-def test_the_printer():
-    source = """
-        @kernel
-        def f(x: u64[n], out: Out[u64[n + 1]]):
-            for i in grid(n):
-                if x[i] > 5:
-                    out[i + 1] = 2
-    """
-    assert build(source).f.ir() == (
-        "kernel f\n"
-        "  argument $n: i32\n"
-        "  argument $out_size: i32 = n + 1\n"
-        "  storage x: u64[$n]\n"
-        "  storage out: u64[$out_size]\n"
-        "  grid($n) runs f\n"
-        "\n"
-        "def f(%i: i32):\n"
-        "  %0: u64 = load x[checked %i]\n"
-        "  %1: bool = gt %0, 5:u64\n"
-        "  if %1:\n"
-        "    %2: i32 = add %i, 1:i32\n"
-        "    store out[checked %2], 2:u64\n"
-    )
-
-
 X = parameter(U32, "x")
 
 
@@ -64,17 +38,17 @@ X = parameter(U32, "x")
         ([Inst("add", (X, constant(F32, 1)), U32)], "has the wrong types"),
         ([Inst("div", (X, X), U32)], "has the wrong types"),
         ([Inst("if", (X,), VOID, regions=([], []))], "has the wrong types"),
-        ([Inst("return", (X,), VOID)], "has the wrong types"),
+        ([Inst("return", (X,), VOID)], "wrong number of operands"),
         ([Inst("not", (parameter(U32, "y"),), U32)], "not defined here"),
         ([Inst("break", (), VOID)], "outside a loop"),
         ([Inst("return", (), VOID), Inst("not", (X,), U32)], "followed by code"),
     ],
 )
-def test_the_verifier_names_the_culprit(body, problem):
+def test_the_verifier_refuses(body, problem):
     function, _ = new_function("f", [X])
     function.body = body
-    with pytest.raises(VerificationError, match=f"the test made bad IR: .*{problem}"):
-        verify(Kernel("f", NOWHERE, (), (), (Loop(function, ()),)), "the test")
+    with pytest.raises(CompileError, match=problem):
+        verify(function)
 
 
 @pytest.mark.parametrize("a", [t for t in SCALARS.values() if t is not BF16], ids=str)

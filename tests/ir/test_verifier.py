@@ -5,13 +5,14 @@ from functools import cache
 
 import pytest
 
+from lanewise import CompileError
 from lanewise.base.source import NOWHERE
 from lanewise.ir import ops
 from lanewise.ir.callgraph import callees_first
 from lanewise.ir.nodes import Access, Function, Inst, Kernel, Loop, constant, parameter, walk
 from lanewise.ir.target import FMA_GUARD, REFERENCE, Options
 from lanewise.ir.types import BOOL, F32, I32, U32, U64, VOID, Tuple, Vector
-from lanewise.ir.verifier import VerificationError, _check, verify
+from lanewise.ir.verifier import check_instruction, verify
 from lanewise.lowering import passes
 from support.programs import build
 
@@ -77,7 +78,7 @@ def samples():
 @pytest.mark.parametrize("name", ops.OPS)
 def test_each_op_is_held_to_its_row(name):
     inst, function = samples()[name]
-    _check(inst, function)
+    check_instruction(inst, function)
     odd = parameter(STRANGE, "odd")
     damaged = [
         replace(inst, args=(*inst.args, odd)),
@@ -91,8 +92,8 @@ def test_each_op_is_held_to_its_row(name):
         args[position] = odd
         damaged.append(replace(inst, args=tuple(args)))
     for each in damaged:
-        with pytest.raises(VerificationError):
-            _check(each, function)
+        with pytest.raises(CompileError):
+            check_instruction(each, function)
 
 
 def test_what_types_alone_do_not_show():
@@ -110,8 +111,8 @@ def test_what_types_alone_do_not_show():
         (Inst("const", (), U32, -1), "not of its type"),
         (Inst("const", (), I32, 0.5), "not of its type"),
     ]:
-        with pytest.raises(VerificationError, match=problem):
-            _check(inst, Function("f", ()))
+        with pytest.raises(CompileError, match=problem):
+            check_instruction(inst, Function("f", ()))
 
 
 def test_calls_must_name_a_function_that_does_not_lead_back():
@@ -119,5 +120,5 @@ def test_calls_must_name_a_function_that_does_not_lead_back():
     kernel = Kernel("f", NOWHERE, (), (), (Loop(function, ()),))
     for callee, problem in ("f", "wrong kind of attribute"), (function, "is recursive"):
         function.body = [Inst("call", (), VOID, callee)]
-        with pytest.raises(VerificationError, match=problem):
+        with pytest.raises(CompileError, match=problem):
             verify(kernel)

@@ -1,5 +1,6 @@
 """A negative `int` that meets an unsigned type gives the true result, or an error."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import lanewise as lw
 from support.numbers import DTYPES
-from support.programs import build, function, instructions_after
+from support.programs import build, function
 
 
 def truncated(a, b):
@@ -113,6 +114,6 @@ def test_an_int_that_cannot_be_negative_costs_nothing(whole, type_):
                     j = n - 1 - i
                     out[i] = min({operand}, m) ^ max({operand}, m) ^ {operand} % m ^ m // {operand}
         """
-        return sorted(inst.op for inst in instructions_after("prune", build(source).f))
+        return sorted(re.findall(r"\w+\(| [-+*/%<>=!&|^]+ ", build(source).f.wgsl()))
 
     assert operations(f"({whole})") == operations(f"{type_}({whole})")

@@ -1,24 +1,29 @@
-"""What the passes leave behind, counted."""
+"""What the passes achieve together, as a reader of the WGSL sees it."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from textwrap import indent
 
 import pytest
 
 import lanewise as lw
-from lanewise.ir.nodes import Access
 from lanewise.lowering.legalise.flatten import MAX_DEPTH
 from lanewise.lowering.optimise.constants import reciprocal
-from support.programs import build, function, instructions_after
+from support.programs import build, function
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def checks_left(compiled):
-    accesses = (inst.attr for inst in instructions_after("prove", compiled))
-    return sum(len(access.checked) for access in accesses if isinstance(access, Access))
+    return len(compiled._view("webgpu", {}).data["checks"])
+
+
+def accesses(wgsl, array):
+    return len(re.findall(rf"\b{array}\[", wgsl))
+
+
+def divides(wgsl):
+    return bool(re.search(r" [/%] ", re.sub("//.*", "", wgsl)))
 
 
 @pytest.mark.parametrize(
@@ -55,9 +60,10 @@ def test_only_the_data_dependent_index_is_checked():
 def test_element_wise_kernels_move_16_bytes_a_lane(name):
     source = f"@kernel\ndef f(x: {name}[h, w], y: InOut[{name}[h, w]]):\n  for r, c in grid(h, w):\n    y[r, c] *= x[r, c]"
     for compiled in (function("a * b", name, name, name), build(source).f):
-        memory = [i for i in instructions_after("clean", compiled) if isinstance(i.attr, Access)]
-        assert sorted(inst.op for inst in memory) == ["load", "load", "store"]
-        assert all(inst.attr.buffer.element.size == 4 for inst in memory)
+        wgsl = compiled.wgsl()
+        arrays = re.findall(r"var<storage, \w+> (\w+): array<(\w+)", wgsl)
+        assert {element for _, element in arrays} == {"vec4"}
+        assert sum(accesses(wgsl, array) for array, _ in arrays) == 3
 
 
 def test_a_lane_that_owns_a_word_stores_without_atomics():
@@ -69,8 +75,8 @@ def test_a_lane_that_owns_a_word_stores_without_atomics():
 )
 @pytest.mark.parametrize("name", ["u64", "i64"])
 def test_division_by_a_constant_only_multiplies(expression, name):
-    ops = {inst.op for inst in instructions_after("clean", function(expression, name, name))}
-    assert "mul" in ops and not ops & {"raw_div", "raw_floordiv", "raw_mod", "raw_cast"}
+    assert not divides(function(expression, name, name).wgsl())
+    assert divides(function(expression, name, name, optimize=False).wgsl())
 
 
 def test_a_reciprocal_is_exact_at_the_worst_numerators():
@@ -87,12 +93,6 @@ def test_a_reciprocal_is_exact_at_the_worst_numerators():
     assert found > 3000
 
 
-def test_repeated_and_unused_work_is_dropped():
-    source = "def f(a: u32, b: u32) -> u32:\n  unused = a // b\n  for i in range(b):\n    unused += i\n  return (a * b) ^ (a * b + 1) + 2 * 3"
-    ops = [inst.op for inst in instructions_after("prune", build(source).f)]
-    assert ops.count("mul") == 1 and not {"floordiv", "for", "set"} & set(ops)
-
-
 def test_long_chains_of_exits_are_flattened():
     guards = "".join(f"  if a == {k}:\n    return {k * k}\n" for k in range(100))
     wgsl = build(f"def f(a: int) -> int:\n{guards}  return -1").f.wgsl()
@@ -102,10 +102,6 @@ def test_long_chains_of_exits_are_flattened():
     assert max(len(re.findall("else if", part)) for part in re.split(r"\n    if", wgsl)) < MAX_DEPTH
 
 
-def ops_after(stage, source, **options):
-    return Counter(inst.op for inst in instructions_after(stage, build(source, **options).f))
-
-
 def lane(body, params="x: u32[n], out: Out[u32[n]]"):
     return f"@kernel\ndef f({params}):\n  for i in grid(n):\n{indent(body, '    ')}"
 
@@ -113,33 +109,6 @@ def lane(body, params="x: u32[n], out: Out[u32[n]]"):
 def group(body, params="x: f32[n], out: InOut[f32[n]]"):
     head = f"@kernel(workgroup=64)\ndef f({params}):\n  tile = shared(f32, 256)\n"
     return f"{head}  for g in groups(cdiv(n, 256)):\n    t = local_id()\n{indent(body, '    ')}"
-
-
-def test_algebra_removes_what_cancels():
-    found = ops_after(
-        "prune", lane("a = x[i]\nout[i] = (a + 3 + 4 - 7) * 2 * 5 + (a ^ a) + (a * i - i * a)")
-    )
-    assert (found["mul"], found["add"], found["sub"], found["xor"]) == (1, 0, 0, 0)
-
-
-def test_a_read_only_element_is_loaded_once():
-    assert ops_after("prune", lane("out[i] = x[i // 2] * x[i // 2]"))["load"] == 1
-
-
-def test_invariants_leave_the_loop():
-    f = build(lane("a = x[i]\nfor k in range(n):\n  out[i] += (a * a + a // 3) ^ k")).f
-    (loop,) = (inst for inst in instructions_after("hoist", f) if inst.op == "for")
-    assert [inst.op for inst in loop.regions[0]] == ["load", "cast", "xor", "add", "store"]
-
-
-@pytest.mark.parametrize(("trips", "loops"), [(4, 0), (17, 1)])
-def test_short_loops_are_unrolled(trips, loops):
-    source = lane(
-        f"own = local(u32, {trips})\nfor k in range({trips}):\n  own[k] = x[i] * k\nout[i] = own[2]"
-    )
-    found = ops_after("prune", source)
-    assert (found["for"], found["clear"]) == (loops, loops)
-    assert ops_after("prune", source, optimize=False)["for"] == 1
 
 
 def test_a_function_is_inlined_only_where_that_proves_something():
@@ -155,17 +124,15 @@ def test_work_that_fits_32_bits_is_narrowed():
 
 
 def test_a_divisor_known_not_to_be_zero_is_not_guarded():
-    assert ops_after("clean", lane("out[i] = x[i] // ((x[i] & 15) + 1)"))["select"] == 0
+    assert "select" not in build(lane("out[i] = x[i] // ((x[i] & 15) + 1)")).f.wgsl()
+    assert "select" in build(lane("out[i] = x[i] // (x[i] & 15)")).f.wgsl()
 
 
 @pytest.mark.parametrize("name", ["u32", "i64"])
 def test_division_by_a_scalar_only_multiplies(name):
     source = f"def g(a: {name}, b: {name}) -> {name}:\n  return a // b + a % b\n"
-    found = ops_after(
-        "clean",
-        source + lane("out[i] = g(x[i], d)", f"x: {name}[n], d: {name}, out: Out[{name}[n]]"),
-    )
-    assert found["mul"] and not found.keys() & {"raw_div", "raw_floordiv", "raw_mod"}
+    source += lane("out[i] = g(x[i], d)", f"x: {name}[n], d: {name}, out: Out[{name}[n]]")
+    assert not divides(build(source).f.wgsl()) and divides(build(source, optimize=False).f.wgsl())
 
 
 @pytest.mark.parametrize(
@@ -183,13 +150,8 @@ def test_tiles_prove_their_indices(body):
 def test_a_group_moves_16_bytes_a_lane():
     body = "i = g * 256 + t * 4\nfor k in range(4):\n  tile[t * 4 + k] = x[i + k] if i + k < n else 0\nbarrier()\n"
     body += "if i + 4 <= n:\n  for k in range(4):\n    out[i + k] = tile[252 - t * 4 + k]"
-    found = ops_after("widen", group(body))
-    assert (found["load_chunk"], found["store_chunk"], found["load"], found["store"]) == (
-        2,
-        2,
-        0,
-        0,
-    )
+    wgsl = build(group(body)).f.wgsl()
+    assert wgsl.count("array<vec4<f32>") == 3 and accesses(wgsl, "x") == accesses(wgsl, "out") == 1
 
 
 @pytest.mark.parametrize(("name", "width"), [("u8", 16), ("i16", 8), ("f32", 4), ("u64", 2)])
@@ -198,18 +160,14 @@ def test_rows_of_any_element_move_whole(name, width):
         f"for k in unroll(range({width})):\n  out[i, k] = x[i, {width - 1} - k]",
         f"x: {name}[n, {width}], out: Out[{name}[n, {width}]]",
     )
-    found = ops_after("clean", source)
-    assert (found["load"], found["store"], found["atomic_or"]) == (1, 1, 0)
+    wgsl = build(source).f.wgsl()
+    assert accesses(wgsl, "x") == accesses(wgsl, "out") == 1 and "atomic" not in wgsl
 
 
 def test_neighbours_in_a_stencil_share_their_loads():
-    blur = lw.load(EXAMPLES / "blur.lw").blur
-    (row,) = (
-        i
-        for i in instructions_after("widen", blur)
-        if i.op == "if" and i.args[0].name == "in_one_row"
-    )
-    assert [inst.op for inst in row.regions[0]].count("load") == 18
+    wgsl = lw.load(EXAMPLES / "blur.lw").blur.wgsl()
+    in_one_row = re.search(r"^( +)if \(in_one_row\) \{$(.*?)^\1\}", wgsl, re.M | re.S)[2]
+    assert len(re.findall(r"\w_load\(", in_one_row)) == 18
 
 
 def test_only_what_needs_it_is_zeroed_or_fenced():

@@ -6,9 +6,6 @@ from textwrap import dedent
 import pytest
 
 import lanewise as lw
-from lanewise.ir.callgraph import instructions
-from lanewise.ir.target import WEBGPU
-from lanewise.lowering import passes
 
 
 @lru_cache(maxsize=64)
@@ -26,9 +23,3 @@ def refusal(text, **options):
     with pytest.raises(lw.CompileError) as caught:
         build(text, **options)
     return caught.value
-
-
-def instructions_after(stage, compiled, **consts):
-    program = compiled._shown(consts)
-    kernel = dict(passes.stages(program.kernel, WEBGPU, program.options))[stage]
-    return list(instructions(*(loop.body for loop in kernel.loops)))
