@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.base.errors import Code, error, suggestion
+from lanewise.base.errors import ArgumentError, Code, error, suggestion
 from lanewise.base.source import NOWHERE, Span
 from lanewise.ir import effects, verifier
 from lanewise.ir.dims import Dim
 from lanewise.ir.folding import fold
-from lanewise.ir.inference import Operand, as_value
+from lanewise.ir.inference import Operand, as_value, value_of
 from lanewise.ir.nodes import (
     Access,
     Block,
@@ -25,7 +25,7 @@ from lanewise.ir.nodes import (
     parameter,
 )
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import I32, VOID, Number, Scalar, Tuple, Type
+from lanewise.ir.types import BOOL, I32, VOID, Number, Scalar, Tuple, Type, Vector
 
 # Stands for the function that a checked builder is in, which only a `return` depends on.
 _ANY_FUNCTION = Function("", ())
@@ -90,6 +90,8 @@ class Builder:
             raise error(
                 Code.MALFORMED, message, self.span, "`load` an element, or `get` a variable"
             )
+        if type_ is not None:
+            require_type(type_, f"`{op}`")
         function = _ANY_FUNCTION
         if op == "return" and given and isinstance(given[0], Inst):
             function = Function("", (), given[0].type)
@@ -114,14 +116,15 @@ class Builder:
         return self.emit("cast", [value], to)
 
     def bitcast(self, value: Inst, to: Scalar) -> Inst:
-        both_integers = value.scalar.is_integer and to.is_integer
+        both_integers = not self._checked and value.scalar.is_integer and to.is_integer
         return self.emit("cast" if both_integers else "bitcast", [value], to)
 
     def select(self, condition: Inst, if_true: Operand, if_false: Operand) -> Inst:
         return self.emit("select", [condition, if_true, if_false], getattr(if_true, "type", None))
 
-    def construct(self, items: Sequence[Inst], type_: Type | None = None) -> Inst:
-        return self.emit("construct", items, type_ or Tuple(tuple(item.type for item in items)))
+    def construct(self, items: Sequence[Operand], type_: Type | None = None) -> Inst:
+        type_ = type_ or Tuple(tuple(value_of(item, self.span).type for item in items))
+        return self.emit("construct", items, type_)
 
     def extract(self, value: Inst, index: int) -> Inst:
         items = None if self._checked or isinstance(value.type, Scalar) else value.type.items
@@ -149,6 +152,8 @@ class Builder:
         return checked(self.op(dim[0], left, right))
 
     def call(self, function: Function, *args: Operand) -> Inst:
+        if not isinstance(function, Function):
+            raise ArgumentError("`call` takes an `ir.Function`, such as `ir.parse(f.ir())[name]`")
         return self.emit("call", args, function.result, function)
 
     def get(self, variable: Var) -> Inst:
@@ -158,7 +163,8 @@ class Builder:
         is_ready = self._checked or isinstance(value, Inst)
         self.emit("set", [value if is_ready else constant(variable.type, value)], VOID, variable)
 
-    def variable(self, name: str, initial: Inst) -> Var:
+    def variable(self, name: str, initial: Operand) -> Var:
+        initial = value_of(initial, self.span)
         variable = Var(name, initial.type)
         self.set(variable, initial)
         return variable
@@ -168,19 +174,31 @@ class Builder:
         return self.emit("load", indices, access.buffer.element, access)
 
     def store(self, array: Buffer | Access, indices: Sequence[Operand], value: Operand) -> None:
-        self.emit("store", [*indices, value], VOID, _access(array))
+        self.emit("store", [*_listed(indices), value], VOID, _access(array))
 
     def atomic(self, op: str, array: Buffer, indices: Sequence[Operand], *values: Operand) -> Inst:
         """An op such as `atomic_add`. It gives the element's old value."""
         result = VOID if op == "atomic_store" else array.element
-        return self.emit(op, [*indices, *values], result, _access(array))
+        return self.emit(op, [*_listed(indices), *values], result, _access(array))
 
     def barrier(self) -> None:
         self.emit("barrier", attr=True)
 
     def fault(self, message: str) -> None:
         """Makes the call raise a KernelError. The lane carries on."""
-        self.emit("fault", attr=Site(self.span, message))
+        self.emit("fault", attr=Site(self.span, str(message)))
+
+    def print(self, *parts: str | Operand) -> None:
+        """Prints a line on the host: strings and scalars, with nothing between them."""
+        pieces, values = [""], []
+        for part in parts:
+            if isinstance(part, str):
+                pieces[-1] += part
+            else:
+                values.append(value_of(part, self.span))
+                pieces.append("")
+        types: Any = tuple(value.type for value in values)
+        self.emit("print", values, attr=Site(self.span, types=types, pieces=tuple(pieces)))
 
     @contextmanager
     def region(self, block: Block | None = None) -> Iterator[Block]:
@@ -194,8 +212,9 @@ class Builder:
             while len(self._available) > known:
                 self._available.popitem()
 
-    def branch(self, condition: Inst, then: Block, otherwise: Block | None = None) -> None:
-        if condition.is_constant:
+    def branch(self, condition: Inst | bool, then: Block, otherwise: Block | None = None) -> None:
+        condition = as_value(condition, BOOL, self.span)
+        if condition.is_constant and condition.type is BOOL:
             self.block.extend(then if condition.attr else otherwise or [])
         elif then or otherwise:
             self.emit("if", [condition], regions=(then, otherwise or []))
@@ -229,7 +248,21 @@ class Builder:
         self.emit("for", [start, stop, step], VOID, index, (block,))
 
 
+def require_type(type_: object, user: str) -> None:
+    is_sound = isinstance(type_, Scalar | Tuple) or (
+        isinstance(type_, Vector) and type_.size in (2, 3, 4) and isinstance(type_.element, Scalar)
+    )
+    if not is_sound:
+        raise ArgumentError(f"{user} needs a type such as `ir.F32`, not {type_!r:.60}")
+
+
+def _listed(indices: Sequence[Operand] | Operand) -> Sequence[Operand]:
+    return indices if isinstance(indices, Sequence) else [indices]
+
+
 def _access(array: Buffer | Access) -> Access:
+    if not isinstance(array, Buffer | Access):
+        raise ArgumentError(f"only an array has elements, and this is {array!r:.60}")
     return array if isinstance(array, Access) else Access.checking(array)
 
 

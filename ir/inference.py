@@ -41,12 +41,27 @@ def infer(
     for k, wanted in enumerate(signature.expected_operands(probe, function)[: len(operands)]):
         if not isinstance(operands[k], Inst) and not isinstance(wanted, sig.Pattern):
             types[k] = wanted
+    if op == "for" and len(operands) == 3 and isinstance(operands[2], int):
+        types[2] = _type_of_step(operands[2], attr.type)
     if result is None and OPS[op].has(Trait.ATOMIC) and signature.result != VOID:
         result = attr.buffer.element
     if result is None:
         found = signature.expected_result(probe, function)
         result = None if isinstance(found, sig.Pattern) else found
     return types, result
+
+
+def _type_of_step(step: int, index: Type) -> Type:
+    """A step has the index's width, and is unsigned only if it must be."""
+    if not isinstance(index, Scalar) or not index.is_integer:
+        return index
+    return index.signed if step <= index.signed.max else index.unsigned
+
+
+def value_of(operand: Operand, span: Span) -> Inst:
+    """A value, where its place calls for no type in particular."""
+    operand = operand.item() if isinstance(operand, np.generic) else operand
+    return as_value(operand, _own_type(operand), span)
 
 
 def _own_type(operand: Any) -> Type:

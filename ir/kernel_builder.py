@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.base.errors import ArgumentError, Code, error
+from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE, Source
 from lanewise.ir import dims, verifier
-from lanewise.ir.builder import Builder
+from lanewise.ir.builder import Builder, require_type
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Heading, Kind, Parameter
 from lanewise.ir.host import Host
@@ -42,8 +42,7 @@ class _MemberBuilder(Builder):
         verifier.check_heading(self._heading, NOWHERE)
 
     def _add(self, p: Parameter) -> None:
-        if not isinstance(p.type, Type):
-            raise ArgumentError(f"`{p.name}` needs a type such as `ir.F32`, not {p.type!r:.60}")
+        require_type(p.type, f"`{p.name}`")
         heading = replace(self._heading, parameters=(*self._heading.parameters, p))
         verifier.check_heading(heading, self.span)
         if p.default is not None:
@@ -51,6 +50,7 @@ class _MemberBuilder(Builder):
         self._heading = heading
 
     def _fixed(self, name: str, element: Scalar, shape: Sequence[int], space: Space) -> Buffer:
+        require_type(element, f"`{name}`")
         sizes = [as_value(size, I32, self.span) for size in shape]
         return new_buffer(name, element, sizes, space, space is not Space.CONSTANT, self.span)
 
@@ -127,6 +127,7 @@ class KernelBuilder(_MemberBuilder):
 
     def scratch(self, name: str, element: Scalar, *shape: int | str | Inst) -> Buffer:
         """A zeroed array that lasts for one call."""
+        require_type(element, f"`{name}`")
         sizes = [self._size(size, f"{name}_size", is_size=True) for size in shape]
         return self._host.scratch(name, element, sizes, self.span)
 
@@ -141,14 +142,15 @@ class KernelBuilder(_MemberBuilder):
     @contextmanager
     def grid(self, *extents: int | str | Inst) -> Iterator[tuple[Inst, ...]]:
         """A parallel loop. It gives one index for each extent."""
-        yield from self._loop(extents, ())
+        yield from self._loop(extents, (), is_cooperative=False)
 
     @contextmanager
     def groups(
         self, *extents: int | str | Inst, workgroup: int | tuple[int, ...]
     ) -> Iterator[tuple[Inst, ...]]:
         """A parallel loop whose body runs on every lane of a group, once for each index."""
-        yield from self._loop(extents, (workgroup,) if isinstance(workgroup, int) else workgroup)
+        sizes = tuple(as_value(size, I32, self.span).attr for size in np.ravel(workgroup))
+        yield from self._loop(extents, sizes, is_cooperative=True)
 
     def finish(self) -> Kernel:
         """Gives the verified kernel."""
@@ -206,7 +208,7 @@ class KernelBuilder(_MemberBuilder):
         return self._host.size(formula, name, is_size)
 
     def _loop(
-        self, extents: Sequence[int | str | Inst], workgroup: tuple[int, ...]
+        self, extents: Sequence[int | str | Inst], workgroup: tuple[int, ...], is_cooperative: bool
     ) -> Iterator[tuple[Inst, ...]]:
         if self.block is not self._host.setup.block:
             message = "a parallel loop cannot stand inside another block"
@@ -218,4 +220,4 @@ class KernelBuilder(_MemberBuilder):
         with self.region(body.body):
             yield indices
         self._on_host = None
-        self._host.finish_loop(Loop(body, leaves, bool(workgroup), tuple(workgroup)))
+        self._host.finish_loop(Loop(body, leaves, is_cooperative, workgroup))

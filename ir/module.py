@@ -83,11 +83,13 @@ def source_of(module: Module) -> Source:
 
 def verify(ir: Module | Kernel | Function) -> None:
     """Raises CompileError unless `ir` is well formed and, if not yet lowered, fit to compile."""
-    for member in (ir if isinstance(ir, Module) else Module([ir])).members:
+    members = (ir if isinstance(ir, Module) else Module([ir])).members
+    for member in members:
         check_form(member)
         if next(runnable.lowered_parts(member), None) is None:
             is_generated = isinstance(member, Kernel) and member.heading is None
             runnable.admit(copy(member), member if is_generated else None)  # type: ignore[arg-type]
+    verifier.check_names(members)
 
 
 def check_form(member: Kernel | Function) -> None:

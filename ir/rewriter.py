@@ -6,6 +6,7 @@ from dataclasses import replace
 from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.callgraph import callees_first, instructions
+from lanewise.ir.inference import Operand, as_value
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Loop, Var, walk
 from lanewise.ir.types import Type
 
@@ -89,9 +90,18 @@ class Rewriter:
             self.b.span = inst.span
             result = self.rewrite(inst, [self.value(arg) for arg in inst.args])
             if result is not None:
+                result = self._replacement(inst, result) if self._is_users else result
                 self._values[inst] = named(result, inst.name)
                 if self._is_users and inst.is_int and result.op == inst.op:
                     result.is_int = True
+
+    def _replacement(self, inst: Inst, given: Operand) -> Inst:
+        """What a user's `rewrite` returned, as a value of the new kernel."""
+        if given is inst:
+            message = f"`rewrite` returned the old `{inst.op}`, which the new kernel lacks"
+            fix = "to keep it, return `super().rewrite(inst, args)`"
+            raise error(Code.MALFORMED, message, inst.span, fix)
+        return as_value(given, inst.type, inst.span)
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         """Builds what replaces `inst`, whose operands have become `args`."""

@@ -4,10 +4,11 @@ It must keep to what the frontend could have made. Whatever it claims that the c
 otherwise prove, such as that an index needs no check, is dropped and proved again.
 """
 
+import re
 from collections.abc import Hashable, Iterator
 
 from lanewise.base import limits
-from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.base.errors import Code, CompileError, error
 from lanewise.base.source import Span
 from lanewise.ir import dims, effects, placement, verifier
 from lanewise.ir.builder import Builder
@@ -23,6 +24,7 @@ from lanewise.ir.nodes import (
     Inst,
     Kernel,
     Space,
+    Var,
     heading_of,
     roots_of,
     walk,
@@ -31,6 +33,8 @@ from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.types import F64, I32, U32, VOID, Scalar, Vector
 
 _FROM_THE_FRONTEND = "start from the IR of the `frontend` stage"
+# Any other key might be that of an argument which the compiler adds.
+_BOUND_KEY = re.compile("<[0-9]+>")
 
 
 def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
@@ -39,12 +43,12 @@ def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
     A kernel must take what its heading says, or else the same as `like`.
     """
     for what, span in lowered_parts(member):
-        message = f"{what} belongs to lowered IR, which can be read but not compiled"
-        raise error(Code.LOWERED, message, span, _FROM_THE_FRONTEND)
+        raise _lowered(what, span)
     roots = roots_of(member)
     placement.check_calls(roots)
     for function in (functions := callees_first(*roots)):
         _check_function(function, is_host=function is getattr(member, "setup", None))
+    _check_variables(functions)
     for buffer in accesses(*roots):
         placement.check_local_size(buffer)
         buffer.writable |= buffer.space in (Space.SHARED, Space.PRIVATE) or is_scratch(buffer)
@@ -52,17 +56,25 @@ def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
         _check_host_code(member)
         _check_interface(member, like)
         _forget_claims(member)
+        _check_scratch(member)
     else:
         verifier.check_heading(heading_of(member), member.span)
     for function in functions:
         function.inline = function.from_prelude = False
         function.comment = ""
-        _restore_checks(function.body, {arg for inst in walk(function.body) for arg in inst.args})
+        _normalise(function.body, {arg for inst in walk(function.body) for arg in inst.args})
     for root in roots:
         stale = _read_uncleared(root.body, set(), {})
+        if isinstance(member, Kernel) and member.setup and root is not member.setup:
+            _check_not_filled_by(member.setup, stale)
         root.body[:0] = (Inst("clear", (), VOID, Access(b), span=b.span) for b in stale)
     if isinstance(member, Kernel) and (errors := placement.check_kernel(member)):
         raise CompileError(*errors[: limits.ERRORS])
+
+
+def _lowered(what: str, span: Span) -> CompileError:
+    message = f"{what} belongs to lowered IR, which can be read but not compiled"
+    return error(Code.LOWERED, message, span, _FROM_THE_FRONTEND)
 
 
 def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
@@ -74,8 +86,10 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
     yield from (("a `site`", site.span) for site in kernel.sites)
     for buffer in (*kernel.buffers, *accesses(*roots_of(member))):
         is_view = buffer.space is Space.STORAGE and (buffer not in kernel.buffers or buffer.data)
-        if is_view or buffer.atomic or not buffer.shape or not isinstance(buffer.element, Scalar):
+        if is_view or buffer.atomic or not buffer.shape:
             yield f"the layout of `{buffer.name}`", buffer.span
+        if not isinstance(buffer.element, Scalar):
+            yield "an array of vectors, rather than of scalars with one more axis,", buffer.span
     own = set(kernel.arguments)
     for function in callees_first(*roots_of(member)):
         if any(param.attr for param in function.params):
@@ -104,6 +118,24 @@ def _check_function(function: Function, is_host: bool) -> None:
         element = inst.attr.buffer.element if is_atomic else inst.type
         if element is F64 and (is_atomic or op.has(Trait.UNORDERED)):
             raise error(Code.OPERANDS, f"`{inst.op}` does not work on f64", inst.span, "use f32")
+
+
+def _check_variables(functions: list[Function]) -> None:
+    """A variable in two functions would be two variables, and the second would read as zero."""
+    owners: dict[Var, Function] = {}
+    for function in functions:
+        for inst in walk(function.body):
+            if isinstance(inst.attr, Var) and owners.setdefault(inst.attr, function) != function:
+                message = f"the variable `{inst.attr.name}` belongs to another loop or function"
+                fix = "`get` it on the host and use that value, or keep it in a `scratch` array"
+                raise error(Code.MISPLACED, message, inst.span, fix)
+
+
+def _check_not_filled_by(host: Function, read_in_loop: list[Buffer]) -> None:
+    for inst in instructions(host):
+        if inst.op == "store" and inst.attr.buffer in read_in_loop:
+            message = f"each index has its own `{inst.attr.buffer.name}`, so none would see this"
+            raise error(Code.MISPLACED, message, inst.span, "use a `table`, or an `arg`")
 
 
 def _reaches_end(block: Block) -> bool:
@@ -138,6 +170,8 @@ def _check_host_code(kernel: Kernel) -> None:
                 message = f"`${top.attr.name}` has a value already"
                 raise error(Code.REDEFINED, message, top.span, "declare another `arg` to bind")
             unbound.remove(top.attr.key)
+            if kernel.heading and not _BOUND_KEY.fullmatch(top.attr.key):
+                raise _lowered(f"the `key` of `${top.attr.name}`", top.span)
     blocks = [kernel.setup.body, *(r for inst in walk(kernel.setup.body) for r in inst.regions)]
     for block in blocks:
         if block and block[-1].op == "return" and [inst.op for inst in block[-2:-1]] != ["fault"]:
@@ -158,10 +192,13 @@ def _taken(kernel: Kernel) -> dict[str, Hashable]:
 
 def _check_interface(kernel: Kernel, like: Kernel | None) -> None:
     taken = _taken(kernel)
+    unset = "nothing gives `{}` a value", "make it a parameter, or `bind` it on the host"
     if like:
         before = _taken(like)
         changed = [key for key in before | taken if before.get(key) != taken.get(key)]
         message, fix = "the kernel no longer takes `{}` as it did", "leave its parameters alone"
+        if changed and changed[0] not in before:
+            message, fix = unset
     elif kernel.heading is None:
         message = f"`{kernel.name}` has no parameters, so only the compiler can call it"
         raise error(Code.LOWERED, message, kernel.span, _FROM_THE_FRONTEND)
@@ -170,11 +207,10 @@ def _check_interface(kernel: Kernel, like: Kernel | None) -> None:
         allowed = {f"${key}" for key in implied_keys(parameters)}
         allowed |= {p.name for p in parameters if p.kind is not Kind.SCALAR}
         changed = [key for key in taken if key not in allowed]
-        message, fix = "nothing gives `{}` a value", "make it a parameter, or `bind` it on the host"
+        message, fix = unset
     names = {f"${a.key}": f"${a.name}" for a in kernel.arguments}
     for key in changed[:1]:
-        message = message.format(names.get(key, key))
-        raise CompileError(Diagnostic(Code.MALFORMED, message, kernel.span, fix))
+        raise error(Code.MALFORMED, message.format(names.get(key, key)), kernel.span, fix)
 
 
 def _forget_claims(kernel: Kernel) -> None:
@@ -189,13 +225,24 @@ def _forget_claims(kernel: Kernel) -> None:
         loop.overwrites = frozenset()
 
 
-def _restore_checks(block: Block, used: set[Inst]) -> None:
+def _check_scratch(kernel: Kernel) -> None:
+    """Bounds checks trust a size not to be negative, which the host makes sure of for `is_size`."""
+    for buffer in filter(is_scratch, kernel.buffers):
+        for size in (x.attr for x in buffer.shape if not x.is_constant and not x.attr.is_size):
+            message = f"`${size.name}` may be negative, so it cannot size `{buffer.name}`"
+            raise error(Code.MALFORMED, message, buffer.span, "leave out `with is_size`")
+
+
+def _normalise(block: Block, used: set[Inst]) -> None:
+    """Gives each instruction the form that the frontend would have, with all its checks."""
     old, block[:] = list(block), []
     for inst in old:
         if isinstance(inst.attr, Access) and inst.op != "clear":
             inst.attr = Access.checking(inst.attr.buffer, inst.attr.from_end)
         if inst.op == "atomic_load" and not inst.attr.buffer.writable:
             inst.op, inst.type = "load", inst.attr.buffer.element
+        elif inst.op == "bitcast" and inst.scalar.is_integer and inst.args[0].scalar.is_integer:
+            inst.op = "cast"  # the same bits, and the only form that the passes widen
         elif inst.op == "barrier":
             inst.attr = True
         elif OPS[inst.op].has(Trait.ATOMIC) and inst not in used:
@@ -203,7 +250,7 @@ def _restore_checks(block: Block, used: set[Inst]) -> None:
         elif OPS[inst.op].has(Trait.SUBGROUP) and len(inst.args) == 2:
             inst.args = inst.args[0], _existing_lane(Builder(block, inst.span), inst.args[1])
         for region in inst.regions:
-            _restore_checks(region, used)
+            _normalise(region, used)
         block.append(inst)
 
 

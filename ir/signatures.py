@@ -100,7 +100,7 @@ def _one_of(*types: Type) -> Pattern:
 
 def _integer(bits: int | None = None) -> Pattern:
     return Pattern(
-        f"a {bits}-bit integer" if bits else "an integer",
+        f"{'an' if bits == 8 else 'a'} {bits}-bit integer" if bits else "an integer",
         lambda t: isinstance(t, Scalar) and t.is_integer and bits in (None, t.bits),
     )
 

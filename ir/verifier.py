@@ -27,6 +27,7 @@ from lanewise.ir.nodes import (
     Kernel,
     Loop,
     Space,
+    heading_of,
     roots_of,
 )
 from lanewise.ir.ops import OPS, Effect, Op
@@ -60,6 +61,16 @@ def verify(member: Kernel | Function) -> None:
         for argument in (value.attr for value in values if value.op == "arg"):
             message = f"`${argument.name}` is not an argument of `{member.name}`"
             _demand(argument in own or bool(argument.reciprocal), message, span, "declare it there")
+
+
+def check_names(members: Sequence[Kernel | Function]) -> None:
+    seen = set()
+    for member in members:
+        name = member.name if isinstance(member, Kernel) else heading_of(member).name
+        if name in seen:
+            message = f"the name `{name}` is defined twice"
+            raise error(Code.REDEFINED, message, member.span, "rename one")
+        seen.add(name)
 
 
 def _demand(holds: bool, otherwise: str, span: Span, fix: str) -> None:

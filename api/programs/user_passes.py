@@ -33,7 +33,7 @@ def _admitted(made: object, original: Kernel) -> Kernel:
         raise error(Code.MALFORMED, message, original.span, "return an `ir.Kernel`")
     try:
         module.check_form(made)
-        kernel = replace(module.copy(made), heading=original.heading)
+        kernel = replace(module.copy(made), name=original.name, heading=original.heading)
         runnable.admit(kernel, original)
     except CompileError as problem:
         raise CompileError(_shown_in_text(problem.diagnostics[0], made)) from None

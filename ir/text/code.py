@@ -88,6 +88,8 @@ class CodeReader:
         result, op, operands, attributes = node.children
         if op not in _INSTRUCTIONS:
             fix = suggestion(op, _INSTRUCTIONS) or "docs/ir.md lists them"
+            if op in self._declared.functions:
+                fix = f"write `call {op}(...)`"
             self._terms.fail(Code.UNKNOWN_NAME, f"`{self._terms.span(op).text}` is no op", op, fix)
         attr, rest = self._attribute(node, str(op), list(operands.children), attributes)
         return self._build(node, str(op), rest, attr, result)
@@ -149,10 +151,8 @@ class CodeReader:
 
     def operand(self, node: Node) -> Operand:
         terms, kind = self._terms, node.type if isinstance(node, Token) else node.data
-        if kind == "VALUE":
-            return self._values.find(node)
-        if kind == "LEAF":
-            return self._declared.leaves.find(node)
+        if kind in ("VALUE", "LEAF"):
+            return self._named_value(node)
         if kind == "literal":
             number: Operand = terms.literal(node)
             return number
@@ -169,6 +169,14 @@ class CodeReader:
             terms.fail(Code.MALFORMED, "only numbers can be given a type like this", node, fix)
         value = items[0] if len(items) == 1 and isinstance(type_, Scalar) else items
         return as_value(value, type_, terms.span(node))
+
+    def _named_value(self, token: Token) -> Inst:
+        word, leaves = token[1:], self._declared.leaves
+        is_value, is_leaf = f"%{word}" in self._values, word in leaves
+        if is_value != is_leaf and is_value != (token.type == "VALUE"):
+            fix = f"write `{'%' if is_value else '$'}{word}`; `$` marks arguments and constants"
+            self._terms.fail(Code.UNKNOWN_NAME, f"there is no `{token}` here", token, fix)
+        return (self._values if token.type == "VALUE" else leaves).find(token)
 
     def _build(
         self,

@@ -36,15 +36,13 @@ _DECLARATIONS = ("constant", "array", "function")
 
 def read(source: Source) -> list[Kernel | Function]:
     terms, nodes = Terms(source), syntax.parse_module(source).children
-    names: Scope[None] = Scope(terms, "name")
     exported: Scope[Function] = Scope(terms, "function")
-    for node in parts_of(nodes, "kernel", "function"):
-        names.define(node.children[0], None)
-        if node.data == "function":
-            exported.define(node.children[0], _function(terms, node, is_exported=True))
+    for node in parts_of(nodes, "function"):
+        exported.define(node.children[0], _function(terms, node, is_exported=True))
     members = [_Member(terms, exported).read(node) for node in nodes]
     for member in members:
         verifier.verify(member)
+    verifier.check_names(members)
     return members
 
 

@@ -34,6 +34,21 @@ _SHOWN = {
     "LEAF": "a `$name`",
 }
 _MOST_LISTED = 6
+_LONGEST_HABIT = 200
+# Habits from other languages. Each pattern matches a line up to the end of its unexpected token.
+_HABITS = {
+    "lanewise": f"only the first line of a text is `{HEADER}`",
+    r"var .*=": "a variable starts as zero; `set` it on the next line",
+    r"elif .*": "put an `if` inside an `else:`",
+    r"(store|set) .*=": "separate the operands with commas, as in `store x[%i], %a`",
+    r"local|shared|scratch|table|const|arg|def": "declare it at the top of the kernel",
+    r"for .* in (grid|groups)": "a parallel loop stands directly in a kernel; use `range` here",
+    r"(for .* in (grid|groups)\(|arg .*=|(scratch|kernel) ).*\$\S+": "a size leaves out the `$`",
+    r"%.*= *(-|[0-9]\S*|const)": "write a constant where it is used, as in `add %a, 5`",
+    r"%.*= *\w+\[": "read an element with `load`, as in `%a = load x[%i]`",
+    r".*\[(.*, *)?[A-Za-z_]\w*[],]": "an index is a `%value`, a `$name` or a number",
+    r".*[%$][\w.]+ *([-+*%]|//|\*\*|<<|>>)": "a line has one op, as in `%b = add %a, 1`",
+}
 
 
 class _Tokens(Indenter):
@@ -105,7 +120,11 @@ def _explain_token(problem: lark.UnexpectedToken, text: str) -> Misparse:
     start, end = bounds(token) if token.type != "$END" else (len(text.rstrip()),) * 2
     if misplaced := bad_indentation(token, expected, start, end):
         return misplaced
-    if "NAME" in expected and token in RESERVED:
+    line = text[text.rfind("\n", 0, start) + 1 : end].strip()
+    habits = (fix for habit, fix in _HABITS.items() if re.fullmatch(habit, line))
+    if len(line) < _LONGEST_HABIT and token.strip() and (habit := next(habits, None)):
+        fix = habit
+    elif "NAME" in expected and token in RESERVED:
         fix = f"if it is meant as a name, put it in backquotes; `{token}` is a keyword"
     else:
         words = {t.name: t.pattern.value for t in _parser().terminals}

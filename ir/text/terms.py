@@ -200,9 +200,12 @@ class Scope(Generic[T]):
         word = word_of(name).removeprefix("$")
         if word in self.nodes:
             message = f"the {self._kind} `{self._terms.span(name).text}` is defined twice"
-            self._terms.fail(Code.REDEFINED, message, name, f"rename one, as in `{word[:40]}.1`")
+            self._terms.fail(Code.REDEFINED, message, name, "rename one")
         self.nodes[word] = node
         return node
+
+    def __contains__(self, word: str) -> bool:
+        return word in self.nodes or word in self._outer
 
     def find(self, name: Node) -> T:
         word = word_of(name).removeprefix("$")

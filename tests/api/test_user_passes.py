@@ -46,6 +46,7 @@ def in_place(kernel):
     [
         ([], 1),
         ([lambda kernel: kernel], 1),
+        ([lambda kernel: replace(kernel, name="not a name")], 1),
         ([ir.Rewriter()], 1),
         ([ir.Rewriter().kernel], 1),
         ([OnesBecome(3)], 3),
@@ -93,6 +94,28 @@ def test_an_index_that_a_pass_moves_is_checked(device):
     for call in lambda: m.f([1, 2], 0), lambda: m.bump([1, 2]):
         with pytest.raises(lw.BoundsError, match="index 2 is out of bounds"):
             call()
+
+
+def test_a_number_can_replace_a_value():
+    class Sevens(ir.Rewriter):
+        def rewrite(self, inst, args):
+            return 7 if inst.op == "mul" else super().rewrite(inst, args)
+
+    assert lw.compile(SOURCE, passes=[Sevens()]).f([1, 2], 3).tolist() == [7, 7]
+
+
+def test_returning_the_old_instruction_does_not_lose_it_silently():
+    class KeepsStores(ir.Rewriter):
+        def rewrite(self, inst, args):
+            return inst if inst.op == "store" else super().rewrite(inst, args)
+
+    with pytest.raises(lw.CompileError, match=r"`KeepsStores`.*returned the old `store`"):
+        lw.compile(SOURCE, passes=[KeepsStores()]).f([1], 3)
+
+
+def test_a_lost_bind_is_named():
+    with pytest.raises(lw.CompileError, match=r"nothing gives `\$more` a value"):
+        lw.compile(SOURCE, passes=[lambda kernel: replace(kernel, setup=None)]).f([1], 3)
 
 
 def forgets_to_return(kernel):

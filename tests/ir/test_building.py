@@ -56,6 +56,33 @@ def test_functions_tables_groups_and_branches(device):
         m.weight(4)
 
 
+def test_a_number_will_do_as_any_operand(capsys):
+    b = ir.KernelBuilder("f")
+    count, out = b.scalar("count", ir.U64), b.output("out", ir.I32, 1)
+    with b.groups(1, workgroup=np.int64(1)) as (i,):
+        total = b.variable("total", 10)
+        with b.for_range(0, count), b.when(True):
+            b.set(total, b.op("add", b.get(total), b.extract(b.construct([i, 2]), 1)))
+        b.store(out, i, b.get(total))
+        b.print("total ", b.get(total), " of ", count, ", ", 0.5)
+    assert lw.compile(b.finish()).f(3).tolist() == [16]
+    assert capsys.readouterr().out == "total 16 of 3, 0.5\n"
+
+
+def test_a_variable_of_the_host_is_not_read_as_zero_in_a_loop():
+    b = ir.KernelBuilder("f")
+    out, seven = b.output("out", ir.I32, 1), b.variable("seven", 7)
+    with b.grid(1) as (i,):
+        b.store(out, [i], b.get(seven))
+    with pytest.raises(lw.CompileError, match="`seven` belongs to another"):
+        b.finish()
+
+
+def test_a_module_has_one_member_of_each_name():
+    with pytest.raises(lw.CompileError, match="`f` is defined twice"):
+        ir.verify(ir.Module([ir.FunctionBuilder("f").finish() for _ in range(2)]))
+
+
 def outside(b, x, i):
     with b.when(b.op("lt", i, 3)):
         inner = b.load(x, i)
@@ -83,6 +110,13 @@ def outside(b, x, i):
         (lambda b, x, i: b.input("a-b", ir.U8, 1), "cannot use 'a-b'"),
         (lambda b, x, i: b.input("y", "f32", 1), "needs a type such as"),
         (lambda b, x, i: b.scalar("n", ir.I32), "a dimension already"),
+        (lambda b, x, i: b.bitcast(i, ir.U8), "changes the width"),
+        (lambda b, x, i: b.cast(i, lw.u32), "needs a type such as"),
+        (lambda b, x, i: b.shared("s", "u32", 1), "needs a type such as"),
+        (lambda b, x, i: b.construct([i] * 7, ir.Vector(ir.I32, 7)), "needs a type such as"),
+        (lambda b, x, i: b.branch(ir.constant(ir.U32, 2), [b.load(x, i)]), r"takes \(bool\)"),
+        (lambda b, x, i: b.load(i, 0), "only an array"),
+        (lambda b, x, i: b.call(abs, i), "takes an `ir.Function`"),
         (outside, "not defined here"),
     ],
 )

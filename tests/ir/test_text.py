@@ -145,6 +145,8 @@ def test_floats_keep_their_bits(name):
     assert [repr(entry.attr) for entry in load.attr.buffer.data] == expected
 
 
+SIZE_FROM_THE_HOST = "arg $m: {}\nscratch s: u32[m] #!\nhost:\n  bind $m, -1"
+
 # Each is wrong on the line that is marked with `#!`.
 REFUSED = [
     ("E101", "the end of the line", text_of("%a = load x[%i] %i #!")),
@@ -217,6 +219,29 @@ REFUSED = [
     ),
     ("E104", "nested more than", text_of("pass", f"arg $a = {'(' * 500}n{')' * 500} #!")),
     ("E104", "nested more than", text_of("pass", f"arg $a = {'n + ' * 5000}n #!")),
+    ("E601", "may be negative", text_of("pass", SIZE_FROM_THE_HOST.format("i32 with is_size"))),
+    ("E602", "`key` of", text_of("pass", 'arg $a: u32 with key="<zero>"\nhost:\n  bind $a, 5 #!')),
+    ("E602", "one more axis", text_of("pass", "scratch y: vec2[f32][n] #!")),
+    (
+        "E401",
+        "its own `t`",
+        text_of("%a = load t[0]", "local t: u8[1]\nhost:\n  store t[0], 1 #!"),
+    ),
+    ("E202", "`f` is defined twice", text_of("pass") + "def f.1(): #!\n  pass\n"),
+    ("E201", r"write `\$k`", text_of("%a = add %k, 1 #!")),
+    ("E201", "write `%i`", text_of("%a = add $i, 1 #!")),
+    ("E201", "write `call g", text_of("%a = g(1) #!", "def g(%a: i32):\n  pass")),
+    ("E101", "only the first line", text_of("pass") + "lanewise-ir 1 #!\n"),
+    ("E101", "starts as zero", text_of("var a: u32 = 1 #!")),
+    ("E101", "inside an `else", text_of("if True:\n  pass\nelif False: #!\n  pass")),
+    ("E101", "with commas", text_of("store out[%i] = 1 #!")),
+    ("E101", "top of the kernel", text_of("local t: u8[4] #!")),
+    ("E101", "use `range` here", text_of("for %j in grid(n): #!\n  pass")),
+    ("E101", "leaves out the", text_of("pass", loop="for %i in grid($n): #!")),
+    ("E101", "where it is used", text_of("%a = 5 #!")),
+    ("E101", "with `load`", text_of("%a = x[%i] #!")),
+    ("E101", "an index is", text_of("%a = load x[i] #!")),
+    ("E101", "has one op", text_of("store out[%i], $k + 1 #!")),
     ("E103", "version 2 of the IR", "lanewise-ir 2 #!\n"),
     ("E101", "format and version", f"{HEAD} #!\n"),
 ]
@@ -269,6 +294,37 @@ def test_a_local_array_starts_as_zeros_for_each_index(device):
     body = "%a = load x[%i]\n%at = and %a, 1\n%old = load own[%at]\n%new = add %old, %a\n"
     body += "store own[%at], %new\nstore out[%i], %new"
     assert lw.compile(text_of(body, "local own: u32[2]")).f([1] * 9, 0).tolist() == [1] * 9
+
+
+def test_a_negative_size_from_the_host_stops_the_call(device):
+    f = lw.compile(text_of("store s[%i], 1", SIZE_FROM_THE_HOST.format("i32"))).f
+    with pytest.raises(lw.ArgumentError, match="is -1 in this call"):
+        f([1], 0)
+
+
+@pytest.mark.parametrize("bits", [8, 16, 32, 64])
+def test_a_bitcast_between_integers_keeps_the_bits(bits, device):
+    head = f"kernel f(x: i{bits}[n], y: u{bits}[n], a: Out[i64[n]], b: Out[i64[n]]):"
+    body = "".join(
+        f"%{x} = load {x}[%i]\n%{x}1: {kind}{bits} = bitcast %{x}\n"
+        f"%{x}2: i64 = cast %{x}1\nstore {out}[%i], %{x}2\n"
+        for x, kind, out in ("xua", "yib")
+    )
+    x = np.array([-3, 5], f"i{bits // 8}")
+    y = x.view(f"u{bits // 8}")
+    a, b = lw.compile(text_of(body, head=head)).f(x, y)
+    assert (a.tolist(), b.tolist()) == (y.astype("i8").tolist(), [-3, 5])
+
+
+@pytest.mark.parametrize(
+    ("type_", "bounds"),
+    [("u8", (5,)), ("u8", (9, 2, -3)), ("i8", (-100, 127, 200)), ("u64", (2**40, 2**40 + 3))],
+)
+def test_a_step_takes_the_width_of_its_range(type_, bounds):
+    body = f"for %j: {type_} in range({', '.join(map(str, bounds))}):\n"
+    body += "  %wide: u32 = cast %j\n  atomic_add out[0], %wide"
+    text = str(ir.parse(text_of(body)))
+    assert lw.compile(text).f([0], 0).tolist() == [sum(range(*bounds)) % 2**32]
 
 
 def test_constants_that_wgsl_would_refuse_are_folded(device):
