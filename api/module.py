@@ -1,23 +1,24 @@
 """Compiling text and files into modules."""
 
 import os
-from collections.abc import Container
-from dataclasses import asdict, fields
+from collections.abc import Container, Iterable
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lanewise import ir
+from lanewise.base import reading
 from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
 from lanewise.base.source import Source
 from lanewise.calls import recipes
-from lanewise.calls.callables import Compiled
+from lanewise.calls.callables import Compiled, target_named
 from lanewise.calls.kernels import Kernel
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend import program
 from lanewise.frontend.check.unit import Unit
-from lanewise.frontend.syntax import reading
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
     ArrayRef,
@@ -30,6 +31,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.target import Options
 from lanewise.ir.types import element_of
+from lanewise.runtime.device import Device
 
 
 class UnreadableError(LanewiseError, OSError):
@@ -53,6 +55,27 @@ class Module:
             member = _member(unit.value(name), options)
             if member is not None:
                 self.__members[name] = member
+        if "wgsl_library" in self.__members:  # a program's own name hides the method
+            vars(self)["wgsl_library"] = self.__members["wgsl_library"]
+
+    def wgsl_library(
+        self,
+        /,
+        prefix: str = "lw_",
+        functions: Iterable[str] | None = None,
+        target: Device | str = "webgpu",
+        **consts: Any,
+    ) -> str:
+        """WGSL for a hand-written shader, in which the function `f` is `prefix + "f"`.
+
+        It has the `functions` named, or else all whose names do not start with `_`, and what they
+        call. `target` and the keywords for `Const`s and type variables are those of `f.wgsl`.
+        """
+        from lanewise.calls.library_exports import exports_of
+        from lanewise.programs.library import wgsl_library
+
+        exports = exports_of(self.__members, functions, consts)
+        return wgsl_library(exports, prefix, target_named(target), self.__options)
 
     def __getitem__(self, name: str) -> Any:
         return self.__members[name]
@@ -68,7 +91,14 @@ class Module:
         raise AttributeError(f"{vars(self).get('_Module__file')} does not define `{name}`; {hint}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Module._restore, (program.bundle(self.__unit), tuple(asdict(self.__options).items()))
+        if self.__options.passes:
+            plain = Module(self.__unit, replace(self.__options, passes=()))
+            return Module._with_passes, (plain, self.__options.passes)
+        return Module._restore, (program.bundle(self.__unit), self.__options.choices())
+
+    def _with_passes(self, passes: Any) -> "Module":
+        """Stored pickles name it."""
+        return Module(self.__unit, replace(self.__options, passes=passes))
 
     @classmethod
     @lru_cache(maxsize=64)
@@ -111,22 +141,28 @@ def options_from(given: dict[str, Any]) -> Options:
     return Options(**given)
 
 
-def compile(text: str, **options: Any) -> Module:
+def compile(text: "str | ir.Module | ir.Kernel | ir.Function", **options: Any) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
     The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
-    or "unchecked"; `fast_math=False`, "contract" or True; and `optimize=True`.
+    or "unchecked"; `fast_math=False`, "contract" or True; `optimize=True`; and `emit="wgsl"`
+    or "spirv", the language in which the device is given its shaders. `passes` lists functions that
+    rewrite each `ir.Kernel` before the built-in passes do. In place of source, it takes IR.
     """
     chosen = options_from(options)
-    if not isinstance(text, str):
-        raise ArgumentError(
-            f"`compile` takes text, not {type(text).__name__}; use `load` for a file"
-        )
-    return Module(program.load(reading.from_text(text, "<string>")), chosen)
+    if isinstance(text, str):
+        return Module(program.load(reading.from_text(text, "<string>")), chosen)
+    from lanewise.ir.module import source_of
+
+    given = ir.Module([text]) if isinstance(text, ir.Kernel | ir.Function) else text
+    if not isinstance(given, ir.Module):
+        kind = type(text).__name__
+        raise ArgumentError(f"`compile` takes text or IR, not {kind}; use `load` for a file")
+    return Module(program.load(source_of(given)), chosen)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Module:
-    """Compiles a `.lw` file, whose imports are found beside it. The options are `compile`'s."""
+    """Compiles a `.lw` or `.lwir` file. Imports are found beside it; options are `compile`'s."""
     chosen = options_from(options)
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` takes a path, not {type(path).__name__}")

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.callgraph import callees_first, instructions
+from lanewise.ir.inference import Operand, as_value
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Loop, Var, walk
 from lanewise.ir.types import Type
 
 
 class Rewriter:
-    """Copies a kernel. A pass overrides `rewrite`, or the hooks for types, leaves and buffers."""
+    """Copies a kernel. A pass overrides `rewrite`, or the hooks for types, leaves and buffers.
+
+    An instance is a user's pass when it is called. The built-in passes use `kernel` instead.
+    """
+
+    _is_users = False
 
     views_per_loop = False
     """Whether functions that touch memory need a copy for each parallel loop."""
@@ -20,6 +27,19 @@ class Rewriter:
         self._values: dict[Inst, Inst] = {}
         self._variables: dict[Var, Var] = {}
         self._functions: dict[Function, Function] = {}
+
+    def __call__(self, kernel: Kernel) -> Kernel:
+        """Rewrites the host's code too, and verifies each new instruction as it is made."""
+        for name in vars(self).keys() & vars(Rewriter).keys():
+            if callable(getattr(Rewriter, name)) and not callable(getattr(self, name)):
+                raise ArgumentError(f"`self.{name}` hides a method of `Rewriter`; rename it")
+        Rewriter.__init__(self)  # a subclass need not have
+        self._is_users = True
+        try:
+            setup = kernel.setup and self.function(kernel.setup)
+            return replace(self.kernel(kernel), setup=setup)
+        finally:
+            Rewriter.__init__(self)  # so that it keeps no IR, and pickles
 
     def kernel(self, kernel: Kernel) -> Kernel:
         found = instructions(*(loop.body for loop in kernel.loops))
@@ -54,7 +74,7 @@ class Rewriter:
             self._variables = {}
             params = tuple(self._values.values())
             new = replace(old, params=params, result=self.type(old.result), body=[])
-            self.b = Builder(new.body, old.span)
+            self.b = Builder(new.body, old.span, checked=self._is_users)
             self.body(old, new)
             self.b, self._values, self._variables = outer
             self._functions[old] = new
@@ -70,7 +90,18 @@ class Rewriter:
             self.b.span = inst.span
             result = self.rewrite(inst, [self.value(arg) for arg in inst.args])
             if result is not None:
+                result = self._replacement(inst, result) if self._is_users else result
                 self._values[inst] = named(result, inst.name)
+                if self._is_users and inst.is_int and result.op == inst.op:
+                    result.is_int = True
+
+    def _replacement(self, inst: Inst, given: Operand) -> Inst:
+        """What a user's `rewrite` returned, as a value of the new kernel."""
+        if given is inst:
+            message = f"`rewrite` returned the old `{inst.op}`, which the new kernel lacks"
+            fix = "to keep it, return `super().rewrite(inst, args)`"
+            raise error(Code.MALFORMED, message, inst.span, fix)
+        return as_value(given, inst.type, inst.span)
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         """Builds what replaces `inst`, whose operands have become `args`."""
@@ -105,7 +136,13 @@ class Rewriter:
         return new
 
     def value(self, old: Inst) -> Inst:
-        return self.leaf(old) if old.is_leaf else self._values[old]
+        """What an earlier value has become."""
+        if old.is_leaf:
+            return self.leaf(old)
+        if old not in self._values:
+            message = f"`rewrite` gave no value for this `{old.op}`, and it is used"
+            raise error(Code.MALFORMED, message, old.span, "return what replaces it")
+        return self._values[old]
 
     def bind(self, old: Sequence[Inst], new: Sequence[Inst]) -> None:
         self._values.update(zip(old, new, strict=True))

@@ -1,6 +1,8 @@
 """What a target can do, and what the user asked the compiler for."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from lanewise.base.errors import ArgumentError
 
@@ -51,6 +53,8 @@ class Target:
     stores_components: bool = False
     """A store to one component of a vector leaves the others alone; WGSL does not promise that."""
     host_knows_scalars: bool = True
+    spirv_has_cas: bool = True
+    """Its SPIR-V may use what a compare-exchange found."""
 
     def deferring(self) -> "Target":
         """For scalars that the device fills in, which it can do only to a uniform buffer."""
@@ -80,6 +84,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "bounds": ("checked", "unchecked"),
     "fast_math": (False, True, "contract"),
     "optimize": (True, False),
+    "emit": ("wgsl", "spirv"),
 }
 
 
@@ -92,13 +97,27 @@ class Options:
     fast_math: bool | str = False
     optimize: bool = True
     float64: str = "auto"
+    emit: str = "wgsl"
+    passes: Sequence[Callable[[Any], Any]] = field(default=(), repr=False, compare=False)
+    """They run before a `Program` is made, so its IR, not they, is part of every key."""
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value, choices = getattr(self, option.name), _CHOICES[option.name]
+        steps = self.passes if isinstance(self.passes, list | tuple) else [None]
+        if not all(callable(step) and not isinstance(step, type) for step in steps):
+            wanted = (
+                "a list of functions from `ir.Kernel` to `ir.Kernel`, or of `Rewriter` instances"
+            )
+            raise ArgumentError(f"passes must be {wanted}, not {self.passes!r:.80}")
+        object.__setattr__(self, "passes", tuple(self.passes))
+        for name, value in self.choices():
+            choices = _CHOICES[name]
             if not isinstance(value, bool | str) or value not in choices:
                 allowed = " or ".join(map(repr, choices))
-                raise ArgumentError(f"{option.name} must be {allowed}, not {value!r}")
+                raise ArgumentError(f"{name} must be {allowed}, not {value!r}")
+
+    def choices(self) -> tuple[tuple[str, Any], ...]:
+        """All the options but `passes`, as plain data."""
+        return tuple((name, getattr(self, name)) for name in _CHOICES)
 
     @property
     def native_int64(self) -> bool:

@@ -1,11 +1,20 @@
 """The list of passes, in order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from lanewise.base.errors import (
+    ArgumentError,
+    CapabilityError,
+    Code,
+    CompileError,
+    error,
+    suggestion,
+)
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.target import Options, Target
 from lanewise.ir.validate import validate, validate_lowered
+from lanewise.ir.verifier import verify
 from lanewise.lowering.lanes import coverage, dispatch, widen
 from lanewise.lowering.legalise import (
     bounds,
@@ -102,3 +111,29 @@ def stages(kernel: Kernel, target: Target, options: Options) -> Iterator[tuple[s
 def lower(kernel: Kernel, target: Target, options: Options) -> Kernel:
     *_, (_, lowered) = stages(kernel, target, options)
     return lowered
+
+
+def named(names: Sequence[str]) -> list[Pass]:
+    known = {step.name: step for step in PASSES}
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) or f"the passes are {', '.join(known)}"
+            raise ArgumentError(f"there is no pass {name!r}; {hint}")
+    return [known[name] for name in names]
+
+
+def run_alone(step: Pass, kernel: Kernel, settings: Settings) -> Kernel:
+    """Runs a pass outside the pipeline, on IR that may lack what it counts on."""
+    try:
+        if step.name == "dispatch" and any(loop.dispatched for loop in kernel.loops):
+            raise ValueError("its loops are dispatched already")
+        verify(made := step.run(kernel, settings))
+    except Exception as problem:
+        if isinstance(problem, CapabilityError):
+            raise
+        reason = problem.diagnostics[0].message if isinstance(problem, CompileError) else problem
+        before = STAGES[STAGES.index(step.name) - 1]
+        message = f"the pass `{step.name}` cannot work on this IR: {reason or repr(problem)}"
+        fix = f"it is written for the IR of the stage `{before}`"
+        raise error(Code.LOWERED, message, kernel.span, fix) from problem
+    return made

@@ -12,10 +12,17 @@ class Settings:
 
     target: Target
     options: Options
+    has_bindings: bool = True
+    """A library has none, so its tables stay in its text."""
 
     @property
     def native_int64(self) -> bool:
         return self.options.uses_int64_of(self.target)
+
+    @property
+    def has_cas(self) -> bool:
+        """Whether code may use what a compare-exchange found."""
+        return self.options.emit != "spirv" or self.target.spirv_has_cas
 
     @property
     def hardware_f64(self) -> tuple[str, ...]:

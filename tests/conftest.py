@@ -16,7 +16,17 @@ if "LANEWISE_CACHE_DIR" not in os.environ:
 import lanewise as lw
 from lanewise.ir.target import REFERENCE as ANYTHING
 from support import browser as chromium
-from support.devices import ADAPTERS, EVERY_STAGE, LOWERED, REFERENCE, int64_modes, label, missing
+from support import spirv
+from support.devices import (
+    ADAPTERS,
+    EVERY_STAGE,
+    IN_SPIRV,
+    LOWERED,
+    REFERENCE,
+    int64_modes,
+    label,
+    missing,
+)
 
 settings.register_profile(
     "seeded",
@@ -39,13 +49,16 @@ def pytest_report_header():
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--every-adapter", action="store_true", help="run `spread` tests on each software adapter"
+        "--every-adapter",
+        action="store_true",
+        help="run `spread` and SPIR-V cases on each software adapter",
     )
 
 
-def is_another_adapters_turn(item):
-    software = [found for found in ADAPTERS if found.kind == "software"]
-    params = item.callspec.params.values()
+def is_anothers_turn(item, devices):
+    """Whether `item` is a case on one of the software `devices`, and is dealt to another."""
+    software = [found for found in devices if found.kind == "software"]
+    params = item.callspec.params.values() if hasattr(item, "callspec") else ()
     for position, found in enumerate(software):
         if any(param is found for param in params):
             case = item.name.replace(label(found), "")
@@ -53,11 +66,16 @@ def is_another_adapters_turn(item):
     return False
 
 
+def is_dropped(item):
+    if item.get_closest_marker("spread") and is_anothers_turn(item, ADAPTERS):
+        return True
+    return "route" not in item.fixturenames and is_anothers_turn(item, IN_SPIRV)
+
+
 def pytest_collection_modifyitems(config, items):
     """Deals out the largest tables of cases, whose time goes to the drivers' compilers."""
     if not config.getoption("--every-adapter"):
-        spread = [item for item in items if item.get_closest_marker("spread")]
-        dropped = set(filter(is_another_adapters_turn, spread))
+        dropped = set(filter(is_dropped, items))
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
 
@@ -68,9 +86,9 @@ def pytest_collection_finish():
     gc.set_threshold(50_000, 10, 10)
 
 
-@pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS], ids=label)
+@pytest.fixture(params=[REFERENCE, EVERY_STAGE, *ADAPTERS, *IN_SPIRV], ids=label)
 def device(request):
-    """Runs a test on the reference, through every pass, and on each adapter."""
+    """Runs a test on the reference, through every pass, and on each adapter in each language."""
     with request.param as current:
         yield current
 
@@ -80,6 +98,26 @@ def adapter(request):
     if request.param is None:
         missing("this machine has no wgpu adapter")
     with request.param as current:
+        yield current
+
+
+@pytest.fixture(params=IN_SPIRV or [None], ids=lambda found: found and label(found))
+def route(request):
+    """Each way of running SPIR-V. These cases are never dealt out."""
+    with request.param or missing("this machine has no wgpu adapter") as current:
+        yield current
+
+
+@pytest.fixture
+def listing():
+    """Validates a SPIR-V module, and gives its assembly."""
+    return spirv.disassembled if spirv.HAS_TOOLS else missing("spirv-tools is not installed")
+
+
+@pytest.fixture(params=[*ADAPTERS, *IN_SPIRV] or [None], ids=lambda found: found and label(found))
+def shader_device(request):
+    """Each adapter in each language."""
+    with request.param or missing("this machine has no wgpu adapter") as current:
         yield current
 
 
@@ -107,7 +145,7 @@ def own_gpu():
     return wgpu.gpu.request_adapter_sync(power_preference="high-performance").request_device_sync()
 
 
-@pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS], ids=label)
+@pytest.fixture(params=[REFERENCE, LOWERED, *ADAPTERS, *IN_SPIRV], ids=label)
 def arithmetic_device(request):
     with request.param as current:
         yield current
@@ -159,4 +197,4 @@ def chromium_accepts_what_ran(request, monkeypatch):
     yield
     for program in ran if opened else ():
         if not (program.options.native_int64 or program.options.native_float64):
-            opened.assert_accepts(program.shader(BROWSER_TARGET).text)
+            opened.assert_accepts(program.shader(BROWSER_TARGET, "wgsl").text)

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import lru_cache
+from operator import methodcaller
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,7 @@ from lanewise.calls.recipes import Recipe
 from lanewise.frontend.check.instances import Instance
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Declaration
+from lanewise.ir import nodes
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import Scalar
 from lanewise.programs.driver import Program
@@ -63,8 +65,10 @@ class Compiled(ABC):
         return f"<lanewise.{'Kernel' if declaration.is_kernel else 'Function'} {declaration}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if passes := self._options.passes:
+            return methodcaller("_with_options", passes=passes), (self._with_options(passes=()),)
         recipe = recipes.recipe_of(self._interface.declaration)
-        return type(self)._restore, (recipe, tuple(asdict(self._options).items()))
+        return type(self)._restore, (recipe, self._options.choices())
 
     @classmethod
     @lru_cache(maxsize=256)  # a worker unpickles the same kernel for every task
@@ -102,11 +106,26 @@ class Compiled(ABC):
         Keywords give `Const` values, and type variables as in `T="f32"`. A type variable that is
         left out takes its first choice.
         """
-        return self._shown(consts).shader(target_named(target)).text
+        return self._shown(consts).shader(target_named(target), "wgsl").text
+
+    def spirv(self, /, target: Device | str = "webgpu", **consts: Any) -> bytes:
+        """A SPIR-V module for Vulkan 1.1, with names and source lines. Arguments are `wgsl`'s."""
+        in_vulkan = replace(target_named(target), spirv_has_cas=True)  # only wgpu lacks it
+        code = self._shown(consts).shader(in_vulkan, "spirv").code
+        assert isinstance(code, bytes)
+        return code
 
     def ir(self, /, stage: str = "frontend", target: Device | str = "webgpu", **consts: Any) -> str:
-        """The IR as the frontend made it, after the pass named `stage`, or fully "lowered"."""
-        return self._shown(consts).ir(stage, target_named(target))
+        """The IR as the frontend made it, after the pass named `stage`, or fully "lowered".
+
+        `ir.parse` reads it back. The frontend's stage comes after the user's own `passes`.
+        """
+        return str(self._after(stage, target_named(target), consts))
+
+    def _after(
+        self, stage: str, target: Target, consts: dict[str, Any]
+    ) -> nodes.Kernel | nodes.Function:
+        return self._shown(consts).stages_until(stage, target)[-1][1]
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Any:
         if recorder := active.get():
@@ -160,7 +179,16 @@ class Compiled(ABC):
     def _shown(self, keywords: dict[str, Any]) -> Program:
         return self._general_program(self._interface.choice_to_show(keywords))
 
+    def _program_for(self, kernel: nodes.Kernel, name: str | None = None) -> Program:
+        if self._options.passes:
+            from lanewise.programs import user_passes
+
+            with frontend_lock:  # a pass may keep state
+                kernel = user_passes.apply(kernel, self._options.passes)
+        return Program(kernel, self._options, name)
+
     def _with_options(self, **changed: Any) -> Self:
+        """Stored pickles name it."""
         return type(self)(self._interface.declaration, replace(self._options, **changed))
 
     def _instance(self, choice: Specialisation) -> Instance:
@@ -177,8 +205,8 @@ def target_named(target: Device | str) -> Target:
         return WEBGPU
     if isinstance(target, str) and target.strip().lower() in _SHADER_LANGUAGES:
         raise DeviceError(
-            f"{target!r} is a language, and Lanewise writes only WGSL. The target says whose "
-            'features and limits to write it for: "webgpu", or a device. For another language, '
-            "translate the WGSL with naga or Tint"
+            f"{target!r} is a language, but the target says whose features and limits to write "
+            'for: "webgpu", or a device. `.wgsl()` gives WGSL and `.spirv()` gives SPIR-V; for '
+            "another language, translate either with naga, Tint or SPIRV-Cross"
         )
     return registry.device(target).target

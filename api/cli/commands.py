@@ -1,9 +1,7 @@
 """The `lanewise` command."""
 
 import json
-import os
 import sys
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,10 @@ import click
 import lanewise as lw
 from lanewise.base import disk_cache, saving
 from lanewise.base.errors import ArgumentError, counted
-from lanewise.calls.callables import target_named
-from lanewise.cli import array_files, device_list, sources, value_text
+from lanewise.cli import array_files, code_commands, device_list, sources, value_text
+from lanewise.cli.options import compiler_options, target_option
 from lanewise.cli.progress import progress
 from lanewise.frontend import program
-from lanewise.lowering.passes import STAGES
 from lanewise.module import read
 
 
@@ -39,28 +36,6 @@ class _Commands(click.Group):
         ctx.exit(1)
 
 
-def _compiler_options(command: Any) -> Any:
-    widths = click.Choice(["auto", "emulate", "native"])
-    for option in (
-        click.option("--optimize/--no-optimize", default=True, help="Run the optional passes."),
-        click.option("--fast-math", is_flag=True, help="Use the device's own float functions."),
-        click.option("--contract", is_flag=True, help="Allow a * b + c to become one fma."),
-        click.option("--bounds", type=click.Choice(["checked", "unchecked"]), default="checked"),
-        click.option("--float64", type=widths, default="auto"),
-        click.option("--int64", type=widths, default="emulate"),
-    ):
-        command = option(command)
-
-    @wraps(command)
-    def with_one_option_for_floats(*, fast_math: bool, contract: bool, **others: Any) -> Any:
-        return command(fast_math=fast_math or (contract and "contract"), **others)
-
-    return with_one_option_for_floats
-
-
-_target_option = click.option("--target", default="webgpu", help='"webgpu", or a device.')
-
-
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(lw.__version__, prog_name="lanewise")
 def commands() -> None:
@@ -74,7 +49,7 @@ def commands() -> None:
 @click.option("-o", "--output", type=Path, metavar="OUT.npz", help="Save the results there.")
 @click.option("--device", help="A backend, an index, or part of a name.")
 @click.option("--check", is_flag=True, help="Run on the reference, looking for races.")
-@_compiler_options
+@compiler_options
 def run(
     file: Path,
     name: str,
@@ -130,53 +105,16 @@ def check(file: Path) -> None:
     click.echo(f"{file}: no errors in {summary}", err=True)
 
 
-@commands.command()
-@click.argument("file", type=Path)
-@click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
-@click.option("--stage", type=click.Choice([*STAGES, "lowered"]), help="Print the IR after it.")
-@click.option("--diff", is_flag=True, help="Print what the pass of --stage changed.")
-@click.option("--source", is_flag=True, help="Interleave the source as comments.")
-@click.option("--color/--no-color", default=None, help="By default, only in a terminal.")
-@_target_option
-@_compiler_options
-def emit(
-    file: Path,
-    words: tuple[str, ...],
-    stage: str | None,
-    diff: bool,
-    source: bool,
-    color: bool | None,
-    target: str,
-    **options: Any,
-) -> None:
-    """Print the WGSL of NAME, or of everything in FILE, each as a module of its own."""
-    from lanewise.explain import listings
-
-    if diff and (source or not stage):
-        raise click.UsageError("--diff needs --stage, and takes no --source")
-    texts = []
-    with progress(f"compiling {file}") as shown:
-        found = sources.chosen(file, words, options)
-        for _, compiled, consts in shown.through(found, lambda each: f"compiling {each[0]}"):
-            kernel, where = compiled._shown(consts), target_named(target)
-            if stage and diff:
-                texts.append(listings.difference(kernel, stage, where))
-            else:
-                texts.append(listings.code(kernel, stage, where, source))
-    text = "\n".join(filter(None, texts))
-    if diff and not text:
-        click.echo(f"`{stage}` changed nothing", err=True)
-    if color or (color is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")):
-        text = listings.for_terminal(text, "diff" if diff else "ir" if stage else "wgsl")
-    click.echo(text, nl=False, color=color)
+commands.add_command(code_commands.emit)
+commands.add_command(code_commands.opt)
 
 
 @commands.command()
 @click.argument("file", type=Path)
 @click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
 @click.option("-o", "--output", type=Path, metavar="OUT.html", required=True, help="The page.")
-@_target_option
-@_compiler_options
+@target_option
+@compiler_options
 def explain(file: Path, words: tuple[str, ...], output: Path, target: str, **options: Any) -> None:
     """Write one HTML page with the source, the IR and the WGSL side by side.
 
@@ -203,7 +141,7 @@ def explain(file: Path, words: tuple[str, ...], output: Path, target: str, **opt
 @click.argument("file", type=Path)
 @click.argument("words", nargs=-1, metavar="[NAME [CONST=VALUE]...]")
 @click.option("-o", "--output", type=Path, metavar="DIR", required=True, help="The folder.")
-@_compiler_options
+@compiler_options
 def export(file: Path, words: tuple[str, ...], output: Path, **options: Any) -> None:
     """Write an ES module for browsers, with its types, shaders and manifest.
 
@@ -228,7 +166,7 @@ def export(file: Path, words: tuple[str, ...], output: Path, **options: Any) -> 
 @click.option("--seed", type=int, default=0)
 @click.option("--ulps", type=click.FloatRange(0), help="The budget for floats, in ULP.")
 @click.option("--rtol", type=click.FloatRange(0), help="The budget for floats, relative.")
-@_compiler_options
+@compiler_options
 def test(
     file: Path,
     words: tuple[str, ...],

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
+from lanewise.base.limits import LOCAL_BYTES
 from lanewise.calls.staging import Allocation, StagedLaunch
-from lanewise.frontend.limits import LOCAL_BYTES
 from lanewise.graphs.footprints import Footprint, footprint
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.target import Options, Target
@@ -110,7 +110,11 @@ class Group:
         # program.
         int64 = max((options.int64 for options in chosen), key=_TOWARDS_HARDWARE.index)
         bounds = "checked" if any(options.checks_bounds for options in chosen) else "unchecked"
-        merged = {replace(options, int64=int64, bounds=bounds) for options in chosen}
+        # Both languages give the same bits too, but wgpu cannot run every atomic as SPIR-V.
+        in_wgsl = [m for m in self.everyone() if m.launch.program.options.emit == "wgsl"]
+        stays_wgsl = len(in_wgsl) == len(chosen) or any(m.facts.has_atomics for m in in_wgsl)
+        emit = "wgsl" if stays_wgsl else "spirv"
+        merged = {replace(options, int64=int64, bounds=bounds, emit=emit) for options in chosen}
         return merged.pop() if len(merged) == 1 else None
 
     def is_sound(self) -> bool:

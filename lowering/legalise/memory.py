@@ -15,11 +15,12 @@ from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32, U32, Scalar, Type, element_of, scalars_in
+from lanewise.ir.types import F32, I32, U32, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
+from lanewise.lowering.lanes.combine import combines_by
 from lanewise.lowering.legalise.fences import ordering_barriers
-from lanewise.lowering.legalise.views import ChunkView, View, WordView
+from lanewise.lowering.legalise.views import ChunkView, ExchangeView, View, WordView
 from lanewise.lowering.settings import Settings
 
 # Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
@@ -30,31 +31,46 @@ def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Memory(kernel, settings).kernel(kernel)
 
 
-def _is_inline_table(table: Buffer) -> bool:
-    plain = (entry.attr == 0 or 1e-37 < abs(entry.attr) < math.inf for entry in table.data)
-    return len(table.data) <= _LONGEST_INLINE_TABLE and all(plain)
+def _has_literal(number: float) -> bool:
+    """Infinities and NaN have none, and a driver may lose a subnormal or the sign of a zero."""
+    return 1e-37 < abs(number) < math.inf or (number == 0 and math.copysign(1, number) > 0)
+
+
+def _is_inline_table(table: Buffer, settings: Settings) -> bool:
+    plain = (_has_literal(entry.attr) for entry in table.data)
+    return (len(table.data) <= _LONGEST_INLINE_TABLE or not settings.has_bindings) and all(plain)
+
+
+def _updates_are_unseen(uses: list[Inst]) -> bool:
+    """Whether the atomics among `uses` all combine by one op, and none has its result used."""
+    ops = {combines_by(use) for use in uses if OPS[use.op].has(Trait.ATOMIC)}
+    return len(ops) == 1 and "" not in ops
 
 
 class _Memory(Rewriter):
     """Picks a view of each array for each loop, and sends the accesses through it."""
 
-    views_per_loop = True
-
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         super().__init__()
+        self.views_per_loop = settings.has_bindings
         self._native_atomics = settings.native_int64 and settings.target.int64_atomics
         self._f32_atomics = settings.target.f32_atomics
+        self._has_cas = settings.has_cas
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
         self._relays: dict[Scalar, Buffer] = {}
         tables = Buffer("tables", U32, (), Space.STORAGE, writable=False, slot=TABLES_SLOT)
         for table in accesses(*(loop.body for loop in kernel.loops)):
-            if table.data and not _is_inline_table(table):
+            if table.data and not _is_inline_table(table, settings):
+                if not settings.has_bindings:
+                    tables = Buffer(table.name, U32, (), Space.CONSTANT, writable=False)
                 element = element_of(table.element)
                 self._views[table] = WordView(tables, element, len(tables.data))
                 data = np.array([entry.attr for entry in table.data], element.dtype).view(np.uint8)
                 padded = np.pad(data, (0, -len(data) % 4)).view(np.uint32)
                 tables.data += tuple(constant(U32, word) for word in padded.tolist())
+                if not settings.has_bindings:
+                    tables.shape = (constant(I32, len(padded)),)
         self._tables = set(self._views)
 
     def loop(self, loop: Loop) -> Loop:
@@ -76,7 +92,9 @@ class _Memory(Rewriter):
         packed = stored and element.bits < 32
         atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
         adds_floats = self._f32_atomics and stored and ops <= {"atomic_add", "atomic_sub"}
-        key = buffer.slot if stored else buffer, buffer.element, written, atomic, adds_floats
+        exchanges = not self._has_cas and element is F32 and _updates_are_unseen(uses)
+        place = buffer.slot if stored else buffer
+        key = place, buffer.element, written, atomic, adds_floats, exchanges
         if key not in self._known:
             emulated = element.bits == 64 and not self._native_atomics
             in_words = packed or (
@@ -90,7 +108,8 @@ class _Memory(Rewriter):
                 writable=written or buffer.space is Space.SHARED,
                 atomic=atomic,
             )
-            self._known[key] = WordView(flat, element) if in_words else View(flat)
+            in_words_by = ExchangeView if exchanges else WordView
+            self._known[key] = in_words_by(flat, element) if in_words else View(flat)
         return self._known[key]
 
     def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:

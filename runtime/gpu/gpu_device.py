@@ -12,6 +12,7 @@ from lanewise.base.errors import ArgumentError, DeviceError
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
+from lanewise.runtime.bindings import spirv_input
 from lanewise.runtime.bindings.webgpu import COPY, Adapter, RefusedError
 from lanewise.runtime.device import (
     ALIGNMENT,
@@ -56,6 +57,7 @@ def target_of(adapter: Adapter) -> Target:
         stores_components=adapter.backend == "vulkan",
         is_software=adapter.kind == "software",
         cuts_loops="llvmpipe" in adapter.name,
+        spirv_has_cas=adapter.backend not in spirv_input.BACKENDS_WITHOUT_CAS,
     )
 
 

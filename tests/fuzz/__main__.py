@@ -1,6 +1,7 @@
 """The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
 
-With `--floats` they compute only with floats, and every fourth is a fused pipeline.
+Each runs as WGSL and as SPIR-V. With `--floats` they compute only with floats, and every fourth is a
+fused pipeline. With `--damaged-ir` their IR is damaged first.
 """
 
 import argparse
@@ -16,9 +17,9 @@ from multiprocessing import get_context
 from os import cpu_count
 
 import lanewise as lw
-from fuzz import oracle, pipelines, programs, witnesses
+from fuzz import damage, oracle, pipelines, programs, witnesses
 from support import browser as chromium
-from support.devices import ADAPTERS, label
+from support.devices import ADAPTERS, ROUTES, label
 
 SEEDS_A_JOB = 100
 
@@ -56,8 +57,9 @@ def reduced(case, problem, *settings):
 def kernel_failure(seed, adapter, browser, floats):
     case = programs.generate(random.Random(seed), floats)
     int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
-    if problem := failure(case, [adapter], browser, int64):
-        case, problem = reduced(case, problem, [adapter], browser, int64)
+    settings = [adapter], browser, int64, ROUTES[adapter]
+    if problem := failure(case, *settings):
+        case, problem = reduced(case, problem, *settings)
         problem.add_note(repr(case))
     return problem
 
@@ -65,6 +67,8 @@ def kernel_failure(seed, adapter, browser, floats):
 def pipeline_failure(seed, adapter, browser):
     try:
         pipelines.agree(seed, adapter, browser)
+        for route in ROUTES[adapter]:
+            pipelines.agree(seed, route)
     except AssertionError as problem:
         return problem
     return None
@@ -76,6 +80,9 @@ def job(options, seeds):
     with chromium.open_browser() if chromium.CHROMIUM else nullcontext() as browser:
         for seed in seeds:
             adapter = adapters[seed % len(adapters)]
+            if options.damaged_ir:
+                tally[damage.survive(seed, adapter, browser)] += 1
+                continue
             is_fused = options.floats and seed // len(adapters) % 4 == 3
             try:
                 if is_fused:
@@ -98,6 +105,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=cpu_count())
     parser.add_argument("--floats", action="store_true")
+    parser.add_argument("--damaged-ir", action="store_true")
     parser.add_argument("--device", help="use this adapter alone")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.programs)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import lanewise as lw
-from fuzz import oracle, pipelines, programs, witnesses
-from support.devices import int64_modes
+from fuzz import damage, oracle, pipelines, programs, witnesses
+from support.devices import ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
 INTRUDERS = [
@@ -85,11 +86,19 @@ INTRUDERS = [
 ]
 
 
+def routes_for(case, adapter):
+    """A GPU runs each program as SPIR-V in every way. A software adapter's ways take turns."""
+    routes, turn = ROUTES[adapter], len(case.text) % 4
+    return routes[turn : turn + 1] if adapter.kind == "software" else routes
+
+
 @settings(max_examples=3 * settings().max_examples)
 @given(programs.cases(), st.integers(0, 1))
 def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
     try:
-        witnesses.agree(case, [adapter], browser, int64_modes(adapter)[-mode])
+        witnesses.agree(
+            case, [adapter], browser, int64_modes(adapter)[-mode], routes_for(case, adapter)
+        )
     except oracle.Unspecified:
         reject()
 
@@ -99,7 +108,10 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
     for seed in range(first, first + settings().max_examples):
         with suppress(oracle.Unspecified):
             case = programs.generate(random.Random(seed), floats=True)
-            witnesses.agree(case, [adapter], browser_if_installed)
+            routes = routes_for(case, adapter)
+            witnesses.agree(case, [adapter], browser_if_installed, in_spirv=routes)
+            for route in routes:
+                pipelines.agree(seed, route)
             pipelines.agree(seed, adapter, browser_if_installed)
             agreed += 1
     assert agreed > settings().max_examples // 2
@@ -136,3 +148,10 @@ def test_mutated_source_compiles_or_is_refused(text):
                 assert "@compute" in member.wgsl()
     except lw.CompileError as refusal:
         assert f"error[{refusal.code}]" in str(refusal) and refusal.line >= 1
+
+
+def test_damaged_ir_is_refused_at_a_line_or_is_sound(adapter, browser_if_installed):
+    first, count = 1000 * lw.devices().index(adapter), 20 * settings().max_examples
+    seeds = range(first, first + count)
+    outcomes = Counter(damage.survive(seed, adapter, browser_if_installed) for seed in seeds)
+    assert count // 2 < outcomes["refused"] < count

@@ -7,12 +7,12 @@ import numpy as np
 import lanewise as lw
 from fuzz import oracle
 from lanewise.emit.wgsl.writer import emit
-from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
 from support.exports import Exported
 from support.numbers import assert_same_bits
 from support.stages import interpret
+from support.texts import assert_round_trips
 
 
 class OneStage(ReferenceDevice):
@@ -44,7 +44,7 @@ def _compare(main, case, expected, witness):
         raise
 
 
-def agree(case, adapters, browser=None, int64="emulate"):
+def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
     """Raises `oracle.Unspecified` if the program has no one answer."""
     with np.errstate(all="ignore"):
         expected = oracle.run(case)
@@ -55,13 +55,17 @@ def agree(case, adapters, browser=None, int64="emulate"):
         for position, adapter in enumerate(adapters):
             stages = list(passes.stages(program.kernel, adapter.target, program.options))
             lowered = stages[-1][1]
-            for name, kernel in stages if optimize and not position else ():
-                verify(kernel, name)
+            changed = {kernel: name for name, kernel in reversed(stages)}
+            for kernel, name in changed.items() if optimize and not position else ():
+                kernel = assert_round_trips(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")
-            program._shaders[adapter.target] = emit(lowered, adapter.target)
+            program._shaders[adapter.target, "wgsl"] = emit(lowered, adapter.target)
             with adapter:
                 _compare(main, case, expected, f"{adapter}, {program.options}")
+        for route in in_spirv:
+            with route:
+                _compare(main, case, expected, f"{route}, {program.options}")
     if browser and int64 == "emulate":
         _compare_in_browser(browser, compiled, case, expected)
 

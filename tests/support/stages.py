@@ -41,7 +41,7 @@ def verified_stages(program, target=TARGET):
         except RecursionError:
             content = name  # too deep to compare
         if content != before:
-            verify(kernel, name)
+            verify(kernel)
             stages.append((name, kernel))
         before = content
     return stages
