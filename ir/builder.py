@@ -124,7 +124,7 @@ class Builder:
         return self.emit("construct", items, type_ or Tuple(tuple(item.type for item in items)))
 
     def extract(self, value: Inst, index: int) -> Inst:
-        items = None if self._checked or isinstance(value.type, Scalar) else value.type.items
+        items = None if self._checked else value.type.items
         return self.emit("extract", [value], items[index] if items else None, index)
 
     def components(self, value: Inst) -> list[Inst]:

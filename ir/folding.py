@@ -65,7 +65,10 @@ def _extract(inst: Inst) -> Inst | None:
     whole, index = inst.args[0], int(inst.attr)
     if whole.op == "construct":
         return whole.args[index]
-    return constant(inst.type, whole.attr[index]) if whole.is_constant else None
+    if not whole.is_constant:
+        return None
+    items = whole.type.split(whole.attr) if isinstance(whole.type, Scalar) else whole.attr
+    return constant(inst.type, items[index])
 
 
 def _construct(inst: Inst) -> Inst | None:

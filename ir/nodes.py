@@ -18,6 +18,7 @@ import numpy as np
 from lanewise.base.source import NOWHERE, Span
 from lanewise.ir.dims import Dim, show
 from lanewise.ir.headings import Heading, Kind, Parameter
+from lanewise.ir.parts import Part
 from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.types import I32, U32, VOID, Scalar, Type, Vector, element_of, stored
 
@@ -74,6 +75,8 @@ def _normalised(type_: Type, value: Any) -> Any:
     if not isinstance(type_, Scalar):
         values = value if isinstance(value, tuple) else (value,) * len(type_.items)
         return tuple(_normalised(*pair) for pair in zip(type_.items, values, strict=True))
+    if type_.parts and isinstance(value, tuple):
+        value = type_.join([_normalised(type_.plain, part) for part in value])
     if type_.kind == "f":
         with np.errstate(over="ignore"):
             return float(type_.dtype.type(value))
@@ -108,7 +111,13 @@ class Argument:
     """Its exact value in terms of other keys; the host refuses one beyond ±MAX_SIZE."""
     reciprocal: Reciprocal | None = None
     """How it follows from another, if lowering made it."""
+    part: Part | None = None
+    """Likewise, if it is a part of another."""
     _leaves: dict[Type, Inst] = field(default_factory=dict, repr=False)
+
+    @property
+    def derived(self) -> Reciprocal | Part | None:
+        return self.reciprocal or self.part
 
     @property
     def shown(self) -> str:
@@ -156,6 +165,12 @@ class Buffer:
     """Every launch clears it first, as it does an `Out` or a scratch array."""
     is_read_once: bool = False
     """The kernel's author says that it loads each element about once, so fusion may compute it."""
+    holds_parts: bool = False
+    """Lowering added its last axis, for the parts of a compound scalar."""
+
+    @property
+    def declared_shape(self) -> tuple[Inst, ...]:
+        return self.shape[:-1] if self.holds_parts else self.shape
 
     @property
     def rank(self) -> int:
@@ -205,6 +220,8 @@ class Site:
     """Of the indices, or of the printed values."""
     pieces: tuple[str, ...] = ()
     """The text before, between and after the printed values."""
+    wholes: tuple[Scalar, ...] = ()
+    """The types as the user printed them, if lowering has taken compound ones apart."""
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True, repr=False)

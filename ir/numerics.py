@@ -1,7 +1,7 @@
 """numpy implementations of the ops that numpy has no ufunc for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -16,6 +16,15 @@ def unsigned(x: Lanes) -> Lanes:
 
 def float_bits(number: float) -> int:
     return int(np.float64(number).view(np.uint64))
+
+
+def split_parts(x: Lanes, whole: Scalar) -> Lanes:
+    """A row for each part of these compound scalars."""
+    return np.ascontiguousarray(x).view(whole.plain.dtype).reshape(len(x), -1).T.copy()
+
+
+def join_parts(parts: Sequence[Lanes], whole: Scalar) -> Lanes:
+    return np.stack(np.broadcast_arrays(*parts), axis=1).view(whole.dtype).reshape(-1)
 
 
 def _bits(x: Lanes) -> int:

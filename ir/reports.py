@@ -35,18 +35,28 @@ def leaf_value(leaf: Inst, values: Values) -> int:
 
 def argument_value(argument: Argument, values: Values, launch: int = 0) -> Any:
     """What a shader is given for it. Lowering's own arguments are not among `values`."""
-    if argument.reciprocal:
-        return argument.reciprocal.of(values[argument.reciprocal.key])
+    if rule := argument.derived:
+        return rule.of(values[rule.key])
     hidden = {OPAQUE_ZERO.key: 0, LAUNCH_ID.key: launch}
     return hidden[argument.key] if argument.key in hidden else values[argument.key]
 
 
 def words_in(type_: Scalar) -> int:
-    return 2 if type_.bits == 64 else 1
+    return max(type_.bits // 32, 1)
 
 
 def line_words(site: Site) -> int:
     return 2 + sum(map(words_in, site.types))
+
+
+def _whole_texts(types: Sequence[Scalar], parts: Sequence[Any]) -> list[str]:
+    """A text for each of `parts`. The first part of a compound scalar has that of the whole."""
+    texts: list[str] = []
+    for type_ in types:
+        own = parts[len(texts) :][: len(type_.items) or 1]
+        whole = type_.join(own) if type_.parts else own[0]
+        texts += [str(whole if type_.is_integer else type_.dtype.type(whole)), *[""] * len(own[1:])]
+    return texts
 
 
 @dataclass(eq=False, slots=True)
@@ -64,7 +74,7 @@ class Report:
         self.error = self.error or explain(site, values, axis, index)
 
     def print(self, site: Site, values: Sequence[Any]) -> None:
-        texts = [*map(str, values), ""]
+        texts = [*(_whole_texts(site.wholes, values) if site.wholes else map(str, values)), ""]
         self.lines.append("".join(a + b for a, b in zip(site.pieces, texts, strict=True)))
 
     def deliver(self) -> None:
@@ -87,7 +97,7 @@ def explain(site: Site, values: Values, axis: int, index: int, suffix: str = "")
     if site.access is None:
         return KernelError(located(site.message + suffix, site.span))
     buffer = site.access.buffer
-    shape = tuple(leaf_value(size, values) for size in buffer.shape)
+    shape = tuple(leaf_value(size, values) for size in buffer.declared_shape)
     index = site.types[axis].wrap(index) - (shape[axis] if axis in site.access.from_end else 0)
     where = f"axis {axis} of " if len(shape) > 1 else ""
     message = f"index {index} is out of bounds for {where}`{buffer.name}` with shape {shape}"

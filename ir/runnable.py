@@ -74,6 +74,7 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
     yield from (("a `site`", site.span) for site in kernel.sites)
     for buffer in (*kernel.buffers, *accesses(*roots_of(member))):
         is_view = buffer.space is Space.STORAGE and (buffer not in kernel.buffers or buffer.data)
+        is_view = is_view or buffer.holds_parts
         if is_view or buffer.atomic or not buffer.shape or not isinstance(buffer.element, Scalar):
             yield f"the layout of `{buffer.name}`", buffer.span
     own = set(kernel.arguments)
@@ -87,7 +88,7 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
             if op.vectors is U32 and isinstance(inst.type, Vector):
                 yield f"`{inst.op}` on a whole vector", inst.span
             for leaf in (arg for arg in inst.args if arg.op == "arg"):
-                if leaf.attr not in own or leaf.attr.reciprocal or leaf.type is not leaf.attr.type:
+                if leaf.attr not in own or leaf.attr.derived or leaf.type is not leaf.attr.type:
                     yield f"this use of `${leaf.attr.name}`", inst.span
 
 

@@ -109,7 +109,7 @@ ANY = Pattern("any type", lambda _: True)
 INTEGER = _integer()
 SCALAR = Pattern("a scalar", lambda t: isinstance(t, Scalar))
 _NUMBER = Pattern("a number", lambda t: isinstance(t, Scalar) and t is not BOOL)
-_AGGREGATE = Pattern("a vector or tuple", lambda t: not isinstance(t, Scalar))
+_AGGREGATE = Pattern("a vector or tuple", lambda t: not isinstance(t, Scalar) or bool(t.parts))
 _NOT_TUPLE = Pattern("a scalar or vector", lambda t: not isinstance(t, Tuple))
 # The first operand of an op on numbers. The row's `kinds` and `vectors` narrow it down.
 T = Pattern("T", _NOT_TUPLE.matches)
@@ -231,12 +231,12 @@ STORE_PART = _access((U32, U32, _component), VOID, _OF_VECTORS, _WRITABLE)
 
 
 def _items(inst: Inst, _: Function) -> list[Expected]:
-    return [] if isinstance(inst.type, Scalar) else list(inst.type.items)
+    return list(inst.type.items)
 
 
 def _item(inst: Inst, _: Function) -> Expected:
     whole = inst.args[0].type
-    if isinstance(whole, Scalar) or not 0 <= inst.attr < len(whole.items):
+    if not 0 <= inst.attr < len(whole.items):
         return Pattern(f"item {inst.attr}, which {whole} lacks", lambda _: False)
     found: Type = whole.items[inst.attr]
     return found

@@ -1,7 +1,7 @@
 """The types of IR values."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, TypeAlias
@@ -16,6 +16,16 @@ Lanes: TypeAlias = NDArray[Any]
 Number: TypeAlias = bool | int | float
 
 
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a compound scalar is made of: two to four plain ones, in the order of their bytes."""
+
+    type: "Scalar"
+    names: tuple[str, ...]
+    family: str
+    """How the names of the prelude's functions for it begin."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scalar:
     """A bool or a number type. Each exists once, so they are compared with `is`."""
@@ -24,6 +34,8 @@ class Scalar:
     kind: str
     """As in numpy: b, u, i or f."""
     bits: int
+    parts: Parts | None = field(default=None, kw_only=True)
+    """If it is *compound*, `construct` and `extract` work on it, and the first pass removes it."""
 
     def __str__(self) -> str:
         return self.name
@@ -41,6 +53,28 @@ class Scalar:
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
         return np.dtype(f"{self.kind}{self.bits // 8}")
+
+    @property
+    def plain(self) -> "Scalar":
+        """The type of its parts, or itself if it has none."""
+        return self.parts.type if self.parts else self
+
+    @property
+    def items(self) -> tuple["Scalar", ...]:
+        return (self.parts.type,) * len(self.parts.names) if self.parts else ()
+
+    def split(self, value: Any) -> tuple[Number, ...]:
+        """The parts of a Python number of this compound type."""
+        if self.is_integer:
+            return tuple(t.wrap(int(value) >> k * t.bits) for k, t in enumerate(self.items))
+        return tuple(np.array([value], self.dtype).view(self.plain.dtype).tolist())
+
+    def join(self, parts: Sequence[Any]) -> Number:
+        """The reverse of `split`."""
+        if self.is_integer:
+            return sum(int(part) << k * self.plain.bits for k, part in enumerate(parts))
+        whole: Number = np.array(parts, self.plain.dtype).view(self.dtype).item()
+        return whole
 
     @property
     def is_integer(self) -> bool:

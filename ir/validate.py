@@ -60,14 +60,14 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
         )
     if options.native_int64 and not target.int64:
         types = (t for value in (inst, *inst.args) for t in scalars_in(value.type))
-        if any(t.bits == 64 for t in types):
+        if any(t.plain.bits == 64 for t in types):
             raise error(
                 Code.FEATURE,
                 f'int64="native" needs 64-bit integers in shaders, which {target.name} lacks',
                 inst.span,
                 f'use int64="emulate", which gives the same bits, {_ANOTHER_TARGET}',
             )
-    is_f64 = any(F64 in scalars_in(value.type) for value in (inst, *inst.args))
+    is_f64 = any(t.plain is F64 for value in (inst, *inst.args) for t in scalars_in(value.type))
     if is_f64 and options.native_float64 and not target.f64:
         raise error(
             Code.FEATURE,
@@ -75,7 +75,7 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
             inst.span,
             f'use float64="auto", {_ANOTHER_TARGET}',
         )
-    if op.has(Trait.ATOMIC) and inst.attr.buffer.element.bits == 64:
+    if op.has(Trait.ATOMIC) and inst.attr.buffer.element.plain.bits == 64:
         if options.uses_int64_of(target) and target.int64_atomics:
             return
         if op.has(Trait.BY_WORDS) and inst.type == VOID:

@@ -59,7 +59,7 @@ def verify(member: Kernel | Function) -> None:
     for values, span in uses:
         for argument in (value.attr for value in values if value.op == "arg"):
             message = f"`${argument.name}` is not an argument of `{member.name}`"
-            _demand(argument in own or bool(argument.reciprocal), message, span, "declare it there")
+            _demand(argument in own or bool(argument.derived), message, span, "declare it there")
 
 
 def _demand(holds: bool, otherwise: str, span: Span, fix: str) -> None:

@@ -18,6 +18,7 @@ from lanewise.ir.verifier import verify
 from lanewise.lowering.lanes import coverage, dispatch, widen
 from lanewise.lowering.legalise import (
     bounds,
+    compounds,
     exact_floats,
     expand,
     flatten,
@@ -59,6 +60,7 @@ class Pass:
 
 
 PASSES = (
+    Pass("compounds", compounds.run),
     Pass("promote", promote.run),
     Pass("propagate", propagate.run, optional=True),
     Pass("inline-calls", inline.inline_calls, optional=True),

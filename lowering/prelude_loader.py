@@ -8,6 +8,7 @@ can be called.
 import re
 from functools import cache
 from importlib.resources import files
+from itertools import chain, cycle
 from threading import RLock
 
 from lanewise.base.source import Source
@@ -57,12 +58,15 @@ def _lookup(name: str) -> Value | None:
 
 
 @cache
-def prelude_function(name: str, type_: Scalar | None = None) -> Function:
-    """The function `name`, specialised for `type_` if it is generic."""
+def prelude_function(name: str, *chosen: Scalar | None) -> Function:
+    """The function `name`. Its type variables take `chosen` in order, and then its last."""
     with _lock:
         found = _lookup(name)
         assert isinstance(found, FunctionRef), f"the prelude has no function `{name}`"
-        types = {v: type_ for v in found.declaration.type_variables if type_}
+        in_order = chain(chosen, cycle(chosen[-1:]))
+        types = {
+            v: t for v, t in zip(found.declaration.type_variables, in_order, strict=False) if t
+        }
         instance = _instances.get(found.declaration, dict(types.items()), {})
         raise_any(_instances.complete([instance]))
         return instance.function

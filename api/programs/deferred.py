@@ -45,6 +45,8 @@ class Prologue:
 
 def can_defer(program: Program, key: str) -> bool:
     formulas = (a.formula for a in program.formulas.values() if a.formula is not None)
+    if any(a.key == key and a.type.parts for a in program.kernel.arguments):
+        return False
     return key not in program.shape_keys and all(
         _is_exact(formula) for formula in formulas if key in dims.names(formula)
     )

@@ -221,5 +221,5 @@ def _site(site: Site) -> Json:
     if site.access is None:
         return found | {"message": site.message}
     array = site.access.buffer
-    shape = list(map(_size, array.shape))
+    shape = list(map(_size, array.declared_shape))
     return found | {"array": array.name, "shape": shape, "fromEnd": site.access.from_end}

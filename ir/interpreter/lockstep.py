@@ -32,7 +32,7 @@ from lanewise.ir.nodes import (
     Var,
     group_counts,
 )
-from lanewise.ir.numerics import float_bits
+from lanewise.ir.numerics import float_bits, join_parts, split_parts
 from lanewise.ir.ops import OPS, Trait, apply, is_arithmetic
 from lanewise.ir.reports import LOG_WORDS, Report, argument_value, leaf_value, line_words
 from lanewise.ir.types import F64, VOID, Lanes, Scalar, Type, Vector
@@ -259,9 +259,10 @@ class Batch:
                 new = args[0] if everyone else _blend(mask, args[0], _current(frame, attr))
                 frame.variables[attr] = new
             case "construct":
-                return tuple(args)
+                return join_parts(args, inst.type) if isinstance(inst.type, Scalar) else tuple(args)
             case "extract":
-                return args[0][attr]
+                whole = inst.args[0].type
+                return (split_parts(args[0], whole) if isinstance(whole, Scalar) else args[0])[attr]
             case "call":
                 return self._call(attr, args, mask)
             case "lane" | "subgroup_size" | "subgroup_lane":
@@ -329,7 +330,7 @@ class Batch:
             size = cells.shape[1]
             places = [(args[0].astype(np.intp) + start) * size + args[1]]
         else:
-            width = len((inst.args[1] if stores else inst).type.items)  # type: ignore[union-attr]
+            width = len((inst.args[1] if stores else inst).type.items)
             places = [args[0].astype(np.intp) * width + start + k for k in range(width)]
         cells = cells.reshape(-1)
         inside = mask & (places[-1] < len(cells))

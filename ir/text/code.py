@@ -1,6 +1,6 @@
 """Reads the instructions of one function, exactly as they are written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lark import Token
@@ -12,7 +12,7 @@ from lanewise.ir.nodes import Access, Argument, Block, Buffer, Function, Inst, S
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.text import spelling
 from lanewise.ir.text.terms import Node, Scope, Terms
-from lanewise.ir.types import I32, INT, VOID, Scalar, Type
+from lanewise.ir.types import I32, INT, SCALARS, VOID, Scalar, Type
 
 _INSTRUCTIONS = [name for name in OPS if name not in ("const", "arg", "param")]
 
@@ -40,6 +40,16 @@ def split_pieces(terms: Terms, operands: list[Node]) -> tuple[tuple[str, ...], l
         else:
             pieces.append("")
     return tuple(pieces), [operand for operand in operands if not is_string(operand)]
+
+
+def read_wholes(terms: Terms, attributes: Node, parts: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+    """The types that a lowered `print` puts its values together as."""
+    words = terms.attributes(attributes, spelling.PRINT_FIELDS)["wholes"].split()
+    wholes = tuple(SCALARS[word] for word in words if word in SCALARS)
+    if words and tuple(part for whole in wholes for part in whole.items or [whole]) != parts:
+        message = "the values of this `print` are not the parts of its `wholes`"
+        terms.fail(Code.MALFORMED, message, attributes, "remove the attribute")
+    return wholes
 
 
 class CodeReader:
@@ -109,7 +119,8 @@ class CodeReader:
         """Takes the op's attribute out of its operands, and gives it with those that are left."""
         terms, kind = self._terms, OPS[op].signature.attribute
         allowed = spelling.ACCESS_FIELDS if kind is Access else {"shared_only": False}
-        fields = terms.attributes(attributes, allowed if kind in (Access, bool) else {})
+        allowed = allowed if kind in (Access, bool) else {}
+        fields = terms.attributes(attributes, spelling.PRINT_FIELDS if op == "print" else allowed)
 
         def take(position: int, what: str, *kinds: str) -> Node:
             found = operands.pop(position) if operands else None
@@ -133,7 +144,8 @@ class CodeReader:
             pieces, operands = split_pieces(terms, operands)
             bare = list(map(self.operand, operands))
             types: Any = infer("construct", bare, None, None, self._function)[0]
-            return Site(terms.span(node), types=tuple(types), pieces=pieces), operands
+            site = Site(terms.span(node), types=tuple(types), pieces=pieces)
+            return replace(site, wholes=read_wholes(terms, attributes, site.types)), operands
         return (not fields["shared_only"] if kind is bool else None), operands
 
     def _access(self, op: str, place: Node, fields: dict[str, Any]) -> tuple[Access, list[Node]]:

@@ -24,9 +24,10 @@ from lanewise.ir.nodes import (
     constant,
     parameter,
 )
+from lanewise.ir.parts import Part
 from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.text import spelling, syntax
-from lanewise.ir.text.code import CodeReader, Declared, is_string, split_pieces
+from lanewise.ir.text.code import CodeReader, Declared, is_string, read_wholes, split_pieces
 from lanewise.ir.text.terms import Node, Scope, Terms, parts_of, word_of
 from lanewise.ir.types import I32, SCALARS, VOID, Scalar, Type, stored
 
@@ -203,6 +204,11 @@ class _Member:
                 of = self._leaves.find(applied[1]).attr.key
                 rule = Reciprocal(of, bits, function == "shift")
                 return Argument(f"<{word_of(name)}>", own, type_, reciprocal=rule).leaf()
+        if function == "part" and len(applied) == 3 and applied[1].data == "name":
+            whole, position = self._leaves.find(applied[1]), terms.size(applied[2], self._term)
+            if whole.op == "arg" and dict(enumerate(whole.type.items)).get(position) is type_:  # type: ignore[arg-type]
+                part = Part(whole.attr.key, whole.scalar, int(position))  # type: ignore[arg-type]
+                return Argument(f"<{word_of(name)}>", own, type_, part=part).leaf()
         if formula is None:
             return host.argument(fields["key"] or key, own, type_, fields["is_size"])
         size = terms.size(formula, self._term)
@@ -275,7 +281,8 @@ class _Member:
 
     def _site(self, node: Node) -> Site:
         terms, (_, kind, operands, attributes) = self._terms, node.children
-        fields = terms.attributes(attributes, spelling.ACCESS_FIELDS if kind == "index" else {})
+        allowed: Any = {"index": spelling.ACCESS_FIELDS, "print": spelling.PRINT_FIELDS}
+        fields = terms.attributes(attributes, allowed.get(kind, {}))
         pieces, names = split_pieces(terms, operands.children)
         words = [word_of(name) for name in parts_of(names, "name")]
         types = tuple(SCALARS[word] for word in words[kind == "index" :] if word in SCALARS)
@@ -283,7 +290,8 @@ class _Member:
             if kind == "fault" and not names:
                 return Site(terms.span(node), pieces[0])
             if kind == "print":
-                return Site(terms.span(node), types=types, pieces=pieces)
+                wholes = read_wholes(terms, attributes, types)
+                return Site(terms.span(node), types=types, pieces=pieces, wholes=wholes)
             if kind == "index" and words:
                 access = Access(self._arrays.find(words[0]), **fields)
                 return Site(terms.span(node), access=access, types=types)

@@ -85,6 +85,10 @@ def _pieces(site: Site, values: Iterable[str]) -> list[str]:
     return [x for pair in zip(between, [*values, ""], strict=True) for x in pair if x]
 
 
+def _wholes(site: Site) -> str:
+    return _attributes(site, {}, wholes=" ".join(map(str, site.wholes))) if site.wholes else ""
+
+
 class _Member:
     """Prints one kernel or exported function, and declares in it all that it uses."""
 
@@ -179,7 +183,9 @@ class _Member:
             parts = ", ".join([self.array(site.access.buffer), *map(str, site.types)])
             return f"index {parts}{_attributes(site.access, spelling.ACCESS_FIELDS)}"
         if site.pieces:
-            return f"print {', '.join(_pieces(site, map(str, site.types)))}".rstrip()
+            return f"print {', '.join(_pieces(site, map(str, site.types)))}".rstrip() + _wholes(
+                site
+            )
         return f"fault {quoted(site.message)}"
 
     def callee(self, function: Function) -> str:
@@ -216,6 +222,8 @@ class _Member:
         if rule := argument.reciprocal:
             which = spelling.RECIPROCALS[rule.is_shift]
             return f": {argument.type} = {which}({self._formula(rule.key)}, {rule.bits})"
+        if part := argument.part:
+            return f": {argument.type} = part({self._formula(part.key)}, {part.position})"
         given = "" if argument in self._bound else _attributes(argument, spelling.ARGUMENT_FIELDS)
         return f": {argument.type}{given}"
 
@@ -323,6 +331,7 @@ class _Code:
             args.insert(0, self._variable(attr, inst.span))
         elif isinstance(attr, Site):
             args = _pieces(attr, args) if inst.op == "print" else [quoted(attr.message)]
+            tail = _wholes(attr)
         elif inst.op == "bind":
             args.insert(0, self._member.leaf(attr.leaf()))
         elif inst.op == "extract":

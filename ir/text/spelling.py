@@ -37,13 +37,14 @@ FUNCTION_FIELDS = {"inline": False, "from_prelude": False}
 VARIABLE_FIELDS = {"generated": False}
 LOOP_FIELDS = {"workgroup": (), "width": 1, "most_groups": 0, "overwrites": frozenset()}
 ACCESS_FIELDS = {"from_end": (), "reports_fault": False}
+PRINT_FIELDS = {"wholes": ""}
 ARGUMENT_FIELDS = {"key": "", "is_size": False}
 
 _SUFFIXES = re.compile(r"(?:\.[0-9]+|\.shape\[[0-9]+\])*\Z")
 
 
 def array_fields(keyword: str, slot: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {"writable": keyword != "table", "atomic": False}
+    fields: dict[str, Any] = {"writable": keyword != "table", "atomic": False, "holds_parts": False}
     if SPACES[keyword] is Space.STORAGE:
         fields |= {"slot": slot, "starts_as_zeros": keyword == "scratch", "is_read_once": False}
     return fields

@@ -25,7 +25,7 @@ def _argument_behind(value: Inst) -> Argument | None:
         inner = value.args[0]
         is_size = inner.op == "arg" and inner.attr.is_size and value.scalar.bits >= 32
         value = inner if is_size or holds(value.scalar, inner.scalar) else value
-    return value.attr if value.op == "arg" else None
+    return value.attr if value.op == "arg" and not value.attr.derived else None
 
 
 class _Reciprocals(Rewriter):

@@ -51,10 +51,10 @@ class GpuLaunch:
 
         keys = [param.key for param in shader.params]
         self._fields = [argument_value(param, values) for param in shader.params]
-        self._reciprocals = [
-            (field, param.reciprocal, varying.index(param.reciprocal.key))
+        self._derived = [
+            (field, param.derived, varying.index(param.derived.key))
             for field, param in enumerate(shader.params)
-            if param.reciprocal and param.reciprocal.key in varying
+            if param.derived and param.derived.key in varying
         ]
         self._varying = [(keys.index(key), k) for k, key in enumerate(varying) if key in keys]
         self._number_at = keys.index(LAUNCH_ID.key) if LAUNCH_ID.key in keys else -1
@@ -64,7 +64,7 @@ class GpuLaunch:
         self._pack = shader.param_layout.pack
         self._params = self._pack(*self._fields) or None
         self._is_uniform = bool(self._params) and not shader.immediate
-        varies = self._varying or self._reciprocals or self._number_at >= 0
+        varies = self._varying or self._derived or self._number_at >= 0
         self._is_constant = not (varies or self._is_uniform)
         self._size = -1
 
@@ -133,8 +133,8 @@ class GpuLaunch:
         fields = self._fields
         for field, position in self._varying:
             fields[field] = scalars[position]
-        for field, reciprocal, position in self._reciprocals:
-            fields[field] = reciprocal.of(scalars[position])
+        for field, rule, position in self._derived:
+            fields[field] = rule.of(scalars[position])
         if self._number_at >= 0:
             fields[self._number_at] = session.status.launch_id(self)
         params: Any = self._pack(*fields) or None
