@@ -10,6 +10,7 @@ from typing import Any as _Any
 from lanewise.array.creation import empty, from_wgpu, zeros
 from lanewise.array.device_array import Array, to_device
 from lanewise.array.operators import use_library as _use_library
+from lanewise.array.wide_values import to_ints
 from lanewise.base.errors import (
     ArgumentError,
     BoundsError,
@@ -75,6 +76,7 @@ __all__ = [
     "kernel",
     "load",
     "to_device",
+    "to_ints",
     "zeros",
 ]
 

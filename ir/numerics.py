@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.ir.types import BF16, Lanes, Scalar
+from lanewise.ir import integers
+from lanewise.ir.types import BF16, SCALARS, Lanes, Scalar
 
 
 def unsigned(x: Lanes) -> Lanes:
@@ -20,11 +21,16 @@ def float_bits(number: float) -> int:
 
 def split_parts(x: Lanes, whole: Scalar) -> Lanes:
     """A row for each part of these compound scalars."""
+    if whole.is_wide:
+        return integers.to_words(x, whole).T.copy()
     return np.ascontiguousarray(x).view(whole.plain.dtype).reshape(len(x), -1).T.copy()
 
 
 def join_parts(parts: Sequence[Lanes], whole: Scalar) -> Lanes:
-    return np.stack(np.broadcast_arrays(*parts), axis=1).view(whole.dtype).reshape(-1)
+    rows = np.stack(np.broadcast_arrays(*parts), axis=1)
+    if whole.is_wide:
+        return integers.from_words(rows, whole.kind == "i")
+    return rows.view(whole.dtype).reshape(-1)
 
 
 def _bits(x: Lanes) -> int:
@@ -95,6 +101,13 @@ def multiply_high(a: Lanes, b: Lanes) -> Any:
 def multiply_modulo(a: Lanes, b: Lanes, modulus: Lanes) -> Any:
     product = a.astype(object) * b.astype(object)
     return (product % np.where(modulus == 0, 1, modulus).astype(object)).astype(a.dtype)
+
+
+def on_python_integers(op: str) -> Callable[..., Any]:
+    def evaluate(*args: Lanes) -> Any:
+        return integers.apply(op, args, SCALARS[f"{args[0].dtype.kind}{_bits(args[0])}"])
+
+    return evaluate
 
 
 def precisely(function: Callable[..., Any]) -> Callable[..., Any]:

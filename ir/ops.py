@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.ir import integers
 from lanewise.ir import intervals as iv
 from lanewise.ir import numerics as nx
 from lanewise.ir import signatures as sig
@@ -165,6 +166,10 @@ def _bit_count(name: str, evaluate: Callable[..., Any], doc: str) -> Op:
     return Op(name, same(1), "ui", evaluate, traits, iv.bit_count, native=(U32,), doc=doc)
 
 
+def _modular(name: str, doc: str, signature: Signature | None = None) -> Op:
+    return Op(name, signature or same(3), "ui", nx.on_python_integers(name), size=100, doc=doc)
+
+
 def _atomic(name: str, signature: Signature, kinds: str, traits: Trait, doc: str) -> Op:
     """If `name` is an op too, the atomic combines with it."""
     combined = next((op for op in (*_OPERATORS, *_GENERAL) if op.name == name), None)
@@ -279,6 +284,10 @@ _INTEGER = [
        doc="The high half of the full product."),
     Op("mulmod", same(3), "ui", nx.multiply_modulo, Trait.CLOSED,
        size=100, doc="`a * b % c` without overflow."),
+    _modular("addmod", "`(a + b) % c` without overflow."),
+    _modular("submod", "`(a - b) % c` without overflow."),
+    _modular("powmod", "`a**b % c` without overflow, as is `pow(a, b, c)`."),
+    _modular("montmul", "`a * b / 2**width` modulo `c`, an odd constant.", sig.MONTGOMERY),
 ]
 
 _FLOAT = [
@@ -378,6 +387,8 @@ _MACHINE = [
              traits=Trait.FREE),
     _machine("raw_round_f16", same(1), "f", lambda x: x.astype(np.float16).astype(np.float32),
              "`a` through the device's own f16, if it is finite and in range."),
+    _machine("loose_fma", same(3), "f", nx.fused_multiply_add,
+             "`a * b + c` as an estimate, which the driver may split and regroup."),
     _machine("within", same(2), "i", _unchanged, "`a`, which is known to lie from 0 to below `b`."),
     _machine("opaque", same(1), "f", _unchanged, "`a`, hidden from the driver's algebra.",
              vectors=F32),
@@ -485,7 +496,9 @@ def apply(op: Op, operands: Sequence[Lanes], result: Scalar) -> Lanes:
     """Evaluates an arithmetic op across lanes. The caller silences numpy's warnings."""
     assert op.evaluate is not None
     value: Any
-    if op.form is Form.CONVERT:
+    if result.is_wide or any(x.dtype.hasobject for x in operands):
+        value = integers.apply(op.name, operands, result)
+    elif op.form is Form.CONVERT:
         value = op.evaluate(operands[0], result)
     elif operands[0].itemsize == 2 and operands[0].dtype.kind not in "ui":
         value = op.evaluate(*(x.astype(np.float32) for x in operands)).astype(result.dtype)

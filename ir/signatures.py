@@ -144,7 +144,14 @@ SHIFT = Signature((T, INTEGER), first, Form.SHIFT)
 RAW_SHIFT = Signature((T, U32), first, Form.SHIFT)
 CAST = Signature((T,), SCALAR, Form.CONVERT)
 _SAME_WIDTH = Condition("changes the width", lambda i: i.args[0].scalar.bits == i.scalar.bits)
-BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH,))
+_NOT_WIDE = Condition(
+    "does not work on wide integers", lambda i: not (i.args[0].scalar.is_wide or i.scalar.is_wide)
+)
+BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH, _NOT_WIDE))
+_ODD_CONSTANT = Condition(
+    "needs an odd constant as its modulus", lambda i: i.args[2].is_constant and i.args[2].attr % 2
+)
+MONTGOMERY = Signature(same(3).operands, first, Form.SAME, conditions=(_ODD_CONSTANT,))
 HALF = Signature((_integer(64),), U32, Form.SAME)
 JOIN = Signature((U32, U32), U64, Form.SAME)
 BALLOT = Signature((BOOL,), Vector(U32, 4), Form.CONVERT)
@@ -186,7 +193,7 @@ def _component(inst: Inst, _: Function) -> Type:
 def _has_atomic_elements(inst: Inst) -> bool:
     buffer = inst.attr.buffer
     is_wide = isinstance(buffer.element, Scalar) and buffer.element.bits >= 32
-    return is_wide and buffer.space in (Space.STORAGE, Space.SHARED)
+    return is_wide and not buffer.element.is_wide and buffer.space in (Space.STORAGE, Space.SHARED)
 
 
 def _in(space: Space) -> Condition:

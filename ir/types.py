@@ -52,7 +52,7 @@ class Scalar:
 
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
-        return np.dtype(f"{self.kind}{self.bits // 8}")
+        return np.dtype(object if self.is_wide else f"{self.kind}{self.bits // 8}")
 
     @property
     def plain(self) -> "Scalar":
@@ -81,6 +81,11 @@ class Scalar:
         return self.kind in "ui"
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it is an integer that numpy lacks. Its `dtype` is that of Python's objects."""
+        return self.bits > 64 and self.is_integer
+
+    @property
     def min(self) -> int:
         return -(1 << self.bits - 1) if self.kind == "i" else 0
 
@@ -90,11 +95,11 @@ class Scalar:
 
     @property
     def unsigned(self) -> "Scalar":
-        return SCALARS[f"u{self.bits}"]
+        return IR_SCALARS[f"u{self.bits}"]
 
     @property
     def signed(self) -> "Scalar":
-        return SCALARS[f"i{self.bits}"]
+        return IR_SCALARS[f"i{self.bits}"]
 
     @property
     def widened(self) -> "Scalar":
@@ -141,10 +146,21 @@ VOID = Tuple(())
 
 SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64)}
 
+_WORDS = {bits: Parts(U64, tuple("0123"[: bits // 64]), "wide") for bits in (128, 256)}
+U128, U256 = (Scalar(f"u{bits}", "u", bits, parts=parts) for bits, parts in _WORDS.items())
+# The language has no name for these. It computes weak integers in them, where they meet the two above.
+I128, I256 = (Scalar(f"i{bits}", "i", bits, parts=parts) for bits, parts in _WORDS.items())
+WIDE = {t.name: t for t in (U128, U256)}
+NAMED_SCALARS = SCALARS | WIDE
+"""Those that a program can name. `SCALARS` are those that numpy has too."""
+IR_SCALARS = NAMED_SCALARS | {t.name: t for t in (I128, I256)}
+
 # Types of the language that no value of the IR has. `stored` gives the type that holds each.
 INT = Scalar("int", "i", 32)
 WHOLE = Scalar("whole", "i", 64)
 """A weak integer that an i64 or a u64 holds. The frontend's `signs.is_negative` says which."""
+WHOLE128, WHOLE256 = (Scalar(f"whole{bits}", "i", bits) for bits in _WORDS)
+WHOLES = {t.bits: t for t in (WHOLE, WHOLE128, WHOLE256)}
 
 # Room below 2**31 lets range analysis add a small offset to any index without overflow.
 MAX_SIZE = 2**31 - 2**16
@@ -186,6 +202,12 @@ def element_of(type_: Type) -> Scalar:
     return type_.element if isinstance(type_, Vector) else type_
 
 
+def on_host(type_: Type) -> tuple[Scalar, tuple[int, ...]]:
+    """The scalar of a numpy array that holds values of this type, and its last axes for each."""
+    element, axes = element_of(type_), (type_.size,) if isinstance(type_, Vector) else ()
+    return (element.plain, (*axes, len(element.items))) if element.is_wide else (element, axes)
+
+
 def scalars_in(type_: Type) -> Iterator[Scalar]:
     if isinstance(type_, Scalar):
         yield type_
@@ -204,7 +226,7 @@ def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
 
 def stored(type_: Type) -> Type:
     """The IR's type for a type of the language."""
-    return map_scalars(type_, lambda s: I32 if s is INT else I64 if s is WHOLE else s)
+    return map_scalars(type_, lambda s: s.signed if s is INT or s in WHOLES.values() else s)
 
 
 def leaves(

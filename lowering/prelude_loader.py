@@ -15,7 +15,8 @@ from lanewise.base.source import Source
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
-from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Value
+from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Literal, Value
+from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Function
 from lanewise.ir.types import Scalar
 
@@ -58,8 +59,11 @@ def _lookup(name: str) -> Value | None:
 
 
 @cache
-def prelude_function(name: str, *chosen: Scalar | None) -> Function:
-    """The function `name`. Its type variables take `chosen` in order, and then its last."""
+def prelude_function(name: str, *chosen: Scalar | None, **constants: int) -> Function:
+    """The function `name`. Its type variables take `chosen` in order, and then its last.
+
+    Each of its `Const`s takes the value of that name in `constants`.
+    """
     with _lock:
         found = _lookup(name)
         assert isinstance(found, FunctionRef), f"the prelude has no function `{name}`"
@@ -67,7 +71,9 @@ def prelude_function(name: str, *chosen: Scalar | None) -> Function:
         types = {
             v: t for v, t in zip(found.declaration.type_variables, in_order, strict=False) if t
         }
-        instance = _instances.get(found.declaration, dict(types.items()), {})
+        fixed = (p for p in found.declaration.parameters if p.kind is Kind.CONST)
+        statics: dict[str, Value] = {p.name: Literal(constants[p.name], p.span) for p in fixed}
+        instance = _instances.get(found.declaration, dict(types.items()), statics)
         raise_any(_instances.complete([instance]))
         return instance.function
 

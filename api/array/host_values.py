@@ -10,13 +10,18 @@ import numpy as np
 
 from lanewise.array import columns
 from lanewise.base.errors import ArgumentError, LanewiseError
+from lanewise.ir.integers import from_words, to_words
 from lanewise.ir.types import (
     BOOL,
     F32,
     I32,
     I64,
+    NAMED_SCALARS,
     SCALARS,
     U64,
+    U128,
+    U256,
+    WIDE,
     Lanes,
     Number,
     Scalar,
@@ -127,16 +132,51 @@ def check_safe(dtype: np.dtype[Any], to: Scalar, what: str, spelled: str = "") -
 def input_array(value: Any, to: Scalar, what: str) -> Lanes:
     """Converts `value` to a numpy array with the dtype of `to`. It may have any layout."""
     array = as_ndarray(value, what)
+    if to.is_wide:
+        return _words(value, array, to, what)
     if converts_by_value(value) or isinstance(value, np.generic):
         return _by_value(value, array, to, what)
     check_safe(array.dtype, to, what, "" if hasattr(value, "astype") else "np.asarray(x)")
     return array.astype(to.dtype, copy=False)
 
 
+def wide_type_of(array: Any) -> Scalar | None:
+    """The wide integer whose words `array` has the form of."""
+    is_uint64 = from_dtype(array.dtype) is U64
+    return WIDE.get(f"u{64 * array.shape[-1]}") if is_uint64 and array.shape else None
+
+
+def check_words(array: Any, to: Scalar, what: str, fix: str = "") -> None:
+    if wide_type_of(array) is not to:
+        raise ArgumentError(
+            f"{what} is {to}, so an array for it must be uint64 with a last axis of "
+            f"{len(to.items)} words, not {array.dtype.name} with shape {array.shape}{fix}"
+        )
+
+
+def _words(value: Any, array: Lanes, to: Scalar, what: str) -> Lanes:
+    """Numbers convert by value. Any other array must be words, whatever its shape may suggest."""
+    if _holds_arrays(value):
+        fix = "join words with `np.stack(...)`, or convert values with `.tolist()`"
+        raise ArgumentError(f"{what} is a list of arrays, which may be words or values; {fix}")
+    if converts_by_value(value) or array.dtype.hasobject or not array.ndim:
+        return to_words(_by_value(value, array, to, what), to)
+    check_words(array, to, what, "; to convert its values, pass `.astype(object)`")
+    return array.astype(np.uint64, copy=False)
+
+
+def _holds_arrays(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else ()
+    others = (item for item in items if type(item) is not int)
+    return any(_holds_arrays(x) or (getattr(x, "ndim", 0) and x.dtype != object) for x in others)
+
+
 def scalar(value: Any, to: Scalar, what: str) -> Number:
     if type(value) is int and to.is_integer and to.min <= value <= to.max:
         return value
     array = as_ndarray(value, what)
+    if to.is_wide and array.ndim == 1 and not (converts_by_value(value) or array.dtype.hasobject):
+        return int(from_words(_words(value, array, to, what)).item())
     if array.ndim:
         raise ArgumentError(f"{what} must be one {to}, not an array of shape {array.shape}")
     number: Number = _by_value(value, array, to, what).item()
@@ -159,7 +199,11 @@ def _by_value(value: Any, array: Lanes, to: Scalar, what: str) -> Lanes:
         return _to_float(array, to, what)
     for extreme in (array.min(), array.max()) if array.size else ():
         if not to.min <= int(extreme) <= to.max:
-            shown = int(extreme) if int(extreme).bit_length() < 200 else "a number that large"
+            shown = (
+                int(extreme)
+                if int(extreme).bit_length() < max(200, 2 * to.bits)
+                else "a number that large"
+            )
             raise ArgumentError(f"{what} is {to}, which holds {to.min} to {to.max}, not {shown}")
     return array.astype(to.dtype)
 
@@ -187,7 +231,7 @@ def literal_type(value: Any, what: str) -> Scalar:
             return F32
     low, high = int(array.min()), int(array.max())
     # If no type fits, converting to u64 will report the error.
-    return next((t for t in (I32, I64) if t.min <= low and high <= t.max), U64)
+    return next((t for t in (I32, I64, U64, U128, U256) if t.min <= low and high <= t.max), U64)
 
 
 def as_bytes(array: Lanes) -> Lanes:
@@ -200,13 +244,19 @@ def dtype_argument(dtype: Any) -> Scalar:
     if isinstance(dtype, np.dtype) and dtype.isnative and (found := from_dtype(dtype)):
         return found
     is_ambiguous = isinstance(dtype, str) and dtype in ("u8", "i8")
-    return named_type(np.dtype(dtype) if is_ambiguous else dtype, "dtype")
+    found = named_type(np.dtype(dtype) if is_ambiguous else dtype, "dtype")
+    if found.is_wide:
+        fix = f"use uint64, with a last axis of {len(found.items)}"
+        raise ArgumentError(f"no array has the dtype {found}; {fix}")
+    return found
 
 
 def named_type(value: Any, name: str) -> Scalar:
     """Reads a type name or dtype. Lanewise's names come first, so "u8" and "i8" are one byte."""
-    if isinstance(value, str) and value in (*SCALARS, "int"):
-        return SCALARS.get(value, I32)
+    if isinstance(value, str) and value in (*NAMED_SCALARS, "int"):
+        return NAMED_SCALARS.get(value, I32)
+    if wide := WIDE.get(repr(value).removeprefix("lanewise.")):  # `lw.u256` has no dtype
+        return wide
     try:
         found = None if value is None else from_dtype(dtype := np.dtype(value))
     except (TypeError, ValueError, SyntaxError):

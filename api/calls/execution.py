@@ -16,7 +16,7 @@ from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Argument, Buffer
 from lanewise.ir.reports import leaf_value
-from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype, stored
+from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype, on_host, stored
 from lanewise.programs import deferred, elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import registry
@@ -80,7 +80,9 @@ class LaunchValues(dict[str, Any]):
 def input_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
     if not isinstance(value, Array):
         return host_values.input_array(value, element, what)
-    if value.dtype != element.dtype:
+    if element.is_wide:
+        host_values.check_words(value, element, what)
+    elif value.dtype != element.dtype:
         host_values.check_safe(value.dtype, element, what)
     return value
 
@@ -91,6 +93,9 @@ def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
         raise ArgumentError(
             f"{what} is written, so it must be a numpy array or an lw.Array, not {kind}"
         )
+    if element.is_wide:
+        host_values.check_words(value, element, what)
+        element = element.plain
     if value.dtype.kind in "mM":
         return output_data(host_values.as_ndarray(value, what), element, what)
     if value.dtype != element.dtype and from_dtype(value.dtype) is not from_dtype(element.dtype):
@@ -163,7 +168,8 @@ class Call:
         _check_sizes(program, self.device, self.values, self.buffers)
 
     def _scratch(self, buffer: Buffer) -> Operand:
-        element, shape = element_of(buffer.element), _sizes(buffer.shape, self.values)
+        element, words = on_host(buffer.element)
+        shape = _sizes(buffer.shape, self.values) + words
         return Operand(buffer.slot, f"`{buffer.name}`", Kind.OUT, element, shape, None)
 
     def run(self, continues: bool = False) -> list[Any]:

@@ -32,11 +32,15 @@ from lanewise.ir.types import (
     F32,
     F64,
     INT,
+    U64,
+    WIDE,
     Scalar,
     Tuple,
     Type,
+    Vector,
     element_of,
     from_dtype,
+    holds,
     leaves,
 )
 from lanewise.programs.driver import Program
@@ -145,7 +149,10 @@ class Interface:
                     p.name, p.type, given[p.name], self.label(p.name)
                 ):
                     if isinstance(variable := element_of(type_), TypeVariable):
-                        self._gather(evidence, p, variable, value)
+                        if wide := self._wide_type(p, variable, type_, value, given):
+                            evidence.exact.setdefault(variable, wide)
+                        else:
+                            self._gather(evidence, p, variable, value)
         types: TypeBindings = {}
         for variable in declaration.type_variables:
             if variable.name in given and variable.name not in self.parameters:
@@ -158,9 +165,29 @@ class Interface:
             types[variable] = chosen
         return Specialisation(types, constants)
 
-    def _gather(self, evidence: Evidence, p: Parameter, variable: Scalar, value: Any) -> None:
+    def _wide_type(
+        self, p: Parameter, variable: TypeVariable, type_: Type, value: Any, given: Container[str]
+    ) -> Scalar | None:
+        """The wide integer that `value` makes of `variable`, if it can only be words."""
+        wide = host_values.wide_type_of(value) if isinstance(value, Array | np.ndarray) else None
+        if wide is None or not variable.allows(wide):
+            return None
+        if self.declaration.is_kernel:
+            return wide if value.ndim == len(p.shape) + isinstance(type_, Vector) + 1 else None
+        if not variable.choices or variable.name in given:
+            return None
+        if any(holds(choice, U64) and not choice.is_wide for choice in variable.choices):
+            raise ArgumentError(
+                f"{self.label(p.name)} may be u64 values or the words of {wide}; say which, as in "
+                f'{variable}="{wide}"'
+            )
+        return wide
+
+    def _gather(self, evidence: Evidence, p: Parameter, variable: TypeVariable, value: Any) -> None:
         what = self.label(p.name)
-        if host_values.converts_by_value(value):
+        is_objects = isinstance(value, np.ndarray) and value.dtype.hasobject
+        takes_objects = any(map(variable.allows, WIDE.values()))
+        if host_values.converts_by_value(value) or (is_objects and takes_objects):
             found = host_values.literal_type(value, what)
             (evidence.strong if found is BOOL else evidence.weak).setdefault(variable, []).append(
                 found
@@ -199,7 +226,7 @@ class Interface:
             return _callable(value, what)
         if type_ is WEAK_FLOAT and isinstance(value, float):
             return Literal(float(value), parameter.span)
-        if type_ is INT and type(value) is int and value.bit_length() <= 64:
+        if type_ is INT and type(value) is int and value.bit_length() <= 256:
             return Literal(value, parameter.span)
         number = host_values.scalar(value, F64 if type_ is WEAK_FLOAT else type_, what)
         if type_ in (INT, WEAK_FLOAT):

@@ -12,7 +12,17 @@ from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.shapes import Shape, shape_of, solve_dimensions
 from lanewise.frontend.values.kinds import python_value
 from lanewise.ir.headings import Kind, Parameter
-from lanewise.ir.types import I64, Number, Scalar, Type, Vector, element_of, from_dtype, holds
+from lanewise.ir.types import (
+    I64,
+    Number,
+    Scalar,
+    Type,
+    Vector,
+    element_of,
+    from_dtype,
+    holds,
+    on_host,
+)
 from lanewise.programs import deferred
 from lanewise.programs.driver import Program
 
@@ -25,7 +35,7 @@ def scalar_values(name: str, type_: Type, value: Any, what: str) -> dict[str, Nu
         if not isinstance(leaf, Vector):
             values[key] = host_values.scalar(part, element_of(leaf), what)
             continue
-        if host_values.as_ndarray(part, what).shape != (leaf.size,):
+        if host_values.as_ndarray(part, what).shape not in ((leaf.size,), on_host(leaf)[1]):
             raise ArgumentError(f"{what} must be {leaf}: a sequence of {leaf.size} numbers")
         for position, component in enumerate(part):
             values[f"{key}.{position}"] = host_values.scalar(component, leaf.element, what)
@@ -66,13 +76,11 @@ class Kernel(Compiled):
             elif p.kind is Kind.SCALAR:
                 known |= scalar_values(p.name, type_, value, what)
             else:
-                components = (type_.size,) if isinstance(type_, Vector) else ()
-                operand = operands[p] = Operand(
-                    p.name, what, p.kind, element_of(type_), components, None
-                )
+                element, components = on_host(type_)
+                operand = operands[p] = Operand(p.name, what, p.kind, element, components, None)
                 if value is not None or p.kind is not Kind.OUT:
                     check = output_data if p.is_written else input_data
-                    data = operand.data = check(value, operand.element, what)
+                    data = operand.data = check(value, element_of(type_), what)
                     shapes[p] = _declared_axes(p, data.shape, components, what)
         solve_dimensions(declaration, shapes, known)
         for p, operand in operands.items():
@@ -99,6 +107,8 @@ def _declared_axes(parameter: Parameter, shape: Shape, components: Shape, what: 
     rank = len(parameter.shape)
     if len(shape) < rank or shape[rank:] != components:
         wanted = counted(rank, "axis", "axes")
-        wanted += f", and a last one of {components[0]} for the vectors" if components else ""
+        is_wide = element_of(parameter.type).is_wide or len(components) > 1
+        held = "the words of each value" if is_wide else "the vectors"
+        wanted += f", and a last one of {components[-1]} for {held}" if components else ""
         raise ArgumentError(f"{what} must have {wanted}, but it has shape {shape}")
     return shape[:rank]

@@ -19,7 +19,17 @@ from lanewise.ir import nodes
 from lanewise.ir.headings import Kind
 from lanewise.ir.placement import check_kernel
 from lanewise.ir.target import Target
-from lanewise.ir.types import MAX_SIZE, Tuple, Type, Vector, element_of, leaves, map_scalars, nested
+from lanewise.ir.types import (
+    MAX_SIZE,
+    Tuple,
+    Type,
+    Vector,
+    element_of,
+    leaves,
+    map_scalars,
+    nested,
+    on_host,
+)
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
 from lanewise.programs.elementwise import Spread
@@ -96,7 +106,7 @@ class Function(Compiled):
                     p.name, p.concrete(choice.types), given[p.name], what
                 ):
                     data = input_data(value, element_of(type_), what)
-                    operand = Operand(name, what, Kind.IN, element_of(type_), data.shape, data)
+                    operand = Operand(name, what, Kind.IN, on_host(type_)[0], data.shape, data)
                     yield operand, type_, _outer_axes(data.shape, type_, what)
 
     def _outputs(self, result: Type, out: Any) -> list[tuple[Operand, Type, Shape | None]]:
@@ -112,7 +122,9 @@ class Function(Compiled):
             data = None if value is None else output_data(value, element, what)
             own = None if data is None else _outer_axes(data.shape, type_, what)
             label = what if data is not None else f"the result of `{self.__name__}`"
-            outputs.append((Operand(name, label, Kind.OUT, element, (), data), type_, own))
+            outputs.append(
+                (Operand(name, label, Kind.OUT, on_host(type_)[0], (), data), type_, own)
+            )
         return outputs
 
     def _broadcast(
@@ -172,11 +184,12 @@ def _is_same_array(a: Any, b: Any) -> bool:
 
 
 def _components(type_: Type) -> Shape:
-    return (type_.size,) if isinstance(type_, Vector) else ()
+    return on_host(type_)[1]
 
 
 def _outer_axes(shape: Shape, type_: Type, what: str) -> Shape:
-    """The axes that take part in broadcasting: all but a vector's own."""
+    """The axes that take part in broadcasting: all but those of a vector and of words."""
+    shape = shape[:-1] if element_of(type_).is_wide else shape
     if not isinstance(type_, Vector):
         return shape
     if shape[-1:] != (type_.size,):

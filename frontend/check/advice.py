@@ -46,7 +46,7 @@ FOR_NAMES = {
     **{name: f"there is no such built-in; write `{text}`" for name, text in FORMULAS.items()},
     **dict.fromkeys(("np", "numpy", "math"), _MATH_IS_BUILT_IN),
     **dict.fromkeys(("any", "all"), "join the conditions with `or` or `and`, or use a loop"),
-    **dict.fromkeys(("u128", "u256", "i128"), "integers have at most 64 bits; use a tuple of u64"),
+    **dict.fromkeys(("i128", "i256", "u512"), "beyond 64 bits there are only `u128` and `u256`"),
     **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
     **dict.fromkeys(("complex", "c64", "c128"), "there are no complex numbers; use a `vec2[f32]`"),
     "float": "write `f32` or `f64`",

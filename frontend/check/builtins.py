@@ -9,12 +9,14 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays
+from lanewise.frontend.check import arrays, modular
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.values import bit_fields
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
+    computed_in,
     convert,
     items_of,
     scalar_type,
@@ -43,9 +45,10 @@ from lanewise.ir.types import (
     F32,
     F64,
     I32,
-    I64,
+    I128,
+    I256,
     INT,
-    SCALARS,
+    NAMED_SCALARS,
     U32,
     VOID,
     Scalar,
@@ -91,7 +94,7 @@ def _bitcast(cx: Context, value: Value, to: Value) -> Value:
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `bitcast`")
     if isinstance(value, Literal) and source is INT:
         source = target.signed if value.value < 0 else target.unsigned
-    if source.bits != target.bits or BOOL in (source, target):
+    if source.bits != target.bits or BOOL in (source, target) or source.is_wide != target.is_wide:
         message = f"`bitcast` needs two numeric types of one size, not {source} and {target}"
         raise error(Code.CONVERSION, message, b.span, f"convert the value with `{target}(...)`")
     return Typed(b.bitcast(as_type(b, value, source), I32 if target is INT else target), target)
@@ -119,7 +122,7 @@ def _saturate(cx: Context, value: Value, to: Value) -> Value:
             high,
         )
     else:
-        source = I64 if source is INT and target.bits == 64 else source
+        source = computed_in(target) if source is INT and target.bits >= 64 else source
         inst = as_type(b, value, source)
         inst = b.op("max", inst, int(low)) if source.min < low else inst
         inst = b.op("min", inst, int(high)) if source.max > high else inst
@@ -221,8 +224,8 @@ SPECIALS = {
     "saturate": Special("General", "x, T", "`x` as a `T`, clamped to its finite range.", _saturate),
     "print": Special("General", "*values", "Prints strings and values on the host.", _print),
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
-    "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`; the carry is the top bit's."),
-    "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`; the borrow is the top bit's."),
+    "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`. A third argument is a carry in."),
+    "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`. A third is a borrow in."),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
@@ -231,12 +234,14 @@ SPECIALS = {
 
 NAMES: dict[str, Value] = {
     **{name: Builtin(name) for name in (*BUILT_INS, *SPECIALS, *_SYNTAX)},
-    **{name: TypeRef(type_) for name, type_ in {**SCALARS, "int": INT}.items()},
+    **{name: TypeRef(type_) for name, type_ in {**NAMED_SCALARS, "int": INT}.items()},
     **{name: Literal(getattr(math, name), NOWHERE) for name in ("inf", "nan", "pi")},
 }
 PRELUDE_NAMES: dict[str, Value] = {
     name: Builtin(name) for name in (*MACHINE_OPS, "carry", "borrow", "unsigned", "width")
 }
+PRELUDE_NAMES |= {name: Builtin(name) for name in ("field", "with_field")}
+PRELUDE_NAMES |= {type_.name: TypeRef(type_) for type_ in (I128, I256)}
 
 
 def takes_element(name: str) -> bool:
@@ -251,6 +256,12 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     if cx.instance is None and name in ("local_id", "barrier", "print"):
         message = f"`{name}` cannot be called at the top level"
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
+    if name in ("pow", "powmod") and len(args) == 3:
+        return modular.powmod(b, *args)
+    if name == "montmul" and len(args) == 3:
+        return modular.montmul(b, *args)
+    if name in ("add_carry", "sub_borrow") and len(args) == 3:
+        return modular.with_carry(b, name, *args)
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
         if not parameters.startswith("*"):
@@ -278,7 +289,7 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds or element is F64:
+    if element.bits < 32 or element.kind not in op.kinds or element is F64 or element.is_wide:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
@@ -324,6 +335,12 @@ def _machine(b: Builder, name: str, args: list[Value]) -> Value:
         return Literal(first.bits, b.span)
     if name == "unsigned":
         return cast(b, args[0], first.unsigned)
+    if name in ("field", "with_field"):
+        whole = settle(b, args[0])
+        start, size = (arrays.known_integer(b, arg, name) for arg in args[1:3])
+        if name == "field":
+            return Typed(bit_fields.field(b, whole, start, size), U32)
+        return Typed(bit_fields.with_field(b, whole, start, size, settle(b, args[3])), first)
     form = OPS[name].form
     if form is Form.CONVERT:
         inst = b.emit(name, [settle(b, args[0])], _type_argument(b, args[1]))

@@ -48,7 +48,7 @@ from lanewise.ir.types import (
     INT,
     U32,
     U64,
-    WHOLE,
+    WHOLES,
     Scalar,
     Vector,
     promote,
@@ -93,13 +93,13 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     return _on_scalars(b, op, values, types, what)
 
 
-def _count_bits(b: Builder, op: str, value: Value, wide: bool) -> Inst:
-    if not wide:
+def _count_bits(b: Builder, op: str, value: Value, bits: int) -> Inst:
+    if bits == 32:
         return b.op(op, as_type(b, value, INT))
-    whole = as_type(b, value, WHOLE)
+    whole = as_type(b, value, WHOLES[bits])
     low = b.cast(whole, I32)
     # The counts of 0 and of a negative number depend on the width, and stay those of an `int`.
-    is_int = b.op("eq", whole, b.cast(low, I64))
+    is_int = b.op("eq", whole, b.cast(low, whole.type))
     return b.select(is_int, b.op(op, low), b.cast(b.op(op, whole), I32))
 
 
@@ -114,14 +114,15 @@ def truth(b: Builder, value: Value) -> Inst:
 
 
 def _test(
-    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str, wide: bool
+    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str, bits: int
 ) -> Inst:
-    """Emits a test of weak variables, which are computed in 64 bits if `wide`."""
-    if wide and not any(map(is_float, values)):
+    """Emits a test of weak variables, which are computed in that many `bits`."""
+    if bits > 32 and not any(map(is_float, values)):
         if op in COMPARISONS:
-            return signs.compare(b, op, values, [as_type(b, value, WHOLE) for value in values])
+            whole = WHOLES[max(bits, *(type_.bits for type_ in types))]
+            return signs.compare(b, op, values, [as_type(b, value, whole) for value in values])
         return constant(BOOL, _FLOAT_CLASSES[op])
-    if wide:
+    if bits > 32:
         # As in numpy, a typed float decides the precision of the test.
         common = common_type(b, values, what) or F64
         args = [as_type(b, v, common if is_float(v) else F64) for v in values]
@@ -134,14 +135,14 @@ def _on_scalars(
 ) -> Value:
     has_literal = any(isinstance(value, Literal) for value in values)
     if op in COMPARISONS and not any(map(is_float, values)):
-        is_64_bits = any(type_.bits == 64 for type_ in types)
-        if any(map(signs.is_wrapped, values)) or (is_64_bits and variables_in(*values)):
+        widest = max(type_.bits for type_ in types)
+        if any(map(signs.is_wrapped, values)) or (widest >= 64 and variables_in(*values)):
             all_fit = all(fits(part) for part in parts_of(*values) if isinstance(part, Literal))
-            width = INT if all_fit and not is_64_bits else WHOLE
+            width = INT if all_fit and widest < 64 else WHOLES[max(widest, 64)]
             return boolean(signs.compare(b, op, values, [as_type(b, v, width) for v in values]))
         if not has_literal and BOOL not in types:
             return boolean(_compare_integers(b, op, values, types))
-    if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits == 64):
+    if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits >= 64):
         return _shift_by_any_count(b, op, values, types[0])
 
     common = common_type(b, values, what)
@@ -205,8 +206,9 @@ def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
 
 def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[Scalar]) -> Inst:
     widest = max(type_.bits for type_ in types)
+    weak = WHOLES[widest].signed if widest >= 64 else INT
     left, right = (
-        as_type(b, value, I64 if isinstance(value, WeakOp | WeakRead) and widest == 64 else type_)
+        as_type(b, value, weak if isinstance(value, WeakOp | WeakRead) else type_)
         for value, type_ in zip(values, types, strict=True)
     )
     common = promote(left.scalar, right.scalar)
@@ -234,7 +236,7 @@ def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Sca
         type_ = steps.scalar
     type_ = I8 if type_ is BOOL else type_
     args = [as_type(b, value, type_), steps]
-    if op in signs.INT_OPS and type_ is U64 and all(map(signs.may_be_int, values)):
+    if op in signs.INT_OPS and type_.kind == "u" and all(map(signs.may_be_int, values)):
         return signs.apply_to_ints(b, op, values, args, f"`{_SPELLING[op]}`")
     return Typed(b.op(op, *args), type_)
 
@@ -309,6 +311,6 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
     result = join_arms(b, condition, values, arms, finish)
     # A literal beside a typed value takes that type for good.
     values = [Typed(result, type_) if isinstance(value, Literal) else value for value in values]
-    if type_ in (U32, U64) and any(map(signs.may_be_int, values)):
+    if signs.can_hold_ints(type_) and any(map(signs.may_be_int, values)):
         return Typed(result, type_, sign=signs.sign_of_choice(b, condition, values, arms, result))
     return Typed(result, type_)

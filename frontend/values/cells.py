@@ -18,11 +18,11 @@ from lanewise.frontend.values.kinds import (
     is_weak,
     type_of,
 )
-from lanewise.frontend.values.signs import NO_SIGN, may_be_int, sign_of
+from lanewise.frontend.values.signs import NO_SIGN, can_hold_ints, may_be_int, sign_of
 from lanewise.frontend.values.widths import Place, Widths, copy_type
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Inst, Var, constant, parameter
-from lanewise.ir.types import BOOL, F32, INT, U32, U64, Scalar, Tuple, Type, stored
+from lanewise.ir.types import BOOL, F32, INT, Scalar, Tuple, Type, stored
 
 Path = tuple[int, ...]
 """The position of a scalar in a variable: empty, unless the variable is a tuple."""
@@ -138,7 +138,7 @@ class Cells:
         converted = convert(b, value, self._type, f"`{self._name}`")
         results.append((self.main, converted))
         for path, scalar in _scalars(self._type):
-            if scalar in (U32, U64):
+            if can_hold_ints(scalar):
                 item = reduce(_item_at, path, value) if keeps_sign else Typed(converted, scalar)
                 results += self._compute_sign(b, path, item, converted)
         for cell, inst in results:

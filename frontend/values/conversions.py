@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 from lanewise.base.errors import Code, CompileError, error
@@ -21,10 +22,12 @@ from lanewise.frontend.values.kinds import (
     is_choice_of_literals,
     is_float,
     is_weak,
+    parts_of,
     type_of,
     variables_in,
 )
 from lanewise.ir.builder import Builder
+from lanewise.ir.integers import rounded_to_odd
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.signatures import Form
@@ -36,7 +39,7 @@ from lanewise.ir.types import (
     I64,
     INT,
     U64,
-    WHOLE,
+    WHOLES,
     Scalar,
     Tuple,
     Type,
@@ -55,6 +58,8 @@ _NOT_A_NUMBER: dict[type, str] = {
     Builtin: "call it",
 }
 _NEVER_GROW = ("shr", "floordiv", "mod", "min", "max", "and", "or", "xor", "select")
+_MOST_PARTS_BOUNDED = 32
+FOR_INVERSES = "for an inverse modulo a prime `p`, write `pow(a, p - 2, p)`"
 
 
 def wrap(b: Builder, inst: Inst, type_: Type) -> Value:
@@ -104,8 +109,9 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
 def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError:
     operands = " and ".join(map(describe, values))
     types = [value.type for value in values if isinstance(value, Typed)]
-    if U64 in types and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
-        fix = "cast one side, with `u64(...)` or `i64(...)`"
+    wide = next((t for t in types if isinstance(t, Scalar) and t.is_wide), None)
+    if (wide or U64 in types) and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
+        fix = f"cast one side, with `{wide or U64}(...)` or `i64(...)`"
     else:
         fix = "cast the integer with `f32(...)` or `f64(...)`" + (
             ", or use `//`" if what == "`/`" else ""
@@ -116,8 +122,8 @@ def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError
 def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     """Converts a scalar to the type `to`. Only a literal is checked to fit."""
     if isinstance(value, Literal):
-        if to is WHOLE:
-            return b.cast(_literal(value, I64 if value.value < 0 else U64), I64)
+        if to in WHOLES.values():
+            return b.cast(_literal(value, to.signed if value.value < 0 else to.unsigned), to.signed)
         return _literal(value, to)
     if isinstance(value, Typed):
         if to is F64 and value.meets_f64:
@@ -128,11 +134,16 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     assert isinstance(value, WeakOp)
     if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
         return _choice(b, value, lambda arm: as_type(b, arm, to))
-    width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
+    width = (F64 if to is F64 else F32) if value.is_float else computed_in(to)
     span = b.span
     result = _compute(b, value, width, to)
     b.span = span
     return b.cast(result, stored(to))
+
+
+def computed_in(goal: Scalar) -> Scalar:
+    """The type in which a weak integer is computed, where it meets `goal`."""
+    return goal.signed if goal.is_wide else I64 if goal.plain.bits == 64 else I32
 
 
 def _cast_typed(b: Builder, value: Typed, to: Scalar) -> Inst:
@@ -192,8 +203,8 @@ def cast(b: Builder, value: Value, to: Scalar) -> Typed:
         return Typed(_cast_typed(b, value, to), to)
     if to.is_integer and is_float(value) and (variables := variables_in(value)):
 
-        def truncate(wide: bool) -> Inst:
-            return b.cast(as_type(b, value, F64 if wide else F32), stored(to))
+        def truncate(bits: int) -> Inst:
+            return b.cast(as_type(b, value, F64 if bits > 32 else F32), stored(to))
 
         return Typed(variables[0].widths.test([value], truncate), to)
     if not isinstance(value, Literal) or to.kind == "f":
@@ -211,10 +222,15 @@ def check(b: Builder, holds: Inst, site: Site) -> None:
 
 
 def emit_op(b: Builder, op: str, args: Sequence[Inst]) -> Inst:
-    if op == "pow" and args[1].scalar.kind == "i":
+    if op in ("pow", "powmod") and args[1].scalar.kind == "i":
         message = "an integer cannot be raised to a negative power"
         if args[1].is_constant and args[1].attr < 0:
-            raise error(Code.OPERANDS, message, b.span, "cast the base with `f32(...)`")
+            raise error(
+                Code.OPERANDS,
+                message,
+                b.span,
+                "cast the base with `f32(...)`" if op == "pow" else FOR_INVERSES,
+            )
         check(b, b.op("ge", args[1], 0), Site(b.span, message))
     return b.op(op, *args)
 
@@ -228,7 +244,7 @@ def _literal(literal: Literal, to: Scalar) -> Inst:
     number, type_ = literal.value, I32 if to is INT else to
     if to.kind == "f":
         if isinstance(number, int):
-            number = _nearest(number) if to is F64 else _round_to_odd(number)
+            number = _nearest(number) if to is F64 else rounded_to_odd(number, 53)
         inst = constant(type_, number, literal.name)
         if math.isfinite(inst.attr) or inst.attr == literal.value or math.isnan(inst.attr):
             return inst
@@ -248,14 +264,6 @@ def _nearest(number: int) -> float:
         return float(number)
     except OverflowError:
         return math.inf
-
-
-def _round_to_odd(number: int) -> float:
-    """Rounds `number` to an f64, such that narrowing that again does not round twice."""
-    size = min(abs(number), 1 << 200)
-    extra = max(size.bit_length() - 53, 0)
-    kept = size >> extra | (size % (1 << extra) != 0)
-    return float(kept << extra) * (-1 if number < 0 else 1)
 
 
 def _choice(b: Builder, choice: WeakOp, compute: Callable[[Value], Inst]) -> Inst:
@@ -287,17 +295,22 @@ def join_arms(
 
 
 def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
-    """Emits a weak expression at `width`. A `goal` of U64 or WHOLE admits what only a u64 holds."""
+    """Emits a weak expression at `width`. An unsigned or whole `goal` lets the top bit count."""
     chain: list[tuple[WeakOp, Scalar]] = []
     while isinstance(value, WeakOp) and value.is_float == (width.kind == "f") and not value.arms:
+        if width.is_wide and _most_bits(value) < 64:
+            break
         goal = _goal_of_operands(value.op, width, goal)
         chain.append((value, goal))
         value = value.args[0]
 
-    if isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
+    if width.is_wide and _most_bits(value) < 64:
+        result = b.cast(as_type(b, value, I64), width)
+    elif isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
         result = _choice(b, value, partial(_compute, b, width=width, goal=goal))
-    elif width is I64 and goal in (U64, WHOLE):
-        result = b.cast(as_type(b, value, goal if isinstance(value, WeakRead) else WHOLE), I64)
+    elif _uses_top_bit(width, goal):
+        held = goal if isinstance(value, WeakRead) else WHOLES[width.bits]
+        result = b.cast(as_type(b, value, held), width)
     else:
         result = as_type(b, value, INT if width is I32 else width)
 
@@ -310,7 +323,7 @@ def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
         b.span = link.span
         if link.condition is not None:
             result = b.select(link.condition, result, rest[0])
-        elif link.emit_wide and width is I64:
+        elif link.emit_wide and width.bits >= 64:
             result = link.emit_wide(b, [result, *rest])
         else:
             result = emit_op(b, link.op, [result, *rest])
@@ -320,6 +333,27 @@ def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
 
 
 def _goal_of_operands(op: str, width: Scalar, goal: Scalar) -> Scalar:
-    if goal is U64 and OPS[op].has(Trait.MODULAR):
-        return U64  # only the low 64 bits matter
-    return WHOLE if goal in (U64, WHOLE) and op in _NEVER_GROW else width
+    if not _uses_top_bit(width, goal):
+        return width
+    if goal.kind == "u" and OPS[op].has(Trait.MODULAR):
+        return goal  # only the low bits matter
+    return WHOLES[width.bits] if op in _NEVER_GROW else width
+
+
+def _uses_top_bit(width: Scalar, goal: Scalar) -> bool:
+    return width.kind == "i" and width.bits >= 64 and goal in (width.unsigned, WHOLES[width.bits])
+
+
+def _most_bits(value: Value) -> float:
+    """Bounds the size of a weak integer and of each step to it, so that a small one stays cheap."""
+    parts = list(islice(parts_of(value), _MOST_PARTS_BOUNDED + 1))
+    if len(parts) > _MOST_PARTS_BOUNDED or any(map(is_float, parts)):
+        return math.inf
+    if isinstance(value, Literal):
+        return int(value.value).bit_length()
+    if not isinstance(value, WeakOp):
+        return 31 if isinstance(value, Typed) else math.inf
+    sizes = list(map(_most_bits, value.args))
+    if value.op in ("shl", "pow"):
+        return math.inf
+    return (sum(sizes) if value.op == "mul" else max(sizes)) + 1

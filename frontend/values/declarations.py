@@ -112,6 +112,7 @@ def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
     if isinstance(value, WeakOp | WeakRead):
         is_wide = type_ is WEAK_FLOAT or (isinstance(type_, Scalar) and type_.bits == 64)
         width = (F64 if is_wide else F32) if value.is_float else I64 if is_wide else INT
+        width = type_ if isinstance(type_, Scalar) and type_.is_wide and width is INT else width
         inst = as_type(b, value, width)
         value = Literal(inst.attr, b.span) if inst.is_constant else value
     if (

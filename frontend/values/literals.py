@@ -9,30 +9,15 @@ import numpy as np
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.base.source import Span
-from lanewise.ir import dims
+from lanewise.ir.integers import AT_ANY_WIDTH
 from lanewise.ir.ops import OPS
 from lanewise.ir.signatures import Form
 
-
-def _truncating_divide(a: int, b: int) -> int:
-    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
-
 _INTEGER: dict[str, Callable[..., Any]] = {
-    **dims.OPERATIONS,
+    **AT_ANY_WIDTH,
     "shl": lambda a, b: a << b if a and b >= 0 else 0,
     "shr": lambda a, b: a >> b if 0 <= b <= limits.CONSTANT_BITS else -(a < 0),
     "pow": pow,
-    "neg": operator.neg,
-    "not": operator.invert,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "abs": abs,
-    "sign": lambda a: (a > 0) - (a < 0),
-    "trunc_div": _truncating_divide,
-    "trunc_rem": lambda a, b: a - b * _truncating_divide(a, b) if b else 0,
-    "mulmod": lambda a, b, m: a * b % m if m else 0,
 }
 
 

@@ -11,7 +11,7 @@ carry a `Sign`.
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from lanewise.frontend.values.conversions import check, fits, join_arms
+from lanewise.frontend.values.conversions import FOR_INVERSES, check, fits, join_arms
 from lanewise.frontend.values.kinds import (
     Literal,
     Sign,
@@ -24,17 +24,29 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Block, Inst, Site, constant
-from lanewise.ir.types import BOOL, I64, U32, U64, Scalar
+from lanewise.ir.types import BOOL, U32, Scalar, Type
 
 SIGN = Scalar("sign", "b", 8)
 """A pseudo-type. Reading a weak variable as `SIGN` gives `may_be_negative` of its value."""
-SIGNED_OPS = ("min", "max", "floordiv", "mod", "cdiv", "trunc_div", "trunc_rem", "mulmod", "pow")
+SIGNED_OPS: tuple[str, ...] = (
+    "min",
+    "max",
+    "floordiv",
+    "mod",
+    "cdiv",
+    "trunc_div",
+    "trunc_rem",
+    "mulmod",
+    "pow",
+)
+_MODULAR = ("addmod", "submod", "powmod", "montmul")
+SIGNED_OPS += _MODULAR
 
 _ALWAYS, _NEVER = constant(BOOL, True), constant(BOOL, False)
 NO_SIGN = Sign(_NEVER, _NEVER)
 _WRAP_ALIKE = ("add", "sub", "neg", "mul", "and", "or", "xor", "shl", "pow")
 """Ops whose result has the same bits for signed and unsigned operands."""
-INT_OPS = (*_WRAP_ALIKE, *SIGNED_OPS, "shr", "abs", "sign")
+INT_OPS = (*_WRAP_ALIKE, *(op for op in SIGNED_OPS if op not in _MODULAR), "shr", "abs", "sign")
 """Ops that keep a `Sign`. `~` is not one, since it is there to make a mask."""
 _SIGN_OF_FIRST = ("shl", "shr", "pow")
 
@@ -78,7 +90,7 @@ def _is_mask(value: WeakOp) -> bool:
 
 
 def is_negative(b: Builder, value: Value, wrapped: Inst) -> Inst:
-    """Whether an integer operand is negative. `wrapped` is its value in 32 or 64 bits."""
+    """Whether an integer operand is negative. `wrapped` is its value in 32 bits or more."""
     if isinstance(value, Typed) and not is_weak(value):
         is_signed = value.inst.scalar.kind == "i"
         return _top_bit(b, wrapped) if is_signed else _own_sign(value).is_negative
@@ -98,6 +110,11 @@ def _any_too_large(b: Builder, signs: Sequence[Inst], args: Sequence[Inst]) -> I
     """Whether an operand is too large for the signed type of its width."""
     each = (b.op("xor", sign, _top_bit(b, x)) for sign, x in zip(signs, args, strict=True))
     return reduce(partial(b.op, "or"), each)
+
+
+def can_hold_ints(type_: Type) -> bool:
+    """Whether values of this type may have a `Sign`."""
+    return isinstance(type_, Scalar) and type_.kind == "u" and type_.bits >= 32
 
 
 def may_be_int(value: Value) -> bool:
@@ -184,17 +201,18 @@ def apply_to_ints(
 def apply_wide(
     op: str, values: Sequence[Value], what: str, b: Builder, args: Sequence[Inst]
 ) -> Inst:
-    """Emits `>>` or one of `SIGNED_OPS` on weak i64s: as u64s, if one is too large for an i64."""
+    """Emits `>>` or one of `SIGNED_OPS` on weak integers: unsigned, if one needs its top bit."""
+    type_ = args[0].scalar
     count = 1 if op == "shr" else len(args)
     signs = _signs(b, values[:count], args[:count])
 
     def emit(as_unsigned: bool) -> Inst:
         if not as_unsigned:
             return b.op(op, *args)
-        unsigned = [b.cast(x, U64) for x in args]
+        unsigned = [b.cast(x, type_.unsigned) for x in args]
         if op == "shr":
-            return b.cast(b.op(op, unsigned[0], args[1]), I64)
-        return b.cast(_apply_with_signs(b, op, signs, unsigned, what), I64)
+            return b.cast(b.op(op, unsigned[0], args[1]), type_)
+        return b.cast(_apply_with_signs(b, op, signs, unsigned, what), type_)
 
     return _either(b, _any_too_large(b, signs, args[:count]), emit)
 
@@ -241,6 +259,8 @@ def _apply_with_signs(
         return b.op(op, *args)
 
     sizes = [b.select(sign, b.op("neg", x), x) for sign, x in zip(signs, args, strict=True)]
+    if op in _MODULAR:
+        return _modular_with_signs(b, op, signs, sizes, what, fault_if)
     if op == "cdiv":
         fault_if(b.op("and", negative, b.op("and", b.op("ge", *sizes), b.op("ne", sizes[1], 0))))
         return b.select(negative, zero, b.op(op, *sizes))
@@ -253,3 +273,27 @@ def _apply_with_signs(
     fault_if(b.op("and", signs[-1], is_nonzero))
     counts_back = b.op("and", reduce(partial(b.op, "xor"), signs[:-1]), is_nonzero)
     return b.select(counts_back, b.op("sub", sizes[-1], result), result)
+
+
+def _modular_with_signs(
+    b: Builder,
+    op: str,
+    signs: Sequence[Inst],
+    sizes: Sequence[Inst],
+    what: str,
+    fault_if: Callable[[Inst], None],
+) -> Inst:
+    """Emits one of `_MODULAR`, with each negative operand replaced by its residue."""
+    *operands, modulus = sizes
+    if op == "powmod":
+        message = f"{what} cannot take a negative exponent; {FOR_INVERSES}"
+        check(b, b.op("not", signs[1]), Site(b.span, message))
+    for k, size in enumerate(operands[: 1 if op == "powmod" else 2]):
+
+        def residue(is_negative: bool, size: Inst = size) -> Inst:
+            return b.op("submod", constant(size.type, 0), size, modulus) if is_negative else size
+
+        operands[k] = _either(b, signs[k], residue)
+    result = b.op(op, *operands, modulus)
+    fault_if(b.op("and", signs[2], b.op("ne", result, 0)))
+    return result

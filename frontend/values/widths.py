@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from lanewise.base.errors import CompileError, Diagnostic
-from lanewise.frontend.values.conversions import as_type, fits
+from lanewise.frontend.values.conversions import as_type, computed_in, fits
 from lanewise.frontend.values.kinds import (
     Literal,
     Value,
@@ -28,7 +28,19 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.signs import SIGN, may_be_negative
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, F32, F64, I32, I64, INT, U64, WHOLE, Scalar
+from lanewise.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    INT,
+    U64,
+    WHOLES,
+    Scalar,
+    element_of,
+    stored,
+)
 
 Place = Hashable
 """A scalar variable, or one item of a variable that is a tuple."""
@@ -40,14 +52,16 @@ _LARGEST_F32 = 3.4028235e38
 
 def copy_type(copy: Scalar) -> Scalar:
     """The IR's type for a copy."""
-    return BOOL if copy is SIGN else I32 if copy is INT else I64 if copy is WHOLE else copy
+    return BOOL if copy is SIGN else element_of(stored(copy))
 
 
-def _needs_64_bits(value: Value) -> bool:
-    """Whether `value` is a literal that is too large for an `int` or an f32."""
+def _bits_for(value: Value) -> int:
+    """32, unless `value` is a literal that is too large for an `int` or an f32."""
     if not isinstance(value, Literal):
-        return False
-    return not fits(value) or _LARGEST_F32 < abs(value.value) < inf
+        return 32
+    if isinstance(value.value, float):
+        return 64 if _LARGEST_F32 < abs(value.value) < inf else 32
+    return 32 if fits(value) else next((k for k in WHOLES if value.value.bit_length() <= k), 64)
 
 
 @dataclass(slots=True)
@@ -68,7 +82,7 @@ class _Assigned:
             return wanted
         if wanted is SIGN:
             return SIGN if self.is_computed or self.is_oversized else INT
-        return I64 if wanted.bits == 64 and self.is_computed else INT
+        return computed_in(wanted) if wanted.bits >= 64 and self.is_computed else INT
 
 
 class Widths:
@@ -82,8 +96,8 @@ class Widths:
         self.holds_ints: dict[Place, bool] = {}
         """The unsigned places that are assigned an `int`, and whether one may be negative."""
         self._learnt = False
-        self._wide: set[Place] = set()
-        """The places whose conditions take 64 bits. It only grows, so that the rounds end."""
+        self._wide: dict[Place, int] = {}
+        """The bits of each place's conditions, if over 32. They only grow, so the rounds end."""
         self._tests: list[list[Place]] = []
         """The places that each condition reads."""
         self._copies: dict[Place, list[Scalar]] = {}
@@ -104,22 +118,24 @@ class Widths:
         self.holds_ints[place] = known or may_be_negative
         self._learnt |= self.holds_ints[place] != known
 
-    def test(self, values: Sequence[Value], emit: Callable[[bool], Inst]) -> Inst:
+    def test(self, values: Sequence[Value], emit: Callable[[int], Inst]) -> Inst:
         """Emits a condition on weak `values`, or another op that gives them no width.
 
-        `emit` is told whether to compute them in 64 bits.
+        `emit` is told in how many bits to compute them.
         """
         places = [variable.place for variable in variables_in(*values)]
         self._tests.append(places)
         self._computing = _TESTS
         try:
-            if not self._wide.isdisjoint(places) or any(map(_needs_64_bits, parts_of(*values))):
-                return emit(True)
-            result = emit(False)
+            bits = max(self._bits_of(places), *map(_bits_for, parts_of(*values)))
+            result = emit(bits)
             # A constant may rule out the very branch in which the variable meets 64 bits.
-            return emit(True) if result.is_constant else result
+            return emit(64) if bits == 32 and result.is_constant else result
         finally:
             self._computing = None
+
+    def _bits_of(self, places: Sequence[Place]) -> int:
+        return max((self._wide.get(place, 32) for place in places), default=32)
 
     def reader(
         self, place: Place, default: Scalar, get: Callable[[Scalar], Inst]
@@ -140,7 +156,7 @@ class Widths:
                 # The top bit of `1 << 63` is not a sign.
                 sides = (b.cast(b.cast(get(I64), type_), F64) for type_ in (I64, U64))
                 return b.select(read(b, SIGN), *sides)
-            return get(I64 if wanted.bits == 64 and I64 in copies else default)
+            return get(computed_in(wanted) if computed_in(wanted) in copies else default)
 
         return read
 
@@ -199,7 +215,7 @@ class Widths:
         return changed
 
     def _widen_tests(self, needed: dict[Place, list[Scalar]]) -> None:
-        """Marks as wide the places that meet 64 bits, and those computed or tested with them."""
+        """Widens the places that meet 64 bits or more, and those computed or tested with them."""
         groups = self._tests + [
             [place, *(variable.place for variable in variables_in(*assigned.values))]
             for place, assigned in self._assigned.items()
@@ -208,21 +224,20 @@ class Widths:
         for group in groups:
             for place in group:
                 groups_of[place].append(group)
-        was_narrow = [places for places in self._tests if self._wide.isdisjoint(places)]
-        pending = [
-            place
-            for place, assigned in self._assigned.items()
-            if place in self._wide
-            or any(copy.bits == 64 for copy in needed[place])
-            or any(map(_needs_64_bits, parts_of(*assigned.values)))
-        ]
+        before = list(map(self._bits_of, self._tests))
+        pending = []
+        for place, assigned in self._assigned.items():
+            met = (computed_in(copy).bits for copy in needed[place])
+            bits = max(self._bits_of([place]), *met, *map(_bits_for, parts_of(*assigned.values)))
+            pending += [(bits, place)] if bits > 32 else []
+        pending.sort(key=lambda each: each[0])  # the widest spread first
         while pending:
-            place = pending.pop()
+            bits, place = pending.pop()
             # A variable that only copies `int`s is the same at every width.
             if place in self._assigned and self._assigned[place].copy_for(F64).bits == 64:
-                self._wide.add(place)
-                pending += (other for group in groups_of.pop(place, ()) for other in group)
-        self._learnt |= any(not self._wide.isdisjoint(places) for places in was_narrow)
+                self._wide[place] = max(bits, self._bits_of([place]))
+                pending += ((bits, other) for group in groups_of.pop(place, ()) for other in group)
+        self._learnt |= before != list(map(self._bits_of, self._tests))
 
     def _follow(self, requests: list[Request], needed: dict[Place, list[Scalar]]) -> None:
         pending = list(requests)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.ir import numerics
+from lanewise.ir.integers import to_words
 from lanewise.ir.nodes import Buffer, Space
 from lanewise.ir.ops import Op
 from lanewise.ir.types import Lanes, Vector, element_of
@@ -39,10 +40,14 @@ class LaneMemory:
         return self._group_size if buffer.space is Space.SHARED else 1
 
     def _view(self, buffer: Buffer) -> Lanes:
-        dtype = element_of(buffer.element).dtype
-        row = (buffer.element.size,) if isinstance(buffer.element, Vector) else ()
+        whole = element_of(buffer.element)
+        dtype = whole.dtype
+        row: tuple[int, ...] = (buffer.element.size,) if isinstance(buffer.element, Vector) else ()
         if buffer.data:
-            return np.array([entry.attr for entry in buffer.data], dtype)
+            entries = np.array([entry.attr for entry in buffer.data], dtype)
+            return to_words(entries, whole) if whole.is_wide else entries
+        if whole.is_wide:
+            dtype, row = whole.plain.dtype, (len(whole.items),)
         if buffer.space is Space.STORAGE:
             return self._storage[buffer.slot].view(dtype).reshape(-1, *row)
         copies = self._lanes // self._sharers(buffer)

@@ -32,10 +32,10 @@ from lanewise.ir.nodes import (
     Var,
     group_counts,
 )
-from lanewise.ir.numerics import float_bits, join_parts, split_parts
+from lanewise.ir.numerics import float_bits, join_parts, split_parts, unsigned
 from lanewise.ir.ops import OPS, Trait, apply, is_arithmetic
 from lanewise.ir.reports import LOG_WORDS, Report, argument_value, leaf_value, line_words
-from lanewise.ir.types import F64, VOID, Lanes, Scalar, Type, Vector
+from lanewise.ir.types import F64, VOID, Lanes, Scalar, Type, Vector, element_of
 
 Value: TypeAlias = Any
 
@@ -228,6 +228,8 @@ class Batch:
                         break
                 offset = np.array([trip]).astype(args[0].dtype) * args[2].astype(args[0].dtype)
                 frame.values[inst.attr] = args[0] + offset
+                if inst.attr.scalar.is_wide:  # Python's integers do not wrap by themselves
+                    frame.values[inst.attr] = apply(OPS["add"], [args[0], offset], inst.attr.type)
             frame.jumps = {"break": finished, "continue": []}
             going_on = _union(
                 [self._block(inst.regions[0], frame, active), *frame.jumps["continue"]]
@@ -268,7 +270,7 @@ class Batch:
             case "lane" | "subgroup_size" | "subgroup_lane":
                 return self._position(inst.op)
             case "bind":
-                self.launch.values[attr.key] = args[0][0].item()
+                self.launch.values[attr.key] = args[0].item(0)
             case "fault":
                 self.fault(attr, mask)
             case "report":
@@ -305,7 +307,9 @@ class Batch:
         where, mask = self.locate(inst, args[: buffer.rank], mask)
         if inst.op == "in_bounds":
             return mask
-        operands = args[buffer.rank :]
+        operands, whole = args[buffer.rank :], element_of(buffer.element)
+        if whole.is_wide:
+            operands = [tuple(split_parts(operand, whole)) for operand in operands]
         if inst.op == "store" and isinstance(operands[0], tuple):
             for column, part in enumerate(operands[0]):
                 cells[where, column] = self._active(part, mask)
@@ -321,6 +325,8 @@ class Batch:
             found[mask] = update_atomically(OPS[inst.op], cells, where, operands)
         if inst.op == "weak_cas":
             return found, found == args[buffer.rank]
+        if whole.is_wide:
+            return join_parts(list(found.T), whole)
         return tuple(found.T.copy()) if found.ndim > 1 else found
 
     def _access_flat(self, inst: Inst, args: list[Value], mask: Lanes) -> Value:
@@ -358,6 +364,7 @@ class Batch:
                     site = Site(inst.span, access=inst.attr, types=types)
                     self.fault(site, bad, axis, int(self._active(index, bad)[0]))
                 mask = mask & ~bad
+            index = np.where(mask, index, 0) if index.dtype.hasobject else index
             position = position * size + index.astype(np.intp)
         return self._active(position + self.memory.offsets(buffer), mask), mask
 
@@ -378,5 +385,7 @@ def _union(masks: Sequence[Lanes | None]) -> Lanes | None:
 def _trip_counts(start: Lanes, stop: Lanes, step: Lanes) -> Any:
     down = step < 0
     low, high = np.where(down, stop, start), np.where(down, start, stop)
-    distance, stride = (x.view(f"u{x.itemsize}") for x in (high - low, np.abs(step)))
+    distance, stride = high - low, np.abs(np.where(step == 0, 1, step))
+    if not step.dtype.hasobject:
+        distance, stride = unsigned(distance), unsigned(stride)
     return np.where((low < high) & (step != 0), (distance - 1) // stride + 1, 0)

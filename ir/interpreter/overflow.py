@@ -40,6 +40,7 @@ def follow(
         return None
     lanes: Any = [taint.lanes if taint else np.False_ for taint in taints]
     is_exact = inst.is_int or (inst.op == "cast" and inst.scalar.is_integer)
+    is_exact &= not any(x.dtype.hasobject for x in args if isinstance(x, np.ndarray))
     exact = None
     if is_exact and all(taint is None or taint.exact is not None for taint in taints):
         values = [

@@ -12,7 +12,7 @@ from lanewise.ir.nodes import Access, Argument, Block, Buffer, Function, Inst, S
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.text import spelling
 from lanewise.ir.text.terms import Node, Scope, Terms
-from lanewise.ir.types import I32, INT, SCALARS, VOID, Scalar, Type
+from lanewise.ir.types import I32, INT, IR_SCALARS, VOID, Scalar, Type
 
 _INSTRUCTIONS = [name for name in OPS if name not in ("const", "arg", "param")]
 
@@ -45,7 +45,7 @@ def split_pieces(terms: Terms, operands: list[Node]) -> tuple[tuple[str, ...], l
 def read_wholes(terms: Terms, attributes: Node, parts: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
     """The types that a lowered `print` puts its values together as."""
     words = terms.attributes(attributes, spelling.PRINT_FIELDS)["wholes"].split()
-    wholes = tuple(SCALARS[word] for word in words if word in SCALARS)
+    wholes = tuple(IR_SCALARS[word] for word in words if word in IR_SCALARS)
     if words and tuple(part for whole in wholes for part in whole.items or [whole]) != parts:
         message = "the values of this `print` are not the parts of its `wholes`"
         terms.fail(Code.MALFORMED, message, attributes, "remove the attribute")

@@ -29,7 +29,7 @@ from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.text import spelling, syntax
 from lanewise.ir.text.code import CodeReader, Declared, is_string, read_wholes, split_pieces
 from lanewise.ir.text.terms import Node, Scope, Terms, parts_of, word_of
-from lanewise.ir.types import I32, SCALARS, VOID, Scalar, Type, stored
+from lanewise.ir.types import I32, IR_SCALARS, VOID, Scalar, Type, stored
 
 _KINDS = {"Out": Kind.OUT, "InOut": Kind.INOUT}
 _DECLARATIONS = ("constant", "array", "function")
@@ -285,7 +285,7 @@ class _Member:
         fields = terms.attributes(attributes, allowed.get(kind, {}))
         pieces, names = split_pieces(terms, operands.children)
         words = [word_of(name) for name in parts_of(names, "name")]
-        types = tuple(SCALARS[word] for word in words[kind == "index" :] if word in SCALARS)
+        types = tuple(IR_SCALARS[word] for word in words[kind == "index" :] if word in IR_SCALARS)
         if len(types) + (kind == "index") == len(names):
             if kind == "fault" and not names:
                 return Site(terms.span(node), pieces[0])

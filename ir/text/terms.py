@@ -15,8 +15,8 @@ from lanewise.ir.dims import Dim
 from lanewise.ir.text import spelling
 from lanewise.ir.types import (
     INT,
+    IR_SCALARS,
     MAX_SIZE,
-    SCALARS,
     VOID,
     Scalar,
     Tuple,
@@ -71,7 +71,7 @@ class Terms:
         name = node.children[-1]
         if node.data == "type" and name == "None":
             return VOID
-        known: dict[str, Scalar] = {**SCALARS, "int": INT}
+        known: dict[str, Scalar] = {**IR_SCALARS, "int": INT}
         if name not in known:
             fix = suggestion(name, known) or f"the scalar types are {', '.join(known)}"
             self.fail(Code.ANNOTATION, f"`{self.span(name).text}` is not a type", name, fix)

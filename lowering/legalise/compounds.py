@@ -19,14 +19,15 @@ from lanewise.ir.parts import Part
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import I32, VOID, Scalar, Tuple, Type, Vector, scalars_in
+from lanewise.lowering.legalise import integer_calls
 from lanewise.lowering.prelude_loader import definitions, prelude_function
 from lanewise.lowering.settings import Settings
 
 _BY_PARTS = ("subgroup_shuffle", "subgroup_broadcast")
 
 
-def run(kernel: Kernel, _: Settings) -> Kernel:
-    return _Compounds().kernel(kernel)
+def run(kernel: Kernel, settings: Settings) -> Kernel:
+    return _Compounds().kernel(integer_calls.run(kernel, settings))
 
 
 def _has_compounds(type_: Type) -> bool:

@@ -71,6 +71,8 @@ class _Expand(Rewriter):
             return self._native_halves(inst.op, args)
         if inst.op in ("opaque", "distinct") and inst.type is F64 and not self._hardware_f64:
             return args[0]  # it is an integer to the driver
+        if inst.op == "loose_fma":
+            return self.b.op("raw_fma", *args)
         if inst.op in MACHINE_OPS:
             return super().rewrite(inst, args)
         return self._op("subgroup_shuffle" if inst.op == "subgroup_broadcast" else inst.op, *args)

@@ -16,6 +16,11 @@ def run(kernel: Kernel, _: Settings) -> Kernel:
     return _Loops(kernel).kernel(kernel)
 
 
+def over_wide_integers(kernel: Kernel) -> Kernel:
+    """Rewrites only the loops whose index is wide, which no pass knows how to count."""
+    return _WideLoops(kernel).kernel(kernel)
+
+
 class _Loops(Rewriter):
     """Turns each `for` that could overflow into a `loop` with a test of its own."""
 
@@ -58,3 +63,16 @@ class _Loops(Rewriter):
             self.bind([inst.attr], [index])
             self.block(inst.regions[0])
         return None
+
+
+class _WideLoops(_Loops):
+    """Leaves alone each `for` whose index has 64 bits or fewer."""
+
+    def applies_to(self, inst: Inst) -> bool:
+        return inst.op == "for" and inst.attr.scalar.is_wide
+
+    def body(self, old: Function, new: Function) -> None:
+        self.block(old.body)
+
+    def _is_plain(self, inst: Inst) -> bool:
+        return not self.applies_to(inst)

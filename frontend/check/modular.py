@@ -1,0 +1,72 @@
+"""The built-ins of modular and many-word arithmetic that need more than their op."""
+
+import math
+
+from lanewise.base.errors import Code, error
+from lanewise.frontend.values.arithmetic import apply, truth
+from lanewise.frontend.values.conversions import FOR_INVERSES, as_type, common_type, scalar_type
+from lanewise.frontend.values.kinds import Literal, Pack, Typed, Value, WeakRead, describe, is_float
+from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import constant
+from lanewise.ir.ops import PAIRS
+from lanewise.ir.types import INT, stored
+
+
+def _known(value: Value) -> int | None:
+    value = value.literal or value if isinstance(value, WeakRead) else value
+    if isinstance(value, Literal):
+        return None if is_float(value) else int(value.value)
+    is_known = isinstance(value, Typed) and value.inst.is_constant
+    return value.inst.attr if is_known and type(value.inst.attr) is int else None
+
+
+def powmod(b: Builder, base: Value, exponent: Value, modulus: Value) -> Value:
+    """As in Python, a negative exponent inverts the base, if both it and the modulus are known."""
+    number, power, divisor = map(_known, (base, exponent, modulus))
+    if power is not None and power < 0:
+        if number is None or divisor is None:
+            message = (
+                "a negative exponent needs a base and a modulus that are known while compiling"
+            )
+            raise error(Code.OPERANDS, message, b.span, FOR_INVERSES)
+        if not divisor or math.gcd(number, divisor) != 1:
+            message = "this base has no inverse, since it shares a factor with the modulus"
+            raise error(Code.OPERANDS, message, b.span, "change the base or the modulus")
+        common = common_type(b, [base, modulus], "`powmod`")
+        inverse = pow(number, power, divisor)
+        if common is None:
+            return Literal(inverse, b.span)
+        return Typed(constant(stored(common), inverse), common)
+    return apply(b, "powmod", [base, exponent, modulus])
+
+
+def montmul(b: Builder, *args: Value) -> Value:
+    for arg in args:
+        if not scalar_type(b, arg, "an operand of `montmul`").is_integer:
+            message = f"`montmul` needs integers, not {describe(arg)}"
+            raise error(Code.OPERANDS, message, b.span, "convert with `u32(...)`")
+    common = common_type(b, args, "`montmul`") or INT
+    modulus = as_type(b, args[2], common)
+    if not modulus.is_constant:
+        message = "the modulus of `montmul` must be known while compiling"
+        fix = "use a constant or a `Const` parameter, or call `mulmod`"
+        raise error(Code.NOT_CONSTANT, message, b.span, fix)
+    if modulus.attr % 2 == 0 or (_known(args[2]) or 0) < 0:
+        message = "the modulus of `montmul` must be odd and positive"
+        raise error(Code.OPERANDS, message, b.span, "call `mulmod`, which takes any modulus")
+    return apply(b, "montmul", [*args[:2], Typed(modulus, common)])
+
+
+def with_carry(b: Builder, name: str, first: Value, second: Value, carried: Value) -> Value:
+    """`add_carry` or `sub_borrow`, with a third argument that counts as 1 unless it is 0."""
+    if scalar_type(b, carried, f"the third argument of `{name}`").kind == "f":
+        message = f"the third argument of `{name}` is 0 or 1, not {describe(carried)}"
+        raise error(Code.OPERANDS, message, b.span, "pass an integer or a bool")
+    op, flag_op = PAIRS[name]
+    flag = apply(b, flag_op, [first, second])
+    assert isinstance(flag, Typed)
+    type_ = scalar_type(b, flag, name)
+    partial = b.op(op, as_type(b, first, type_), as_type(b, second, type_))
+    one = b.cast(truth(b, carried), stored(type_))
+    either = b.op("or", flag.inst, b.op(flag_op, partial, one))
+    return Pack((Typed(b.op(op, partial, one), type_), Typed(either, type_)))
