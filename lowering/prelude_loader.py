@@ -11,14 +11,15 @@ from importlib.resources import files
 from itertools import chain, cycle
 from threading import RLock
 
-from lanewise.base.source import Source
+from lanewise.base.source import NOWHERE, Source
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
+from lanewise.frontend.values.arithmetic import boolean
 from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Literal, Value
 from lanewise.ir.headings import Kind
-from lanewise.ir.nodes import Function
-from lanewise.ir.types import Scalar
+from lanewise.ir.nodes import Function, constant
+from lanewise.ir.types import BOOL, Scalar
 
 _DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)
 _instances = Instances()
@@ -72,10 +73,14 @@ def prelude_function(name: str, *chosen: Scalar | None, **constants: int) -> Fun
             v: t for v, t in zip(found.declaration.type_variables, in_order, strict=False) if t
         }
         fixed = (p for p in found.declaration.parameters if p.kind is Kind.CONST)
-        statics: dict[str, Value] = {p.name: Literal(constants[p.name], p.span) for p in fixed}
+        statics: dict[str, Value] = {p.name: _static(constants[p.name]) for p in fixed}
         instance = _instances.get(found.declaration, dict(types.items()), statics)
         raise_any(_instances.complete([instance]))
         return instance.function
+
+
+def _static(number: int) -> Value:
+    return boolean(constant(BOOL, number)) if isinstance(number, bool) else Literal(number, NOWHERE)
 
 
 def short_path(op: str, type_: Scalar) -> str | None:
