@@ -85,7 +85,7 @@ class Builder:
             fix = suggestion(str(op), OPS) or "docs/ir.md lists them"
             raise error(Code.UNKNOWN_NAME, f"`{op}` is no op", self.span, fix)
         given = [x.item() if isinstance(x, np.generic) else x for x in args]
-        for x in (x for x in given if not isinstance(x, Inst | int | float | tuple)):
+        for x in (x for x in given if not isinstance(x, Inst | int | float | complex | tuple)):
             message = f"`{op}` takes values and numbers, not a {type(x).__name__}"
             raise error(
                 Code.MALFORMED, message, self.span, "`load` an element, or `get` a variable"

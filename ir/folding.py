@@ -37,7 +37,7 @@ def fold(b: "Builder", inst: Inst) -> Inst | None:
         return _evaluate(inst)
     if inst.op == "select":
         return _select(b, inst)
-    if not isinstance(inst.type, Scalar) or inst.type.kind == "f":
+    if not isinstance(inst.type, Scalar) or inst.type.kind in "fc":
         return None
     return _unary(b, inst) if len(inst.args) == 1 else _binary(b, inst)
 
@@ -120,7 +120,8 @@ def _unary(b: "Builder", inst: Inst) -> Inst | None:
     if inst.op == "cast" and inner.op == "cast" and inner.name is None:
         origin, middle, to = inner.args[0].scalar, inner.scalar, inst.scalar
         keeps_low_bits = to.is_integer and middle.bits >= to.bits
-        if origin.kind != "f" and middle.is_integer and (holds(middle, origin) or keeps_low_bits):
+        is_whole = origin.kind in "bui" and middle.is_integer
+        if is_whole and (holds(middle, origin) or keeps_low_bits):
             return b.cast(inner.args[0], to)
     return None
 

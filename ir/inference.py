@@ -11,7 +11,7 @@ from lanewise.base.source import Span
 from lanewise.ir import signatures as sig
 from lanewise.ir.nodes import Function, Inst, constant, parameter
 from lanewise.ir.ops import OPS, Trait
-from lanewise.ir.types import BOOL, F32, I32, VOID, Number, Scalar, Tuple, Type
+from lanewise.ir.types import BOOL, C64, F32, I32, VOID, Number, Scalar, Tuple, Type
 
 # A value, or a bare number or tuple of numbers, which takes the type that its place calls for.
 Operand: TypeAlias = Inst | Number | tuple[Any, ...]
@@ -54,6 +54,8 @@ def _own_type(operand: Any) -> Type:
         return operand.type
     if isinstance(operand, tuple):
         return Tuple(tuple(map(_own_type, operand)))
+    if isinstance(operand, complex):
+        return C64
     return BOOL if isinstance(operand, bool) else I32 if isinstance(operand, int) else F32
 
 
@@ -74,6 +76,8 @@ def fits(value: Any, type_: Type) -> bool:
         return same_length and all(map(fits, value, type_.items))
     if isinstance(value, bool) or type_.kind == "b":
         return isinstance(value, bool) and type_.kind == "b"
+    if type_.kind == "c" and isinstance(value, complex):
+        return fits(value.real, type_.plain) and fits(value.imag, type_.plain)
     if type_.is_integer:
         return isinstance(value, int) and type_.min <= value <= type_.max
     if not isinstance(value, int | float) or (isinstance(value, int) and abs(value) >> 1023):

@@ -77,9 +77,9 @@ def _normalised(type_: Type, value: Any) -> Any:
         return tuple(_normalised(*pair) for pair in zip(type_.items, values, strict=True))
     if type_.parts and isinstance(value, tuple):
         value = type_.join([_normalised(type_.plain, part) for part in value])
-    if type_.kind == "f":
+    if type_.kind in "fc":
         with np.errstate(over="ignore"):
-            return float(type_.dtype.type(value))
+            return (float if type_.kind == "f" else complex)(type_.dtype.type(value))
     return bool(value) if type_.kind == "b" else type_.wrap(int(value))
 
 

@@ -99,7 +99,11 @@ def multiply_modulo(a: Lanes, b: Lanes, modulus: Lanes) -> Any:
 
 def precisely(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` computed in f64 and rounded, so that the reference adds no error of its own."""
-    return lambda *args: function(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
+
+    def wide(x: Lanes) -> Lanes:
+        return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+
+    return lambda *args: function(*map(wide, args)).astype(args[0].dtype)
 
 
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Any:
@@ -127,6 +131,8 @@ def _exact_fma(a: float, b: float, c: float) -> float:
 
 
 def convert(x: Lanes, to: Scalar) -> Any:
+    if x.dtype.kind == "c" and to.kind not in "bc":
+        x = x.real
     if x.dtype.kind not in "bui" and to.is_integer:
         wide = np.trunc(x.astype(np.float64))
         above, below = wide >= float(to.max + 1), wide < float(to.min)

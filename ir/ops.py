@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.ir import complex_numerics
 from lanewise.ir import intervals as iv
 from lanewise.ir import numerics as nx
 from lanewise.ir import signatures as sig
@@ -83,7 +84,7 @@ class Op:
 
     name: str
     signature: Signature
-    kinds: str = "buif"
+    kinds: str = "buifc"
     """The kinds of scalar that it works on, as numpy spells them."""
     evaluate: Callable[..., Any] | None = None
     """What it computes, on numpy arrays. For an atomic or a subgroup op, how two values combine."""
@@ -131,18 +132,19 @@ class Op:
 
 def _math(name: str, ufunc: np.ufunc, doc: str, traits: Trait = Trait.NONE) -> Op:
     evaluate, traits = nx.precisely(ufunc), traits | Trait.APPROXIMATE
-    return Op(name, same(ufunc.nin), "f", evaluate, traits, ufunc=ufunc, size=100, doc=doc)
+    kinds = "fc" if "F->F" in ufunc.types else "f"
+    return Op(name, same(ufunc.nin), kinds, evaluate, traits, ufunc=ufunc, size=100, doc=doc)
 
 
 def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
     traits = Trait.ROUNDS_TO_WHOLE | Trait.CLOSED | Trait.HAS_RAW
-    return Op(name, same(1), "f", ufunc, traits, ufunc=ufunc, doc=doc)
+    return Op(name, same(1), "fc" if ufunc is np.rint else "f", ufunc, traits, ufunc=ufunc, doc=doc)
 
 
 def _comparison(name: str, ufunc: np.ufunc, symbol: str, opposite: str) -> Op:
     traits, kinds, native = Trait.CHEAP | Trait.HAS_RAW, "uif", _WORDS
     if name in ("eq", "ne"):
-        traits, kinds, native = traits | Trait.IGNORES_SIGN, "buif", (*_WORDS, BOOL)
+        traits, kinds, native = traits | Trait.IGNORES_SIGN, "buifc", (*_WORDS, BOOL)
     more: Any = {"native": native, "opposite": opposite, "ufunc": ufunc, "doc": f"`a {symbol} b`."}
     return Op(name, test(2), kinds, ufunc, traits, **more)
 
@@ -157,7 +159,7 @@ def _arithmetic(name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: A
     traits |= _RING | Trait.CAN_OVERFLOW | Trait.NARROWABLE
     native = (I32, F32) if ufunc is np.negative else (*_WORDS, F32)
     more: Any = {"native": native, "vectors": F32, "ufunc": ufunc, "doc": doc}
-    return Op(name, same(ufunc.nin), "uif", ufunc, traits, interval, **more)
+    return Op(name, same(ufunc.nin), "uifc", ufunc, traits, interval, **more)
 
 
 def _bit_count(name: str, evaluate: Callable[..., Any], doc: str) -> Op:
@@ -209,7 +211,7 @@ _OPERATORS = [
     _arithmetic("sub", np.subtract, "`a - b`.", Trait.ZERO_IS_IDENTITY, iv.subtract),
     _arithmetic("mul", np.multiply, "`a * b`.", Trait.ASSOCIATIVE, iv.multiply),
     _arithmetic("neg", np.negative, "`-a`.", Trait.NONE, iv.negate),
-    Op("div", same(2), "f", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70, doc="`a / b`."),
+    Op("div", same(2), "fc", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70, doc="`a / b`."),
     Op("floordiv", same(2), "uif", np.floor_divide, Trait.CAN_OVERFLOW | Trait.NARROWABLE,
        iv.floor_divide, ufunc=np.floor_divide, size=250,
        doc="`a // b`; for integers, 0 if `b` is."),
@@ -232,9 +234,9 @@ _OPERATORS = [
     _comparison("le", np.less_equal, "<=", opposite="gt"),
     _comparison("gt", np.greater, ">", opposite="le"),
     _comparison("ge", np.greater_equal, ">=", opposite="lt"),
-    Op("select", sig.SELECT, "buif", np.where, Trait.MODULAR | Trait.CHEAP, iv.either,
+    Op("select", sig.SELECT, "buifc", np.where, Trait.MODULAR | Trait.CHEAP, iv.either,
        doc="`b if a else c`."),
-    Op("cast", sig.CAST, "buif", nx.convert, _MOVE, iv.same,
+    Op("cast", sig.CAST, "buifc", nx.convert, _MOVE, iv.same,
        doc="`a` as the result's type, as the language's casts give it."),
     Op("bitcast", sig.BITCAST, "uif", lambda x, to: x.view(to.dtype), _MOVE,
        doc="The bits of `a`, as another type of the same width."),
@@ -252,11 +254,11 @@ _GENERAL = [
        doc="The least of two or more values; NaN if any is."),
     Op("max", same(2), "uif", np.maximum, _EXTREME, iv.maximum, native=_WORDS, ufunc=np.maximum,
        doc="The greatest of two or more values; NaN if any is."),
-    Op("sign", same(1), "uif", np.sign, Trait.CLOSED, ufunc=np.sign,
+    Op("sign", same(1), "uifc", np.sign, Trait.CLOSED, ufunc=np.sign,
        doc="-1, 0 or 1; NaN for NaN."),
     Op("cdiv", same(2), "ui", nx.ceiling_divide, Trait.CAN_OVERFLOW, iv.ceiling_divide,
        size=30, doc="Division rounded up; 0 for a zero divisor."),
-    Op("pow", same(2), "uif", nx.power,
+    Op("pow", same(2), "uifc", nx.power,
        Trait.IGNORES_SIGN | Trait.CAN_OVERFLOW | Trait.APPROXIMATE | Trait.HAS_RAW,
        ufunc=np.power, size=250, doc="`a ** b`."),
 ]
@@ -282,8 +284,8 @@ _INTEGER = [
 ]
 
 _FLOAT = [
-    Op("sqrt", same(1), "f", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, size=60, doc="Square root."),
-    Op("rsqrt", same(1), "f", nx.precisely(lambda x: 1 / np.sqrt(x)),
+    Op("sqrt", same(1), "fc", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, size=60, doc="Square root."),
+    Op("rsqrt", same(1), "fc", nx.precisely(lambda x: 1 / np.sqrt(x)),
        Trait.APPROXIMATE | Trait.HAS_RAW, size=10, doc="`1 / sqrt(a)`."),
     _math("exp", np.exp, "e to the power `a`.", Trait.HAS_RAW),
     _math("exp2", np.exp2, "2 to the power `a`.", Trait.HAS_RAW),
@@ -308,16 +310,17 @@ _FLOAT = [
     Op("fma", same(3), "f", nx.fused_multiply_add, Trait.HAS_RAW, doc="`a * b + c`, rounded once."),
     Op("copysign", same(2), "f", np.copysign, Trait.CLOSED, ufunc=np.copysign,
        doc="The magnitude of `a` with the sign of `b`."),
-    Op("isnan", test(1), "f", np.isnan, Trait.CHEAP, ufunc=np.isnan, doc="Whether it is NaN."),
-    Op("isinf", test(1), "f", np.isinf, Trait.CHEAP, ufunc=np.isinf, doc="Whether it is infinite."),
-    Op("isfinite", test(1), "f", np.isfinite, ufunc=np.isfinite,
+    Op("isnan", test(1), "fc", np.isnan, Trait.CHEAP, ufunc=np.isnan, doc="Whether it is NaN."),
+    Op("isinf", test(1), "fc", np.isinf, Trait.CHEAP, ufunc=np.isinf,
+       doc="Whether it is infinite."),
+    Op("isfinite", test(1), "fc", np.isfinite, ufunc=np.isfinite,
        doc="Whether it is neither infinite nor NaN."),
 ]
 
 _ATOMIC = [
-    _atomic("add", sig.atomic(1), "uif", Trait.BY_WORDS | Trait.UNORDERED,
+    _atomic("add", sig.atomic(1), "uifc", Trait.BY_WORDS | Trait.UNORDERED,
             "Adds, and returns the old value."),
-    _atomic("sub", sig.atomic(1), "uif", Trait.BY_WORDS | Trait.UNORDERED,
+    _atomic("sub", sig.atomic(1), "uifc", Trait.BY_WORDS | Trait.UNORDERED,
             "Subtracts, and returns the old value."),
     _atomic("min", sig.atomic(1), "uif", Trait.NONE,
             "Keeps the lesser, and returns the old value."),
@@ -336,16 +339,16 @@ _ATOMIC = [
 _SUBGROUP = [
     _subgroup("size", sig.POSITION, "", "How many lanes a subgroup has."),
     _subgroup("lane", sig.POSITION, "", "This lane's position in its subgroup."),
-    _subgroup("sum", same(1), "uif", "The sum over the active lanes.",
+    _subgroup("sum", same(1), "uifc", "The sum over the active lanes.",
               evaluate=np.add, traits=Trait.UNORDERED, native=(*_WORDS, F32)),
     _subgroup("min", same(1), "uif", "The least over the active lanes.",
               evaluate=np.minimum, traits=Trait.CLOSED, native=_WORDS),
     _subgroup("max", same(1), "uif", "The greatest over the active lanes.",
               evaluate=np.maximum, traits=Trait.CLOSED, native=_WORDS),
-    _subgroup("scan", same(1), "uif", "The sum over the active lanes up to this one.",
+    _subgroup("scan", same(1), "uifc", "The sum over the active lanes up to this one.",
               evaluate=np.add, traits=Trait.UNORDERED, native=(*_WORDS, F32)),
-    _subgroup("broadcast", sig.SHIFT, "buif", "`a` of lane `b`, the same lane for all."),
-    _subgroup("shuffle", sig.SHIFT, "buif", "`a` of lane `b`.",
+    _subgroup("broadcast", sig.SHIFT, "buifc", "`a` of lane `b`, the same lane for all."),
+    _subgroup("shuffle", sig.SHIFT, "buifc", "`a` of lane `b`.",
               traits=Trait.CLOSED, native=(*_WORDS, F32)),
     _subgroup("ballot", sig.BALLOT, "b", "A `vec4[u32]` with one bit for each true lane.",
               native=(BOOL,)),
@@ -487,6 +490,8 @@ def apply(op: Op, operands: Sequence[Lanes], result: Scalar) -> Lanes:
     value: Any
     if op.form is Form.CONVERT:
         value = op.evaluate(operands[0], result)
+    elif operands[0].dtype.kind == "c":
+        value = complex_numerics.EVALUATE.get(op.name, op.evaluate)(*operands)
     elif operands[0].itemsize == 2 and operands[0].dtype.kind not in "ui":
         value = op.evaluate(*(x.astype(np.float32) for x in operands)).astype(result.dtype)
     else:

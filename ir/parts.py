@@ -1,8 +1,9 @@
-"""Says that an argument is one part of a compound scalar, which the host takes out for it."""
+"""The parts of compound scalars, as the host takes them out of its numbers."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from lanewise.ir.types import Number, Scalar
+from lanewise.ir.types import Number, Scalar, Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,3 +17,10 @@ class Part:
 
     def of(self, value: Number) -> Number:
         return self.whole.split(value)[self.position]
+
+
+def in_parts(type_: Type, value: Any) -> Any:
+    """`value`, with a tuple in place of each compound scalar."""
+    if isinstance(type_, Scalar):
+        return type_.split(value) if type_.parts else value
+    return tuple(map(in_parts, type_.items, value))

@@ -103,7 +103,7 @@ def _check_function(function: Function, is_host: bool) -> None:
             raise error(Code.MISPLACED, message, inst.span, "`set` a variable here, and bind that")
         is_atomic = op.has(Trait.ATOMIC)
         element = inst.attr.buffer.element if is_atomic else inst.type
-        if element is F64 and (is_atomic or op.has(Trait.UNORDERED)):
+        if getattr(element, "real", None) is F64 and (is_atomic or op.has(Trait.UNORDERED)):
             raise error(Code.OPERANDS, f"`{inst.op}` does not work on f64", inst.span, "use f32")
 
 

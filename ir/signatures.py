@@ -108,7 +108,7 @@ def _integer(bits: int | None = None) -> Pattern:
 ANY = Pattern("any type", lambda _: True)
 INTEGER = _integer()
 SCALAR = Pattern("a scalar", lambda t: isinstance(t, Scalar))
-_NUMBER = Pattern("a number", lambda t: isinstance(t, Scalar) and t is not BOOL)
+_NUMBER = Pattern("a number", lambda t: isinstance(t, Scalar) and t.kind not in "bc")
 _AGGREGATE = Pattern("a vector or tuple", lambda t: not isinstance(t, Scalar) or bool(t.parts))
 _NOT_TUPLE = Pattern("a scalar or vector", lambda t: not isinstance(t, Tuple))
 # The first operand of an op on numbers. The row's `kinds` and `vectors` narrow it down.
@@ -280,7 +280,7 @@ _FILLS_ITS_GAPS = Condition(
     "needs text around each value", lambda i: len(i.attr.pieces) == len(i.attr.types) + 1
 )
 
-CONSTANT = Signature((), ANY, attribute=(bool, int, float, tuple), conditions=(_FITS,))
+CONSTANT = Signature((), ANY, attribute=(bool, int, float, complex, tuple), conditions=(_FITS,))
 ARGUMENT = Signature((), _NOT_TUPLE, attribute=Argument)
 # The attribute names the built-in input, if it is one of an entry point.
 PARAMETER = Signature((), ANY, attribute=(NoneType, str))

@@ -13,7 +13,7 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import Span
 
 Lanes: TypeAlias = NDArray[Any]
-Number: TypeAlias = bool | int | float
+Number: TypeAlias = bool | int | float | complex
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Scalar:
 
     name: str
     kind: str
-    """As in numpy: b, u, i or f."""
+    """As in numpy: b, u, i, f or c."""
     bits: int
     parts: Parts | None = field(default=None, kw_only=True)
     """If it is *compound*, `construct` and `extract` work on it, and the first pass removes it."""
@@ -58,6 +58,11 @@ class Scalar:
     def plain(self) -> "Scalar":
         """The type of its parts, or itself if it has none."""
         return self.parts.type if self.parts else self
+
+    @property
+    def real(self) -> "Scalar":
+        """The type of its `.real`."""
+        return self.plain if self.kind == "c" else self
 
     @property
     def items(self) -> tuple["Scalar", ...]:
@@ -137,9 +142,12 @@ U8, U16, U32, U64 = (Scalar(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
 I8, I16, I32, I64 = (Scalar(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
 F16, BF16, F32 = Scalar("f16", "f", 16), Scalar("bf16", "f", 16), Scalar("f32", "f", 32)
 F64 = Scalar("f64", "f", 64)
+C64 = Scalar("c64", "c", 64, parts=Parts(F32, ("real", "imag"), "complex"))
+C128 = Scalar("c128", "c", 128, parts=Parts(F64, ("real", "imag"), "complex"))
 VOID = Tuple(())
 
 SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64)}
+SCALARS |= {t.name: t for t in (C64, C128)}
 
 # Types of the language that no value of the IR has. `stored` gives the type that holds each.
 INT = Scalar("int", "i", 32)
@@ -166,6 +174,8 @@ def from_dtype(dtype: np.dtype[Any]) -> Scalar | None:
 
 def holds(target: Scalar, source: Scalar) -> bool:
     """Whether every `source` is a `target`, by numpy's safe casting. To f64 it may round."""
+    if "c" in (target.kind, source.kind):
+        return target.kind == "c" and holds(target.real, source.real)
     if source is target or source is BOOL or target is F64:
         return True
     if target.kind == source.kind != "f":
@@ -178,7 +188,12 @@ def holds(target: Scalar, source: Scalar) -> bool:
 def promote(a: Scalar, b: Scalar) -> Scalar | None:
     """numpy's common type, or None where that would be an f64 that neither is."""
     common = next(t for t in (a, b, *SCALARS.values()) if holds(t, a) and holds(t, b))
-    return None if common is F64 and F64 not in (a, b) else common
+    return None if common.real is F64 and F64 not in (a.real, b.real) else common
+
+
+def complex_of(type_: Scalar) -> Scalar:
+    """The least complex type that holds a float or a complex number of `type_`."""
+    return C128 if type_.real is F64 else C64
 
 
 def element_of(type_: Type) -> Scalar:

@@ -9,6 +9,10 @@ from lanewise.ir.types import BOOL, U8, U32, U64, Scalar, Type, Vector
 
 def from_words(b: Builder, words: Sequence[Inst], type_: Scalar) -> Inst:
     """An element from two words, from one, or from the low bits of one."""
+    if type_.parts:
+        step = type_.plain.bits // 32
+        starts = range(0, len(words), step)
+        return b.construct([from_words(b, words[k : k + step], type_.plain) for k in starts], type_)
     if type_.bits == 64:
         return b.bitcast(b.op("join", *words), type_)
     if type_ is BOOL:
@@ -19,6 +23,8 @@ def from_words(b: Builder, words: Sequence[Inst], type_: Scalar) -> Inst:
 def to_words(b: Builder, value: Inst) -> list[Inst]:
     """The element's bits, with zeros above them."""
     type_ = value.scalar
+    if type_.parts:
+        return [word for k in range(len(type_.items)) for word in to_words(b, b.extract(value, k))]
     if type_.bits == 64:
         return [b.op(half, b.bitcast(value, U64)) for half in ("low", "high")]
     return [b.cast(value if type_ is BOOL else b.bitcast(value, type_.unsigned), U32)]

@@ -12,6 +12,7 @@ from lanewise.array import columns
 from lanewise.base.errors import ArgumentError, LanewiseError
 from lanewise.ir.types import (
     BOOL,
+    C64,
     F32,
     I32,
     I64,
@@ -24,8 +25,8 @@ from lanewise.ir.types import (
     holds,
 )
 
-_PYTHON_DATA = (bool, int, float, list, tuple, range)
-_NUMBERS, _SEQUENCES = {bool, int, float}, {list, tuple}
+_PYTHON_DATA = (bool, int, float, complex, list, tuple, range)
+_NUMBERS, _SEQUENCES = {bool, int, float, complex}, {list, tuple}
 _MOST_AXES = 64
 
 
@@ -43,7 +44,7 @@ def as_ndarray(value: Any, what: str) -> Lanes:
 def with_times(value: Any, what: str) -> Lanes:
     """`value` as a numpy array, in which dates and durations keep their dtype."""
     array = value if type(value) is np.ndarray else _converted(value, what)
-    if array.dtype.kind in "Vc":
+    if array.dtype.kind == "V":
         _refuse_compound(array.dtype, what)
     return array
 
@@ -59,10 +60,8 @@ def exact_times(times: Any, to: np.dtype[Any]) -> Any:
 
 
 def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
-    """Refuses complex, structured and raw dtypes, for which `.astype` would be bad advice."""
-    if dtype.kind == "c":
-        fix = "pass its `.real` and `.imag` parts separately"
-    elif dtype.names:
+    """Refuses structured and raw dtypes, for which `.astype` would be bad advice."""
+    if dtype.names:
         fix = f"pass one field at a time, as in `a[{dtype.names[0]!r}]`"
     elif dtype.type is np.void:
         fix = "say what its bytes are with `.view(dtype)`"
@@ -117,6 +116,9 @@ def _converted(value: Any, what: str) -> Lanes:
 def check_safe(dtype: np.dtype[Any], to: Scalar, what: str, spelled: str = "") -> None:
     """Raises unless `dtype` converts safely to `to`. `spelled` precedes `.astype` in the advice."""
     source = from_dtype(dtype)
+    if dtype.kind == "c" != to.kind:
+        fix = "pass its `.real`, its `.imag` or its `abs(...)`"
+        raise ArgumentError(f"{what} must be {to}, and {dtype.name} is complex; {fix}")
     if source is None or not holds(to, source):
         raise ArgumentError(
             f"{what} must be {to}, and {dtype.name} does not convert to that safely; "
@@ -145,17 +147,19 @@ def scalar(value: Any, to: Scalar, what: str) -> Number:
 
 def _by_value(value: Any, array: Lanes, to: Scalar, what: str) -> Lanes:
     kind = "f" if array.dtype.name == "bfloat16" else array.dtype.kind
+    is_complex = to.kind == "c"
     if kind == "O" or (kind == "f" and to.is_integer):
         # numpy makes floats or objects of integers that none of its types holds together.
         array = np.array(value, dtype=object)
         items = array.ravel().tolist()
         allowed = (int, np.integer) if to.is_integer else (int, float, np.integer, np.floating)
-        wrong = [item for item in items if not isinstance(item, allowed)]
+        also = (complex, np.complexfloating) if is_complex else ()
+        wrong = [item for item in items if not isinstance(item, (*allowed, *also))]
         if wrong:
             raise ArgumentError(f"{what} must be {to}, and {wrong[0]!r:.60} is not one")
-    elif array.size and (kind not in "buif" or (to is BOOL and kind != "b")):
+    elif array.size and (kind not in "buif" + "c" * is_complex or (to is BOOL and kind != "b")):
         raise ArgumentError(f"{what} must be {to}, and {array.flat[0].item()!r:.60} is not one")
-    if to.kind == "f":
+    if to.kind in "fc":
         return _to_float(array, to, what)
     for extreme in (array.min(), array.max()) if array.size else ():
         if not to.min <= int(extreme) <= to.max:
@@ -166,7 +170,7 @@ def _by_value(value: Any, array: Lanes, to: Scalar, what: str) -> Lanes:
 
 def _to_float(array: Lanes, to: Scalar, what: str) -> Lanes:
     try:
-        exact = array.astype(np.float64)
+        exact = array.astype(np.complex128 if to.kind == "c" else np.float64)
         with np.errstate(over="ignore"):
             rounded = (exact if array.dtype.kind == "O" else array).astype(to.dtype)
         if not (np.isinf(rounded) & np.isfinite(exact)).any():
@@ -184,7 +188,7 @@ def literal_type(value: Any, what: str) -> Scalar:
     if array.dtype.kind not in "ui":
         array = np.array(value, dtype=object)
         if not all(isinstance(item, int | np.integer) for item in array.flat):
-            return F32
+            return C64 if any(map(np.iscomplexobj, array.flat)) else F32
     low, high = int(array.min()), int(array.max())
     # If no type fits, converting to u64 will report the error.
     return next((t for t in (I32, I64) if t.min <= low and high <= t.max), U64)

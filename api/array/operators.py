@@ -29,7 +29,7 @@ _ARITHMETIC = {
     "or": "bitwise_or",
     "xor": "bitwise_xor",
 }
-_NUMBERS = {int, float}
+_NUMBERS = {int, float, complex}
 _NUMPYS_HANDLER = np.ndarray.__array_ufunc__
 _DATA = (int, float, complex, list, tuple, range)
 _PROTOCOLS = ("__array_ufunc__", "__array__", "__array_interface__", "__dlpack__")
@@ -148,6 +148,8 @@ class Operators(NDArrayOperatorsMixin):
     all, any, sum, min, max = map(_method, ("all", "any", "sum", "min", "max"))
     argmin, argmax, argsort, cumsum = map(_method, ("argmin", "argmax", "argsort", "cumsum"))
     astype, dot, take = map(_method, ("astype", "dot", "take"))
+    conj, conjugate = map(_method, ("conj", "conjugate"))
+    real, imag = property(_method("real")), property(_method("imag"))
 
     def transpose(self, *axes: Any) -> Any:
         """A copy with its axes reordered."""

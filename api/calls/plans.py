@@ -33,6 +33,7 @@ FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str
 MISSED = object()
 _MOST_FORMS = _MOST_CHOICES = 512
 _MOST_ITEMS = 64
+_PLAIN = (type(None), bool, int, float, complex, str)
 # Equal values of one of these types mean the same. 0.0 and -0.0, or (1,) and (1.0,), do not.
 _COMPARED_AS_THEY_ARE = (type(None), int, str, np.dtype, np.integer, np.bool_)
 
@@ -193,7 +194,7 @@ def _is_plain(value: Any) -> bool:
         return value.dtype.kind not in "mM"
     if callable(value):
         return isinstance(value, Hashable) and not getattr(value, "_is_live", False)
-    return type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype)
+    return type(value) in _PLAIN or isinstance(value, np.dtype)
 
 
 def _staged(
@@ -218,7 +219,7 @@ def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:
         largest = float(np.finfo(to.dtype).max) if own or type(value) is float else 2**53
         return (-largest, largest) if own or type(value) in (int, float) else None
     exact = own or type(value) is (bool if to is BOOL else int)
-    return (to.min, to.max) if exact and to.kind != "f" and type(value) is not np.bool_ else None
+    return (to.min, to.max) if exact and to.kind in "bui" and type(value) is not np.bool_ else None
 
 
 def planned(function: F, is_one_step: bool = False) -> F:

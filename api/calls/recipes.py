@@ -21,6 +21,7 @@ from lanewise.frontend.check import arrays, builtins
 from lanewise.frontend.embedded import Meaning, Snippet
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
+    Builtin,
     FunctionRef,
     Literal,
     Pack,
@@ -67,6 +68,8 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Literal(number, span, name)
         case "float", digits:
             return Literal(float.fromhex(digits), span, name)
+        case "complex", real, imag:
+            return Literal(complex(float.fromhex(real), float.fromhex(imag)), span, name)
         case "scalar", type_name, data:
             type_ = SCALARS[type_name]
             return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
@@ -83,6 +86,8 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Text(text)
         case "built-in", built_in:
             return builtins.NAMES[built_in]
+        case "complex function", dotted:
+            return Builtin(dotted)
         case "vector", type_name, size:
             return TypeRef(Vector(SCALARS[type_name], size))
         case "type variable", own_name, *choices:

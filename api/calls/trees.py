@@ -30,6 +30,8 @@ def comparable(value: Any) -> Hashable:
     kind: Any = type(value)
     if kind is float:
         return kind, value.hex()
+    if kind is complex:
+        return kind, value.real.hex(), value.imag.hex()
     if kind is str:
         return str(value)
     if issubclass(kind, (tuple, list)):

@@ -15,7 +15,7 @@ import numpy as np
 from lanewise.calls.plans import planned as _planned
 from lanewise.ir.ops import OPS as _OPS
 from lanewise.ops.elementwise import apply as _apply
-from lanewise.ops.elementwise import astype, where
+from lanewise.ops.elementwise import astype, imag, real, where
 from lanewise.ops.folds import reduce, scan
 from lanewise.ops.indexing import bincount, compress, take
 from lanewise.ops.products import dot, matmul
@@ -38,7 +38,9 @@ def _like(ufunc: np.ufunc) -> Callable[..., Any]:
 # The op table names most ufuncs. These others have only a function in `elementwise.lw`.
 _UFUNCS = [op.ufunc.__name__ for op in _OPS.values() if op.ufunc]
 _UFUNCS += ["logical_and", "logical_not", "logical_or", "logical_xor", "positive", "square"]
+_UFUNCS += ["conjugate"]
 _ALIASES = {"abs": "absolute", "bitwise_not": "invert", "mod": "remainder", "true_divide": "divide"}
+_ALIASES |= {"conj": "conjugate"}
 globals().update({name: _like(getattr(np, name)) for name in _UFUNCS})
 globals().update({alias: globals()[name] for alias, name in _ALIASES.items()})
 
@@ -58,10 +60,12 @@ __all__ = [
     "compress",
     "cumsum",
     "dot",
+    "imag",
     "matmul",
     "max",
     "min",
     "norm",
+    "real",
     "reduce",
     "scan",
     "sort",

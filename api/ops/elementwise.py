@@ -16,7 +16,8 @@ from lanewise.ops import times
 from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
 
 _COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
-_WEAK = (int, float)
+_ORDERING = {*_COMPARISONS, "minimum", "maximum"} - {"equal", "not_equal"}
+_WEAK = (int, float, complex)
 _READY = (Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
 
@@ -152,6 +153,9 @@ def _dtypes(
     except TypeError as problem:
         raise ArgumentError(f"`{name}`: {problem}") from None
     loop = [supported(each, f"an operand of `{name}`") for each in loop]
+    if loop[0].kind == "c" and name in _ORDERING:
+        fix = "compare `abs(z)`, `z.real` or `z.imag`"
+        raise ArgumentError(f"`{name}` does not work on complex numbers; {fix}")
     if out is not None and not np.can_cast(result, out, "same_kind"):
         raise ArgumentError(f"`{name}` gives {result.name}, which `out` of {out.name} cannot take")
     return tuple(loop), result, supported(result if out is None else out, f"the result of `{name}`")
@@ -233,8 +237,29 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     array, to = as_array(x, "the array"), dtype_of(dtype)
     if not copy and array.dtype == to:
         return array
+    if array.dtype.kind == "c" and to.kind not in "bc":
+        fix = "take its `.real`, its `.imag` or its `abs(...)`"
+        raise ArgumentError(f"{to.name} cannot hold {array.dtype.name}; {fix}")
     module, name = library("elementwise"), type_name(to)
     return module.unary(array, op=module.positive, Left=name, Result=name)
+
+
+def _part(name: str, x: Any) -> Any:
+    array = as_array(x, "the array")
+    result = type_name(host_values.dtype_argument(supported(array.dtype, "the array")).real.dtype)
+    return library("elementwise")[name](array, Result=result)
+
+
+@planned
+def real(x: Any) -> Any:
+    """A copy of the real parts."""
+    return _part("real", x)
+
+
+@planned
+def imag(x: Any) -> Any:
+    """A copy of the imaginary parts, which are zeros for a real array."""
+    return _part("imag", x)
 
 
 def converted(array: Array, dtype: Any) -> Array:

@@ -45,7 +45,7 @@ class _OnDevice(Rewriter):
         for argument in bound:
             self._starts[argument.key] = count
             count += argument.type.widened.bits // 32
-        size = constant(I32, 2 * len(bound) + 1)
+        size = constant(I32, 2 * sum(len(a.type.items) or 1 for a in bound) + 1)
         self.result = Access(Buffer("bound", U32, (size,), Space.STORAGE, slot="<bound>"))
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:

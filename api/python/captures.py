@@ -1,5 +1,6 @@
 """What the names in a decorated `def` stand for in the Python around it."""
 
+import cmath
 import math
 import sys
 import typing
@@ -20,14 +21,14 @@ from lanewise.calls.callables import Compiled
 from lanewise.calls.interface import builtin_for
 from lanewise.calls.recipes import Capture, refused
 from lanewise.calls.words import Word
-from lanewise.frontend.check import builtins
+from lanewise.frontend.check import builtins, complex_builtins
 from lanewise.frontend.embedded import Snippet, default_of
-from lanewise.ir.types import F32, F64, I32, INT, SCALARS, Scalar, from_dtype
+from lanewise.ir.types import C64, C128, F32, F64, I32, INT, SCALARS, Scalar, from_dtype
 from lanewise.module import compile as compile_text
 
 MISSING = object()
 _LARGEST_TABLE = 65_536
-_VALUES = (int, float, str, tuple, list, np.generic, np.ndarray, Compiled, Word)
+_VALUES = (int, float, complex, str, tuple, list, np.generic, np.ndarray, Compiled, Word)
 _IN_SIGNATURES = ("int", "scalar", "built-in", "vector", "type variable")
 
 
@@ -82,7 +83,7 @@ class Surroundings:
             capture = _capture(found, of_function)
             # A script may have its own `grid` or `n`, but a kernel usually means the built-in or a
             # dimension.
-            is_data = capture[0] not in ("function", "built-in")
+            is_data = capture[0] not in ("function", "built-in", "complex function")
             is_built_in = (
                 name in builtins.NAMES
                 and not (callable(found) and name in snippet.called and not _is_numpys(found))
@@ -138,6 +139,8 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
         return ("int", int(value)) if fits else refused("is too large", "use a smaller number")
     if isinstance(value, float):
         return "float", value.hex()
+    if isinstance(value, complex):
+        return "complex", value.real.hex(), value.imag.hex()
     if isinstance(value, str):
         return "text", str(value)
     if isinstance(value, tuple) and len(value) <= limits.TUPLE_ITEMS:
@@ -151,6 +154,8 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
         return "vector", _built_in(value.arguments[0]), int(value.name[-1])
     if value is math.pow:
         return of_function(_float_power())
+    if name := _complex_function(value):
+        return "complex function", name
     if name := _built_in(value):
         return "built-in", name
     if isinstance(value, FunctionType) and not _is_numpys(value):
@@ -172,15 +177,26 @@ def _float_power() -> Compiled:
     return power
 
 
+def _complex_function(value: Any) -> str | None:
+    """The name in `FROM_PYTHON` of a function of cmath's, or of numpy's for complex numbers."""
+    name = str(getattr(value, "__name__", ""))
+    for module in (cmath, np):
+        dotted = f"{module.__name__}.{name}"
+        if dotted in complex_builtins.FROM_PYTHON and getattr(module, name) is value:
+            return dotted
+    return None
+
+
 def _list_type(items: list[Any], array: Any) -> Scalar | None:
     """Picks the element type for a list: its integers stay weak, and its floats lose no digits."""
     if all(isinstance(item, np.generic | np.ndarray) for item in items):
         return from_dtype(array.dtype)
     type_ = host_values.literal_type(items, "it")
-    if type_ is F32:
-        exact = host_values.input_array(items, F64, "it")
+    if wide := {F32: F64, C64: C128}.get(type_):
+        exact = host_values.input_array(items, wide, "it")
         with np.errstate(over="ignore"):
-            return F32 if np.array_equal(exact.astype("f4"), exact, equal_nan=True) else F64
+            is_exact = np.array_equal(exact.astype(type_.dtype), exact, equal_nan=True)
+        return type_ if is_exact else wide
     return INT if type_ is I32 else type_
 
 

@@ -22,6 +22,13 @@ def is_float(array: Lanes) -> bool:
     return array.dtype.kind not in "bui"
 
 
+def finite_size(z: Lanes) -> Lanes:
+    """The magnitude of each complex number's greater part, of those that are finite."""
+    sizes = [abs(part.astype("f8")) for part in (z.real, z.imag)]
+    found: Lanes = np.max(np.where(np.isfinite(sizes), sizes, 0), axis=0)
+    return found
+
+
 def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> Lanes:
     """Marks the elements of `got` that are further from `expected` than `budget` allows.
 
@@ -30,6 +37,13 @@ def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> La
     type_ = from_dtype(got.dtype)
     assert type_ is not None
     with np.errstate(all="ignore"):
+        if "c" in (got.dtype.kind, expected.dtype.kind):
+            # Each part may be off by a share of the whole's magnitude.
+            eps = float(float_info(type_).eps) if is_float(got) else 0
+            slack = slack + (budget.ulps * eps + budget.rtol) * finite_size(expected)
+            own = Budget(0, atol=budget.atol)
+            real, imag = (differing(f(got), f(expected), own, slack) for f in (np.real, np.imag))
+            return np.asarray(real | imag)
         if not is_float(got):
             plain = expected.dtype.kind in "bui"
             # As Python's numbers, an integer and a float compare exactly.
@@ -51,6 +65,8 @@ def differing(got: Lanes, expected: Lanes, budget: Budget, slack: Any = 0) -> La
 
 def differing_bits(got: Lanes, expected: Lanes) -> Lanes:
     """Like `differing` with no budget, but a zero's sign counts too, if both have one dtype."""
+    if got.dtype.kind == "c":
+        return differing_bits(got.real, expected.real) | differing_bits(got.imag, expected.imag)
     wrong = differing(got, expected, Budget(0))
     if is_float(got) and got.dtype == expected.dtype:
         wrong = wrong | (expected == 0) & (np.signbit(got) != np.signbit(expected))
@@ -60,7 +76,8 @@ def differing_bits(got: Lanes, expected: Lanes) -> Lanes:
 def spread(plain: Lanes, variants: list[Lanes]) -> Lanes:
     """How far rounding alone moves each element, where that is finite."""
     with np.errstate(all="ignore"):
-        moves = [abs(variant.astype("f8") - plain.astype("f8")) for variant in variants]
+        wide = "c16" if plain.dtype.kind == "c" else "f8"
+        moves = [abs(variant.astype(wide) - plain.astype(wide)) for variant in variants]
     found: Lanes = np.max(np.where(np.isfinite(moves), moves, 0), axis=0)
     return found
 
@@ -70,5 +87,7 @@ def shown(number: Any) -> str:
     array = np.asarray(number)
     if array.dtype.kind in "bO":
         return f"{number} ({int(number):#x})" if isinstance(number, int | np.bool_) else str(number)
+    if array.dtype.kind == "c":
+        return f"{shown(array.real)} + {shown(array.imag)}j"
     bits = int(array.view(f"u{array.itemsize}")) if array.itemsize <= 8 else 0
     return f"{array[()]!s} (0x{bits:0{2 * array.itemsize}x})"

@@ -9,6 +9,7 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError
+from lanewise.ir.complex_numerics import from_parts
 from lanewise.ir.types import BF16, BOOL, F16, Lanes, Scalar
 
 _POWERS = (0, 5, 6, 7, 8, 16, 24, 31, 32, 53, 63)
@@ -50,6 +51,13 @@ def float_info(type_: Scalar) -> Any:
 def edges(type_: Scalar, bounds: Bounds | None = None) -> Lanes:
     """The edge values of `type_` that lie within `bounds`, simplest first."""
     numbers: list[Any]
+    if type_.kind == "c":
+        # Each edge of a part beside the simplest few, which puts it on or near the axes.
+        parts = edges(type_.real, bounds)
+        some, others = (grid.ravel() for grid in np.meshgrid(parts[:4], parts))
+        return np.concatenate(
+            [from_parts(others, some), from_parts(some, others), from_parts(parts, parts)]
+        )
     if type_ is BOOL:
         numbers = [False, True]
     elif type_.is_integer:
@@ -71,11 +79,12 @@ def edges(type_: Scalar, bounds: Bounds | None = None) -> Lanes:
 
 
 def keeps_subnormals(type_: Scalar) -> bool:
-    return type_ is F16 or type_.bits == 64
+    return type_ is F16 or type_.real.bits == 64
 
 
 def clipped(type_: Scalar, bounds: Bounds | None) -> tuple[Any, Any]:
-    """The least and greatest values of the type within `bounds`."""
+    """The least and greatest values of the type, or of each complex part, within `bounds`."""
+    type_ = type_.real
     if type_.kind == "f":
         low, high = (bounds.low, bounds.high) if bounds else (-np.inf, np.inf)
         with np.errstate(over="ignore"):
@@ -99,6 +108,10 @@ def random_numbers(
     rng: np.random.Generator, type_: Scalar, count: int, bounds: Bounds | None, small: float = 0
 ) -> Lanes:
     """Draws edge values and numbers of every magnitude, or only from 0 to `small` if given."""
+    if type_.kind == "c":
+        return from_parts(
+            *(random_numbers(rng, part, count, bounds, small) for part in type_.items)
+        )
     low, high = clipped(type_, bounds)
     if small and low <= small and high >= 0:
         low, high = max(low, 0), min(high, small if type_.kind == "f" else int(small))

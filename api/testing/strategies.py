@@ -46,6 +46,9 @@ def sizes(low: int = 0, high: int = 4097, workgroup: int | None = None) -> st.Se
 def values(dtype: Any, bounds: Bounds | None = None) -> st.SearchStrategy[Any]:
     """numpy scalars, biased to `edge_values(dtype)`. `bounds` comes from `between`."""
     type_ = host_values.dtype_argument(dtype)
+    if type_.kind == "c":
+        part = values(type_.real.dtype, bounds)
+        return st.builds(complex, part, part).map(type_.dtype.type)
     low, high = clipped(type_, bounds)
     any_: st.SearchStrategy[Any] = st.integers(low, high) if type_.kind != "f" else st.floats(
         *((low, high) if bounds else ()),

@@ -12,13 +12,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise.ir.complex_numerics import from_parts
 from lanewise.ir.interpreter.lockstep import Frame, Run, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.target import Options
 from lanewise.ir.types import F32, F64, Lanes, Scalar, Vector, element_of
 from lanewise.runtime.reference import ReferenceDevice
-from lanewise.testing.comparison import Budget, differing, differing_bits, is_float, spread
+from lanewise.testing.comparison import (
+    Budget,
+    differing,
+    differing_bits,
+    finite_size,
+    is_float,
+    spread,
+)
 from lanewise.testing.numbers import float_info, keeps_subnormals
 from lanewise.testing.patience import Patience, PatientBatch
 
@@ -99,9 +107,11 @@ class _Liberal(PatientBatch):
             self._accumulates = outer
 
     def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
-        if OPS[inst.op].has(Trait.UNORDERED) and args[-1].dtype.kind == "f":
+        if OPS[inst.op].has(Trait.UNORDERED) and args[-1].dtype.kind in "fc":
             args = [*args[:-1], self.inexact(inst.op, args, args[-1])]
         result = super().evaluate(inst, args, frame, mask)
+        if isinstance(inst.type, Scalar) and inst.type.kind == "c":
+            return self._changed_complex(inst.op, inst.type.real, args, result)
         if not isinstance(inst.type, Scalar | Vector) or element_of(inst.type).kind != "f":
             return result
         if isinstance(inst.type, Scalar):
@@ -110,6 +120,17 @@ class _Liberal(PatientBatch):
             return result
         parts = zip(zip(*args, strict=True), result, strict=True)
         return tuple(self.changed(inst.op, inst.type.element, *part) for part in parts)
+
+    def _changed_complex(self, op: str, part: Scalar, args: Any, result: Lanes) -> Lanes:
+        if op in ("add", "sub"):
+            sides = ((list(map(f, args)), f(result)) for f in (np.real, np.imag))
+            return from_parts(*(self.changed(op, part, *side) for side in sides))
+        # numpy's products are fused on some processors.
+        is_open = self._freedom.allows(op, part, accumulates=True) or op in ("div", "sqrt", "sign")
+        result = self.inexact(op, args, result) if is_open else result
+        return from_parts(
+            *(self.changed("construct", part, (), x) for x in (result.real, result.imag))
+        )
 
     def changed(self, op: str, type_: Scalar, args: Any, result: Lanes) -> Lanes:
         is_open = self._freedom.allows(op, type_, self._accumulates)
@@ -123,7 +144,7 @@ class _Poisoned(_Liberal):
     """Turns each inexact result into NaN, which shows every element that depends on one."""
 
     def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
-        return np.full_like(result, np.nan)
+        return np.full_like(result, complex(np.nan, np.nan) if result.dtype.kind == "c" else np.nan)
 
 
 class _Moved(_Liberal):
@@ -135,6 +156,14 @@ class _Moved(_Liberal):
 
     def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
         ulps = 1 if op in _ARITHMETIC or result.itemsize == 2 else 4
+        if result.dtype.kind == "c":
+            step = ulps * np.finfo(result.dtype).eps * finite_size(result)
+            if op in ("pow", "exp2"):  # their error grows with the exponent
+                step *= 1 + finite_size(args[-1] * (np.log(args[0]) if op == "pow" else 1))
+            parts = (
+                x + step * self._rng.choice([-1, 1], x.shape) for x in (result.real, result.imag)
+            )
+            return from_parts(*parts).astype(result.dtype)
         bits = result.view(f"i{result.itemsize}")
         steps = self._rng.choice([-ulps, ulps], result.shape).astype(bits.dtype)
         moved = (bits + steps).view(result.dtype)

@@ -64,7 +64,8 @@ function chooseVariant(variants, given) {
   if (unsaid) throw new ArgumentError(`no typed array says what \`${unsaid}\` of \`${name}\` is; pass it, as in {${unsaid}: "${types[unsaid]}"}`);
   const fitting = (fits) => named.find((variant) =>
     variant.parameters.every((p) => !p.variable || !typeOfArray(dataOf(p)) || fits(variant.types[p.variable], typeOfArray(dataOf(p)), p)));
-  const found = fitting((to, from) => to === from) ?? fitting((to, from, p) => (p.kind.endsWith("Out") ? to === from : holds(to, from)));
+  const found = fitting((to, from) => to === from) ?? fitting((to, from) => COMPLEX[to] === from)
+    ?? fitting((to, from, p) => (p.kind.endsWith("Out") ? to === from : to in ARRAYS && holds(to, from)));
   if (found) return found;
   throw new ArgumentError(`these arguments do not suit \`${name}\`, where ${choices}`);
 }

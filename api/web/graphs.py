@@ -16,7 +16,7 @@ from lanewise.graphs.recording import Recording
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, from_dtype
 from lanewise.ops.elementwise import as_operand
-from lanewise.web.manifest import Json, Manifest, number
+from lanewise.web.manifest import Json, Manifest, keys_of, number, parts_axis
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
@@ -111,7 +111,9 @@ def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
 
 
 def _form(array: Array) -> Json:
-    return {"type": str(from_dtype(array.dtype)), "shape": list(array.shape)}
+    element = from_dtype(array.dtype)
+    assert element is not None
+    return {"type": str(element.plain), "shape": [*array.shape, *parts_axis(element)]}
 
 
 def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
@@ -121,6 +123,9 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
         text = f"{name}: {form['type']}{form['shape']}"
         return {"name": name, "text": text, "kind": kind, **form}
     type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
+    if isinstance(value, complex | np.complexfloating):
+        fix = "pass its parts, or make it a constant"
+        raise ArgumentError(f"`{graph.__name__}` cannot be exported: `{name}` is complex; {fix}")
     if type_ is None:
         # A Python int has no width, so it takes the type of the parameter that it reaches.
         type_ = F64 if isinstance(value, float) else U64 if _reaches_u64(graph, register) else I64
@@ -156,7 +161,14 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest:
     wanted.update(size for entry in program["entries"] for size in entry["extents"])
     wanted.update(size for site in program["sites"] for size in site.get("shape", ()))
     for argument in launch.program.kernel.arguments:
-        if argument.key in wanted:
+        if argument.type.parts and wanted.intersection(keys := keys_of(argument)):
+            parts = argument.type.split(launch.values[argument.key])
+            own = [{"key": key, "type": str(argument.type.plain)} for key in keys]
+            values += (each | {"value": number(x)} for each, x in zip(own, parts, strict=True))
+            if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
+                # A real parameter, which the kernel takes as a complex number.
+                values[-len(keys)] = own[0] | {"parameter": graph._recording.names[source]}
+        elif argument.key in wanted:
             value = {"key": argument.key, "type": str(argument.type)}
             if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
                 values.append(value | {"parameter": graph._recording.names[source]})

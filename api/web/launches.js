@@ -181,8 +181,8 @@ class Batch {
     const end = HEADER_WORDS + Math.min(status[LOG_LENGTH], LOG_WORDS);
     // Launches count from 1, so a zero is the room that a dropped line left.
     for (let at = HEADER_WORDS; at < end && status[at]; ) {
-      const { pieces, types } = this.#launches[status[at] - 1].program.sites[status[at + 1]];
-      const printed = readScalars(status, at + 2, types).map((value, k) => show(value, types[k]));
+      const { pieces, types, wholes = types } = this.#launches[status[at] - 1].program.sites[status[at + 1]];
+      const printed = showWholes(readScalars(status, at + 2, types), wholes);
       console.log("%s", pieces.map((piece, k) => piece + (printed[k] ?? "")).join(""));
       at += types.reduce((words, type) => words + bytesOf(widened(type)) / 4, 2);
     }

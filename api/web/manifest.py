@@ -19,6 +19,7 @@ from lanewise.frontend.values.kinds import TypeVariable, python_value
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import Argument, Inst, Site
+from lanewise.ir.parts import in_parts
 from lanewise.ir.types import (
     F32,
     VOID,
@@ -86,7 +87,7 @@ class Manifest:
                 call["parameters"].append({"name": "out", "kind": "Out", "type": call["result"]})
         if program.has_setup:
             setup, bound = setup_program(program)
-            binds = [{"key": argument.key, "type": str(argument.type)} for argument in bound]
+            binds = [{"key": key, "type": str(a.type.plain)} for a in bound for key in keys_of(a)]
             call["setup"] = {"program": self.file_of(setup, f"{stem}_setup"), "binds": binds}
         return call
 
@@ -126,25 +127,40 @@ def number(value: Any) -> Any:
     return json.dumps(value if isinstance(value, float) else int(value))
 
 
+def keys_of(argument: Argument) -> list[str]:
+    """The module takes a compound scalar as it does a vector, with a value for each part."""
+    return [f"{argument.key}.{k}" for k in range(len(argument.type.items))] or [argument.key]
+
+
+def parts_axis(type_: Type) -> list[int]:
+    """The last axis that an array of compound scalars has there."""
+    return [len(element.items)] if (element := element_of(type_)).parts else []
+
+
 def _type(type_: Type) -> Any:
     if isinstance(type_, Tuple):
         return {"tuple": list(map(_type, type_.items))}
+    if isinstance(type_, Scalar) and type_.parts:
+        return {"vector": str(type_.plain), "size": len(type_.items)}
+    if element_of(type_).parts:
+        raise ArgumentError(f"an export can take or give a {type_} only in a kernel's array")
     name = str(stored(element_of(type_)))
     return {"vector": name, "size": type_.size} if isinstance(type_, Vector) else name
 
 
 def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str, Any]) -> Json:
     type_ = p.concrete(types)
-    found: Json = {"name": p.name, "text": str(p), "kind": p.kind.value, "type": _type(type_)}
+    found: Json = {"name": p.name, "text": str(p), "kind": p.kind.value}
+    found["type"] = _type(element_of(type_).plain if p.is_array else type_)
     if not isinstance(p.type, Tuple) and isinstance(element_of(p.type), TypeVariable):
         found["variable"] = str(element_of(p.type))
     if p.is_array:
         sizes = {name: int(v) for name, v in constants.items() if isinstance(v, int)}
         shape = [dims.substitute(axis, sizes) for axis in p.shape]
         shape += [type_.size] if isinstance(type_, Vector) else []
-        found |= {"type": _type(element_of(type_)), "shape": shape}
+        found["shape"] = shape + parts_axis(type_)
     if p.default is not None:
-        found["default"] = number(python_value(p.default))
+        found["default"] = number(in_parts(type_, python_value(p.default)))
     return found
 
 
@@ -175,8 +191,8 @@ def _program(program: Program) -> tuple[str, Json]:
             {
                 "slot": b.slot,
                 "name": b.name,
-                "type": str(b.element),
-                "shape": [*map(_size, b.shape)],
+                "type": str(element_of(b.element).plain),
+                "shape": [*map(_size, b.shape), *parts_axis(b.element)],
             }
             for b in program.kernel.buffers
         ],
@@ -202,6 +218,8 @@ def _formula(argument: Argument) -> Json:
 
 def _param(param: Argument, offset: int) -> Json:
     found: Json = {"key": param.key, "type": str(param.type.widened), "offset": offset}
+    if part := param.part:
+        found["key"] = f"{part.key}.{part.position}"
     if of := param.reciprocal:
         found["reciprocalOf"] = {"key": of.key, "bits": of.bits, "isShift": of.is_shift}
     return found
@@ -210,7 +228,8 @@ def _param(param: Argument, offset: int) -> Json:
 def _site(site: Site) -> Json:
     found: Json = {"types": list(map(str, site.types))}
     if site.pieces:
-        return found | {"pieces": site.pieces}
+        wholes = {"wholes": list(map(str, site.wholes))} if site.wholes else {}
+        return found | {"pieces": site.pieces} | wholes
     # A shipped file should not tell where its author keeps the source.
     source = replace(site.span.source, name=PurePath(site.span.source.name).name)
     span = replace(site.span, source=source)

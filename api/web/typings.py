@@ -9,7 +9,9 @@ from lanewise.base.source import printable
 from lanewise.ir.types import SCALARS, holds
 from lanewise.web.manifest import Json
 
-_TYPED = [name for name in SCALARS if name not in ("bool", "f16", "bf16")]
+_TYPED = [
+    name for name, t in SCALARS.items() if not t.parts and name not in ("bool", "f16", "bf16")
+]
 _INHERITED = frozenset(
     {"constructor", "hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable"}
     | {"toLocaleString", "toString", "valueOf"}

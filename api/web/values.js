@@ -160,3 +160,16 @@ function show(value, type) {
   if (size && (size < 1e-4 || size >= 1e16)) return short.toExponential().replace(/e([+-])(\d)$/, "e$10$2");
   return (Object.is(value, -0) ? "-0" : String(short)) + (Number.isInteger(short) ? ".0" : "");
 }
+
+const COMPLEX = { c64: "f32", c128: "f64" };
+
+function showComplex([real, imag], type) {
+  const [first, second] = [real, imag].map((part) => show(part, COMPLEX[type]).replace(/\.0$/, ""));
+  return Object.is(real, 0) ? `${second}j` : `(${first}${second[0] === "-" ? "" : "+"}${second}j)`;
+}
+
+/** A text for each of `parts`. The first part of a compound scalar has that of the whole. */
+function showWholes(parts, types) {
+  const left = [...parts];
+  return types.flatMap((type) => (type in COMPLEX ? [showComplex(left.splice(0, 2), type), ""] : [show(left.shift(), type)]));
+}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lanewise.ir.ops import Trait, with_trait
-from lanewise.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Number, Scalar
+from lanewise.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 BINARY = {
@@ -96,7 +96,7 @@ def call(name: str, args: Sequence[Expression]) -> Expression:
     return Expression(f"{name}({', '.join(reversed(texts))})")
 
 
-def literal(type_: Scalar, value: Number, suffixed: bool = False) -> Expression:
+def literal(type_: Scalar, value: float, suffixed: bool = False) -> Expression:
     """Writes a constant. `suffixed` marks an i32 with `i`, for where WGSL cannot infer its type."""
     if type_ is BOOL:
         return Expression("true" if value else "false")

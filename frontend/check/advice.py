@@ -33,6 +33,10 @@ _SPELLINGS = {
     "clip": "clamp",
     "power": "pow",
     "rint": "round",
+    "conjugate": "conj",
+    **{name: f"z.{name}" for name in ("real", "imag")},
+    **dict.fromkeys(("angle", "phase"), "atan2(z.imag, z.real)"),
+    **{f"complex{bits}": f"c{bits}" for bits in (64, 128)},
     "inverseSqrt": "rsqrt",
     **dict.fromkeys(("fabs", "absolute"), "abs"),
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
@@ -44,11 +48,10 @@ _MATH_IS_BUILT_IN = "numpy and math are not here; use built-ins and types such a
 FOR_NAMES = {
     **{name: f"write `{ours}`" for name, ours in _SPELLINGS.items()},
     **{name: f"there is no such built-in; write `{text}`" for name, text in FORMULAS.items()},
-    **dict.fromkeys(("np", "numpy", "math"), _MATH_IS_BUILT_IN),
+    **dict.fromkeys(("np", "numpy", "math", "cmath"), _MATH_IS_BUILT_IN),
     **dict.fromkeys(("any", "all"), "join the conditions with `or` or `and`, or use a loop"),
     **dict.fromkeys(("u128", "u256", "i128"), "integers have at most 64 bits; use a tuple of u64"),
     **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
-    **dict.fromkeys(("complex", "c64", "c128"), "there are no complex numbers; use a `vec2[f32]`"),
     "float": "write `f32` or `f64`",
     "sum": "add the values in a loop",
 }

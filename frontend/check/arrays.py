@@ -7,6 +7,7 @@ from math import prod
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import Span
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.values.complex_numbers import with_part
 from lanewise.frontend.values.conversions import as_type, convert, scalar_type, settle
 from lanewise.frontend.values.kinds import ArrayRef, Literal, Pack, Typed, TypeRef, Value, describe
 from lanewise.ir.builder import Builder
@@ -58,8 +59,16 @@ def component(array: ArrayRef, position: int) -> ArrayRef:
     return replace(array, element=element_of(array.element), indices=indices)
 
 
+def whole_element(array: ArrayRef) -> ArrayRef:
+    """The complex element of which `array` has selected a part."""
+    return replace(array, element=array.buffer.element, part=None)
+
+
 def access(b: Builder, array: ArrayRef, writing: bool = False) -> Access:
     name = array.buffer.name
+    if array.part is not None:
+        message = f"this needs a whole element of `{name}`"
+        raise error(Code.OPERANDS, message, b.span, "leave out the `.real` or `.imag`")
     if array.shape:
         more = counted(len(array.shape), "more index", "more indices")
         message = f"`{name}` needs {more} to reach one element"
@@ -73,6 +82,8 @@ def access(b: Builder, array: ArrayRef, writing: bool = False) -> Access:
 
 
 def load(b: Builder, array: ArrayRef) -> Typed:
+    if array.part is not None:
+        return Typed(b.extract(load(b, whole_element(array)).inst, array.part), array.element)
     if isinstance(array.element, Vector):
         parts = [load(b, component(array, k)).inst for k in range(array.element.size)]
         return Typed(b.construct(parts, stored(array.element)), array.element)
@@ -80,6 +91,12 @@ def load(b: Builder, array: ArrayRef) -> Typed:
 
 
 def store(b: Builder, array: ArrayRef, value: Value) -> None:
+    if array.part is not None:
+        new = convert(b, value, array.element, f"a part of an element of `{array.buffer.name}`")
+        whole = whole_element(array)
+        changed = with_part(b, load(b, whole).inst, array.part, new)
+        store(b, whole, Typed(changed, whole.element))
+        return
     target = access(b, array, writing=True)
     inst = convert(b, value, array.element, f"an element of `{array.buffer.name}`")
     if isinstance(array.element, Scalar):

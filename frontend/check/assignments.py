@@ -7,9 +7,19 @@ from lanewise.frontend.check.annotations import builtin_named, value_type
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate, locate, position_in
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values import complex_numbers
 from lanewise.frontend.values.arithmetic import OPERATORS, apply
 from lanewise.frontend.values.conversions import convert, items_of
-from lanewise.frontend.values.kinds import NOTHING, ArrayRef, Pack, Typed, Value, describe, type_of
+from lanewise.frontend.values.kinds import (
+    NOTHING,
+    ArrayRef,
+    Pack,
+    Typed,
+    Value,
+    describe,
+    is_complex,
+    type_of,
+)
 from lanewise.ir.types import Vector, stored
 
 
@@ -66,6 +76,8 @@ def assign(cx: Context, target: s.Node, value: Value, statement: s.Node) -> None
         place = locate(cx, target)
         if isinstance(place, ArrayRef):
             arrays.store(cx.b, place, value)
+        elif isinstance(target, s.Attribute) and target.name.id in complex_numbers.PARTS:
+            _assign_part(cx, target, value, statement)
         else:
             _assign_component(cx, target, value, statement)
     else:
@@ -105,6 +117,19 @@ def _check_assignable(cx: Context, target: s.Name) -> None:
             "for a reduction, use an atomic such as `atomic_add(total[0], x)` on an `Out` array; "
             "for a lane's own value, use another name",
         )
+
+
+def _assign_part(cx: Context, target: s.Attribute, value: Value, statement: s.Node) -> None:
+    """`z.real = value` or `z.imag = value`, where `z` is no element of an array."""
+    whole, b = evaluate(cx, target.base), cx.at(statement)
+    if not is_complex(whole):
+        message = f"{describe(whole)} is not a complex number, and has no part to assign"
+        cx.fail(Code.READ_ONLY, message, target, "assign the whole value")
+    real, imag = (
+        value if name == target.name.id else complex_numbers.part(b, whole, position)
+        for position, name in enumerate(complex_numbers.PARTS)
+    )
+    assign(cx, target.base, complex_numbers.join(b, real, imag), statement)
 
 
 def _assign_component(

@@ -9,9 +9,10 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays
+from lanewise.frontend.check import arrays, complex_builtins
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
+from lanewise.frontend.values.complex_numbers import part, with_part
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
@@ -34,7 +35,7 @@ from lanewise.frontend.values.kinds import (
     describe,
 )
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Inst, Site, Space
+from lanewise.ir.nodes import Access, Inst, Site, Space, constant
 from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
@@ -86,11 +87,18 @@ def _type_argument(b: Builder, value: Value) -> Scalar:
     return value.type
 
 
+def _refuse_complex(b: Builder, name: str, *types: Scalar) -> None:
+    if any(type_.kind == "c" for type_ in types):
+        message = f"`{name}` does not work on complex numbers"
+        raise error(Code.OPERANDS, message, b.span, "apply it to `z.real` and to `z.imag`")
+
+
 def _bitcast(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `bitcast`")
     if isinstance(value, Literal) and source is INT:
         source = target.signed if value.value < 0 else target.unsigned
+    _refuse_complex(b, "bitcast", source, target)
     if source.bits != target.bits or BOOL in (source, target):
         message = f"`bitcast` needs two numeric types of one size, not {source} and {target}"
         raise error(Code.CONVERSION, message, b.span, f"convert the value with `{target}(...)`")
@@ -100,6 +108,7 @@ def _bitcast(cx: Context, value: Value, to: Value) -> Value:
 def _saturate(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `saturate`")
+    _refuse_complex(b, "saturate", source, target)
     if isinstance(value, Typed) and value.sign:
         sides = (_saturate(cx, cast(b, value, type_), to) for type_ in (source.signed, source))
         return Typed(b.select(value.sign.is_negative, *(settle(b, x) for x in sides)), target)
@@ -223,6 +232,11 @@ SPECIALS = {
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
     "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`; the carry is the top bit's."),
     "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`; the borrow is the top bit's."),
+    "complex": Special(
+        "Complex", "*parts", "`complex(a, b)` is `a + bj`; `b` may be left out.",
+        complex_builtins.build,
+    ),
+    "conj": Special("Complex", "z", "`z` with `-z.imag`.", complex_builtins.conjugate),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
@@ -251,6 +265,8 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     if cx.instance is None and name in ("local_id", "barrier", "print"):
         message = f"`{name}` cannot be called at the top level"
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
+    if name in complex_builtins.FROM_PYTHON:
+        return complex_builtins.call_from_python(cx, name, args)
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
         if not parameters.startswith("*"):
@@ -278,7 +294,13 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds or element is F64:
+    if array.part is not None and "c" in op.kinds:
+        # The other part is given the zero that changes nothing, not even a sign.
+        whole, zero = arrays.whole_element(array), -0.0 if op.combines == "add" else 0.0
+        new = convert(b, args[1], element, f"a part of an element of `{array.buffer.name}`")
+        operand = with_part(b, constant(whole.element, (zero, zero)), array.part, new)
+        return part(b, _atomic(b, op, [whole, Typed(operand, whole.element)]), array.part)
+    if element.bits < 32 or element.kind not in op.kinds or element.real is F64:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
@@ -305,8 +327,10 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
     if op.kinds == "b":
         return boolean(b.op(op.name, truth(b, args[0])))
     type_ = scalar_type(b, args[0], f"the argument of `{op.name}`")
+    if "c" not in op.kinds:
+        _refuse_complex(b, op.name, type_)
     type_ = type_ if type_.kind in op.kinds else INT
-    if type_ is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
+    if type_.real is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
         fix = "add the values up through `shared` memory, in an order of your choice"
         raise error(Code.OPERANDS, f"`{op.name}` does not work on f64", b.span, fix)
     lanes = [b.cast(arrays.integer(b, lane, "a lane"), U32) for lane in args[1:]]

@@ -16,11 +16,11 @@ from lanewise.frontend.values.kinds import (
     Value,
     acts_as_literal,
     describe,
-    is_float,
     type_of,
 )
 from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.types import (
+    C64,
     F32,
     I32,
     INT,
@@ -44,6 +44,11 @@ class Given:
     value: Value
 
 
+def _rank(type_: Scalar) -> int:
+    """Integers come first, then floats, and then complex numbers."""
+    return "fc".find(type_.kind)
+
+
 @dataclass(slots=True)
 class Evidence:
     """What the arguments say about each type variable."""
@@ -59,19 +64,19 @@ class Evidence:
         strong, weak = self.strong.get(variable, []), self.weak.get(variable, [])
         if not strong and not weak:
             return None
-        common: Scalar | None = max([I32, *weak], key=lambda t: (t.kind == "f", t.max))
+        common: Scalar | None = max([I32, *weak], key=lambda t: (_rank(t), t.max))
         if strong:
             common = reduce(lambda a, b: a and promote(a, b), strong[1:], strong[0] or common)
+        if common and C64 in weak and common.kind != "c":
+            common = promote(common, C64)
         if common is None or variable.allows(common):
             return common
         fitting = [t for t in variable.choices if holds(t, common)] if strong else []
         if not strong:
-            floats = F32 in weak
-            fitting = [
-                t for t in variable.choices if t.kind == "f" or (t.is_integer and not floats)
-            ]
-            return min(fitting, key=lambda t: (t.kind == "f", t.bits < common.bits), default=None)
-        return min(fitting, key=lambda t: (t.bits, t.kind == "f"), default=None)
+            kinds = "c" if C64 in weak else "fc" if F32 in weak else "uifc"
+            fitting = [t for t in variable.choices if t.kind in kinds]
+            return min(fitting, key=lambda t: (_rank(t), t.bits < common.bits), default=None)
+        return min(fitting, key=lambda t: (t.kind == "c", t.bits, t.kind == "f"), default=None)
 
 
 def call(cx: Context, node: s.Call, declaration: Declaration, given: list[Given]) -> Value:
@@ -161,7 +166,7 @@ def _gather(evidence: Evidence, pattern: Type, value: Value) -> None:
     if isinstance(value, ArrayRef):
         evidence.exact.setdefault(pattern, I32 if actual is INT else actual)
     elif actual is INT or acts_as_literal(value):
-        evidence.weak.setdefault(pattern, []).append(F32 if is_float(value) else I32)
+        evidence.weak.setdefault(pattern, []).append(I32 if actual is INT else actual)
     else:
         evidence.strong.setdefault(pattern, []).append(actual)
 

@@ -17,7 +17,7 @@ from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import convert, settle, wrap
 from lanewise.frontend.values.kinds import ArrayRef, Literal, Pack, Typed, Value, WeakOp
 from lanewise.ir.nodes import Inst, Space, constant
-from lanewise.ir.types import F32, I32, INT, Scalar, Type
+from lanewise.ir.types import I32, INT, Scalar, Type
 
 
 def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:
@@ -35,7 +35,7 @@ def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:
     else:
         value = evaluate(cx, source)
         if isinstance(value, WeakOp):
-            value = Typed(settle(cx.b, value), F32 if value.is_float else INT)
+            value = Typed(inst := settle(cx.b, value), inst.type if value.is_float else INT)
     _require_constant(cx, value, source)
     if isinstance(value, Typed) and isinstance(value.type, Scalar):
         return Typed(constant(value.inst.type, value.inst.attr, name), value.type)

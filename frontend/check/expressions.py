@@ -5,7 +5,7 @@ from functools import partial
 
 from lanewise.base import limits
 from lanewise.base.errors import Code, counted
-from lanewise.frontend.check import arrays, builtins, calls
+from lanewise.frontend.check import arrays, builtins, calls, complex_builtins
 from lanewise.frontend.check.advice import COMPONENTS, for_vector_attribute
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.syntax import tree as s
@@ -62,7 +62,7 @@ def _value(cx: Context, node: s.Node) -> Value:
             return value
         case s.Constant(value=bool(flag)):
             return boolean(constant(BOOL, flag))
-        case s.Constant(value=int(number) | float(number)):
+        case s.Constant(value=int() | float() | complex() as number):
             return Literal(number, cx.span(node))
         case s.Constant(value=text):
             return Text(text) if isinstance(text, str) else NOTHING
@@ -188,7 +188,7 @@ def _call(cx: Context, node: s.Call) -> Value:
     args = [(locate if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
     cx.at(node)
     if isinstance(callee, Builtin):
-        return builtins.call(cx, callee.name, args)
+        return builtins.call(cx, callee.name, [*filter(None, [callee.receiver]), *args])
     return _construct(cx, node, callee, args)
 
 
@@ -198,6 +198,8 @@ def _construct(cx: Context, node: s.Call, callee: TypeRef, args: list[Value]) ->
         return boolean(truth(b, args[0]))
     if isinstance(type_, Scalar) and len(args) == 1:
         return cast(b, args[0], type_)
+    if isinstance(type_, Scalar) and type_.kind == "c" and len(args) == 2:
+        return Typed(b.construct([cast(b, arg, type_.real).inst for arg in args], type_), type_)
     if isinstance(type_, Vector):
         items = items_of(b, args[0]) if len(args) == 1 else None
         if items is not None and len(items) == type_.size:
@@ -260,6 +262,8 @@ def _attribute(cx: Context, node: s.Attribute) -> Value:
         fix = "an array has `.shape`, and `len(x)`; index it to reach an element"
     else:
         type_ = base.element if isinstance(base, ArrayRef) else type_of(base)
+        if isinstance(type_, Scalar | Vector) and name in complex_builtins.ATTRIBUTES:
+            return complex_builtins.attribute(cx, base, name)
         if isinstance(type_, Vector) and name in COMPONENTS[: type_.size]:
             position = COMPONENTS.index(name)
             if isinstance(base, ArrayRef):
@@ -276,5 +280,5 @@ def _attribute(cx: Context, node: s.Attribute) -> Value:
         elif isinstance(base, Pack):
             fix = f"take an item by its position, as in `{text}[0]`"
         else:
-            fix = "only vectors and arrays have attributes; for anything else, call a built-in"
+            fix = "a number has `.real` and `.imag`; for anything else, call a built-in"
     cx.fail(Code.UNKNOWN_NAME, f"{what} has no `.{name}`", node.name, fix)

@@ -83,6 +83,10 @@ def _statement(cx: Context, node: s.Node) -> None:
             callee = (
                 builtin_named(cx, node.value.callee) if isinstance(node.value, s.Call) else None
             )
+            is_atomic = "atomic_" in (callee or "")
+            if is_atomic and isinstance(value, Typed) and value.inst.op == "extract":
+                whole = cx.b.block.pop().args[0]  # of an atomic on a `.real` or an `.imag`
+                value = Typed(whole, whole.type)
             if isinstance(value, Typed) and value.inst.op == callee and "atomic_" in value.inst.op:
                 value.inst.type = VOID  # an atomic is cheaper to emulate if its result is unused
         case s.If():

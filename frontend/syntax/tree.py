@@ -24,7 +24,7 @@ class Name(Node):
 class Constant(Node):
     """A number, a string, `True`, `False` or `None`."""
 
-    value: bool | int | float | str | None
+    value: bool | int | float | complex | str | None
 
 
 @dataclass(eq=False, slots=True)

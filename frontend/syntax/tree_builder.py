@@ -42,18 +42,18 @@ def _over(node: N, children: Iterable[Any]) -> N:
     return node
 
 
-def _parse_number(token: Token) -> int | float:
+def _parse_number(token: Token) -> int | float | complex:
     if len(token) > limits.CONSTANT_BITS // 4:
         message = f"this number has more than {limits.CONSTANT_BITS // 4:,} digits"
         raise Misparse(Code.LIMIT, message, *bounds(token), "shorten it")
     is_float = not token.lower().startswith("0x") and bool(re.search("[.eE]", token))
     try:
+        if token.isascii() and token[-1] in "jJ" and token[-2] in "0123456789.":
+            return complex(0, float(token[:-1]))
         if token.isascii():
             return float(token) if is_float else int(token, 0)
     except ValueError:
         pass
-    if token[-1] in "jJ":
-        raise lacking("complex numbers", "keep the two parts in a `vec2[f32]`", *bounds(token))
     fix = "write it as in Python, with no suffix or leading zero; `u32(1)` gives it a type"
     raise Misparse(Code.SYNTAX, f"`{token[:40]}` is not a number", *bounds(token), fix)
 

@@ -1,10 +1,11 @@
 """Applies ops to values, with numpy's meaning."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from lanewise.base.errors import Code, error
-from lanewise.frontend.values import literals, signs
+from lanewise.frontend.values import complex_numbers, literals, signs
 from lanewise.frontend.values.conversions import (
     as_type,
     common_type,
@@ -26,6 +27,7 @@ from lanewise.frontend.values.kinds import (
     WeakRead,
     acts_as_literal,
     describe,
+    is_complex,
     is_float,
     is_weak,
     may_fault,
@@ -39,6 +41,7 @@ from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BOOL,
+    C64,
     F16,
     F32,
     F64,
@@ -51,6 +54,7 @@ from lanewise.ir.types import (
     WHOLE,
     Scalar,
     Vector,
+    complex_of,
     promote,
     stored,
 )
@@ -74,6 +78,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         return _on_vectors(b, op, values)
     what = f"`{_SPELLING.get(op, op)}`"
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
+    if any(map(is_complex, values)) and (found := _in_other_ops(b, op, values, what)):
+        return found
     if "f" not in OPS[op].kinds and any(map(is_float, values)):
         operands = " and ".join(map(describe, values))
         bits = max(t.bits for value, t in zip(values, types, strict=True) if is_float(value))
@@ -91,6 +97,18 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     if op in ("popcount", "ctz") and (variables := variables_in(*values)):
         return Typed(variables[0].widths.test(values, partial(_count_bits, b, op, values[0])), INT)
     return _on_scalars(b, op, values, types, what)
+
+
+def _in_other_ops(b: Builder, op: str, values: Sequence[Value], what: str) -> Value | None:
+    """For complex operands: the result, unless the op itself gives it."""
+    if op == "abs":
+        return apply(b, "hypot", [complex_numbers.part(b, values[0], k) for k in (0, 1)])
+    if op == "pow" and isinstance(values[1], Literal) and values[1].value == 2:
+        return apply(b, "mul", [values[0], values[0]])
+    if "c" not in OPS[op].kinds:
+        fix = "apply it to `abs(z)`, `z.real` or `z.imag`"
+        raise error(Code.OPERANDS, f"{what} does not work on complex numbers", b.span, fix)
+    return None
 
 
 def _count_bits(b: Builder, op: str, value: Value, wide: bool) -> Inst:
@@ -124,6 +142,7 @@ def _test(
     if wide:
         # As in numpy, a typed float decides the precision of the test.
         common = common_type(b, values, what) or F64
+        common = complex_of(common) if any(map(is_complex, values)) else common
         args = [as_type(b, v, common if is_float(v) else F64) for v in values]
         return b.op(op, *(b.cast(arg, common) for arg in args))
     return settle(b, _on_scalars(b, op, values, types, what))
@@ -148,12 +167,12 @@ def _on_scalars(
     if common is None or common is INT:
         return _on_weak(b, op, _weakened(b, values), what)
     on_ints = op in signs.INT_OPS and common.kind == "u" and all(map(signs.may_be_int, values))
-    if common.kind != "f" and not on_ints:
+    if common.kind not in "fc" and not on_ints:
         if op in _ROUNDINGS or (op == "abs" and common.kind != "i"):
             return values[0]
         if op in _FLOAT_CLASSES:
             return boolean(constant(BOOL, _FLOAT_CLASSES[op]))
-        if OPS[op].kinds == "f":
+        if OPS[op].kinds in ("f", "fc"):
             common = promote(common, F16) if op != "div" else None
             if common is None:
                 raise would_be_f64(b, values, what)
@@ -183,16 +202,18 @@ def _weakened(b: Builder, values: Sequence[Value]) -> list[Value]:
 
 
 def _on_weak(b: Builder, op: str, values: list[Value], what: str) -> Value:
-    floating = OPS[op].kinds == "f" or any(map(is_float, values))
+    floating = OPS[op].kinds in ("f", "fc") or any(map(is_float, values))
+    has_complex = any(map(is_complex, values))
     if op in _ROUNDINGS and isinstance(values[0], Literal):
         return Literal(literals.fold(op, [values[0].value], b.span), b.span)
     if OPS[op].form is Form.TEST or not literals.has_exact_rule(op):
-        args = [as_type(b, value, F32 if floating else INT) for value in values]
+        args = [as_type(b, x, C64 if has_complex else F32 if floating else INT) for x in values]
         return Typed(b.op(op, *args), BOOL if OPS[op].form is Form.TEST else INT)
     adapts, emit_wide = all(map(acts_as_literal, values)), None
     if op in _WIDE_OPS and not floating and signs.may_exceed_i64(*values):
         emit_wide = partial(signs.apply_wide, op, values, what)
-    return WeakOp(op, tuple(values), floating, b.span, adapts, emit_wide=emit_wide)
+    weak = WeakOp(op, tuple(values), floating, b.span, adapts, emit_wide=emit_wide)
+    return replace(weak, is_complex=True) if has_complex else weak
 
 
 def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
@@ -254,7 +275,8 @@ def _on_vectors(b: Builder, op: str, values: Sequence[Value]) -> Value:
     parts = [items_of(b, v) if isinstance(type_of(v), Vector) else None for v in values]
     rows = [[p[k] if p else v for p, v in zip(parts, values, strict=True)] for k in range(size)]
     floats = Vector(F32, size)
-    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats}:
+    is_real = not any(map(is_complex, values))
+    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats} and is_real:
         # WGSL has these ops on whole vectors, which read better than one op for each component.
         common_type(b, rows[0], f"`{_SPELLING[op]}`")
         args = [
@@ -299,7 +321,8 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
         # A choice between literals adapts to the other operand as a literal does: `x + (1 if c else
         # 0)`.
         floating, adapts = any(map(is_float, values)), all(map(acts_as_literal, values))
-        return WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
+        choice = WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
+        return replace(choice, is_complex=any(map(is_complex, values)))
 
     def finish(value: Value) -> Inst:
         if isinstance(type_, Scalar):

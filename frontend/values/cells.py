@@ -22,11 +22,13 @@ from lanewise.frontend.values.signs import NO_SIGN, may_be_int, sign_of
 from lanewise.frontend.values.widths import Place, Widths, copy_type
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Inst, Var, constant, parameter
-from lanewise.ir.types import BOOL, F32, INT, U32, U64, Scalar, Tuple, Type, stored
+from lanewise.ir.types import BOOL, C64, F32, INT, U32, U64, Scalar, Tuple, Type, stored
 
 Path = tuple[int, ...]
 """The position of a scalar in a variable: empty, unless the variable is a tuple."""
 Source = Inst | Var
+WEAK_TYPES = (INT, F32, C64)
+"""The types that a weak variable may have. Each holds the values of those before it."""
 
 
 @dataclass(slots=True)
@@ -54,7 +56,7 @@ class Cells:
         self._weak = {
             path: scalar
             for path, scalar in (_scalars(type_) if weak else ())
-            if scalar in (INT, F32) and self._place(path) not in widths.strong
+            if scalar in WEAK_TYPES and self._place(path) not in widths.strong
         }
         self._copies: dict[tuple[Path, Scalar], Cell] = {}
         for path, default in self._weak.items():
@@ -111,7 +113,8 @@ class Cells:
             return fetch(others[copy]) if copy in others else extracted or fetch(main)
 
         read = self._widths.reader(place, default, get)
-        return WeakRead(self._widths, place, default is F32, read, adapts, self._literal)
+        is_float, is_complex = default is not INT, default is C64
+        return WeakRead(self._widths, place, is_float, read, adapts, self._literal, is_complex)
 
     def _sign(self, path: Path, fetch: Callable[[Source], Inst]) -> Sign | None:
         known = self._widths.holds_ints.get(self._place(path))
@@ -169,7 +172,7 @@ class Cells:
         if path not in self._weak:
             return value
         default, place = self._weak[path], self._place(path)
-        if not is_weak(value) or type_of(value) not in (INT, default):
+        if not is_weak(value) or type_of(value) not in WEAK_TYPES[: WEAK_TYPES.index(default) + 1]:
             self._widths.note_strong(place)
             return value
         computed = self._widths.compute(b, place, default, value)

@@ -19,6 +19,7 @@ from lanewise.frontend.values.kinds import (
     acts_as_literal,
     describe,
     is_choice_of_literals,
+    is_complex,
     is_float,
     is_weak,
     type_of,
@@ -41,6 +42,7 @@ from lanewise.ir.types import (
     Tuple,
     Type,
     Vector,
+    complex_of,
     holds,
     promote,
     stored,
@@ -54,6 +56,7 @@ _NOT_A_NUMBER: dict[type, str] = {
     FunctionRef: "call it",
     Builtin: "call it",
 }
+_TAKE_A_REAL = "take its `.real`, its `.imag` or its `abs(...)`"
 _NEVER_GROW = ("shr", "floordiv", "mod", "min", "max", "and", "or", "xor", "select")
 
 
@@ -84,7 +87,7 @@ def scalar_type(b: Builder, value: Value, role: str) -> Scalar:
 def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None:
     """Promotes scalars as numpy does. Gives None if all are weak, and INT for a weak result."""
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
-    strong = [type_ for value, type_ in zip(values, types, strict=True) if not is_weak(value)]
+    strong = [type_.real for value, type_ in zip(values, types, strict=True) if not is_weak(value)]
     if not strong:
         return None
     weak = [value for value in values if is_weak(value)]
@@ -96,6 +99,8 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
         common = promote(common, F32)  # `s = 0.0` is at least an f32
     if common is None or (common.kind != "f" and any(map(is_float, weak))):
         raise would_be_f64(b, values, what)
+    if any(map(is_complex, values)):
+        return complex_of(common)
     if common.kind != "f" and common.bits < 32 and weak:
         return common if common is not BOOL and all(map(acts_as_literal, weak)) else INT
     return common
@@ -110,11 +115,17 @@ def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError
         fix = "cast the integer with `f32(...)` or `f64(...)`" + (
             ", or use `//`" if what == "`/`" else ""
         )
-    return error(Code.OPERANDS, f"{what} on {operands} would give an f64 in numpy", b.span, fix)
+    wide = "a c128" if any(map(is_complex, values)) else "an f64"
+    return error(Code.OPERANDS, f"{what} on {operands} would give {wide} in numpy", b.span, fix)
 
 
 def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     """Converts a scalar to the type `to`. Only a literal is checked to fit."""
+    if to.kind == "c" and not is_complex(value):
+        return b.cast(as_type(b, value, to.real), to)
+    if is_complex(value) and to.kind not in "bc":
+        message = f"{describe(value)} cannot become {to}, which has no imaginary part"
+        raise error(Code.CONVERSION, message, b.span, _TAKE_A_REAL)
     if isinstance(value, Literal):
         if to is WHOLE:
             return b.cast(_literal(value, I64 if value.value < 0 else U64), I64)
@@ -126,9 +137,10 @@ def as_type(b: Builder, value: Value, to: Scalar) -> Inst:
     if isinstance(value, WeakRead):
         return b.cast(value.read(b, to), stored(to))
     assert isinstance(value, WeakOp)
-    if is_choice_of_literals(value) and to is not BOOL and (to.kind == "f" or not value.is_float):
+    if is_choice_of_literals(value) and to is not BOOL and (to.kind in "fc" or not value.is_float):
         return _choice(b, value, lambda arm: as_type(b, arm, to))
     width = (F64 if to is F64 else F32) if value.is_float else I64 if to.bits == 64 else I32
+    width = complex_of(to) if value.is_complex else width
     span = b.span
     result = _compute(b, value, width, to)
     b.span = span
@@ -166,7 +178,8 @@ def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
             parts = [convert(b, *part, destination) for part in zip(items, to.items, strict=True)]
             return b.construct(parts, stored(to))
     if isinstance(to, Scalar) and isinstance(source, Scalar):
-        fix = f"cast it with `{to}(...)`, or change the type of {destination}"
+        way = _TAKE_A_REAL if source.kind == "c" != to.kind else f"cast it with `{to}(...)`"
+        fix = f"{way}, or change the type of {destination}"
     else:
         fix = f"build a {to}" if isinstance(to, Vector) else f"give it a value of type {to}"
     message = f"{destination} is {to}, which cannot hold {describe(value)}"
@@ -174,6 +187,8 @@ def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
 
 
 def _converts(value: Value, source: Scalar, to: Scalar) -> bool:
+    if to.kind == "c" or source.kind == "c":
+        return to.kind == "c" and _converts(value, source.real, to.real)
     if is_choice_of_literals(value):
         return to.kind == "f" or (to.is_integer and not is_float(value))
     if source is INT:
@@ -184,6 +199,8 @@ def _converts(value: Value, source: Scalar, to: Scalar) -> bool:
 def cast(b: Builder, value: Value, to: Scalar) -> Typed:
     """The explicit conversion `T(value)`, which wraps and saturates."""
     scalar_type(b, value, f"the argument of `{to}`")
+    if to.kind == "c" or is_complex(value):
+        return Typed(as_type(b, value, to), to)
     if isinstance(value, WeakRead) and value.literal and to.kind != "f":
         value = value.literal
     if isinstance(value, WeakOp) and is_choice_of_literals(value):
@@ -221,11 +238,15 @@ def emit_op(b: Builder, op: str, args: Sequence[Inst]) -> Inst:
 
 def fits(literal: Literal) -> bool:
     """Whether `literal` is a float, or an integer in the range of an `int`."""
-    return isinstance(literal.value, float) or INT.min <= literal.value <= INT.max
+    return is_float(literal) or INT.min <= literal.value <= INT.max
 
 
 def _literal(literal: Literal, to: Scalar) -> Inst:
     number, type_ = literal.value, I32 if to is INT else to
+    if isinstance(number, complex):
+        for part in (number.real, number.imag) if to is not BOOL else ():
+            _literal(Literal(part, literal.span), to.real)
+        return constant(to, number, literal.name)
     if to.kind == "f":
         if isinstance(number, int):
             number = _nearest(number) if to is F64 else _round_to_odd(number)
@@ -289,12 +310,16 @@ def join_arms(
 def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
     """Emits a weak expression at `width`. A `goal` of U64 or WHOLE admits what only a u64 holds."""
     chain: list[tuple[WeakOp, Scalar]] = []
-    while isinstance(value, WeakOp) and value.is_float == (width.kind == "f") and not value.arms:
+    while isinstance(value, WeakOp) and _kind(value) == width.kind and not value.arms:
+        if value.emit:
+            break
         goal = _goal_of_operands(value.op, width, goal)
         chain.append((value, goal))
         value = value.args[0]
 
-    if isinstance(value, WeakOp) and value.is_float == (width.kind == "f"):
+    if isinstance(value, WeakOp) and _kind(value) == width.kind and value.emit:
+        result = value.emit(b, complex_of(width))
+    elif isinstance(value, WeakOp) and _kind(value) == width.kind:
         result = _choice(b, value, partial(_compute, b, width=width, goal=goal))
     elif width is I64 and goal in (U64, WHOLE):
         result = b.cast(as_type(b, value, goal if isinstance(value, WeakRead) else WHOLE), I64)
@@ -317,6 +342,10 @@ def _compute(b: Builder, value: Value, width: Scalar, goal: Scalar) -> Inst:
         if width is I32 and result.op == link.op and result.span is link.span:
             result.is_int = True
     return result
+
+
+def _kind(value: WeakOp) -> str:
+    return "c" if value.is_complex else "f" if value.is_float else "i"
 
 
 def _goal_of_operands(op: str, width: Scalar, goal: Scalar) -> Scalar:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 # The types of `Const[float]` and `Const[Callable]`, which exist only while compiling.
 WEAK_FLOAT = Scalar("float", "f", 64)
-CALLABLE = Scalar("Callable", "c", 0)
+CALLABLE = Scalar("Callable", "O", 0)
 
 
 @dataclass(eq=False)

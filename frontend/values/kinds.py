@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.base.source import Span
 from lanewise.ir.nodes import Block, Buffer, Inst
-from lanewise.ir.types import F32, INT, Scalar, Tuple, Type
+from lanewise.ir.types import C64, F32, INT, Scalar, Tuple, Type
 
 if TYPE_CHECKING:
     from lanewise.frontend.values.declarations import Declaration
@@ -38,7 +38,8 @@ class Abandoned(Exception):
 class Literal:
     """A number that is known exactly, and takes its type from where it is used."""
 
-    value: int | float
+    value: Any
+    """An int, a float or a complex."""
     span: Span
     name: str | None = None
 
@@ -77,6 +78,9 @@ class WeakOp:
     """For a choice between two values: the blocks in which each must be computed."""
     emit_wide: Callable[["Builder", Sequence[Inst]], Inst] | None = None
     """Emits the op at 64 bits, if an operand may be too large for an i64."""
+    is_complex: bool = False
+    emit: Callable[["Builder", Scalar], Inst] | None = None
+    """Set if it is no op of the IR. Emits it, working in the complex type that it is given."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,6 +96,7 @@ class WeakRead:
     """Whether it takes the other operand's type like a literal, as in `s += x` after `s = 0`."""
     literal: Literal | None = None
     """The only value that the variable is ever given, if that is a literal."""
+    is_complex: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +115,8 @@ class ArrayRef:
     writable: bool
     indices: tuple[Inst, ...] = ()
     from_end: tuple[int, ...] = ()
+    part: int | None = None
+    """Set if it is only the `.real` or the `.imag` of the element."""
 
     @property
     def shape(self) -> tuple[Inst, ...]:
@@ -136,6 +143,8 @@ class Builtin:
     """One of the language's own names."""
 
     name: str
+    receiver: "Value | None" = None
+    """Its first argument, if it was named as a method."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,11 +169,20 @@ def is_weak(value: Value) -> bool:
 
 
 def is_float(value: Value) -> bool:
+    """Whether it is a float, real or complex."""
     if isinstance(value, Literal):
-        return isinstance(value.value, float)
+        return isinstance(value.value, float | complex)
     if isinstance(value, WeakOp | WeakRead):
         return value.is_float
-    return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind == "f"
+    return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind in "fc"
+
+
+def is_complex(value: Value) -> bool:
+    if isinstance(value, Literal):
+        return isinstance(value.value, complex)
+    if isinstance(value, WeakOp | WeakRead):
+        return value.is_complex
+    return isinstance(value, Typed) and isinstance(value.type, Scalar) and value.type.kind == "c"
 
 
 def acts_as_literal(value: Value) -> bool:
@@ -211,7 +229,7 @@ def type_of(value: Value) -> Type | None:
     if isinstance(value, Typed):
         return value.type
     if isinstance(value, Literal | WeakOp | WeakRead):
-        return F32 if is_float(value) else INT
+        return C64 if is_complex(value) else F32 if is_float(value) else INT
     if isinstance(value, Pack):
         items = tuple(filter(None, map(type_of, value.items)))
         return Tuple(items) if len(items) == len(value.items) else None
@@ -220,6 +238,8 @@ def type_of(value: Value) -> Type | None:
 
 def describe(value: Value) -> str:
     match value:
+        case Literal(complex()):
+            return "a complex literal"
         case Literal(number):
             return "a float literal" if isinstance(number, float) else "an integer literal"
         case ArrayRef():

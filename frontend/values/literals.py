@@ -10,8 +10,9 @@ from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.base.source import Span
 from lanewise.ir import dims
-from lanewise.ir.ops import OPS
+from lanewise.ir.ops import OPS, apply
 from lanewise.ir.signatures import Form
+from lanewise.ir.types import C128
 
 
 def _truncating_divide(a: int, b: int) -> int:
@@ -41,7 +42,7 @@ def has_exact_rule(op: str) -> bool:
     return op in _INTEGER or "f" in OPS[op].kinds
 
 
-def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
+def fold(op: str, numbers: list[Any], span: Span) -> Any:
     if OPS[op].form is Form.TEST and OPS[op].arity == 2:
         return bool(getattr(operator, op)(*numbers))
     integers = [number for number in numbers if isinstance(number, int)]
@@ -52,6 +53,8 @@ def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
         if result.bit_length() > limits.CONSTANT_BITS:
             raise _too_large(span)
         return result
+    if any(isinstance(number, complex) for number in numbers):
+        return _fold_complex(op, numbers, span)
     evaluate = OPS[op].evaluate
     assert evaluate is not None
     try:
@@ -61,6 +64,17 @@ def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
     with np.errstate(all="ignore"):
         value: float | bool = evaluate(*operands)[0].item()
     return value
+
+
+def _fold_complex(op: str, numbers: list[Any], span: Span) -> Any:
+    try:
+        operands = list(map(complex, numbers))
+    except OverflowError:
+        raise _too_large(span) from None
+    if op == "div" and operands[1]:
+        return operands[0] / operands[1]  # Python's, which by a real number rounds only once
+    with np.errstate(all="ignore"):
+        return apply(OPS[op], [np.array([operand]) for operand in operands], C128)[0].item()
 
 
 def _least_bits(op: str, integers: list[int]) -> int:

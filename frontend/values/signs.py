@@ -73,7 +73,7 @@ def _is_mask(value: WeakOp) -> bool:
     """Whether `value` has the form `(1 << k) - 1` or `2**k - 1`."""
     match value.op, value.args:
         case "sub", (WeakOp("shl" | "pow", (Literal(base), _)), Literal(less)):
-            return less <= 1 <= base
+            return bool(less <= 1 <= base)
     return False
 
 

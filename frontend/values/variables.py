@@ -16,7 +16,7 @@ from functools import partial
 from lanewise.base.errors import Code, error
 from lanewise.base.source import Span
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values.cells import Cells, Source
+from lanewise.frontend.values.cells import WEAK_TYPES, Cells, Source
 from lanewise.frontend.values.conversions import check
 from lanewise.frontend.values.kinds import (
     Abandoned,
@@ -24,6 +24,7 @@ from lanewise.frontend.values.kinds import (
     Typed,
     Value,
     acts_as_literal,
+    is_complex,
     is_float,
     is_weak,
     type_of,
@@ -32,7 +33,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.widths import Widths
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, Site, Var
-from lanewise.ir.types import BOOL, F32, I32, INT, U32, Scalar, Tuple, Type, holds, promote
+from lanewise.ir.types import BOOL, C64, F32, I32, INT, U32, Scalar, Tuple, Type, holds, promote
 
 
 @dataclass(slots=True)
@@ -65,6 +66,8 @@ class Variable:
     only_literals: bool = True
     at_least_f32: bool = False
     """Whether it was assigned a weak float that is not a literal, and so needs at least an f32."""
+    at_least_c64: bool = False
+    """Whether it was assigned a weak complex number."""
 
 
 @dataclass(slots=True)
@@ -232,20 +235,27 @@ class Scope:
         elif not weak:
             if variable.at_least_f32 and isinstance(own, Scalar):
                 own = promote(own, F32) or own
+            if variable.at_least_c64 and isinstance(own, Scalar):
+                own = promote(own, C64) or own
             if own != variable.type or decider in (None, where):
                 self._decide(name, own, where)
-        elif decider is where or (decider is None and variable.type is INT and own is F32):
+        elif decider is where or (decider is None and _outgrows(own, variable.type)):
             self._findings.changed |= decider is where
             self._decide(name, own, None)
         elif own is F32 and name in self.poisoned and variable.type in (I32, U32):
             # The assignment that made it an integer has an error in this round, so it no longer
             # decides.
             self._decide(name, own, None)
+        variable.at_least_c64 |= weak and is_complex(value)
         if weak and is_float(value) and not acts_as_literal(value):
             variable.at_least_f32 = True
             if any(x.is_float and not x.adapts for x in variables_in(value)):
                 self._findings.fed_by_floats.add((self._key, name))
         return variable
+
+
+def _outgrows(weak: Type, type_: Type) -> bool:
+    return type_ in WEAK_TYPES and weak in WEAK_TYPES[WEAK_TYPES.index(type_) + 1 :]
 
 
 def _holds_index(type_: Type, index: Value) -> bool:

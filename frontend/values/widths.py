@@ -28,7 +28,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.signs import SIGN, may_be_negative
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, F32, F64, I32, I64, INT, U64, WHOLE, Scalar
+from lanewise.ir.types import BOOL, C64, F32, F64, I32, I64, INT, U64, WHOLE, Scalar, complex_of
 
 Place = Hashable
 """A scalar variable, or one item of a variable that is a tuple."""
@@ -47,7 +47,8 @@ def _needs_64_bits(value: Value) -> bool:
     """Whether `value` is a literal that is too large for an `int` or an f32."""
     if not isinstance(value, Literal):
         return False
-    return not fits(value) or _LARGEST_F32 < abs(value.value) < inf
+    parts = value.value.real, value.value.imag
+    return not fits(value) or any(_LARGEST_F32 < abs(part) < inf for part in parts)
 
 
 @dataclass(slots=True)
@@ -62,6 +63,8 @@ class _Assigned:
     """Whether any value has a literal too large for an `int`, and so needs a copy for each type."""
 
     def copy_for(self, wanted: Scalar) -> Scalar:
+        if self.default is C64:
+            return complex_of(wanted)
         if self.default is F32:
             return F64 if wanted is F64 else F32
         if self.is_oversized and wanted.bits >= 32 and wanted is not I32:
@@ -186,7 +189,7 @@ class Widths:
         # A variable that nothing reads keeps its default copy. But if the function has 64-bit
         # copies, that narrow one could overflow needlessly, so it is kept only if computing it may
         # fault.
-        is_narrow = all(copy.bits < 64 for copies in needed.values() for copy in copies)
+        is_narrow = all(copy.real.bits < 64 for copies in needed.values() for copy in copies)
         for place, assigned in reversed(self._assigned.items()):
             if not needed[place] and (is_narrow or any(map(may_fault, assigned.values))):
                 self._follow([(place, assigned.default)], needed)
@@ -213,13 +216,13 @@ class Widths:
             place
             for place, assigned in self._assigned.items()
             if place in self._wide
-            or any(copy.bits == 64 for copy in needed[place])
+            or any(copy.real.bits == 64 for copy in needed[place])
             or any(map(_needs_64_bits, parts_of(*assigned.values)))
         ]
         while pending:
             place = pending.pop()
             # A variable that only copies `int`s is the same at every width.
-            if place in self._assigned and self._assigned[place].copy_for(F64).bits == 64:
+            if place in self._assigned and self._assigned[place].copy_for(F64).real.bits == 64:
                 self._wide.add(place)
                 pending += (other for group in groups_of.pop(place, ()) for other in group)
         self._learnt |= any(not self._wide.isdisjoint(places) for places in was_narrow)

@@ -104,7 +104,9 @@ def _common(a: Range, b: Range) -> dict[str, int]:
 
 def _whole(value: Inst | Var) -> Range | None:
     type_ = value.type
-    return Range(type_.min, type_.max) if isinstance(type_, Scalar) and type_.kind != "f" else None
+    if isinstance(type_, Scalar) and type_.kind in "bui":
+        return Range(type_.min, type_.max)
+    return None
 
 
 class _Analysis:

@@ -96,6 +96,9 @@ def literal(value: Any, type_: Type | None = None) -> str:
     if isinstance(value, tuple):
         types = (None,) * len(value) if isinstance(type_, Scalar | None) else type_.items
         return f"({', '.join(map(literal, value, types))}{',' * (len(value) == 1)})"
+    if isinstance(value, complex):
+        part = type_.real if isinstance(type_, Scalar) else None
+        return f"<{literal(value.real, part)}, {literal(value.imag, part)}>"
     if isinstance(value, float) and isinstance(type_, Scalar) and type_.kind == "f":
         rounded = type_.dtype.type
         short = float(str(rounded(value)))

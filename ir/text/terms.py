@@ -12,8 +12,10 @@ from lanewise.base.parsing import bounds
 from lanewise.base.source import Source, Span
 from lanewise.ir import dims
 from lanewise.ir.dims import Dim
+from lanewise.ir.inference import fits
 from lanewise.ir.text import spelling
 from lanewise.ir.types import (
+    F64,
     INT,
     MAX_SIZE,
     SCALARS,
@@ -91,6 +93,12 @@ class Terms:
         return items[0] if is_number else items
 
     def _number(self, node: Node) -> Any:
+        if getattr(node.children[0], "data", None) == "complex":
+            parts = list(map(self._number, node.children[0].children))
+            if not all(fits(part, F64) for part in parts):
+                fix = "write it like `<1.0, -2.5>`"
+                self.fail(Code.SYNTAX, "a complex number has two real parts", node, fix)
+            return complex(*parts)
         text = "".join(node.children)
         if text in _WORDS:
             return _WORDS[text]

@@ -11,7 +11,7 @@ from lanewise.ir.analysis.ranges import fits_within
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Loop, Space, walk
 from lanewise.ir.ops import Effect
-from lanewise.ir.types import element_of
+from lanewise.ir.types import Type, Vector, element_of
 from lanewise.lowering import budget
 from lanewise.lowering.settings import Settings
 
@@ -36,8 +36,22 @@ class Stream:
     """The body itself surely stores its element before it could read it."""
 
     @property
+    def parts(self) -> int:
+        return _parts(self.buffer)
+
+    @property
+    def element(self) -> Type:
+        """What one index has: a scalar, or a vector of a compound scalar's parts."""
+        scalar = element_of(self.buffer.element)
+        return Vector(scalar, self.parts) if self.parts > 1 else scalar
+
+    @property
     def element_bytes(self) -> int:
-        return element_of(self.buffer.element).bits // 8
+        return self.parts * element_of(self.buffer.element).bits // 8
+
+
+def _parts(buffer: Buffer) -> int:
+    return int(buffer.shape[-1].attr) if buffer.holds_parts else 1
 
 
 def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
@@ -52,7 +66,7 @@ def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
         always.append(inst)
     streams = []
     for buffer, uses in accesses(loop.body).items():
-        shape, extents = buffer.shape, loop.extents
+        shape, extents = buffer.declared_shape, loop.extents
         if buffer.space is not Space.STORAGE or len(shape) != len(extents):
             continue
         same = [_same_size(*pair) for pair in zip(extents, shape, strict=True)]
@@ -64,7 +78,8 @@ def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
         )
         if at_own_index and all(same[1:]) and fits_within(extents[0], shape[0]):
             written = any(use.op == "store" for use in uses)
-            is_set_first = uses[0].op == "store" and uses[0] in always
+            firsts = (use for use in uses[: _parts(buffer)] if use.op == "store" and use in always)
+            is_set_first = len({use.args[:-1] for use in firsts}) == _parts(buffer)
             overwritten = same[0] and (is_set_first or (written and buffer.slot in zeros))
             streams.append(Stream(buffer, written, overwritten, same[0], is_set_first))
     return streams

@@ -47,7 +47,7 @@ def build_lane(
     written = [stream for stream in streams if stream.written]
 
     def start(stream: Stream, k: int) -> Inst:
-        return old[stream][k] if stream in old else constant(stream.buffer.element, 0)
+        return old[stream][k] if stream in old else constant(stream.element, 0)
 
     def results(call: Inst) -> list[Inst]:
         return [call] if len(written) == 1 else b.components(call)
@@ -116,10 +116,11 @@ class _Chunk:
 
     def __init__(self, stream: Stream, width: int) -> None:
         self._element = element_of(stream.buffer.element)
-        self._each = min(width, CHUNK_BYTES // stream.element_bytes)
-        self._pieces = width // self._each
+        self._stream, scalars = stream, width * stream.parts
+        self._each = min(scalars, CHUNK_BYTES * 8 // self._element.bits)
+        self._pieces = scalars // self._each
         piece = words.chunk_type(self._element, self._each)
-        self._access = Access(replace(stream.buffer, element=piece, shape=()))
+        self._access = Access(replace(stream.buffer, element=piece, shape=(), holds_parts=False))
 
     def _positions(self, b: Builder, lane: Inst) -> list[Inst]:
         return [b.op("add", b.op("mul", lane, self._pieces), k) for k in range(self._pieces)]
@@ -127,15 +128,20 @@ class _Chunk:
     def load(self, b: Builder, lane: Inst) -> list[Inst]:
         name = f"{self._access.buffer.name}_chunk"
         pieces = [named(b.load(self._access, at), name) for at in self._positions(b, lane)]
-        return [part for piece in pieces for part in words.from_chunk(b, piece, self._element)]
+        found = [part for piece in pieces for part in words.from_chunk(b, piece, self._element)]
+        if (parts := self._stream.parts) == 1:
+            return found
+        starts = range(0, len(found), parts)
+        return [b.construct(found[k : k + parts], self._stream.element) for k in starts]
 
     def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
         for position, element in enumerate(elements if self._element.bits != 32 else ()):
             named(
                 element, None if element.op == "get" else f"{self._access.buffer.name}_{position}"
             )
+        scalars = [part for element in elements for part in b.components(element)]
         for k, at in enumerate(self._positions(b, lane)):
-            piece = words.to_chunk(b, elements[k * self._each : (k + 1) * self._each])
+            piece = words.to_chunk(b, scalars[k * self._each : (k + 1) * self._each])
             b.store(self._access, [at], piece)
 
 
@@ -146,8 +152,7 @@ class _ElementFunction(Rewriter):
         super().__init__()
         self._streams = streams
         self._elements: dict[Buffer, Var] = {
-            s.buffer: Var(f"{s.buffer.name}_value", s.buffer.element, generated=True)
-            for s in streams
+            s.buffer: Var(f"{s.buffer.name}_value", s.element, generated=True) for s in streams
         }
 
     def build(self, body: Function) -> tuple[Function, bool]:
@@ -159,7 +164,7 @@ class _ElementFunction(Rewriter):
         self.bind(body.params, indices)
         read = [self._elements[s.buffer] for s in self._streams if not s.overwritten]
         olds = [parameter(variable.type, variable.name) for variable in read]
-        results = [s.buffer.element for s in self._streams if s.written]
+        results = [s.element for s in self._streams if s.written]
         result = results[0] if len(results) == 1 else Tuple(tuple(results))
         params = [*indices, *olds] if takes_indices else olds
         function, self.b = new_function(f"{body.name}_element", params, result, body.span)
@@ -188,8 +193,20 @@ class _ElementFunction(Rewriter):
             self._return()
         elif not self._is_streamed(inst):
             return super().rewrite(inst, args)
+        elif inst.attr.buffer.holds_parts:
+            return self._on_part(inst, args)
         elif inst.op == "load":
             return self.b.get(self._elements[inst.attr.buffer])
         else:
             self.b.set(self._elements[inst.attr.buffer], args[-1])
+        return None
+
+    def _on_part(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        b, buffer = self.b, inst.attr.buffer
+        variable, position = self._elements[buffer], args[buffer.rank - 1].attr
+        parts = b.components(b.get(variable))
+        if inst.op == "load":
+            return parts[position]
+        parts[position] = args[-1]
+        b.set(variable, b.construct(parts, variable.type))
         return None

@@ -10,18 +10,18 @@ does not lead back to it.
 
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any
 
 from lanewise.ir.builder import named
 from lanewise.ir.nodes import Access, Argument, Block, Buffer, Function, Inst, Kernel, constant
 from lanewise.ir.ops import OPS, Trait
-from lanewise.ir.parts import Part
+from lanewise.ir.parts import Part, in_parts
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import I32, VOID, Scalar, Tuple, Type, Vector, scalars_in
 from lanewise.lowering.prelude_loader import definitions, prelude_function
 from lanewise.lowering.settings import Settings
 
+_IDENTITIES = {"atomic_add": -0.0, "atomic_sub": 0.0}
 _BY_PARTS = ("subgroup_shuffle", "subgroup_broadcast")
 
 
@@ -37,12 +37,6 @@ def _family(type_: Scalar) -> str:
     return type_.parts.family if type_.parts else "plain"
 
 
-def _contents(type_: Type, value: Any) -> Any:
-    if isinstance(type_, Scalar):
-        return type_.split(value) if type_.parts else value
-    return tuple(map(_contents, type_.items, value))
-
-
 def _changes_nothing(inst: Inst, position: int, before: Block) -> bool:
     """Whether an access leaves this part as it is, as one that sets another part alone does.
 
@@ -53,8 +47,8 @@ def _changes_nothing(inst: Inst, position: int, before: Block) -> bool:
         return False
     part = value.args[position]
     if inst.op != "store":
-        is_unused_sum = inst.op == "atomic_add" and inst.type == VOID
-        return is_unused_sum and part is constant(part.type, -0.0)
+        zero = _IDENTITIES.get(inst.op) if inst.type == VOID else None
+        return zero is not None and part is constant(part.type, zero)
     if (part.op, part.attr) != ("extract", position) or part.args[0].op != "load":
         return False
     load = part.args[0]
@@ -106,7 +100,7 @@ class _Compounds(Rewriter):
         if type_ is old.type:
             return old
         if old.is_constant:
-            return constant(type_, _contents(old.type, old.attr), old.name)
+            return constant(type_, in_parts(old.type, old.attr), old.name)
         whole: Argument = old.attr
         if whole not in self._arguments:
             assert whole.type.parts

@@ -88,7 +88,9 @@ class StagedDevice(ReferenceDevice):
             for buffer in program.kernel.buffers:
                 size = self.sizes[id(storage[buffer.slot])]
                 a, b = (m[buffer.slot][:size].view(buffer.element.dtype) for m in (copies, storage))
-                if buffer.element.kind == "f":
+                if buffer.element.kind == "c":
+                    np.testing.assert_allclose(a, b, 1e-4, 1e-6, err_msg=name)
+                elif buffer.element.kind == "f":
                     np.testing.assert_allclose(
                         a.astype("f8"), b.astype("f8"), 1e-4, 1e-6, err_msg=name
                     )
