@@ -156,7 +156,7 @@ def _given(graph: Graph, block: Allocation) -> Json:
 
 def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest: Manifest) -> Json:
     file = manifest.file_of(launch.program, launch.program.name)
-    program, values = manifest.programs[file], []
+    program, values = manifest.programs[file], list[Json]()
     wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
     wanted.update(size for entry in program["entries"] for size in entry["extents"])
     wanted.update(size for site in program["sites"] for size in site.get("shape", ()))

@@ -55,6 +55,7 @@ def target_of(adapter: Adapter) -> Target:
         max_immediate_bytes=min(limits["max-immediate-size"], 128) * ("immediates" in features),
         enables_subgroups=False,
         stores_components=adapter.backend == "vulkan",
+        is_software=adapter.kind == "software",
         cuts_loops="llvmpipe" in adapter.name,
         spirv_has_cas=adapter.backend not in spirv_input.BACKENDS_WITHOUT_CAS,
     )
