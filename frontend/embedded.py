@@ -10,14 +10,17 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any, TypeAlias
 
+from lanewise.base.errors import Code, error
 from lanewise.base.source import Source, Span
+from lanewise.frontend import rounded_indices
+from lanewise.frontend.check.builtins import AS_INDEX
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.syntax.parser import parse
 from lanewise.frontend.values.declarations import Declaration
-from lanewise.frontend.values.kinds import Value
+from lanewise.frontend.values.kinds import Builtin, Value
 
 # An indented `def` parses only inside a block, so this is written over the padding before it.
 _HEADER = "if 1:"
@@ -35,8 +38,12 @@ def default_of(parameter: str) -> str:
 class Snippet:
     """The text of a decorated `def`, and the names that it takes from the Python around it."""
 
-    def __init__(self, file: str, line: int, text: str) -> None:
-        """`text` holds the `def` and its decorators, and starts at line number `line`."""
+    def __init__(self, file: str, line: int, text: str, is_method: bool = False) -> None:
+        """`text` holds the `def` and its decorators, and starts at line number `line`.
+
+        A method's first parameter is left out, so that its attributes are captured.
+        """
+        self._is_method = is_method
         self._is_indented = text[0] in " \t"
         before = " " * len(_HEADER) + "\n" * max(line - 1, 1) if self._is_indented else None
         self.source = Source(file, (before or "\n" * (line - 1)) + text)
@@ -73,11 +80,20 @@ class Snippet:
         statements, errors = parse(self.source, self._parsed_text)
         raise_any(errors)
         found = next(node for node in s.statements_in(statements) if isinstance(node, s.Def))
+        if self._is_method:
+            self._refuse_assignments(found, found.parameters.pop(0).name.id)
         for p in found.parameters:
             # Python has already evaluated each default, so the tree refers to the captured value.
             if p.default and not isinstance(p.default, s.Constant):
                 p.default = s.Name(p.default.start, p.default.end, default_of(p.name.id))
         return found
+
+    def _refuse_assignments(self, method: s.Def, instance: str) -> None:
+        for name in (name for node in s.statements_in(method.body) for name in s.targets_of(node)):
+            if name.id == instance:
+                message = f"a device can read the attributes of `{instance}`, but not assign them"
+                fix = "use a variable, or an `InOut[...]` parameter"
+                raise error(Code.READ_ONLY, message, Span(self.source, name.start, name.end), fix)
 
     @cached_property
     def _tree(self) -> s.Def:
@@ -86,8 +102,7 @@ class Snippet:
     @cached_property
     def references(self) -> list[tuple[str, ...]]:
         """The names that the `def` uses but does not bind, each with the attributes after it."""
-        own = {parameter.name.id for parameter in self._tree.parameters}
-        own |= {name.id for node in s.statements_in(self._tree.body) for name in s.targets_of(node)}
+        own = _bound_names(self._tree)
         paths = (_path(node) for node in _nodes(self._tree))
         return list(dict.fromkeys(path for path in paths if path and path[0] not in own))
 
@@ -126,6 +141,7 @@ class Snippet:
             )
             node.decorators = [s.Call(*at, s.Name(*at, "kernel"), [], keywords)]
         unit = _EmbeddedUnit(self.source, node, meanings)
+        rounded_indices.convert(node, _nodes(node), unit.built_in_at)
         unit.check()
         raise_any(unit.errors)
         return unit.declarations[0]
@@ -136,7 +152,8 @@ class _EmbeddedUnit(Unit):
 
     def __init__(self, source: Source, node: s.Def, meanings: Mapping[str, Meaning]) -> None:
         super().__init__(source, Instances(), statements=[node])
-        self._meanings = meanings
+        self._meanings = meanings = {**meanings, AS_INDEX: lambda _: Builtin(AS_INDEX)}
+        self._locals = _bound_names(node)
         uses = {use.id: use for use in reversed(list(_nodes(node))) if isinstance(use, s.Name)}
         for name, meaning in meanings.items():
             if isinstance(meaning, str):
@@ -144,11 +161,21 @@ class _EmbeddedUnit(Unit):
             else:
                 self._definitions.setdefault(name, uses.get(name, node.name))
 
+    def built_in_at(self, node: s.Node | None) -> str | None:
+        if isinstance(node, s.Name) and node.id not in self._locals:
+            return self.built_in(node.id)
+        return None
+
     def _resolve(self, name: str, node: s.Node) -> Value | None:
         meaning = self._meanings.get(name)
         if isinstance(node, s.Name) and callable(meaning):
             return meaning(self.span(node))
         return super()._resolve(name, node)
+
+
+def _bound_names(definition: s.Def) -> set[str]:
+    assigned = (name for node in s.statements_in(definition.body) for name in s.targets_of(node))
+    return {name.id for name in (*assigned, *(p.name for p in definition.parameters))}
 
 
 def _path(node: s.Node) -> tuple[str, ...]:

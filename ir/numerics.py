@@ -1,8 +1,10 @@
 """numpy implementations of the ops that numpy has no ufunc for."""
 
 import math
+import sys
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -91,6 +93,31 @@ def multiply_modulo(a: Lanes, b: Lanes, modulus: Lanes) -> Any:
 def precisely(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` computed in f64 and rounded, so that the reference adds no error of its own."""
     return lambda *args: function(*(x.astype(np.float64) for x in args)).astype(args[0].dtype)
+
+
+def from_c(name: str) -> Callable[[Lanes], Any]:
+    """A function of the C library. Python's own `lgamma` loses most digits near its zeros."""
+    return precisely(lambda x: _c_function(name)(x))
+
+
+@cache
+def _c_function(name: str) -> Callable[[Lanes], Any]:
+    import ctypes
+    from ctypes.util import find_library
+
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    function = library[name] if hasattr(library, name) else ctypes.CDLL(find_library("m"))[name]
+    function.restype, function.argtypes = ctypes.c_double, [ctypes.c_double]
+    return np.vectorize(function, [np.float64])
+
+
+def scale(x: Lanes, power: Lanes) -> Any:
+    return np.ldexp(x, np.clip(power, -4096, 4096).astype(np.int32))
+
+
+def next_after(x: Lanes, toward: Lanes) -> Any:
+    """Between two zeros it gives the second, as C does. numpy's f16 may give the first."""
+    return np.where(x == toward, toward, np.nextafter(x, toward))
 
 
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Any:

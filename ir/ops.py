@@ -55,6 +55,8 @@ class Trait(Flag):
     ROUNDS_TO_WHOLE = auto()
     APPROXIMATE = auto()
     """On floats it is only within the stated error, so devices may differ."""
+    BY_LAST_PLACE = auto()
+    """It counts in its type's last place, so a wider type cannot compute it."""
     CHEAP = auto()
     """It costs less than a branch around it would."""
     FREE = auto()
@@ -132,6 +134,10 @@ class Op:
 def _math(name: str, ufunc: np.ufunc, doc: str, traits: Trait = Trait.NONE) -> Op:
     evaluate, traits = nx.precisely(ufunc), traits | Trait.APPROXIMATE
     return Op(name, same(ufunc.nin), "f", evaluate, traits, ufunc=ufunc, size=100, doc=doc)
+
+
+def _special(name: str, doc: str) -> Op:
+    return Op(name, same(1), "f", nx.from_c(name), Trait.APPROXIMATE, size=250, doc=doc)
 
 
 def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
@@ -300,14 +306,31 @@ _FLOAT = [
     _math("atan", np.arctan, "Inverse tangent.", Trait.HAS_RAW),
     _math("atan2", np.arctan2, "The angle of the point (`b`, `a`).", Trait.HAS_RAW),
     _math("tanh", np.tanh, "Hyperbolic tangent.", Trait.HAS_RAW),
+    _math("sinh", np.sinh, "Hyperbolic sine."),
+    _math("cosh", np.cosh, "Hyperbolic cosine."),
+    _math("asinh", np.arcsinh, "Inverse hyperbolic sine."),
+    _math("acosh", np.arccosh, "Inverse hyperbolic cosine."),
+    _math("atanh", np.arctanh, "Inverse hyperbolic tangent."),
+    _math("cbrt", np.cbrt, "Cube root, with the sign of `a`."),
+    _special("erf", "The error function."),
+    _special("erfc", "`1 - erf(a)`, accurate for large `a`."),
+    _special("lgamma", "The logarithm of the gamma function's magnitude; `inf` at its poles."),
     _math("hypot", np.hypot, "`sqrt(a*a + b*b)` without overflow."),
     _rounding("floor", np.floor, "Rounded down, in the same type."),
     _rounding("ceil", np.ceil, "Rounded up, in the same type."),
     _rounding("trunc", np.trunc, "Rounded toward zero, in the same type."),
-    _rounding("round", np.rint, "Rounded to nearest, ties to even, in the same type."),
+    _rounding("round", np.rint,
+              "Rounded to nearest, ties to even, in the same type. As a built-in it also takes "
+              "`digits`, like `np.round`."),
     Op("fma", same(3), "f", nx.fused_multiply_add, Trait.HAS_RAW, doc="`a * b + c`, rounded once."),
     Op("copysign", same(2), "f", np.copysign, Trait.CLOSED, ufunc=np.copysign,
        doc="The magnitude of `a` with the sign of `b`."),
+    Op("ldexp", sig.SCALE, "f", nx.scale, ufunc=np.ldexp, size=30,
+       doc="`a * 2**b` for an integer `b`, rounded once."),
+    Op("nextafter", same(2), "f", nx.next_after, Trait.BY_LAST_PLACE, ufunc=np.nextafter, size=15,
+       doc="The neighbour of `a` in its type, in the direction of `b`."),
+    Op("signbit", test(1), "f", np.signbit, Trait.CHEAP, ufunc=np.signbit,
+       doc="Whether its sign is minus, as that of -0.0 is."),
     Op("isnan", test(1), "f", np.isnan, Trait.CHEAP, ufunc=np.isnan, doc="Whether it is NaN."),
     Op("isinf", test(1), "f", np.isinf, Trait.CHEAP, ufunc=np.isinf, doc="Whether it is infinite."),
     Op("isfinite", test(1), "f", np.isfinite, ufunc=np.isfinite,
@@ -481,13 +504,17 @@ def is_arithmetic(op: Op) -> bool:
     return op.evaluate is not None and not op.effects
 
 
+def _is_half(x: Lanes) -> bool:
+    return x.itemsize == 2 and x.dtype.kind not in "ui"
+
+
 def apply(op: Op, operands: Sequence[Lanes], result: Scalar) -> Lanes:
     """Evaluates an arithmetic op across lanes. The caller silences numpy's warnings."""
     assert op.evaluate is not None
     value: Any
     if op.form is Form.CONVERT:
         value = op.evaluate(operands[0], result)
-    elif operands[0].itemsize == 2 and operands[0].dtype.kind not in "ui":
+    elif _is_half(operands[0]) and not op.has(Trait.BY_LAST_PLACE):
         value = op.evaluate(*(x.astype(np.float32) for x in operands)).astype(result.dtype)
     else:
         value = op.evaluate(*operands)

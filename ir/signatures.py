@@ -142,6 +142,7 @@ def test(arity: int) -> Signature:
 
 SHIFT = Signature((T, INTEGER), first, Form.SHIFT)
 RAW_SHIFT = Signature((T, U32), first, Form.SHIFT)
+SCALE = Signature((T, I32), first, Form.SHIFT)
 CAST = Signature((T,), SCALAR, Form.CONVERT)
 _SAME_WIDTH = Condition("changes the width", lambda i: i.args[0].scalar.bits == i.scalar.bits)
 BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH,))

@@ -19,6 +19,7 @@ from lanewise.ir.nodes import Function
 from lanewise.ir.types import Scalar
 
 _DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)
+_AS_WRITTEN = ("prelude/hyperbolic.lw", "prelude/special.lw")
 _instances = Instances()
 _lock = RLock()
 
@@ -66,6 +67,11 @@ def prelude_function(name: str, type_: Scalar | None = None) -> Function:
         instance = _instances.get(found.declaration, dict(types.items()), {})
         raise_any(_instances.complete([instance]))
         return instance.function
+
+
+def rounds_as_written(function: Function) -> bool:
+    """Whether `expand` must guard each `+ - *` of this function of the prelude."""
+    return function.name.startswith("quick_") or function.span.source.name in _AS_WRITTEN
 
 
 def short_path(op: str, type_: Scalar) -> str | None:

@@ -116,7 +116,24 @@ class Interface:
                 hint = suggestion(name, [*names, *extra]) or f"its signature is `{declaration}`"
                 raise ArgumentError(f"`{self.name}` has no parameter `{name}`; {hint}")
             given[name] = value
+        for constant_ in self.constants:
+            if constant_.name not in given:
+                given |= self._from_shape(constant_, given)
         return self._with_defaults(declaration.parameters, given)
+
+    def _from_shape(self, parameter: Parameter, given: Mapping[str, Any]) -> dict[str, int]:
+        """The value of a `Const`, if it is a whole axis of an array that was given."""
+        for name, axis in self.declaration.axes_sized_by(parameter):
+            if (value := given.get(name)) is not None:
+                what, rank = self.label(name), len(self.parameters[name].shape)
+                array = value if isinstance(value, Array) else host_values.as_ndarray(value, what)
+                if array.ndim < rank:
+                    wanted = counted(rank, "axis", "axes")
+                    raise ArgumentError(
+                        f"{what} must have {wanted}, but it has shape {array.shape}"
+                    )
+                return {parameter.name: array.shape[axis]}
+        return {}
 
     def _with_defaults(
         self, parameters: Sequence[Parameter], given: dict[str, Any]

@@ -4,6 +4,7 @@ A *recipe* is what a pickle holds, and what a decorated function is cached by:
 
     ("module", files, name)
     ("python", file, line, text, is_kernel, workgroup, captures)
+    ("method", file, line, text, is_kernel, workgroup, captures)
 
 `files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
 as `_value` reads them. Stored pickles rely on these forms, so they may be extended but not changed.
@@ -50,9 +51,11 @@ def declaration_of(recipe: Recipe) -> Declaration:
         found = unit_of(recipe[1]).value(recipe[2])
         assert isinstance(found, FunctionRef)
         return found.declaration
-    _, file, line, text, is_kernel, workgroup, captures = recipe
+    kind, file, line, text, is_kernel, workgroup, captures = recipe
     meanings = {name: _meaning(name, capture) for name, capture in captures}
-    declaration = snippet(file, line, text).declare(meanings, is_kernel, workgroup)
+    declaration = snippet(file, line, text, kind == "method").declare(
+        meanings, is_kernel, workgroup
+    )
     declaration.recipe = recipe
     return declaration
 

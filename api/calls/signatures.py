@@ -18,7 +18,7 @@ class _Unquoted(str):
 def signature_of(declaration: Declaration) -> Signature:
     shown = []
     for p in declaration.parameters:
-        missing = None if p.kind is Kind.OUT else Parameter.empty
+        missing = None if p.kind is Kind.OUT or declaration.axes_sized_by(p) else Parameter.empty
         default = missing if p.default is None else python_value(p.default)
         annotation = _Unquoted(str(p).partition(": ")[2])
         shown.append(

@@ -6,6 +6,7 @@ import typing
 from collections import abc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from enum import Enum
 from functools import cache
 from types import CellType, FrameType, FunctionType
@@ -48,6 +49,12 @@ class Surroundings:
         names = function.__code__.co_varnames[: function.__code__.co_argcount]
         for name, value in zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False):
             self._cells[default_of(name)] = CellType(value)
+
+    def with_value(self, name: str, value: Any) -> "Surroundings":
+        """The same, except that `name` stands for `value`."""
+        changed = copy(self)
+        changed._cells = self._cells | {name: CellType(value)}
+        return changed
 
     def look_up(self) -> list[Any]:
         """Gives the current value of each name that the `def` takes from around it."""
@@ -213,6 +220,8 @@ def _built_in(value: Any) -> Any:
         return "int" if value is int else "Callable"
     if isinstance(value, str):
         return value
+    if value is np.round or value is np.around:
+        return "round"
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         with suppress(ArgumentError):
             return host_values.named_type(value, "it").name

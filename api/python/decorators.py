@@ -1,6 +1,7 @@
 """`@lw.kernel` and `@lw.function`."""
 
 from collections.abc import Callable
+from functools import partial
 from operator import is_
 from typing import Any, overload
 
@@ -18,6 +19,7 @@ from lanewise.ir.target import Options
 from lanewise.module import callable_for, options_from
 from lanewise.python import source_text
 from lanewise.python.captures import Surroundings, can_change_within
+from lanewise.python.methods import Method, instance_parameter
 
 _MOST_VERSIONS = 32
 _COMPILED_STATE = ("_interface", "_programs", "_plans")
@@ -37,8 +39,8 @@ def kernel(definition: Any = None, /, *, workgroup: Any = None, **options: Any) 
         )
     settings = options_from(options), None if workgroup is None else sizes
     if definition is None:
-        return lambda given: _DecoratedKernel(given, *settings)
-    return _DecoratedKernel(definition, *settings)
+        return lambda given: _decorate(_DecoratedKernel, given, *settings)
+    return _decorate(_DecoratedKernel, definition, *settings)
 
 
 @overload
@@ -49,26 +51,62 @@ def function(definition: Any = None, /, **options: Any) -> Any:
     """Compiles a Python `def` as a function. The options are those of `lw.compile`."""
     chosen = options_from(options)
     if definition is None:
-        return lambda given: _DecoratedFunction(given, chosen)
-    return _DecoratedFunction(definition, chosen)
+        return lambda given: _decorate(_DecoratedFunction, given, chosen)
+    return _decorate(_DecoratedFunction, definition, chosen)
+
+
+def _decorate(
+    kind: type["_Decorated"], definition: Any, options: Options, workgroup: Any = None
+) -> Any:
+    place = source_text.of(definition)
+    make = partial(kind, definition, place, options, workgroup)
+    return Method(definition, make) if instance_parameter(definition) else make()
 
 
 class _Decorated(Compiled):
     """A decorated `def`. It forwards to a version compiled for the values that it now captures."""
 
     _is_live = True
+    _binding: tuple[int, int] | None = None
+    """For a method, the identities of it and of the instance that it is bound to."""
 
-    def __init__(self, definition: Any, options: Options, workgroup: Any = None) -> None:
-        place = source_text.of(definition)
+    def __init__(
+        self, definition: Any, place: tuple[str, int, str], options: Options, workgroup: Any
+    ) -> None:
+        self._instance_name = instance_parameter(definition)
+        is_method = self._instance_name is not None
         self.__name__, self.__doc__ = definition.__name__, definition.__doc__
         self.__module__, self.__qualname__ = definition.__module__, definition.__qualname__
         self._options = options
-        self._head = "python", *place, isinstance(self, Kernel), workgroup
-        self._scope = Surroundings(definition, recipes.snippet(*place))
+        self._head = (
+            "method" if is_method else "python",
+            *place,
+            isinstance(self, Kernel),
+            workgroup,
+        )
+        self._scope = Surroundings(definition, recipes.snippet(*place, is_method))
         self._versions: LRU[Recipe, Compiled] = LRU(_MOST_VERSIONS)
-        self._latest: tuple[list[Any], Compiled] | None = None
-        if self._is_complete(set()):
+        # A list, so that a method's bindings share it.
+        self._latest: list[tuple[list[Any], Compiled] | None] = [None]
+        if not is_method and self._is_complete(set()):
             self._current()
+
+    def _bound_to(self, instance: Any) -> "_Decorated":
+        """The method with this `self`. Instances that capture equal values share one version."""
+        assert self._instance_name is not None
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self))
+        bound._scope = self._scope.with_value(self._instance_name, instance)
+        bound._binding = id(self._versions), id(instance)
+        return bound
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, _Decorated) and self._binding:
+            return self._binding == other._binding
+        return self is other
+
+    def __hash__(self) -> int:
+        return hash(self._binding or id(self))
 
     def _is_complete(self, seen: set["_Decorated"]) -> bool:
         """Whether every name that this `def` and its callees use has been defined yet."""
@@ -77,7 +115,7 @@ class _Decorated(Compiled):
         return self._scope.is_complete() and all(c in seen or c._is_complete(seen) for c in callees)
 
     def _current(self) -> Compiled:
-        found, latest = self._scope.look_up(), self._latest
+        found, latest = self._scope.look_up(), self._latest[0]
         if latest and all(map(is_, found, latest[0])):
             return latest[1]
         recipe = self._recipe(())
@@ -85,7 +123,7 @@ class _Decorated(Compiled):
             compiled = self._versions.get(
                 recipe, lambda: callable_for(recipes.declaration_of(recipe), self._options)
             )
-        self._latest = None if any(map(can_change_within, found)) else (found, compiled)
+        self._latest[0] = None if any(map(can_change_within, found)) else (found, compiled)
         return compiled
 
     def _recipe(self, callers: tuple["_Decorated", ...]) -> Recipe:

@@ -75,9 +75,18 @@ class Inputs:
             raise ArgumentError(f"`{compiled.__name__}` has no input `{name}` to constrain; {hint}")
         for p in self.inputs:
             if p.kind is Kind.CONST and p.name not in self.given:
-                if p.default is None:
-                    raise ArgumentError(f"`{p.name}` is a `Const`; give it a value or a strategy")
-                self.given[p.name] = python_value(p.default)
+                self.given[p.name] = self._unconstrained_constant(p)
+
+    def _unconstrained_constant(self, p: Parameter) -> Any:
+        axes = self.declaration.axes_sized_by(p)
+        for name, axis in axes:
+            if isinstance(array := self.given.get(name), np.ndarray) and axis < array.ndim:
+                return array.shape[axis]
+        if p.default is not None:
+            return python_value(p.default)
+        if not axes:
+            raise ArgumentError(f"`{p.name}` is a `Const`; give it a value or a strategy")
+        return Bounds(1, 4)  # few, since each size is compiled
 
     def build(self, choices: Choices, settled: Mapping[str, Any] | None = None) -> Case:
         """Builds a case, keeping the values in `settled` and taking the rest from `choices`.

@@ -13,13 +13,6 @@ FORMULAS = {
     **dict.fromkeys(("mix", "lerp"), "x + (y - x) * t"),
     **dict.fromkeys(("where", "select"), "x if condition else y"),
     "fract": "x - floor(x)",
-    "sinh": "(expm1(x) - expm1(-x)) / 2",
-    "cosh": "(exp(x) + exp(-x)) / 2",
-    "asinh": "copysign(log1p(abs(x) + x * x / (1 + hypot(x, 1))), x)",
-    "acosh": "log(x + sqrt(x - 1) * sqrt(x + 1))",
-    "atanh": "(log1p(x) - log1p(-x)) / 2",
-    "cbrt": "copysign(abs(x) ** (1 / 3), x)",
-    "signbit": "copysign(1, x) < 0",
 }
 """Functions that are not built in, each with an expression that does its work."""
 
@@ -35,7 +28,7 @@ _SPELLINGS = {
     "rint": "round",
     "inverseSqrt": "rsqrt",
     **dict.fromkeys(("fabs", "absolute"), "abs"),
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **{f"{u}int{bits}": f"{u or 'i'}{bits}" for u in ("u", "") for bits in (8, 16, 32, 64)},
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays
+from lanewise.frontend.check import arrays, scaling
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
 from lanewise.frontend.values.conversions import (
@@ -32,6 +32,7 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     Value,
     describe,
+    is_float,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Inst, Site, Space
@@ -54,6 +55,8 @@ from lanewise.ir.types import (
 )
 
 ALLOCATORS = ("local", "shared", "scratch")
+AS_INDEX = "as an index"
+"""No program can spell it. It makes a rounded float an `int`, and leaves an integer as it is."""
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
 # Names that are valid in only one position. Each maps to the fix that is shown for any other use.
 _SYNTAX = {
@@ -63,6 +66,7 @@ _SYNTAX = {
     **dict.fromkeys(
         ("Out", "InOut", "ReadOnce", "Const", "Callable", "tuple"), "use it in an annotation"
     ),
+    "ndrange": "write `for i, j in ndrange(3, 3):`",
     "unroll": "write `for i in unroll(range(8)):`",
     "kernel": "write `@kernel` above a `def`",
     "TypeVar": 'write `T = TypeVar("T")` at the top level',
@@ -223,6 +227,10 @@ SPECIALS = {
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
     "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`; the carry is the top bit's."),
     "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`; the borrow is the top bit's."),
+    "frexp": Special(
+        "Float", "x", "`(m, e)` with `x == ldexp(m, e)` and `0.5 <= abs(m) < 1`; or else `(x, 0)`.",
+        lambda cx, x: scaling.frexp(cx.b, x),
+    ),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
@@ -260,6 +268,15 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         args = (items_of(b, args[0]) or args) if len(args) == 1 else args
         _count(b, name, args[:2], 2)
         return reduce(lambda x, y: apply(b, name, [x, y]), args)
+    if name == AS_INDEX:
+        if isinstance(args[0], Literal) and abs(args[0].value) < math.inf:
+            return Literal(int(args[0].value), b.span)
+        return cast(b, args[0], INT) if is_float(args[0]) else args[0]
+    if name == "round" and len(args) == 2:
+        return scaling.round_to_digits(b, *args)
+    if name == "ldexp":
+        _count(b, name, args, 2)
+        return scaling.ldexp(b, *args)
     if name in PRELUDE_NAMES and name not in ("carry", "borrow"):
         return _machine(b, name, args)
     op = OPS[name]

@@ -11,6 +11,7 @@ from lanewise.frontend.values.declarations import Declaration, constant_value
 from lanewise.frontend.values.kinds import (
     NOTHING,
     ArrayRef,
+    Literal,
     Pack,
     TypeVariable,
     Value,
@@ -20,6 +21,7 @@ from lanewise.frontend.values.kinds import (
     type_of,
 )
 from lanewise.ir.headings import Kind, Parameter
+from lanewise.ir.nodes import Inst
 from lanewise.ir.types import (
     F32,
     I32,
@@ -121,11 +123,28 @@ def _match(
             cx.fail(Code.CALL, f"`{name}` is given twice", where, usage)
         found[name] = argument
     for name, parameter in by_name.items():
+        if name not in found and (size := _known_size(declaration, parameter, found)):
+            found[name] = Given(None, node, Literal(size.attr, cx.span(node)))
         if name not in found:
             if parameter.default is None:
                 cx.fail(Code.CALL, f"`{declaration.name}` needs `{name}`", node, usage)
             found[name] = Given(None, node, parameter.default)
     return {parameter: found[name] for name, parameter in by_name.items()}
+
+
+def _known_size(
+    declaration: Declaration, parameter: Parameter, given: dict[str, Given]
+) -> Inst | None:
+    """The size of an axis that a `Const` stands for, if it is known while compiling."""
+    for name, axis in declaration.axes_sized_by(parameter):
+        array = given[name].value if name in given else None
+        if (
+            isinstance(array, ArrayRef)
+            and axis < len(array.shape)
+            and array.shape[axis].is_constant
+        ):
+            return array.shape[axis]
+    return None
 
 
 def _infer(

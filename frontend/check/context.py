@@ -30,7 +30,7 @@ class Exits:
     continues: list[Flow] = field(default_factory=list)
     unrolled: bool = False
     stopped: Var | None = None
-    """In an unrolled loop, the flag that `break` sets."""
+    """In an unrolled loop or an `ndrange`, the flag that `break` sets."""
 
 
 class Context:

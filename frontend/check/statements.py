@@ -1,19 +1,22 @@
 """Checks statements and control flow. An error in one statement does not stop the next."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import islice, product
 
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError
-from lanewise.frontend.check import arrays, assignments
+from lanewise.frontend.check import assignments
 from lanewise.frontend.check.annotations import builtin_named
 from lanewise.frontend.check.context import Context, Exits
 from lanewise.frontend.check.expressions import condition, evaluate
 from lanewise.frontend.check.iteration import (
+    Axis,
+    axes_of,
+    has_trips,
     index_type,
-    range_arguments,
-    range_call,
+    known_range,
     range_operands,
 )
 from lanewise.frontend.syntax import tree as s
@@ -204,35 +207,41 @@ def _for(cx: Context, node: s.For) -> None:
             fix = "make it a top-level statement of a `@kernel`; inside one, use `range`"
             cx.fail(Code.MISPLACED, f"a `{kind}` loop cannot stand here", call, fix)
         if kind == "unroll" and isinstance(call, s.Call) and len(call.args) == 1:
-            _unroll(cx, node, range_call(cx, call.args[0]))
+            _unroll(cx, node, axes_of(cx, node.target, call.args[0]))
         else:
-            _range(cx, node, range_call(cx, call))
+            _range(cx, node, axes_of(cx, node.target, call))
     except (CompileError, Abandoned):
         for name in assigned_names(s.statements_in(node.body)):
             cx.scope.poison(name)
         raise
 
 
-def _range(cx: Context, node: s.For, call: s.Call) -> None:
-    type_, start, stop, step = range_operands(cx, call)
+def _range(cx: Context, node: s.For, axes: list[Axis]) -> None:
+    ranges = [range_operands(cx, axis) for axis in axes]
     cx.scope.enter_loop(assigned_names(s.statements_in([node])))
-    fixed = start.is_constant and stop.is_constant and step.is_constant
-    runs = fixed and (start.attr < stop.attr if step.attr > 0 else start.attr > stop.attr)
+    runs = all(has_trips(*bounds) for _, *bounds in ranges)
     before, exits = cx.scope.flow.copy(), Exits()
-    name = node.target.id if isinstance(node.target, s.Name) else None
-    with _nested(cx), cx.at(node).for_range(start, stop, step, name) as index:
-        assignments.assign(cx, node.target, Typed(index, type_), node)
+    if len(axes) > 1 and "break" in _jumps_in(node.body):
+        exits.stopped = cx.b.variable("stopped", constant(BOOL, False))
+    with _nested(cx), ExitStack() as loops:
+        indices: list[Typed] = []
+        for axis, (type_, start, stop, step) in zip(axes, ranges, strict=True):
+            if indices and (stopped := exits.stopped):
+                # Once the inner loop is closed, a `break` in it leaves the one around it too.
+                loops.callback(lambda flag: cx.b.break_if(cx.b.get(flag)), stopped)
+            name = axis.target.id if isinstance(axis.target, s.Name) else None
+            index = loops.enter_context(cx.at(node).for_range(start, stop, step, name))
+            indices.append(Typed(index, type_))
+        for axis, value in zip(axes, indices, strict=True):
+            assignments.assign(cx, axis.target, value, node)
         after = _loop_body(cx, node.body, exits)
     cx.scope.flow = Flow.join([after if runs else before, *exits.breaks])
     cx.scope.flow.maybe |= before.maybe
 
 
-def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
-    values = range_arguments(cx, call)
-    bounds = [arrays.known_integer(cx.b, value, "a bound of `unroll`") for value in values]
-    if bounds[2] == 0:
-        cx.fail(Code.CALL, "the step of a range cannot be zero", call, "use another step")
-    numbers = range(*bounds)[: limits.UNROLLED_TRIPS + 1]
+def _unroll(cx: Context, node: s.For, axes: list[Axis]) -> None:
+    ranges = [known_range(cx, axis)[: limits.UNROLLED_TRIPS + 1] for axis in axes]
+    numbers = list(islice(product(*ranges), limits.UNROLLED_TRIPS + 1))
     trips = cx.enclosing_trips * len(numbers)
     inner = list(s.statements_in(node.body))
     length = sum(statement.end - statement.start for statement in inner)
@@ -249,32 +258,36 @@ def _unroll(cx: Context, node: s.For, call: s.Call) -> None:
             f"{limits.UNROLLED_CHARACTERS:,} characters of code in all"
         )
         cx.fail(Code.LIMIT, message, node.iterable, "use a plain `range`")
-    if not isinstance(node.target, s.Name):
+    names = [axis.target.id for axis in axes if isinstance(axis.target, s.Name)]
+    if len(names) < len(axes):
         cx.fail(Code.CONVERSION, "a range gives one number at a time", node.target, "use one name")
 
-    name, scope = node.target.id, cx.scope
-    type_ = index_type(cx, call, values)
-    stays_known = name not in assigned_names(inner)
+    scope, changed = cx.scope, assigned_names(inner)
+    types = [index_type(cx, axis.node, axis.bounds) for axis in axes]
     jumps = _jumps_in(node.body)
     stopped = cx.b.variable("stopped", constant(BOOL, False)) if "break" in jumps else None
     outer = cx.enclosing_trips, cx.specialising
     cx.enclosing_trips, cx.specialising = trips, True
     breaks: list[Flow] = []
     errors = len(cx.errors)
-    for number in numbers:
+    for position in numbers:
         if len(cx.errors) > errors or not scope.flow.reachable or cx.b.ended:
             break
-        index = Typed(as_type(cx.b, Literal(number, cx.span(call)), type_), type_)
+        indices = [
+            Typed(as_type(cx.b, Literal(number, cx.span(axis.node)), type_), type_)
+            for axis, number, type_ in zip(axes, position, types, strict=True)
+        ]
         exits = Exits(breaks, unrolled=True, stopped=stopped)
         # A trip that can be left early is a loop that runs once.
         with _nested(cx), cx.at(node).loop() if jumps else nullcontext():
             if stopped:
                 cx.b.break_if(cx.b.get(stopped))
-            assignments.assign(cx, node.target, index, node)
-            if stays_known:
-                scope.statics[name] = index
+            for axis, index in zip(axes, indices, strict=True):
+                assignments.assign(cx, axis.target, index, node)
+            scope.statics |= {n: x for n, x in zip(names, indices, strict=True) if n not in changed}
             scope.flow = _loop_body(cx, node.body, exits)
-            scope.statics.pop(name, None)
+            for name in names:
+                scope.statics.pop(name, None)
             if jumps and not cx.b.ended:
                 cx.b.emit("break")
     scope.flow = Flow.join([scope.flow, *breaks])

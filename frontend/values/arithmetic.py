@@ -85,6 +85,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         return (
             boolean(constant(BOOL, result)) if isinstance(result, bool) else Literal(result, b.span)
         )
+    if op == "signbit" and not is_float(values[0]):
+        return apply(b, "lt", [values[0], Literal(0, b.span)])
     if OPS[op].form is Form.TEST and (variables := variables_in(*values)):
         test = partial(_test, b, op, values, types, what)
         return boolean(variables[0].widths.test(values, test))

@@ -64,6 +64,13 @@ class Declaration:
         found = (t for parameter in self.parameters for t in scalars_in(parameter.type))
         return [t for t in dict.fromkeys(found) if isinstance(t, TypeVariable)]
 
+    def axes_sized_by(self, parameter: Parameter) -> list[tuple[str, int]]:
+        """The arrays and axes whose whole size a `Const[int]` is, so that a call may omit it."""
+        if parameter.kind is not Kind.CONST:
+            return []
+        axes = ((p.name, k, size) for p in self.parameters for k, size in enumerate(p.shape))
+        return [(array, axis) for array, axis, size in axes if size == parameter.name]
+
     @cached_property
     def is_generic(self) -> bool:
         return bool(self.type_variables) or any(p.kind is Kind.CONST for p in self.parameters)

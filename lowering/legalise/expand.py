@@ -6,7 +6,7 @@ integers), `t_op`, the unsigned type's if the op ignores signs, then the generic
 computed at 32 bits and brought back. Prelude functions are expanded in turn, so they may use any
 op that does not lead back to them. An f64 op that the device does exactly is its own, or goes
 through `hardware_f64_op` if there is one. Before all those comes `quick_t_op` or `quick_op`, on a
-device whose `fma` can be relied on.
+device whose `fma` can be relied on. After them comes `float_op`, for f32 and f64 alike.
 """
 
 import math
@@ -16,7 +16,12 @@ from lanewise.ir.ops import COMPARISONS, MACHINE_OPS, OPS, Trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import BF16, BOOL, F16, F32, F64, I32, I64, U32, U64, Scalar
-from lanewise.lowering.prelude_loader import definitions, prelude_function, short_path
+from lanewise.lowering.prelude_loader import (
+    definitions,
+    prelude_function,
+    rounds_as_written,
+    short_path,
+)
 from lanewise.lowering.settings import Settings
 
 # A 64-bit integer is a pair of words, on which these work as they are.
@@ -51,16 +56,18 @@ class _Expand(Rewriter):
         self._hardware_f64 = settings.hardware_f64
         self._fast_math = settings.options.fast_math is True
         self._quick_types = settings.quick_types
-        self._in_prelude = self._in_quick_path = False
+        self._in_prelude = self._as_written = False
 
     def body(self, old: Function, new: Function) -> None:
-        outer = self._in_prelude, self._in_quick_path
+        outer = self._in_prelude, self._as_written
         self._in_prelude = old.from_prelude
-        self._in_quick_path = old.from_prelude and old.name.startswith("quick_")
+        self._as_written = old.from_prelude and rounds_as_written(old)
         self.block(old.body)
-        self._in_prelude, self._in_quick_path = outer
+        self._in_prelude, self._as_written = outer
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if inst.op == "call" and self._in_prelude and inst.attr.name == "has_quick_f64":
+            return constant(BOOL, F64 in self._quick_types)
         if OPS[inst.op].form is Form.OTHER or not isinstance(inst.type, Scalar):
             return super().rewrite(inst, args)
         if inst.op == "cast":
@@ -88,8 +95,11 @@ class _Expand(Rewriter):
                 return self._constant_shift(op, first, rest[0].attr)
         if type_ is F32 and self._device_is_enough(op):
             return b.op(f"raw_{op}", first, *rest)
-        if self._in_quick_path and type_.kind == "f" and op in _IN_QUICK_PATHS:
-            return b.op(_IN_QUICK_PATHS[op], first, *rest)
+        if self._as_written and op in _IN_QUICK_PATHS:
+            if type_ in self._quick_types:
+                return b.op(_IN_QUICK_PATHS[op], first, *rest)
+            if type_ is F32:
+                return b.op("opaque", b.op(op, first, *rest))
         if type_ in self._quick_types and (quick := short_path(op, type_)):
             return self._call(quick, first, *rest)
         if (
@@ -98,6 +108,8 @@ class _Expand(Rewriter):
             and (found := self._against_limit(op, first, *rest))
         ):
             return found
+        if type_ in (F32, F64) and f"float_{op}" in definitions():
+            return self._call(f"float_{op}", first, *rest, spelled=f"{type_}_{op}")
         if type_ is F64:
             return self._f64_op(op, first, *rest)
         if self._is_native(op, type_):

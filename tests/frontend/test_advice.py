@@ -21,10 +21,6 @@ EXPECTED = {
     **dict.fromkeys(("mix", "lerp"), X * (1 - T) + Y * T),
     **dict.fromkeys(("where", "select"), Y),
     "fract": X % 1,
-    **{name: getattr(np, name)(X) for name in ("sinh", "cosh", "cbrt", "signbit")},
-    "asinh": np.arcsinh(X),
-    "acosh": np.arccosh(X + 1),
-    "atanh": np.arctanh(X),
 }
 
 
@@ -39,7 +35,7 @@ def test_a_missing_built_in_comes_with_its_formula(name):
     head += f" -> {'vec3[f32]' if np.ndim(expected) else 'f32'}:\n  return "
     (formula,) = re.findall("`(.*)`", fix_of(f"{head}{name}(a, b)"))
     a, b = A.astype("f4"), B.astype("f4")
-    result = build(head + formula).f.check(a, b, X + (name == "acosh"), Y, T, False)
+    result = build(head + formula).f.check(a, b, X, Y, T, False)
     np.testing.assert_allclose(result, expected, rtol=1e-6)
 
 

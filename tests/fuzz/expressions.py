@@ -161,6 +161,8 @@ class Expressions:
         left = self.any(scope, type_, depth - 1)
         if type_ in FLOATS and way == 3:
             return f"{rng.choice(['isnan', 'isinf', 'isfinite'])}({left})"
+        if type_ in FLOATS and way == 2 and self.chance(0.3):
+            return f"signbit({left})"
         if type_ in INTEGERS and way == 2:
             return f"({left} {rng.choice(COMPARISONS)} {self.number(type_)})"
         other = rng.choice(list(INTEGERS)) if type_ in INTEGERS and way == 3 else type_
@@ -215,5 +217,10 @@ class Expressions:
         if way == 9 and type_ in ("f32", "f64"):
             return f"fma({same()}, {self.leaf(scope, type_, 0)}, {same()})"
         if way == 10:
-            return f"{rng.choice(['min', 'max'])}({same()}, {same()})"
+            return f"{rng.choice(['min', 'max', 'nextafter'])}({same()}, {same()})"
+        if way == 11 and type_ != "bf16" and self.chance(0.4):
+            forms = ["ldexp({a}, {k})", "frexp({a})[0]", "round({a}, {digits})"]
+            return rng.choice(forms).format(
+                a=same(), k=self.weak(scope), digits=rng.randrange(-2, 4)
+            )
         return f"{rng.choice(['abs', 'floor', 'ceil', 'trunc', 'round', 'sqrt', '-'])}({same()})"

@@ -116,6 +116,17 @@ def _fma(a, b, c):
     )
 
 
+def _round(x, digits=0):
+    overflows = digits > 0 and np.isinf(x * 10**digits)
+    return x if overflows else np.round(x, digits) if digits else np.rint(x)
+
+
+def _signbit(x):
+    if x != x:
+        raise Unspecified
+    return np.signbit(x)
+
+
 def _truncated(a, b):
     return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -128,7 +139,11 @@ _min, _max = _extreme(np.minimum, min), _extreme(np.maximum, max)
 NAMES = {
     **{name: Type(dtype) for name, dtype in DTYPES.items()},
     **{name: getattr(np, name) for name in ["sign", "floor", "ceil", "trunc", "sqrt", "isnan", "isinf", "isfinite", "inf", "nan", "divmod"]},
-    "round": np.rint,
+    "round": _round,
+    "signbit": _signbit,
+    "ldexp": lambda x, k: _normal(np.ldexp(x, k)),
+    "frexp": np.frexp,
+    "nextafter": lambda a, b: _normal(b if a == b else np.nextafter(a, b)),
     "fma": _fma,
     "min": _min,
     "max": _max,
@@ -151,6 +166,7 @@ NAMES = {
     "atomic": {"add": np.add, "sub": np.subtract, "xor": np.bitwise_xor, "or": np.bitwise_or, "min": _min, "max": _max},
     "vec2": Vector,
     "unroll": iter,
+    "ndrange": lambda *axes: itertools.product(*(range(*x) if type(x) is tuple else range(x) for x in axes)),
     "grid": lambda *sizes: itertools.product(*map(range, sizes)) if sizes[1:] else range(*sizes),
 }  # fmt: skip
 

@@ -134,6 +134,10 @@ class _Generator(Expressions):
         elif way == 3:
             head = [f"{name} = 0", f"while {name} < 3 and {self.any(scope, 'bool', 1)}:"]
             first = [f"{name} += 1"]
+        elif way == 4 and self.chance(0.5):
+            nests = [f"ndrange({self.weak(scope)} % 3, (-1, 1))", "unroll(ndrange((1, 3), 2))"]
+            head = [f"for {name}, {name}b in {rng.choice(nests)}:"]
+            inner.ints.append(f"{name}b")
         inner.ints.append(name)
         body = self.block(inner, rng.randrange(1, 3), depth - 1, [*exits, _break, _continue])
         return [*head, *_indented(first + body)]

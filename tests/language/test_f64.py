@@ -103,12 +103,16 @@ def test_fma_rounds_once(arithmetic_device):
 @pytest.mark.parametrize("found", [LOWERED, SHORT_PATHS, *ADAPTERS, *IN_SPIRV], ids=label)
 @pytest.mark.spread
 def test_math_function_accuracy(expression, found):
-    inputs = doubles.inputs(expression, 500)
+    # The interpreter takes a long time over each exact `fma`, of which some have dozens.
+    is_long = expression.startswith(("erf", "lgamma"))
+    inputs = doubles.inputs(expression, 60 if is_long and found is SHORT_PATHS else 500)
     with found:
         got = function(expression, "f64", *["f64"] * len(inputs))(*inputs)
     errors = doubles.ulp_errors(expression, got, inputs)
     worst = errors.argmax()
-    assert errors[worst] <= 2, f"{[column[worst] for column in inputs]} gave {got[worst]!r}"
+    assert errors[worst] <= doubles.LIMITS.get(expression, 2), (
+        f"{[column[worst] for column in inputs]} gave {got[worst]!r}"
+    )
 
 
 def test_exact_powers_and_logarithms(arithmetic_device):

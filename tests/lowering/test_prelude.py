@@ -22,7 +22,8 @@ def test_every_built_in_reaches_wgsl_on_every_type(op):
     for name, type_ in SCALARS.items():
         if type_.kind in op.kinds and name not in ("i16", "u16", "bf16"):
             call = f"{op.name}({', '.join('abc'[: op.arity])})"
-            wgsl = function(call, str(op.result_type(type_)), *[name] * op.arity).wgsl()
+            types = [name, "i32"] if op.name == "ldexp" else [name] * op.arity
+            wgsl = function(call, str(op.result_type(type_)), *types).wgsl()
             assert "@compute" in wgsl and "while" not in wgsl and "for (" not in wgsl
 
 
@@ -35,6 +36,8 @@ def test_every_machine_op_has_a_spelling():
 def test_no_prelude_function_loops():
     for name in prelude_loader.definitions():
         declaration = getattr(prelude_loader._lookup(name), "declaration", None)
+        if declaration and any(p.is_array for p in declaration.parameters):
+            continue  # it exists only for a caller's table, and the test above sees those
         variables = declaration.type_variables if declaration else None
         for type_ in () if variables is None else variables[0].choices if variables else [None]:
             body = prelude_loader.prelude_function(name, type_).body

@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 
+from support import c_library
+
 SPECIAL = [
     0.0,
     1.0,
@@ -35,11 +37,18 @@ SPECIAL += [-x for x in SPECIAL]
 MATH = {
     **{f"{name}(a)": getattr(np, name) for name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh"]},
     **{f"a{name}(a)": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan")},
+    **{f"{name}(a)": getattr(np, name) for name in ("sinh", "cosh", "cbrt")},
+    **{f"a{name}(a)": getattr(np, f"arc{name}") for name in ("sinh", "cosh", "tanh")},
+    "erf(a)": c_library.erf,
+    "erfc(a)": c_library.erfc,
+    "lgamma(abs(a))": c_library.positive_lgamma,
     "rsqrt(a)": lambda a: 1 / np.sqrt(a),
     "atan2(a, b)": np.arctan2,
     "hypot(a, b)": np.hypot,
     "pow(a, b)": np.power,
 }  # fmt: skip
+# The others are within 2 ULP.
+LIMITS = dict.fromkeys(["asinh(a)", "acosh(a)", "atanh(a)", "erfc(a)", "lgamma(abs(a))"], 3)
 
 
 def columns(arity, count):
@@ -74,6 +83,11 @@ def inputs(expression, count):
     if expression.startswith("pow"):
         base = np.append(rng.uniform(0.5, 2, count), 1 + rng.standard_normal(count) * 1e-9)
         extra = [base, rng.uniform(-1070, 1024, 2 * count) / np.log2(base)]
+    elif expression.startswith(("sinh", "cosh")):
+        extra = [np.append(rng.uniform(-3, 3, count), rng.uniform(709, 711, count))]
+    elif expression.startswith(("erf", "lgamma")):
+        near_two = 2 + rng.standard_normal(count) * 2.0 ** -rng.integers(1, 54, count)
+        extra = [np.concatenate([rng.uniform(-4, 4, count), rng.uniform(0, 28, count), near_two])]
     else:
         # The last is the f64 nearest to a multiple of pi / 2.
         turns = np.append(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from support import c_library
 from support.numbers import float_columns
 
 EXACT = {
@@ -23,6 +24,15 @@ EXACT = {
     "atan(a)": np.arctan,
     "atan2(a, b)": np.arctan2,
     "tanh(a)": np.tanh,
+    "sinh(a)": np.sinh,
+    "cosh(a)": np.cosh,
+    "asinh(a)": np.arcsinh,
+    "acosh(a)": np.arccosh,
+    "atanh(a)": np.arctanh,
+    "cbrt(a)": np.cbrt,
+    "erf(a)": c_library.erf,
+    "erfc(a)": c_library.erfc,
+    "lgamma(abs(a))": c_library.positive_lgamma,
     "pow(a, b)": np.power,
     "hypot(a, b)": np.hypot,
     "fma(a, b, c)": lambda a, b, c: a * b + c,
@@ -41,6 +51,11 @@ def inputs(expression, count=20_000):
         # 16367173 * 2**72 is the f32 nearest to a multiple of pi / 2.
         turns = rng.integers(1, 2 ** rng.integers(1, 24, count) + 1)
         hard = [np.concatenate([turns * np.pi / 2, [16367173 * 2.0**72], hard[0] * 8])]
+    if expression.startswith(("sinh", "cosh")):
+        hard = [np.append(hard[0] * 3, 89 + hard[0])]  # `exp` overflows before they do
+    elif expression.startswith(("erf", "lgamma")):
+        near_two = 2 + hard[0] * 2.0 ** -rng.integers(0, 24, count)
+        hard = [np.concatenate([hard[0] * 4, 5 + hard[0] * 5, near_two])]
     elif expression.startswith("pow"):
         base = (1 + hard[0] * 2.0 ** -rng.integers(0, 22, count)).astype("f4").astype("f8")
         hard = [base, hard[1] * 126 / np.maximum(np.abs(np.log2(base)), 1e-9)]

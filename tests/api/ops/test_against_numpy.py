@@ -26,6 +26,7 @@ UFUNCS = sorted(
 APPROXIMATE = {
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "hypot", "norm"),
     *("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
+    *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", "cbrt"),
 }
 EITHER_ZERO = {"minimum", "maximum", "min", "max", "dot", "sort", "reduce", "scan"}
 FOLDS = [np.add, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor]
