@@ -106,10 +106,7 @@ def _find(unit: Unit, importer: Path | None, module: s.Name) -> Path:
         fix = "remove this line: types, `kernel`, `TypeVar` and math functions are built in"
         raise error(Code.IMPORT, f"`{name}` is a Python module", unit.span(module), fix)
     if name.startswith(_LIBRARY_PREFIX):
-        folder, name = (
-            Path(str(files("lanewise.frontend") / "library")),
-            name.removeprefix(_LIBRARY_PREFIX),
-        )
+        folder, name = _library_folder(), name.removeprefix(_LIBRARY_PREFIX)
     elif importer is None:
         message = f"`{name}` cannot be imported, since this text is not in a folder"
         fix = "save it beside that file and use `lw.load`; Python's modules cannot be imported"
@@ -123,6 +120,16 @@ def _find(unit: Unit, importer: Path | None, module: s.Name) -> Path:
         where = "in the library" if name != module.id else f"beside {unit.source.name}"
         raise error(Code.IMPORT, f"there is no `{name}.lw` {where}", unit.span(module), fix)
     return path
+
+
+def _library_folder() -> Path:
+    return Path(str(files("lanewise.frontend") / "library"))
+
+
+def is_shipped(source: Source) -> bool:
+    """Whether it is one of the libraries that come with Lanewise."""
+    path = Path(source.name)
+    return path.suffix == ".lw" and path.resolve() == (_library_folder() / path.name).resolve()
 
 
 def _read(unit: Unit, path: Path, statement: s.Import) -> Source:

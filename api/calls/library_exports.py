@@ -6,6 +6,7 @@ from typing import Any
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.calls.interface import Specialisation
 from lanewise.calls.ufuncs import Function
+from lanewise.frontend.program import is_shipped
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import Builtin, FunctionRef, Value, python_value
 from lanewise.ir.callgraph import callees_first
@@ -30,12 +31,17 @@ def exports_of(
     if names is not None:
         return list(found.values())
     # One that needs its caller's arrays or `Const`s is a helper, if the library has such a caller.
+    # So is a shipped one, which the user cannot change.
     roots = (each.function for each in found.values() if isinstance(each, Export))
     called = {function.span for function in callees_first(*roots)}
+
+    def is_helper(declaration: Declaration) -> bool:
+        return declaration.span in called or is_shipped(declaration.unit.source)
+
     return [
         each
         for name, each in found.items()
-        if isinstance(each, Export) or chosen[name]._interface.declaration.span not in called
+        if isinstance(each, Export) or not is_helper(chosen[name]._interface.declaration)
     ]
 
 

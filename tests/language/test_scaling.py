@@ -102,7 +102,7 @@ def test_constants_fold():
         SIGNS = signbit(-0.0), signbit(-3), signbit(0)
         MATH = sinh(1), cbrt(-27), erfc(10), lgamma(3), lgamma(0)
     """)
-    assert (m.SCALED, m.PARTS, m.NEXT) == (3.0 * 2**70, math.frexp(0.1), 1 + 2**-52)
+    assert (3.0 * 2**70, math.frexp(0.1), 1 + 2**-52) == (m.SCALED, m.PARTS, m.NEXT)
     assert (m.ROUNDED, m.SIGNS) == ((2.718, 1200, 1e308), (True, True, False))
     assert pytest.approx((math.sinh(1), -3, math.erfc(10), math.log(2), math.inf), 1e-15) == m.MATH
 

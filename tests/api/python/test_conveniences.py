@@ -38,7 +38,7 @@ class Filter:
         return x * self.gain
 
     @lw.kernel(workgroup=32)
-    def run(self, x: f32[n], out: Out[f32[n, self.size]]):
+    def run(self, x: f32[n], out: Out[f32[n, self.size]]):  # noqa: F821
         """Applies the taps."""
         for i, k in grid(n, self.size):
             out[i, k] = self.shaped(x[i]) * self.taps[k] + self.offset + self.doubled
