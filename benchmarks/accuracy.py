@@ -1,14 +1,16 @@
 """Prints the worst error of each float function on each adapter, in ULP.
 
-f32 is held against numpy's f64, and f64 against its long double. Name a type to keep to it.
+f32 is held against numpy's f64, and f64 and the complex types against its long double. Name a type
+to keep to it.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support import doubles, float_functions
+from support import complex_functions, doubles, float_functions
 from support.devices import ADAPTERS, label
 from support.numbers import ulp_errors
 from support.programs import function
@@ -31,10 +33,20 @@ def f64_cases():
         )
 
 
+def complex_cases(name):
+    for expression in complex_functions.EXACT:
+        columns = complex_functions.inputs(expression, name, 50_000)
+        yield expression, columns, partial(complex_functions.errors, expression, columns)
+
+
+CASES = {"f32": f32_cases, "f64": f64_cases}
+CASES |= {name: partial(complex_cases, name) for name in complex_functions.DTYPES}
+
+
 def main(types):
     for name in types:
         print(f"\n| {name} | {' | '.join(map(label, ADAPTERS))} |\n|---|{'---|' * len(ADAPTERS)}")
-        for expression, columns, errors in {"f32": f32_cases, "f64": f64_cases}[name]():
+        for expression, columns, errors in CASES[name]():
             f, cells = function(expression, name, *[name] * len(columns)), []
             for adapter in ADAPTERS:
                 with adapter:
@@ -43,4 +55,4 @@ def main(types):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["f32", "f64"])
+    main(sys.argv[1:] or CASES)

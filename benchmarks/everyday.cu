@@ -231,3 +231,31 @@ KERNEL product(const float *a, const float *b, float *out, int m, int k, int n) 
     for (int p = 0; p < k; p++) total += a[i * k + p] * b[p * n + j];
     out[i * n + j] = total;
 }
+
+__device__ float2 operator+(float2 a, float2 b) { return make_float2(a.x + b.x, a.y + b.y); }
+__device__ float2 operator-(float2 a, float2 b) { return make_float2(a.x - b.x, a.y - b.y); }
+__device__ float2 operator*(float2 a, float2 b) { return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+
+__device__ void four_points(float2 a, float2 b, float2 c, float2 d, float2 *to) {
+    float2 odd = b - d, turned = make_float2(odd.y, -odd.x);
+    to[0] = (a + c) + (b + d); to[1] = (a - c) + turned; to[2] = (a + c) - (b + d); to[3] = (a - c) - turned;
+}
+
+// That of examples/fft.lw.
+KERNEL fft(const float2 *x, const float2 *twiddles, float2 *out, int rows) {
+    __shared__ float2 tile[1024];
+    int t = threadIdx.x;
+    x += (long)blockIdx.x * 1024; out += (long)blockIdx.x * 1024;
+    float2 own[4];
+    four_points(x[t], x[t + 256], x[t + 512], x[t + 768], own);
+    #pragma unroll
+    for (int stage = 0; stage < 4; stage++) {
+        int done = 1 << 2 * stage, at = 4 * t - 3 * (t % done);
+        for (int j = 0; j < 4; j++) tile[at + j * done] = own[j];
+        __syncthreads();
+        int k = t % (4 * done) * (256 / (4 * done));
+        four_points(tile[t], tile[t + 256] * twiddles[k], tile[t + 512] * twiddles[2 * k], tile[t + 768] * twiddles[3 * k], own);
+        __syncthreads();
+    }
+    for (int j = 0; j < 4; j++) out[t + 256 * j] = own[j];
+}

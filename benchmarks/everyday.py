@@ -35,6 +35,7 @@ class Row:
     """CUDA must zero the result at each call too."""
     wrong: float = 0
     """The share of elements that may differ, where CUDA's `fma` can tip a comparison."""
+    source: Path = HERE / "everyday.lw"
 
 
 class Draw:
@@ -57,6 +58,11 @@ def sparse(r, rows=N // 16):
     starts = r.cupy.concatenate([r.cupy.zeros(1, "i4"), r.integers(rows, below=32, dtype="i4").cumsum(dtype="i4")])  # fmt: skip
     count = int(starts[-1])
     return starts, r.integers(count, below=rows, dtype="i4"), r.floats(count), r.floats(rows)
+
+
+def signals(r):
+    twiddles = np.exp(-2j * np.pi * np.arange(1024) / 1024).astype("c8")
+    return r.floats(2**15, 2048, low=-0.5).view("c8"), r.cupy.asarray(twiddles)
 
 
 NATIVE, SQUARE, F = {"int64": "native"}, (SIDE, SIDE), np.float32
@@ -87,6 +93,7 @@ ROWS = [
     Row("Nearest of 256 codes by `popcount`, 2^22", "nearest_code", lambda r: [r.words(2**22), r.words(256)], (2**22, 256)),
     Row("Bilinear resize", "resize", lambda r: [r.floats(*SQUARE), F(0.75)], SQUARE),
     Row("Plain matrix product, 2048", "product", lambda r: [r.floats(2048, 2048), r.floats(2048, 2048)], (2048,) * 3),
+    Row("FFT of 2^15 rows of 1,024", "fft", signals, (2**15,), (2**15 * 256,), source=HERE.parent / "examples/fft.lw"),
 ]
 # fmt: on
 
@@ -119,13 +126,13 @@ def measure(row, peer, languages):
     ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
     sides = []
     for emit in languages:
-        kernel = lw.load(HERE / "everyday.lw", emit=emit, **row.options)[row.name]
+        kernel = lw.load(row.source, emit=emit, **row.options)[row.name]
         # A kernel with no array on the device would send its result to the host.
         call = partial(kernel, *ours_in, *([lw.empty(*row.output)] if row.output else []))
         got = peer.send(call().numpy())
         theirs, expected = in_cuda(cupy, row, inputs, got)
         theirs()
-        if got.dtype.kind == "f":
+        if got.dtype.kind in "fc":
             same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
         else:
             same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected

@@ -210,6 +210,11 @@ class Expressions:
         if way < 8:
             others = ["/", "//", "%"] if type_ in ("f32", "f64") else ["/"]
             return f"({same()} {rng.choice(others if way == 7 else '+-*')} {same()})"
+        if way == 8 and type_ in ("f32", "f64") and self.chance(0.5):
+            z, w = (f"complex({same()}, {self.leaf(scope, type_, 0)})" for _ in "zw")
+            first, second = (rng.choice("+-*") for _ in "ab")
+            last = rng.choice([z, f"-{z}", f"conj({z})"])
+            return f"({z} {first} {w} {second} {last}).{rng.choice(['real', 'imag'])}"
         if way == 8:
             vectors = [f"vec2[{type_}]({same()}, {self.leaf(scope, type_, 0)})" for _ in "ab"]
             first, second = (rng.choice("+-*") for _ in "ab")

@@ -78,6 +78,26 @@ for _name in ["add", "sub", "mul", "and", "or", "xor", "lshift", "rshift", "floo
     setattr(Vector, f"__{_name}__", lambda a, b, op=_op: Vector(op(a.x, b.x), op(a.y, b.y)))
 
 
+class Complex:
+    """Rounds each product, as numpy's own does only on some processors."""
+
+    def __init__(self, real, imag):
+        self.real, self.imag = real, imag
+
+    def __add__(self, other):
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other):
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other):
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return Complex(a * c - b * d, a * d + b * c)
+
+    def __neg__(self):
+        return Complex(-self.real, -self.imag)
+
+
 def _exact(function):
     """`function` of Python integers and the width, wrapped to the first operand's type."""
 
@@ -165,6 +185,8 @@ NAMES = {
     "sub_borrow": _exact(lambda a, b, bits: (a - b, int(a % 2**bits < b % 2**bits))),
     "atomic": {"add": np.add, "sub": np.subtract, "xor": np.bitwise_xor, "or": np.bitwise_or, "min": _min, "max": _max},
     "vec2": Vector,
+    "complex": Complex,
+    "conj": lambda z: Complex(z.real, -z.imag),
     "unroll": iter,
     "ndrange": lambda *axes: itertools.product(*(range(*x) if type(x) is tuple else range(x) for x in axes)),
     "grid": lambda *sizes: itertools.product(*map(range, sizes)) if sizes[1:] else range(*sizes),
