@@ -97,7 +97,7 @@ def _cast(number: int | float, to: Scalar) -> Any:
     if to is BOOL:
         return number != 0
     # numpy rounds to bf16 by way of f32.
-    return float(number) if to.plain is F64 else rounded_to_odd(number, 24 if to is BF16 else 53)
+    return float(number) if to.real is F64 else rounded_to_odd(number, 24 if to is BF16 else 53)
 
 
 def rounded_to_odd(number: int, bits: int) -> float:

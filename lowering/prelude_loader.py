@@ -22,6 +22,7 @@ from lanewise.ir.nodes import Function, constant
 from lanewise.ir.types import BOOL, Scalar
 
 _DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)
+_AS_WRITTEN = ("prelude/hyperbolic.lw", "prelude/special.lw")
 _instances = Instances()
 _lock = RLock()
 
@@ -81,6 +82,11 @@ def prelude_function(name: str, *chosen: Scalar | None, **constants: int) -> Fun
 
 def _static(number: int) -> Value:
     return boolean(constant(BOOL, number)) if isinstance(number, bool) else Literal(number, NOWHERE)
+
+
+def rounds_as_written(function: Function) -> bool:
+    """Whether `expand` must guard each `+ - *` of this function of the prelude."""
+    return function.name.startswith("quick_") or function.span.source.name in _AS_WRITTEN
 
 
 def short_path(op: str, type_: Scalar) -> str | None:

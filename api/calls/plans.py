@@ -33,6 +33,7 @@ FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str
 MISSED = object()
 _MOST_FORMS = _MOST_CHOICES = 512
 _MOST_ITEMS = 64
+_PLAIN = (type(None), bool, int, float, complex, str)
 # Equal values of one of these types mean the same. 0.0 and -0.0, or (1,) and (1.0,), do not.
 _COMPARED_AS_THEY_ARE = (type(None), int, str, np.dtype, np.integer, np.bool_)
 
@@ -112,6 +113,7 @@ class Plans:
     def __init__(self) -> None:
         self._forms: FIFO[Hashable, _Choices] = FIFO(_MOST_FORMS)
         self._attempts: LRU[Hashable, _Attempts] = LRU(_MOST_FORMS)
+        self._dtypes: set[Hashable] = set()
 
     def repeat(self, args: tuple[Any, ...], keywords: Keywords) -> Any:
         """The call's result, or `MISSED` if no plan serves it."""
@@ -135,7 +137,8 @@ class Plans:
         """Makes a call that `repeat` missed, through a new plan if it can.
 
         Without `free_scalars` each new number needs its own plan, so one is made only for a call
-        that has been seen before.
+        that has been seen before, or for the first with its dtypes. That one has kernels to
+        compile, and a replay has the driver compile them side by side.
         """
         values = (*args, *keywords.values())
         device = _device_for_plan(values)
@@ -145,7 +148,10 @@ class Plans:
         others = [trees.comparable(x) for x in values if type(x) is not Array]
         attempts = self._attempts.get((form, *([] if free_scalars else others)), _Attempts)
         attempts.count += 1
-        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars):
+        dtypes = tuple(x.dtype for x in values if type(x) is Array)
+        is_cold = dtypes not in self._dtypes
+        self._dtypes.add(dtypes)
+        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars and not is_cold):
             return function(args, keywords)
 
         stage = Stage(device)
@@ -193,7 +199,7 @@ def _is_plain(value: Any) -> bool:
         return value.dtype.kind not in "mM"
     if callable(value):
         return isinstance(value, Hashable) and not getattr(value, "_is_live", False)
-    return type(value) in (type(None), bool, int, float, str) or isinstance(value, np.dtype)
+    return type(value) in _PLAIN or isinstance(value, np.dtype)
 
 
 def _staged(
@@ -218,7 +224,7 @@ def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:
         largest = float(np.finfo(to.dtype).max) if own or type(value) is float else 2**53
         return (-largest, largest) if own or type(value) in (int, float) else None
     exact = own or type(value) is (bool if to is BOOL else int)
-    return (to.min, to.max) if exact and to.kind != "f" and type(value) is not np.bool_ else None
+    return (to.min, to.max) if exact and to.kind in "bui" and type(value) is not np.bool_ else None
 
 
 def planned(function: F, is_one_step: bool = False) -> F:

@@ -4,6 +4,7 @@ A *recipe* is what a pickle holds, and what a decorated function is cached by:
 
     ("module", files, name)
     ("python", file, line, text, is_kernel, workgroup, captures)
+    ("method", file, line, text, is_kernel, workgroup, captures)
 
 `files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
 as `_value` reads them. Stored pickles rely on these forms, so they may be extended but not changed.
@@ -21,6 +22,7 @@ from lanewise.frontend.check import arrays, builtins
 from lanewise.frontend.embedded import Meaning, Snippet
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
+    Builtin,
     FunctionRef,
     Literal,
     Pack,
@@ -50,9 +52,11 @@ def declaration_of(recipe: Recipe) -> Declaration:
         found = unit_of(recipe[1]).value(recipe[2])
         assert isinstance(found, FunctionRef)
         return found.declaration
-    _, file, line, text, is_kernel, workgroup, captures = recipe
+    kind, file, line, text, is_kernel, workgroup, captures = recipe
     meanings = {name: _meaning(name, capture) for name, capture in captures}
-    declaration = snippet(file, line, text).declare(meanings, is_kernel, workgroup)
+    declaration = snippet(file, line, text, kind == "method").declare(
+        meanings, is_kernel, workgroup
+    )
     declaration.recipe = recipe
     return declaration
 
@@ -67,6 +71,8 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Literal(number, span, name)
         case "float", digits:
             return Literal(float.fromhex(digits), span, name)
+        case "complex", real, imag:
+            return Literal(complex(float.fromhex(real), float.fromhex(imag)), span, name)
         case "scalar", type_name, data:
             type_ = SCALARS[type_name]
             return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
@@ -83,6 +89,8 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Text(text)
         case "built-in", built_in:
             return builtins.NAMES[built_in]
+        case "complex function", dotted:
+            return Builtin(dotted)
         case "vector", type_name, size:
             return TypeRef(Vector(SCALARS[type_name], size))
         case "type variable", own_name, *choices:

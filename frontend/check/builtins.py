@@ -9,10 +9,11 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays, modular
+from lanewise.frontend.check import arrays, complex_builtins, modular, scaling
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.values import bit_fields
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
+from lanewise.frontend.values.complex_numbers import part, with_part
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
@@ -34,9 +35,10 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     Value,
     describe,
+    is_float,
 )
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Inst, Site, Space
+from lanewise.ir.nodes import Access, Inst, Site, Space, constant
 from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
@@ -57,6 +59,8 @@ from lanewise.ir.types import (
 )
 
 ALLOCATORS = ("local", "shared", "scratch")
+AS_INDEX = "as an index"
+"""No program can spell it. It makes a rounded float an `int`, and leaves an integer as it is."""
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
 # Names that are valid in only one position. Each maps to the fix that is shown for any other use.
 _SYNTAX = {
@@ -66,6 +70,7 @@ _SYNTAX = {
     **dict.fromkeys(
         ("Out", "InOut", "ReadOnce", "Const", "Callable", "tuple"), "use it in an annotation"
     ),
+    "ndrange": "write `for i, j in ndrange(3, 3):`",
     "unroll": "write `for i in unroll(range(8)):`",
     "kernel": "write `@kernel` above a `def`",
     "TypeVar": 'write `T = TypeVar("T")` at the top level',
@@ -89,12 +94,19 @@ def _type_argument(b: Builder, value: Value) -> Scalar:
     return value.type
 
 
+def _refuse_complex(b: Builder, name: str, *types: Scalar) -> None:
+    if any(type_.kind == "c" for type_ in types):
+        message = f"`{name}` does not work on complex numbers"
+        raise error(Code.OPERANDS, message, b.span, "apply it to `z.real` and to `z.imag`")
+
+
 def _bitcast(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `bitcast`")
     if isinstance(value, Literal) and source is INT:
         source = target.signed if value.value < 0 else target.unsigned
-    if source.bits != target.bits or BOOL in (source, target) or source.is_wide != target.is_wide:
+    _refuse_complex(b, "bitcast", source, target)
+    if source.bits != target.bits or BOOL in (source, target):
         message = f"`bitcast` needs two numeric types of one size, not {source} and {target}"
         raise error(Code.CONVERSION, message, b.span, f"convert the value with `{target}(...)`")
     return Typed(b.bitcast(as_type(b, value, source), I32 if target is INT else target), target)
@@ -103,6 +115,7 @@ def _bitcast(cx: Context, value: Value, to: Value) -> Value:
 def _saturate(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `saturate`")
+    _refuse_complex(b, "saturate", source, target)
     if isinstance(value, Typed) and value.sign:
         sides = (_saturate(cx, cast(b, value, type_), to) for type_ in (source.signed, source))
         return Typed(b.select(value.sign.is_negative, *(settle(b, x) for x in sides)), target)
@@ -226,6 +239,15 @@ SPECIALS = {
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
     "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`. A third argument is a carry in."),
     "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`. A third is a borrow in."),
+    "frexp": Special(
+        "Float", "x", "`(m, e)` with `x == ldexp(m, e)` and `0.5 <= abs(m) < 1`; or else `(x, 0)`.",
+        lambda cx, x: scaling.frexp(cx.b, x),
+    ),
+    "complex": Special(
+        "Complex", "*parts", "`complex(a, b)` is `a + bj`; `b` may be left out.",
+        complex_builtins.build,
+    ),
+    "conj": Special("Complex", "z", "`z` with `-z.imag`.", complex_builtins.conjugate),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
@@ -262,6 +284,8 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         return modular.montmul(b, *args)
     if name in ("add_carry", "sub_borrow") and len(args) == 3:
         return modular.with_carry(b, name, *args)
+    if name in complex_builtins.FROM_PYTHON:
+        return complex_builtins.call_from_python(cx, name, args)
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
         if not parameters.startswith("*"):
@@ -271,6 +295,15 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         args = (items_of(b, args[0]) or args) if len(args) == 1 else args
         _count(b, name, args[:2], 2)
         return reduce(lambda x, y: apply(b, name, [x, y]), args)
+    if name == AS_INDEX:
+        if isinstance(args[0], Literal) and abs(args[0].value) < math.inf:
+            return Literal(int(args[0].value), b.span)
+        return cast(b, args[0], INT) if is_float(args[0]) else args[0]
+    if name == "round" and len(args) == 2:
+        return scaling.round_to_digits(b, *args)
+    if name == "ldexp":
+        _count(b, name, args, 2)
+        return scaling.ldexp(b, *args)
     if name in PRELUDE_NAMES and name not in ("carry", "borrow"):
         return _machine(b, name, args)
     op = OPS[name]
@@ -289,7 +322,13 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds or element is F64 or element.is_wide:
+    if array.part is not None and "c" in op.kinds:
+        # The other part is given the zero that changes nothing, not even a sign.
+        whole, zero = arrays.whole_element(array), -0.0 if op.combines == "add" else 0.0
+        new = convert(b, args[1], element, f"a part of an element of `{array.buffer.name}`")
+        operand = with_part(b, constant(whole.element, (zero, zero)), array.part, new)
+        return part(b, _atomic(b, op, [whole, Typed(operand, whole.element)]), array.part)
+    if element.bits < 32 or element.kind not in op.kinds or element.real is F64 or element.is_wide:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
@@ -316,8 +355,10 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
     if op.kinds == "b":
         return boolean(b.op(op.name, truth(b, args[0])))
     type_ = scalar_type(b, args[0], f"the argument of `{op.name}`")
+    if "c" not in op.kinds:
+        _refuse_complex(b, op.name, type_)
     type_ = type_ if type_.kind in op.kinds else INT
-    if type_ is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
+    if type_.real is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
         fix = "add the values up through `shared` memory, in an order of your choice"
         raise error(Code.OPERANDS, f"`{op.name}` does not work on f64", b.span, fix)
     lanes = [b.cast(arrays.integer(b, lane, "a lane"), U32) for lane in args[1:]]

@@ -30,6 +30,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import (
     BOOL,
+    C64,
     F32,
     F64,
     I32,
@@ -38,6 +39,7 @@ from lanewise.ir.types import (
     U64,
     WHOLES,
     Scalar,
+    complex_of,
     element_of,
     stored,
 )
@@ -59,9 +61,9 @@ def _bits_for(value: Value) -> int:
     """32, unless `value` is a literal that is too large for an `int` or an f32."""
     if not isinstance(value, Literal):
         return 32
-    if isinstance(value.value, float):
-        return 64 if _LARGEST_F32 < abs(value.value) < inf else 32
-    return 32 if fits(value) else next((k for k in WHOLES if value.value.bit_length() <= k), 64)
+    if isinstance(number := value.value, int):
+        return 32 if fits(value) else next((k for k in WHOLES if number.bit_length() <= k), 64)
+    return 64 if any(_LARGEST_F32 < abs(part) < inf for part in (number.real, number.imag)) else 32
 
 
 @dataclass(slots=True)
@@ -76,13 +78,15 @@ class _Assigned:
     """Whether any value has a literal too large for an `int`, and so needs a copy for each type."""
 
     def copy_for(self, wanted: Scalar) -> Scalar:
+        if self.default is C64:
+            return complex_of(wanted)
         if self.default is F32:
             return F64 if wanted is F64 else F32
         if self.is_oversized and wanted.bits >= 32 and wanted is not I32:
             return wanted
         if wanted is SIGN:
             return SIGN if self.is_computed or self.is_oversized else INT
-        return computed_in(wanted) if wanted.bits >= 64 and self.is_computed else INT
+        return computed_in(wanted) if wanted.real.bits >= 64 and self.is_computed else INT
 
 
 class Widths:
@@ -202,7 +206,7 @@ class Widths:
         # A variable that nothing reads keeps its default copy. But if the function has 64-bit
         # copies, that narrow one could overflow needlessly, so it is kept only if computing it may
         # fault.
-        is_narrow = all(copy.bits < 64 for copies in needed.values() for copy in copies)
+        is_narrow = all(copy.real.bits < 64 for copies in needed.values() for copy in copies)
         for place, assigned in reversed(self._assigned.items()):
             if not needed[place] and (is_narrow or any(map(may_fault, assigned.values))):
                 self._follow([(place, assigned.default)], needed)
@@ -234,7 +238,7 @@ class Widths:
         while pending:
             bits, place = pending.pop()
             # A variable that only copies `int`s is the same at every width.
-            if place in self._assigned and self._assigned[place].copy_for(F64).bits == 64:
+            if place in self._assigned and self._assigned[place].copy_for(F64).real.bits == 64:
                 self._wide[place] = max(bits, self._bits_of([place]))
                 pending += ((bits, other) for group in groups_of.pop(place, ()) for other in group)
         self._learnt |= before != list(map(self._bits_of, self._tests))

@@ -192,8 +192,8 @@ class _IntegerCalls(Rewriter):
             return b.cast(value, to)
         if to is BOOL:
             return self._op("ne", value, constant(source, 0))
-        if to.parts and not to.is_wide:
-            return b.cast(self._cast(value, to.plain), to)
+        if to.kind == "c":
+            return b.cast(self._cast(value, to.real), to)
         if "f" in (source.kind, to.kind):
             sides = ({"f": "float", "i": "signed_wide", "u": "wide"}[t.kind] for t in (source, to))
             return self._call("_to_".join(sides), f"{source}_to_{to}", value, constant(to, 0))
