@@ -156,7 +156,7 @@ SCALARS |= {t.name: t for t in (C64, C128)}
 
 _WORDS = {bits: Parts(U64, tuple("0123"[: bits // 64]), "wide") for bits in (128, 256)}
 U128, U256 = (Scalar(f"u{bits}", "u", bits, parts=parts) for bits, parts in _WORDS.items())
-# The language has no name for these. It computes weak integers in them, where they meet the two above.
+# The language has no name for these. A weak integer that meets a u128 or u256 is computed in one.
 I128, I256 = (Scalar(f"i{bits}", "i", bits, parts=parts) for bits, parts in _WORDS.items())
 WIDE = {t.name: t for t in (U128, U256)}
 NAMED_SCALARS = SCALARS | WIDE

@@ -255,11 +255,16 @@ def dtype_argument(dtype: Any) -> Scalar:
     return found
 
 
+def wide_type_named(value: Any) -> Scalar | None:
+    """Reads "u256" or `lw.u256`, which unlike `lw.u64` is no dtype."""
+    return WIDE.get(value if isinstance(value, str) else repr(value).removeprefix("lanewise."))
+
+
 def named_type(value: Any, name: str) -> Scalar:
     """Reads a type name or dtype. Lanewise's names come first, so "u8" and "i8" are one byte."""
     if isinstance(value, str) and value in (*NAMED_SCALARS, "int"):
         return NAMED_SCALARS.get(value, I32)
-    if wide := WIDE.get(repr(value).removeprefix("lanewise.")):  # `lw.u256` has no dtype
+    if wide := wide_type_named(value):
         return wide
     try:
         found = None if value is None else from_dtype(dtype := np.dtype(value))

@@ -32,8 +32,9 @@ from lanewise.frontend.values.kinds import (
     TypeVariable,
     Value,
 )
+from lanewise.ir.integers import from_words
 from lanewise.ir.nodes import Space, constant
-from lanewise.ir.types import I32, INT, SCALARS, Vector, stored
+from lanewise.ir.types import I32, INT, NAMED_SCALARS, SCALARS, Vector, on_host, stored
 
 Recipe: TypeAlias = tuple[Any, ...]
 Capture: TypeAlias = tuple[Any, ...]
@@ -77,11 +78,12 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             type_ = SCALARS[type_name]
             return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
         case "table", type_name, shape, data:
-            type_, sizes = SCALARS.get(type_name, INT), [constant(I32, size) for size in shape]
+            type_, sizes = NAMED_SCALARS.get(type_name, INT), [constant(I32, n) for n in shape]
             table = arrays.new_array(name, type_, sizes, Space.CONSTANT, False, span)
-            table.buffer.data = tuple(
-                constant(stored(type_), x) for x in np.frombuffer(data, type_.dtype)
-            )
+            entries = np.frombuffer(data, on_host(type_)[0].dtype)
+            if type_.is_wide:
+                entries = from_words(entries.reshape(-1, len(type_.items)))
+            table.buffer.data = tuple(constant(stored(type_), x) for x in entries)
             return table
         case "tuple", *items:
             return Pack(tuple(_value(f"{name}_{k}", item, span) for k, item in enumerate(items)))
@@ -92,9 +94,9 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
         case "complex function", dotted:
             return Builtin(dotted)
         case "vector", type_name, size:
-            return TypeRef(Vector(SCALARS[type_name], size))
+            return TypeRef(Vector(NAMED_SCALARS[type_name], size))
         case "type variable", own_name, *choices:
-            types = tuple(SCALARS.get(choice, I32) for choice in choices)
+            types = tuple(NAMED_SCALARS.get(choice, I32) for choice in choices)
             return TypeRef(TypeVariable(own_name, "?", 0, types))
         case "function", recipe:
             return FunctionRef(declaration_of(recipe))

@@ -17,7 +17,7 @@ from lanewise.cli import array_files
 from lanewise.frontend.values.declarations import CALLABLE
 from lanewise.frontend.values.kinds import FunctionRef
 from lanewise.ir.headings import Kind
-from lanewise.ir.types import element_of
+from lanewise.ir.types import element_of, on_host
 
 _TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
 _WORDS = {"true": True, "false": False}
@@ -92,7 +92,8 @@ def example(name: str, text: str) -> Any:
     if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
         return value_of(name, text)
     shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
-    return np.broadcast_to(np.zeros((), host_values.named_type(found[1], name).dtype), shape)
+    element, words = on_host(host_values.named_type(found[1], name))
+    return np.broadcast_to(np.zeros((), element.dtype), shape + words)
 
 
 def _parse(name: str, text: str) -> Any:

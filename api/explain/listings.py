@@ -15,7 +15,7 @@ from lanewise.base.source import Span, printable
 from lanewise.ir.nodes import Function, Kernel
 from lanewise.ir.target import Target
 from lanewise.ir.text.printer import listing, text_of
-from lanewise.ir.types import SCALARS
+from lanewise.ir.types import IR_SCALARS
 from lanewise.programs.driver import Program
 
 _KEYWORDS = (
@@ -33,7 +33,7 @@ class _IrLexer(RegexLexer):
             (r"'(?:\\.|[^'\\\n])*'|\"(?:\\.|[^\"\\\n])*\"", token.String),
             (r"[%$][\w.]+", token.Name.Variable),
             (rf"(?:{_KEYWORDS.replace(' ', '|')})\b", token.Keyword),
-            (rf"(?:{'|'.join(SCALARS)}|vec[234]|tuple)\b", token.Keyword.Type),
+            (rf"(?:{'|'.join(IR_SCALARS)}|vec[234]|tuple)\b", token.Keyword.Type),
             (r"\d[\w.+-]*", token.Number),
             (r"\w+|\s+|.", token.Text),
         ]

@@ -150,4 +150,4 @@ class Group:
 
 def can_pass_between(types: Iterable[Scalar]) -> bool:
     """Whether a bitcast gives what a store and a load would."""
-    return len({(type_.bits, type_ is BOOL) for type_ in types}) == 1
+    return len({(type_.bits, type_ is BOOL, type_.is_wide) for type_ in types}) == 1

@@ -24,7 +24,17 @@ from lanewise.calls.recipes import Capture, refused
 from lanewise.calls.words import Word
 from lanewise.frontend.check import builtins, complex_builtins
 from lanewise.frontend.embedded import Snippet, default_of
-from lanewise.ir.types import C64, C128, F32, F64, I32, INT, SCALARS, Scalar, from_dtype
+from lanewise.ir.types import (
+    C64,
+    C128,
+    F32,
+    F64,
+    I32,
+    INT,
+    NAMED_SCALARS,
+    Scalar,
+    from_dtype,
+)
 from lanewise.module import compile as compile_text
 
 MISSING = object()
@@ -157,7 +167,7 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
     if isinstance(value, Word) and value.name == "TypeVar" and value.arguments:
         return _type_variable(*value.arguments)
     is_vector = isinstance(value, Word) and value.name in builtins.VECTORS
-    if is_vector and len(value.arguments) == 1 and _built_in(value.arguments[0]) in SCALARS:
+    if is_vector and len(value.arguments) == 1 and _built_in(value.arguments[0]) in NAMED_SCALARS:
         return "vector", _built_in(value.arguments[0]), int(value.name[-1])
     if value is math.pow:
         return of_function(_float_power())
@@ -210,6 +220,8 @@ def _list_type(items: list[Any], array: Any) -> Scalar | None:
 def _numbers(value: Any) -> Capture:
     try:
         array = host_values.as_ndarray(value, "it")
+        if array.dtype.hasobject:
+            value = array.tolist() if array.ndim else value
         is_list = isinstance(value, list)
         type_ = _list_type(value, array) if is_list else from_dtype(array.dtype)
         if type_ is None or not 0 < array.size <= _LARGEST_TABLE:
@@ -223,7 +235,7 @@ def _numbers(value: Any) -> Capture:
 
 def _type_variable(name: Any, *choices: Any) -> Capture:
     types = [_built_in(getattr(choice, "__forward_arg__", choice)) for choice in choices]
-    if isinstance(name, str) and name.isidentifier() and {*SCALARS, "int"}.issuperset(types):
+    if isinstance(name, str) and name.isidentifier() and {*NAMED_SCALARS, "int"}.issuperset(types):
         return "type variable", name, *types
     return refused("must range over scalar types", 'write `TypeVar("T", lw.u32, lw.f32)`')
 

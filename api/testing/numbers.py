@@ -10,6 +10,7 @@ import numpy as np
 from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError
 from lanewise.ir.complex_numerics import from_parts
+from lanewise.ir.integers import from_words
 from lanewise.ir.types import BF16, BOOL, F16, Lanes, Scalar
 
 _POWERS = (0, 5, 6, 7, 8, 16, 24, 31, 32, 53, 63)
@@ -36,7 +37,12 @@ def between(low: float, high: float) -> Bounds:
 
 def edge_values(dtype: Any) -> Lanes:
     """The ends of the type, powers of two and their neighbours, and a float's special values."""
-    return edges(host_values.dtype_argument(dtype)).copy()
+    return edges(type_argument(dtype)).copy()
+
+
+def type_argument(dtype: Any) -> Scalar:
+    """A dtype, or a wide integer, whose values are Python's."""
+    return host_values.wide_type_named(dtype) or host_values.dtype_argument(dtype)
 
 
 def float_info(type_: Scalar) -> Any:
@@ -61,7 +67,7 @@ def edges(type_: Scalar, bounds: Bounds | None = None) -> Lanes:
     if type_ is BOOL:
         numbers = [False, True]
     elif type_.is_integer:
-        powers = [2**k for k in (*_POWERS, type_.bits - 1) if k < type_.bits]
+        powers = [2**k for k in (*_POWERS, 64, 128, 192, type_.bits - 1) if k < type_.bits]
         powers += [-(2**k) for k in _NEGATIVE_POWERS if k < type_.bits]
         numbers = [type_.wrap(power + step) for power in powers for step in (-1, 0, 1)]
     else:
@@ -115,7 +121,12 @@ def random_numbers(
     low, high = clipped(type_, bounds)
     if small and low <= small and high >= 0:
         low, high = max(low, 0), min(high, small if type_.kind == "f" else int(small))
-    if type_.kind != "f":
+    if type_.is_wide:
+        found = from_words(rng.integers(0, 2**64, (count, len(type_.items)), np.uint64))
+        found = low + found % (high - low + 1)
+        if not bounds and not small:
+            found >>= (rng.integers(0, type_.bits, count) * rng.integers(0, 2, count)).astype("O")
+    elif type_.kind != "f":
         wide = np.int64 if low < 0 else np.uint64
         found = rng.integers(low, high, count, wide, endpoint=True)
         if not bounds and not small:

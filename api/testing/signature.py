@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, Protocol
 
@@ -17,7 +17,19 @@ from lanewise.frontend.values.declarations import CALLABLE
 from lanewise.frontend.values.kinds import TypeVariable, python_value
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind, Parameter, is_unnamed
-from lanewise.ir.types import SCALARS, Lanes, Scalar, Tuple, Type, Vector, element_of, stored
+from lanewise.ir.integers import from_words, to_words
+from lanewise.ir.types import (
+    SCALARS,
+    Lanes,
+    Scalar,
+    Tuple,
+    Type,
+    Vector,
+    element_of,
+    map_scalars,
+    stored,
+)
+from lanewise.ir.types import leaves as type_leaves
 from lanewise.programs.driver import Program
 from lanewise.testing.numbers import Bounds, EmptyError, clipped
 
@@ -44,9 +56,16 @@ class Case:
     """The arguments of one call, and the sizes and types that were chosen for them."""
 
     arguments: dict[str, Any]
-    """The call's keywords."""
     known: dict[str, Any]
     """The same arguments, along with every size and type variable."""
+    wide: dict[str, Scalar] = field(default_factory=dict)
+    """The type of each written array of wide integers. A case holds them as Python's."""
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """`arguments` as a call takes them, with words for the wide integers that it writes."""
+        given = self.arguments
+        return given | {k: to_words(given[k], t) for k, t in self.wide.items() if k in given}
 
     @property
     def has_elements(self) -> bool:
@@ -134,7 +153,13 @@ class _Builder:
             if p.kind is Kind.OUT and any(map(is_unnamed, p.shape)):
                 type_ = stored(p.concrete(self._types))
                 arguments[p.name] = np.zeros(self._shape(p, type_), element_of(type_).dtype)
-        return Case(arguments, known)
+        written = {p.name: p.concrete(self._types) for p in declaration.parameters if p.is_written}
+        if signature.is_function:
+            result = map_scalars(declaration.result, lambda t: self._types.get(t, t))
+            types = [type_ for _, type_, _ in type_leaves("", result)]
+            written = dict(zip(result_names(len(types)), types, strict=True))
+        elements = {name: element_of(type_) for name, type_ in written.items()}
+        return Case(arguments, known, {name: t for name, t in elements.items() if t.is_wide})
 
     def _type(self, variable: TypeVariable) -> Scalar:
         rule = self._known.get(variable.name) or self._rule(variable.name, may_depend=False)
@@ -220,7 +245,8 @@ class _Builder:
         type_ = stored(p.concrete(self._types))
         if isinstance(type_, Tuple):
             return value
-        return host_values.input_array(value, element_of(type_), f"the value given for `{p.name}`")
+        array = host_values.input_array(value, element_of(type_), f"the value given for `{p.name}`")
+        return from_words(array) if element_of(type_).is_wide else array
 
     def _argument(self, p: Parameter) -> Any:
         rule, type_ = self._rule(p.name), p.concrete(self._types)
@@ -252,6 +278,10 @@ class _Builder:
 def _as_argument(array: Lanes, type_: Type) -> Any:
     """Unwraps a scalar: an `int` becomes Python's, which is weak, and any other numpy's."""
     return array if array.ndim else array.item() if stored(type_) != type_ else array[()]
+
+
+def result_names(count: int) -> list[str]:
+    return ["result"] if count == 1 else [f"result {k}" for k in range(count)]
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -24,7 +24,7 @@ def message(failure: Failure) -> str:
 
 
 def _snippet(failure: Failure) -> str:
-    compiled, arguments = failure.compiled, failure.case.arguments
+    compiled, arguments = failure.compiled, failure.case.keywords
     entries = [f"    {name!r}: {_literal(value)}," for name, value in arguments.items()]
     updated = [p.name for p in compiled._interface.written if p.name in arguments]
     shown = "".join(f", arguments[{name!r}]" for name in updated)
@@ -68,7 +68,7 @@ def _literal(value: Any) -> str:
     if not isinstance(value, np.ndarray | np.generic):
         return repr(value)
     name = value.dtype.name
-    dtype = "ml_dtypes.bfloat16" if name == "bfloat16" else f"np.{name}"
+    dtype = {"bfloat16": "ml_dtypes.bfloat16", "object": "object"}.get(name, f"np.{name}")
     if value.ndim == 0:
         return f"{dtype}({_numbers(np.asarray(value))[0]})"
     numbers = _numbers(np.asarray(value))

@@ -8,7 +8,6 @@ import numpy as np
 from hypothesis import HealthCheck, Verbosity, reject
 from hypothesis import strategies as st
 
-from lanewise.array import host_values
 from lanewise.calls.callables import Compiled
 from lanewise.ir.types import BOOL, Lanes, Scalar
 from lanewise.testing.numbers import (
@@ -19,6 +18,7 @@ from lanewise.testing.numbers import (
     edges,
     keeps_subnormals,
     random_numbers,
+    type_argument,
 )
 from lanewise.testing.signature import Case, Inputs
 
@@ -45,7 +45,10 @@ def sizes(low: int = 0, high: int = 4097, workgroup: int | None = None) -> st.Se
 
 def values(dtype: Any, bounds: Bounds | None = None) -> st.SearchStrategy[Any]:
     """numpy scalars, biased to `edge_values(dtype)`. `bounds` comes from `between`."""
-    type_ = host_values.dtype_argument(dtype)
+    return _values(type_argument(dtype), bounds)
+
+
+def _values(type_: Scalar, bounds: Bounds | None) -> st.SearchStrategy[Any]:
     if type_.kind == "c":
         part = values(type_.real.dtype, bounds)
         return st.builds(complex, part, part).map(type_.dtype.type)
@@ -65,7 +68,7 @@ def arrays(draw: st.DrawFn, dtype: Any, shape: Any = None, bounds: Bounds | None
     """Arrays biased to edge values. `shape` is an int, a tuple or a strategy, or else `sizes()`."""
     shape = sizes() if shape is None else shape
     shape = draw(shape) if isinstance(shape, st.SearchStrategy) else shape
-    type_, count = host_values.dtype_argument(dtype), int(np.prod(shape))
+    type_, count = type_argument(dtype), int(np.prod(shape))
     return Drawn(draw).numbers("", type_, count, bounds).reshape(shape)
 
 
@@ -73,7 +76,7 @@ def arguments(
     kernel: Compiled, given: Mapping[str, Any] | None = None
 ) -> st.SearchStrategy[dict[str, Any]]:
     """Keywords for a call of `kernel`, with consistent sizes. `given` is as in `assert_parity`."""
-    return cases(Inputs(kernel, given)).map(lambda case: case.arguments)
+    return cases(Inputs(kernel, given)).map(lambda case: case.keywords)
 
 
 @st.composite
@@ -106,9 +109,7 @@ class Drawn:
     def numbers(self, name: str, type_: Scalar, count: int, bounds: Bounds | None) -> Lanes:
         style = self.draw(st.sampled_from(["any", "any", "small", "equal"]))
         if count <= _MOST_DRAWN and style == "any":
-            found = np.array(
-                [self.draw(values(type_.dtype, bounds)) for _ in range(count)], type_.dtype
-            )
+            found = np.array([self.draw(_values(type_, bounds)) for _ in range(count)], type_.dtype)
         else:
             rng = np.random.default_rng(self.draw(st.integers(0, 2**32)))
             # Small values make good indices and short loops.

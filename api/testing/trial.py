@@ -10,16 +10,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise.array.host_values import wide_type_of
 from lanewise.base.errors import ArgumentError, IntOverflowError, KernelError, RaceError
 from lanewise.calls.callables import Compiled
 from lanewise.frontend.values.kinds import python_value
 from lanewise.ir.headings import Kind
+from lanewise.ir.integers import from_words
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
 from lanewise.testing import tolerance
 from lanewise.testing.comparison import Budget, differing, is_float, shown
 from lanewise.testing.patience import Patience, TooLongError
-from lanewise.testing.signature import Case, Inputs, leaves
+from lanewise.testing.signature import Case, Inputs, leaves, result_names
 
 Results: TypeAlias = dict[str, Lanes]
 Outcome: TypeAlias = Results | Exception
@@ -73,7 +75,7 @@ class Trial:
         return None
 
     def _run(self, compiled: Compiled, device: Device, case: Case) -> Outcome:
-        arguments = _copied(case.arguments)
+        arguments = _copied(case.keywords)
         quiet = io.StringIO()
         try:
             with device, contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
@@ -84,17 +86,17 @@ class Trial:
             raise Unfit("it loops for too long") from None
         except ArgumentError as problem:
             raise Unfit(str(problem)) from None
-        return self._named(
-            returned, arguments, [p.name for p in self._written if p.kind is Kind.OUT]
-        )
+        outs = [p.name for p in self._written if p.kind is Kind.OUT]
+        found = self._named(returned, arguments, outs)
+        return found | {name: from_words(found[name]) for name in case.wide}
 
     def _named(self, returned: Any, arguments: dict[str, Any], names: list[str]) -> Results:
         arrays = [] if returned is None else [array for _, array in leaves("", returned)]
         if self._signature.is_function:
-            names = ["result"] if len(arrays) == 1 else [f"result {k}" for k in range(len(arrays))]
+            names = result_names(len(arrays))
         found = arguments | dict(zip(names, arrays, strict=True))
         order = [p.name for p in self._written] or names
-        return {name: np.asarray(found[name]) for name in order}
+        return {name: _as_array(found[name]) for name in order}
 
     def _expected(self, case: Case, plain: Outcome) -> Outcome:
         assert self._reference and self._passed
@@ -135,6 +137,8 @@ class Trial:
             return [*lines, self._blame(case, with_device=raised[0] == raised[2])]
         for name, ours in got.items():
             theirs = expected[name]
+            if name in case.wide and theirs.shape[:-1] == ours.shape and wide_type_of(theirs):
+                theirs = from_words(theirs)
             if theirs.shape != ours.shape:
                 if theirs.ndim and not theirs.size == ours.size == 1:
                     return [f"`{name}` has shape {ours.shape}, but {source} gave {theirs.shape}"]
@@ -147,7 +151,11 @@ class Trial:
                 device_is_off = self._wrong(case, name, ours, plain[name], plain[name])[at]
                 function_is_off = self._wrong(case, name, plain[name], theirs, plain[name])[at]
                 lines.append(self._blame(case, not device_is_off, function_is_off))
-                is_near = is_float(ours) and not differing(ours, theirs, _NEAR)[at]
+                is_near = (
+                    name not in case.wide
+                    and is_float(ours)
+                    and not differing(ours, theirs, _NEAR)[at]
+                )
                 if is_near and not device_is_off and self._budget is None:
                     lines.append("If they may round differently, allow it with `ulps` or `rtol`.")
                 return lines
@@ -158,6 +166,8 @@ class Trial:
 
         `plain` is the interpreter's result.
         """
+        if name in case.wide:
+            return np.asarray(got != expected.astype(object), bool)
         if self._budget:
             return differing(got, expected, self._budget)
 
@@ -181,7 +191,7 @@ class Trial:
     def _blame(self, case: Case, with_device: bool, against_function: bool = True) -> str:
         try:
             with contextlib.redirect_stdout(io.StringIO()):
-                self._signature.compiled.check(**_copied(case.arguments))
+                self._signature.compiled.check(**_copied(case.keywords))
         except KernelError as problem:
             if isinstance(problem, RaceError | IntOverflowError):
                 return f"The kernel is at fault:\n{problem}"
@@ -195,6 +205,15 @@ class Trial:
             return suspects
         ally = "neither" if against_function and not with_device else "your function"
         return f"The interpreter agrees with {ally}. {suspects}"
+
+
+def _as_array(value: Any) -> Lanes:
+    """numpy would make floats of a list of integers that none of its types holds together."""
+    array = np.asarray(value)
+    if isinstance(value, list) and array.dtype.kind == "f" and array.size:
+        exact = np.array(value, object)
+        return exact if all(type(item) is int for item in exact.flat) else array
+    return array
 
 
 def _fate(who: str, outcome: Outcome) -> str:

@@ -14,6 +14,8 @@ export declare const lanewise: {
   device(): Promise<GPUDevice>;
   /** Makes later calls run on your own device. */
   useDevice(device: GPUDevice): void;
+  /** The u128 or u256 values whose words a call returned, in C order. */
+  toInts(words: Result<BigUint64Array> | { data: BigUint64Array; shape: readonly number[] }): bigint[];
 } & Record<
   "LanewiseError" | "ArgumentError" | "CapabilityError" | "DeviceError" | "KernelError" | "BoundsError",
   new (message?: string) => Error

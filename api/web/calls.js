@@ -62,6 +62,9 @@ function chooseVariant(variants, given) {
   const isSaid = (T) => given.has(T) || parameters.some((p) => p.variable === T && typeOfArray(dataOf(p)));
   const unsaid = Object.keys(types).find((T) => !isSaid(T));
   if (unsaid) throw new ArgumentError(`no typed array says what \`${unsaid}\` of \`${name}\` is; pass it, as in {${unsaid}: "${types[unsaid]}"}`);
+  const isOpen = (T) => !given.has(T) && variants.some((v) => v.types[T] in WIDE) && new Set(variants.map((v) => v.types[T])).size > 1;
+  const unclear = parameters.find((p) => p.variable && isOpen(p.variable) && typeOfArray(dataOf(p)) === "u64");
+  if (unclear) throw new ArgumentError(`\`${unclear.name}\` of \`${name}\` may be the words of wide integers; say what \`${unclear.variable}\` is, where ${choices}`);
   const fitting = (fits) => named.find((variant) =>
     variant.parameters.every((p) => !p.variable || !typeOfArray(dataOf(p)) || fits(variant.types[p.variable], typeOfArray(dataOf(p)), p)));
   const found = fitting((to, from) => to === from) ?? fitting((to, from) => COMPLEX[to] === from)
@@ -72,7 +75,8 @@ function chooseVariant(variants, given) {
 
 function argumentOf(parameter, given) {
   const fromManifest = (value, type) =>
-    Array.isArray(value) ? value.map((item, k) => fromManifest(item, type.vector ?? type.tuple[k]))
+    type.wide ? joined([value].flat())
+    : Array.isArray(value) ? value.map((item, k) => fromManifest(item, type.vector ?? type.tuple[k]))
     : type === "bool" ? value === "1" : parsed(value, type);
   return given.get(parameter.name) ?? fromManifest(parameter.default, parameter.type);
 }
@@ -84,9 +88,9 @@ function readArguments(call, given) {
     if (given.has(name)) values.set(name, scalar(given.get(name), "i64", `\`${name}\` of \`${call.name}\``));
   }
   for (const parameter of call.parameters) {
-    const { name, kind, type } = parameter, what = `\`${name}\` of \`${call.name}\``;
+    const { name, kind, type, wide } = parameter, what = `\`${name}\` of \`${call.name}\``;
     if (kind === "scalar") setScalars(values, name, type, argumentOf(parameter, given), what);
-    else if (given.has(name)) arrays.set(parameter, { ...arrayArgument(given.get(name), type, kind !== "array", what), kind });
+    else if (given.has(name)) arrays.set(parameter, { ...(wide ? wideArgument : arrayArgument)(given.get(name), wide ?? type, kind !== "array", what), kind });
   }
   solveDimensions(call, arrays, values);
   return { values, arrays };
@@ -112,9 +116,9 @@ async function prepareKernel(call, given) {
 
 /** The kernel's code between its loops runs on the device too, so that its arithmetic is the same. */
 async function runSetup({ program, binds }, values) {
-  const result = newArray("u32", [2 * binds.length + 1], "the setup's result"), slots = new Map([["<bound>", result]]);
+  const result = newArray("u32", [binds.reduce((total, { type }) => total + 2 * (WIDE[type] ?? 1), 1)], "the setup's result"), slots = new Map([["<bound>", result]]);
   const words = await execute({ arrays: [result], steps: [{ file: program, values, slots, cleared: [] }], results: result });
-  readScalars(words, 0, binds.map(({ type }) => type)).forEach((value, k) => values.set(binds[k].key, value));
+  readScalars(words, 0, binds.map(({ type }) => type)).forEach((value, k) => setValue(values, binds[k].key, binds[k].type, value));
 }
 
 /** Its arrays have one length, and a scalar stands for that many copies. */
@@ -126,10 +130,11 @@ function prepareFunction(call, given) {
       return type.tuple.map((item, k) => visit(`${slot}.${k}`, item, value?.[k], what, isResult));
     }
     const own = type.vector ?? type, width = type.size ?? 1, kind = isResult ? "Out" : "array";
-    const isSingle = !isResult && (typeof value !== "object" || (width > 1 && Array.isArray(value) && value.length === width && !Array.isArray(value[0])));
-    if (isSingle && width > 1 && !Array.isArray(value)) throw new ArgumentError(`${what} must be a sequence of ${width} values`);
-    const array = isResult && value == null ? { type: own, what } : arrayArgument(isSingle ? [value].flat() : value, own, isResult, what);
-    slots.set(slot, Object.assign(array, { kind, width }));
+    const isSingle = !isResult && (typeof value !== "object" || (width > 1 && !type.wide && Array.isArray(value) && value.length === width && !Array.isArray(value[0])));
+    if (isSingle && width > 1 && !type.wide && !Array.isArray(value)) throw new ArgumentError(`${what} must be a sequence of ${width} values`);
+    const read = type.wide ? wideArgument : arrayArgument;
+    const array = isResult && value == null ? { type: own, what } : read(isSingle ? [value].flat() : value, type.wide ?? own, isResult, what);
+    slots.set(slot, Object.assign(array, { kind, width, isWide: Boolean(type.wide) }));
     if (isSingle) singles.push(array);
     return array;
   };
@@ -150,7 +155,7 @@ function prepareFunction(call, given) {
   }
   for (const array of arrays) {
     const { data, width } = array;
-    Object.assign(array, { count: count * width, shape: width > 1 ? [...shape, width] : shape, isScalar: !sized.length && width === 1 });
+    Object.assign(array, { count: count * width, shape: width > 1 ? [...shape, width] : shape, isScalar: !sized.length && (width === 1 || array.isWide) });
     if (singles.includes(array)) array.data = new data.constructor(array.count).map((_, k) => data[k % width]);
   }
   const values = new Map([["<count>", BigInt(count)]]);
@@ -171,10 +176,11 @@ function prepareGraph(call, given) {
   });
   const steps = call.steps.map((step) => {
     const slots = new Map(Object.entries(step.arrays).map(([slot, position]) => [slot, arrays[position]]));
-    const values = new Map(step.values.map(({ key, type, value, parameter }) => {
+    const values = new Map();
+    for (const { key, type, value, parameter } of step.values) {
       const given = type === "bool" ? scalars.get(parameter) === 1n : scalars.get(parameter);
-      return [key, parameter ? scalar(given, type, `\`${parameter}\` of \`${call.name}\``) : parsed(value, type)];
-    }));
+      setValue(values, key, type, parameter ? scalar(given, type, `\`${parameter}\` of \`${call.name}\``) : parsed(value, type));
+    }
     return { file: step.program, values, slots, cleared: step.cleared.map((slot) => slots.get(slot)) };
   });
   const resultOf = (tree) => (Array.isArray(tree) ? tree.map(resultOf) : (arrays[tree] ?? undefined));
@@ -255,10 +261,11 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   const unwrapped = (tree) =>
     Array.isArray(tree) ? tree.map(unwrapped)
     : !tree?.isScalar || resident ? tree?.data
+    : tree.isWide ? joined(tree.data)
     : fromElement(tree.data[0], tree.type);
   return unwrapped(results);
 }
 
 const lanewise = Object.freeze({
-  device, useDevice, LanewiseError, ArgumentError, CapabilityError, DeviceError, KernelError, BoundsError,
+  device, useDevice, toInts, LanewiseError, ArgumentError, CapabilityError, DeviceError, KernelError, BoundsError,
 });

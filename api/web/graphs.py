@@ -14,9 +14,9 @@ from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
 from lanewise.ir.target import WEBGPU
-from lanewise.ir.types import F64, I64, U64, from_dtype
+from lanewise.ir.types import F64, I64, U64, U128, U256, Scalar, from_dtype
 from lanewise.ops.elementwise import as_operand
-from lanewise.web.manifest import Json, Manifest, keys_of, number, parts_axis
+from lanewise.web.manifest import Json, Manifest, keys_of, number, parts_axis, type_of
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
@@ -128,18 +128,23 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
         raise ArgumentError(f"`{graph.__name__}` cannot be exported: `{name}` is complex; {fix}")
     if type_ is None:
         # A Python int has no width, so it takes the type of the parameter that it reaches.
-        type_ = F64 if isinstance(value, float) else U64 if _reaches_u64(graph, register) else I64
-    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": str(type_)}
+        type_ = F64 if isinstance(value, float) else _integer_type(graph, register)
+    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": type_of(type_)}
     return found | ({"only": number(value), "default": number(value)} if is_fixed else {})
 
 
-def _reaches_u64(graph: Graph, register: int) -> bool:
-    return graph._registers[register] > I64.max or any(
-        argument.type is U64 and register in graph._recording.sources[each.varying[argument.key]]
+def _integer_type(graph: Graph, register: int) -> Scalar:
+    reached = {
+        argument.type
         for each in graph._after
         for argument in each.program.kernel.arguments
         if argument.key in each.varying
-    )
+        and register in graph._recording.sources[each.varying[argument.key]]
+    }
+    for type_, lesser in ((U256, U128), (U128, U64), (U64, I64)):
+        if type_ in reached or graph._registers[register] > lesser.max:
+            return type_
+    return I64
 
 
 def _given(graph: Graph, block: Allocation) -> Json:
@@ -161,14 +166,15 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest:
     wanted.update(size for entry in program["entries"] for size in entry["extents"])
     wanted.update(size for site in program["sites"] for size in site.get("shape", ()))
     for argument in launch.program.kernel.arguments:
-        if argument.type.parts and wanted.intersection(keys := keys_of(argument)):
+        keys = keys_of(argument)
+        if argument.type.kind == "c" and wanted.intersection(keys):
             parts = argument.type.split(launch.values[argument.key])
             own = [{"key": key, "type": str(argument.type.plain)} for key in keys]
             values += (each | {"value": number(x)} for each, x in zip(own, parts, strict=True))
             if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
                 # A real parameter, which the kernel takes as a complex number.
                 values[-len(keys)] = own[0] | {"parameter": graph._recording.names[source]}
-        elif argument.key in wanted:
+        elif wanted.intersection([argument.key, *keys]):
             value = {"key": argument.key, "type": str(argument.type)}
             if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
                 values.append(value | {"parameter": graph._recording.names[source]})

@@ -87,6 +87,7 @@ function packParams(program, values, launch) {
 /** Scalars of `types`, one word each or two, from `position` on. */
 function readScalars(words, position, types) {
   return types.map((type) => {
+    if (type in WIDE) return joined(new BigUint64Array(words.slice(position, (position += 2 * WIDE[type])).buffer));
     const Wide = ARRAYS[widened(type)];
     const [value] = new Wide(words.slice(position, (position += Wide.BYTES_PER_ELEMENT / 4)).buffer);
     return type in FLOATS ? value : BigInt(value);

@@ -80,14 +80,14 @@ class Manifest:
             "program": self.file_of(program, stem),
         }
         if not declaration.is_kernel:
-            call["result"] = _type(
+            call["result"] = type_of(
                 map_scalars(declaration.result, lambda t: choice.types.get(t, t))
             )
             if "out" not in compiled._interface.parameters and declaration.result != VOID:
                 call["parameters"].append({"name": "out", "kind": "Out", "type": call["result"]})
         if program.has_setup:
             setup, bound = setup_program(program)
-            binds = [{"key": key, "type": str(a.type.plain)} for a in bound for key in keys_of(a)]
+            binds = [each for argument in bound for each in _binds(argument)]
             call["setup"] = {"program": self.file_of(setup, f"{stem}_setup"), "binds": binds}
         return call
 
@@ -132,16 +132,23 @@ def keys_of(argument: Argument) -> list[str]:
     return [f"{argument.key}.{k}" for k in range(len(argument.type.items))] or [argument.key]
 
 
+def _binds(argument: Argument) -> list[Json]:
+    if argument.type.is_wide:
+        return [{"key": argument.key, "type": str(argument.type.unsigned)}]
+    return [{"key": key, "type": str(argument.type.plain)} for key in keys_of(argument)]
+
+
 def parts_axis(type_: Type) -> list[int]:
     """The last axis that an array of compound scalars has there."""
     return [len(element.items)] if (element := element_of(type_)).parts else []
 
 
-def _type(type_: Type) -> Any:
+def type_of(type_: Type) -> Any:
     if isinstance(type_, Tuple):
-        return {"tuple": list(map(_type, type_.items))}
+        return {"tuple": list(map(type_of, type_.items))}
     if isinstance(type_, Scalar) and type_.parts:
-        return {"vector": str(type_.plain), "size": len(type_.items)}
+        wide = {"wide": type_.name} if type_.is_wide else {}
+        return {"vector": str(type_.plain), "size": len(type_.items)} | wide
     if element_of(type_).parts:
         raise ArgumentError(f"an export can take or give a {type_} only in a kernel's array")
     name = str(stored(element_of(type_)))
@@ -151,7 +158,7 @@ def _type(type_: Type) -> Any:
 def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str, Any]) -> Json:
     type_ = p.concrete(types)
     found: Json = {"name": p.name, "text": str(p), "kind": p.kind.value}
-    found["type"] = _type(element_of(type_).plain if p.is_array else type_)
+    found["type"] = type_of(element_of(type_).plain if p.is_array else type_)
     if not isinstance(p.type, Tuple) and isinstance(element_of(p.type), TypeVariable):
         found["variable"] = str(element_of(p.type))
     if p.is_array:
@@ -159,6 +166,7 @@ def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str
         shape = [dims.substitute(axis, sizes) for axis in p.shape]
         shape += [type_.size] if isinstance(type_, Vector) else []
         found["shape"] = shape + parts_axis(type_)
+        found |= {"wide": str(element_of(type_))} if element_of(type_).is_wide else {}
     if p.default is not None:
         found["default"] = number(in_parts(type_, python_value(p.default)))
     return found

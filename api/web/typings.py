@@ -90,6 +90,8 @@ def _array(name: str) -> str:
 def _scalar(type_: Any) -> str:
     if isinstance(type_, str):
         return {"b": "boolean", "f": "number"}.get(SCALARS[type_].kind, "Integer")
+    if "wide" in type_:
+        return "Integer"
     items = type_["tuple"] if "tuple" in type_ else [type_["vector"]] * type_["size"]
     return f"readonly [{', '.join(map(_scalar, items))}]"
 
@@ -102,7 +104,9 @@ def _data(type_: Any, p: Json, form: Form) -> str:
     forms = [_array(element)]
     forms += ["GPUBuffer"] if form is Form.BUFFERS else []
     forms += ["Uint8ClampedArray"] if element == "u8" else []
-    if not p["kind"].endswith("Out"):
+    if "wide" in p or (isinstance(type_, dict) and "wide" in type_):
+        forms += [] if p["kind"].endswith("Out") else ["Nested<Integer>"]
+    elif not p["kind"].endswith("Out"):
         # An array that chooses a type variable must lead to its own overload.
         narrower = (
             [] if "variable" in p else [t for t in _TYPED if holds(SCALARS[element], SCALARS[t])]
@@ -123,6 +127,8 @@ def _result(call: Json, form: Form) -> str:
         if isinstance(type_, dict) and "tuple" in type_:
             return f"[{', '.join(map(of, type_['tuple']))}]"
         element = type_ if isinstance(type_, str) else type_["vector"]
+        if form is Form.SCALARS and isinstance(type_, dict) and "wide" in type_:
+            return "bigint"
         is_scalar |= form is Form.SCALARS and isinstance(type_, str)
         if is_scalar and form is not Form.BUFFERS:
             is_big = SCALARS[element].is_integer and SCALARS[element].bits == 64

@@ -23,7 +23,10 @@ const TYPE_OF_ARRAY = {
 // Significant bits, and the exponents of the least and the greatest normal numbers.
 const FLOATS = { f16: [11, -14, 15], bf16: [8, -126, 127], f32: [24, -126, 127], f64: [53, -1022, 1023] };
 
-const bytesOf = (type) => ARRAYS[type].BYTES_PER_ELEMENT;
+// How many u64 words each wide integer has.
+const WIDE = { u128: 2, u256: 4 };
+
+const bytesOf = (type) => 8 * WIDE[type] || ARRAYS[type].BYTES_PER_ELEMENT;
 const isSigned = (type) => type[0] === "i";
 const widened = (type) => (bytesOf(type) >= 4 ? type : type in FLOATS ? "f32" : isSigned(type) ? "i32" : "u32");
 const wrapped = (value, type) => (isSigned(type) ? BigInt.asIntN : BigInt.asUintN)(8 * bytesOf(type), value);
@@ -76,9 +79,43 @@ function scalar(value, type, what) {
   throw new ArgumentError(`${what} is ${type}, which holds ${least} to ${least + count - 1n}, not ${value}`);
 }
 
+const wordsOf = (value, type) => Array.from({ length: WIDE[type] ?? 0 }, (_, k) => BigInt.asUintN(64, value >> BigInt(64 * k)));
+const joined = (words) => words.reduceRight((total, word) => (total << 64n) | BigInt(word), 0n);
+
+function toInts(words) {
+  const data = words?.data ?? words, size = words?.shape?.at(-1);
+  if (typeOfArray(data) !== "u64" || !Object.values(WIDE).includes(size) || data.length % size) {
+    throw new ArgumentError("toInts takes a BigUint64Array with a shape whose last axis is 2 or 4");
+  }
+  return Array.from({ length: data.length / size }, (_, k) => joined(data.subarray(k * size, (k + 1) * size)));
+}
+
+/** A shader takes a wide integer word by word. */
+function setValue(values, key, type, value) {
+  values.set(key, value);
+  wordsOf(value, type).forEach((word, k) => values.set(`${key}.${k}`, word));
+}
+
+/** An array argument of wide integers as their words. An Array holds values, and all else words. */
+function wideArgument(value, type, isWritten, what) {
+  const data = isShaped(value) ? value.data : value;
+  if (Array.isArray(data) && !isWritten) {
+    const spread = (item) => (Array.isArray(item) ? Array.from(item, spread) : wordsOf(scalar(item, type, what), type));
+    const isFlat = !data.some(Array.isArray), words = isFlat ? spread(data).flat() : spread(data);
+    value = isShaped(value) ? { data: words, shape: [...value.shape, WIDE[type]] } : words;
+  } else if (!isBuffer(data) && typeOfArray(data) !== "u64") {
+    throw new ArgumentError(`${what} is ${type}, so it must be a BigUint64Array of words${isWritten ? "" : " or an Array of bigints"}, not ${describe(data)}`);
+  }
+  const array = arrayArgument(value, "u64", isWritten, what);
+  if (array.shape ? array.shape.at(-1) !== WIDE[type] : !isBuffer(data) && array.count % WIDE[type]) {
+    throw new ArgumentError(`${what} is ${type}, so it must have ${WIDE[type]} words for each value, not the shape ${showShape(array.shape ?? [array.count])}`);
+  }
+  return array;
+}
+
 /** Sets the launch's values that carry a scalar, a vector or a tuple. */
 function setScalars(values, key, type, value, what) {
-  if (typeof type === "string") return values.set(key, scalar(value, type, what));
+  if (typeof type === "string" || type.wide) return setValue(values, key, type.wide ?? type, scalar(value, type.wide ?? type, what));
   const items = type.tuple ?? Array(type.size).fill(type.vector);
   if (typeof value !== "object" || value?.length !== items.length) {
     throw new ArgumentError(`${what} must be a sequence of ${items.length} values`);
@@ -171,5 +208,8 @@ function showComplex([real, imag], type) {
 /** A text for each of `parts`. The first part of a compound scalar has that of the whole. */
 function showWholes(parts, types) {
   const left = [...parts];
-  return types.flatMap((type) => (type in COMPLEX ? [showComplex(left.splice(0, 2), type), ""] : [show(left.shift(), type)]));
+  return types.flatMap((type) =>
+    type in COMPLEX ? [showComplex(left.splice(0, 2), type), ""]
+    : type in WIDE ? [String(joined(left.splice(0, WIDE[type]))), ...Array(WIDE[type] - 1).fill("")]
+    : [show(left.shift(), type)]);
 }

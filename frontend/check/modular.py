@@ -5,7 +5,15 @@ import math
 from lanewise.base.errors import Code, error
 from lanewise.frontend.values.arithmetic import apply, truth
 from lanewise.frontend.values.conversions import FOR_INVERSES, as_type, common_type, scalar_type
-from lanewise.frontend.values.kinds import Literal, Pack, Typed, Value, WeakRead, describe, is_float
+from lanewise.frontend.values.kinds import (
+    Literal,
+    Pack,
+    Typed,
+    Value,
+    WeakRead,
+    describe,
+    python_value,
+)
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import constant
 from lanewise.ir.ops import PAIRS
@@ -14,10 +22,8 @@ from lanewise.ir.types import INT, stored
 
 def _known(value: Value) -> int | None:
     value = value.literal or value if isinstance(value, WeakRead) else value
-    if isinstance(value, Literal):
-        return None if is_float(value) else int(value.value)
-    is_known = isinstance(value, Typed) and value.inst.is_constant
-    return value.inst.attr if is_known and type(value.inst.attr) is int else None
+    is_known = isinstance(value, Literal) or (isinstance(value, Typed) and value.inst.is_constant)
+    return number if is_known and type(number := python_value(value)) is int else None
 
 
 def powmod(b: Builder, base: Value, exponent: Value, modulus: Value) -> Value:
@@ -59,7 +65,7 @@ def montmul(b: Builder, *args: Value) -> Value:
 
 def with_carry(b: Builder, name: str, first: Value, second: Value, carried: Value) -> Value:
     """`add_carry` or `sub_borrow`, with a third argument that counts as 1 unless it is 0."""
-    if scalar_type(b, carried, f"the third argument of `{name}`").kind == "f":
+    if scalar_type(b, carried, f"the third argument of `{name}`").kind in "fc":
         message = f"the third argument of `{name}` is 0 or 1, not {describe(carried)}"
         raise error(Code.OPERANDS, message, b.span, "pass an integer or a bool")
     op, flag_op = PAIRS[name]

@@ -41,6 +41,7 @@ from lanewise.ir.types import (
     INT,
     U64,
     WHOLES,
+    WIDE,
     Scalar,
     Tuple,
     Type,
@@ -114,9 +115,9 @@ def common_type(b: Builder, values: Sequence[Value], what: str) -> Scalar | None
 def would_be_f64(b: Builder, values: Sequence[Value], what: str) -> CompileError:
     operands = " and ".join(map(describe, values))
     types = [value.type for value in values if isinstance(value, Typed)]
-    wide = next((t for t in types if isinstance(t, Scalar) and t.is_wide), None)
-    if (wide or U64 in types) and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
-        fix = f"cast one side, with `{wide or U64}(...)` or `i64(...)`"
+    unsigned = next((t for t in types if t in (U64, *WIDE.values())), None)
+    if unsigned and not any(map(is_float, values)) and len(set(types) - {INT}) > 1:
+        fix = f"cast one side, with `{unsigned}(...)` or `i64(...)`"
     else:
         fix = "cast the integer with `f32(...)` or `f64(...)`" + (
             ", or use `//`" if what == "`/`" else ""

@@ -179,7 +179,7 @@ class _IntegerCalls(Rewriter):
         return [self.b.extract(value, k) for k in range(len(value.scalar.items))]
 
     def _saturated(self, value: Inst, to: Scalar) -> Inst:
-        """An index or a count. One that `to` cannot hold, or a negative one, becomes its greatest."""
+        """An index or a count. One that `to` cannot hold becomes its greatest value."""
         b, type_ = self.b, value.scalar
         if type_.bits <= to.bits:
             return b.cast(value, to)

@@ -171,6 +171,8 @@ class Expressions:
     def integer(self, scope, type_, depth, same):
         rng, way = self.rng, self.rng.randrange(12)
         operator = rng.choice(["+", "-", "*", "&", "|", "^", "<<", ">>", "//", "%"])
+        if way == 11 and self.chance(0.4):
+            return self.through_wide(scope, type_, operator, same)
         if way == 2 and "s" in scope.scalars:
             return f"({same()} {operator} {self.cast('s', scope.scalars['s'], type_)})"
         if way < 3:
@@ -199,8 +201,22 @@ class Expressions:
             vectors = [f"vec2[{type_}]({same()}, {self.leaf(scope, type_, 0)})" for _ in "ab"]
             return f"({vectors[0]} {operator} {vectors[1]}).{rng.choice('xy')}"
         if way == 10:
-            return f"{rng.choice(['clamp', 'mulmod'])}({same()}, {self.leaf(scope, type_, 0)}, {same()})"
+            return f"{rng.choice(['clamp', 'mulmod', 'addmod', 'submod'])}({same()}, {self.leaf(scope, type_, 0)}, {same()})"
         return f"saturate({self.any(scope, rng.choice(list(INTEGERS)), depth - 1)}, {type_})"
+
+    def through_wide(self, scope, type_, operator, same):
+        """Some bits of an op on wide integers, which are made of narrower ones."""
+        rng, bits = self.rng, self.rng.choice([128, 256])
+
+        def spread(text):
+            return f"(u{bits}({text}) << {rng.randrange(bits)} ^ {rng.getrandbits(rng.randrange(bits))})"
+
+        a, b = spread(same()), spread(self.leaf(scope, type_, 0))
+        modulus = rng.getrandbits(rng.choice([bits, bits - 4, 70])) | 1
+        b = f"({b} & 255)" if operator in ("<<", ">>") else b
+        name = rng.choice(["addmod", "submod", "montmul"])
+        whole = f"{name}({a}, {b}, {modulus})" if self.chance(0.3) else f"({a} {operator} {b})"
+        return f"{type_}({whole} >> {rng.randrange(bits - 32)} & {2**64 - 1})"
 
     def floating(self, scope, type_, depth, same):
         rng, way = self.rng, self.rng.randrange(12)

@@ -98,10 +98,30 @@ class Complex:
         return Complex(-self.real, -self.imag)
 
 
+class Wide(int):
+    """An integer that wraps at `bits`, and gives 0 for a zero divisor."""
+
+    def __new__(cls, value, bits):
+        made = super().__new__(cls, int(value) % 2**bits)
+        made.bits = bits
+        return made
+
+
+def _on_wide(name, a, b):
+    is_by_zero = name in ("floordiv", "mod") and not b
+    return Wide(0 if is_by_zero else getattr(int, f"__{name}__")(a, b), a.bits)
+
+
+for _name in ["add", "sub", "mul", "and", "or", "xor", "lshift", "rshift", "floordiv", "mod"]:
+    setattr(Wide, f"__{_name}__", lambda a, b, name=_name: _on_wide(name, a, b))
+
+
 def _exact(function):
     """`function` of Python integers and the width, wrapped to the first operand's type."""
 
     def call(*args):
+        if isinstance(args[0], Wide):
+            return Wide(function(*map(int, args), args[0].bits), args[0].bits)
         result = function(*map(int, args), args[0].dtype.itemsize * 8)
         wrapped = Type(args[0].dtype)
         return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
@@ -178,6 +198,10 @@ NAMES = {
     "rotr": _exact(lambda a, count, bits: _rotated(a, -count, bits)),
     "mulhi": _exact(lambda a, b, bits: a * b >> bits),
     "mulmod": _exact(lambda a, b, m, _: a * b % m if m else 0),
+    "addmod": _exact(lambda a, b, m, _: (a + b) % m if m else 0),
+    "submod": _exact(lambda a, b, m, _: (a - b) % m if m else 0),
+    "montmul": _exact(lambda a, b, m, bits: a * b * pow(2, -bits, m) % m),
+    **{f"u{bits}": partial(Wide, bits=bits) for bits in (128, 256)},
     "trunc_div": _exact(lambda a, b, _: _truncated(a, b)),
     "trunc_rem": _exact(lambda a, b, _: a - b * _truncated(a, b) if b else 0),
     "mul_wide": _exact(lambda a, b, bits: (a * b, a * b >> bits)),

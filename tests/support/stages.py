@@ -9,6 +9,7 @@ import numpy as np
 from lanewise.ir import reports
 from lanewise.ir.interpreter import lockstep
 from lanewise.ir.target import FMA_GUARD, REFERENCE
+from lanewise.ir.types import on_host
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
@@ -87,7 +88,10 @@ class StagedDevice(ReferenceDevice):
             assert sorted(other.lines) == sorted(report.lines) or report.lines_dropped
             for buffer in program.kernel.buffers:
                 size = self.sizes[id(storage[buffer.slot])]
-                a, b = (m[buffer.slot][:size].view(buffer.element.dtype) for m in (copies, storage))
+                a, b = (
+                    m[buffer.slot][:size].view(on_host(buffer.element)[0].dtype)
+                    for m in (copies, storage)
+                )
                 if buffer.element.kind == "c":
                     np.testing.assert_allclose(a, b, 1e-4, 1e-6, err_msg=name)
                 elif buffer.element.kind == "f":
