@@ -120,6 +120,45 @@ KERNEL rounds(const u64 *x, u64 *out, int n) {
     out[i] = a ^ b ^ c ^ d;
 }
 
+// BN254's field, with 32-bit limbs and each reduction step merged into its row of the product.
+__device__ __forceinline__ void montmul(u32 *a, const u32 *b) {
+    const u32 p[8] = {0xd87cfd47, 0x3c208c16, 0x6871ca8d, 0x97816a91,
+                      0x8181585d, 0xb85045b6, 0xe131a029, 0x30644e72};
+    u32 t[8] = {0};
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        u64 row = (u64)a[0] * b[i] + t[0];
+        u32 q = (u32)row * 0xe4866389u;
+        u64 sum = (u64)q * p[0] + (u32)row;
+        #pragma unroll
+        for (int j = 1; j < 8; j++) {
+            row = (u64)a[j] * b[i] + t[j] + (row >> 32);
+            sum = (u64)q * p[j] + (u32)row + (sum >> 32);
+            t[j - 1] = sum;
+        }
+        t[7] = (row >> 32) + (sum >> 32);
+    }
+    long long rest = 0;
+    #pragma unroll
+    for (int j = 0; j < 8; j++) {
+        rest = (rest >> 32) + t[j] - p[j];
+        a[j] = rest;
+    }
+    #pragma unroll
+    for (int j = 0; j < 8; j++) a[j] = rest < 0 ? t[j] : a[j];
+}
+
+KERNEL field_products(const u32 *x, const u32 *y, u32 *out, int n) {
+    INDEX(i, x, n)
+    u32 a[8], b[8];
+    for (int j = 0; j < 8; j++) a[j] = x[8 * i + j], b[j] = y[8 * i + j];
+    for (int k = 0; k < 64; k++) {
+        montmul(a, b);
+        montmul(b, a);
+    }
+    for (int j = 0; j < 8; j++) out[8 * i + j] = b[j];
+}
+
 KERNEL sparse_product(const int *starts, const int *columns, const float *values, const float *x, float *out, int n) {
     INDEX(row, x, n)
     float total = 0;

@@ -65,6 +65,11 @@ def signals(r):
     return r.floats(2**15, 2048, low=-0.5).view("c8"), r.cupy.asarray(twiddles)
 
 
+def field_elements(r, count=2**22):
+    """Two arrays of u256, below BN254's modulus."""
+    return [r.words(4 * count).reshape(count, 4) >> r.cupy.array([0, 0, 0, 3], "u8") for _ in "xy"]
+
+
 NATIVE, SQUARE, F = {"int64": "native"}, (SIDE, SIDE), np.float32
 # fmt: off
 ROWS = [
@@ -81,6 +86,8 @@ ROWS = [
     Row("32 prime-field squarings, native", "squarings", lambda r: [r.words(N)], (N,), options=NATIVE),
     Row("32 add-rotate-xor rounds, emulated", "rounds", lambda r: [r.words(N)], (N,)),
     Row("32 add-rotate-xor rounds, native", "rounds", lambda r: [r.words(N)], (N,), options=NATIVE),
+    Row("128 BN254 Montgomery products, emulated, 2^22", "field_products", field_elements, (2**22,), (2**22,)),
+    Row("128 BN254 Montgomery products, native, 2^22", "field_products", field_elements, (2**22,), (2**22,), options=NATIVE),
     Row("Sparse matrix times vector", "sparse_product", sparse, (N // 16,)),
     Row("Nearest of 32 centres in 8-D, 2^22", "nearest_centre", lambda r: [r.floats(2**22, 8), r.floats(32, 8)], (2**22, 8, 32), wrong=1e-4),
     Row("5x5 convolution", "convolve", lambda r: [r.floats(*SQUARE), r.floats(5, 5)], SQUARE),

@@ -1,13 +1,17 @@
 """Wide integers where they meet Python, fusion, the IR's text, the test tools and the browser."""
 
 import pickle
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
 
 import lanewise as lw
 from lanewise import ir, testing
-from support.programs import build
+from support.devices import missing
+from support.exports import Exported
+from support.programs import build, function
 from support.wide import BN254, integers, listed
 
 SOURCE = f"""
@@ -23,9 +27,6 @@ def halves(a: Wide) -> tuple[Wide, u64]:
 
 def negated(a: Either) -> Either:
     return -a
-
-def swapped(v: vec2[u128]) -> vec2[u128]:
-    return vec2[u128](v.y, v.x) + 1
 
 @kernel
 def scale(x: InOut[u256[n]], by: u256 = 3):
@@ -66,7 +67,8 @@ def test_values_and_words_are_the_same_argument(runtime, m):
     assert listed(m.plus([1, 2, 3, 4], np.uint8(1))) == [2, 3, 4, 5]
     assert lw.to_ints(m.plus([[1], [2**99]], [0, 7])).tolist() == [[1, 8], [2**99, 2**99 + 7]]
     assert m.plus([]).shape == (0, 4) and lw.to_ints(m.plus([])).shape == (0,)
-    assert lw.to_ints(m.swapped([[1, 2**100]])).tolist() == [[2**100 + 1, 2]]
+    swapped = function("vec2[u128](a.y, a.x) + 1", "vec2[u128]", "vec2[u128]")
+    assert lw.to_ints(swapped([[1, 2**100]])).tolist() == [[2**100 + 1, 2]]
 
 
 def test_a_repeated_call_takes_each_new_scalar(runtime, m):
@@ -164,3 +166,60 @@ def test_parity_is_tested_on_pythons_integers(reference, m):
     with pytest.raises(AssertionError, match=r"(?s)result\[0\] is the first.*object"):
         testing.assert_parity(m.plus, lambda a, b: a + b)
     assert {2**128, 2**256 - 1} < set(testing.edge_values(lw.u256))
+
+
+def test_an_export_takes_bigints_and_words(m, browser, tmp_path):
+    web, lines = Exported(browser, m, tmp_path / "m"), []
+    browser.page.on("console", lambda message: lines.append(message.text))
+    assert web.plus(2**255) == 2**255 + 2**200
+    assert listed(web.plus([1, 2, 3, 4], 2**70)) == [2**70 + k for k in (1, 2, 3, 4)]
+    assert listed(web.plus(words(X), X)) == [2 * x % 2**256 for x in X]
+    assert web.halves(2**100 + 2, Wide="u128") == (2**99 + 1, 2)
+    assert listed(web.reverse(X, Either="u256")) == X[::-1]
+    x = words(X)
+    web.scale(x, 2**255)
+    assert listed(x) == [value * 2**255 % BN254 for value in X]
+    assert lines[0].endswith(f"by {2**255} 1")
+    script = "return String(m.lanewise.toInts(await m.plus([[1n], [2n ** 99n]], 1)))"
+    assert web._script(script) == f"2,{2**99 + 1}"
+    for call, message in [
+        (lambda: web.plus(-1), "holds 0 to"),
+        (lambda: web.plus(np.ones(8, "u4")), "BigUint64Array of words"),
+        (lambda: web.plus(np.ones((4, 2), "u8")), "4 words for each value"),
+        (lambda: web.scale(X), "BigUint64Array of words"),
+        (lambda: web.negated(words(X)), "say what `Either` is"),
+    ]:
+        with pytest.raises(lw.ArgumentError, match=message):
+            call()
+
+
+def test_an_export_declares_them(m, tmp_path):
+    lw.export(m, tmp_path / "m")
+    (tmp_path / "client.ts").write_text("""
+        import { lanewise, plus, scale } from "./m/index.js";
+        const one: bigint = await plus(1n, 2);
+        const many: bigint[] = lanewise.toInts(await plus([1n, 2n], new BigUint64Array(8)));
+        await scale(new BigUint64Array(8), one);
+        // @ts-expect-error: a written array must be words
+        await scale(many);
+    """)
+    if not shutil.which("tsc"):
+        missing("TypeScript is not installed")
+    command = ["tsc", "--strict", "--noEmit", "--target", "es2022", "--module", "es2022"]
+    command += ["--moduleResolution", "node", tmp_path / "client.ts"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == ""
+
+
+def test_an_exported_graph_takes_a_wide_scalar(m, reference, browser, tmp_path):
+    def twice(x, by):
+        return m.plus(m.plus(x, by), 2**130)
+
+    graph = lw.fuse(twice).graph(lw.to_device(words(X)), 5)
+    got = Exported(browser, graph, tmp_path / "g").twice(words(X), 2**250)
+    assert listed(got) == [(x + 2**250 + 2**130) % 2**256 for x in X]
+
+
+def test_a_wgsl_library_has_them(browser):
+    text = build(f"def f(a: u256) -> u256:\n    return montmul(a, a, {BN254})").wgsl_library()
+    assert "u256 is a vec4[u64]" in text
+    browser.assert_accepts(text)
