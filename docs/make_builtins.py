@@ -9,6 +9,7 @@ NOTES = {
     "General": "These work on vectors too, one component at a time.",
     "Integer": "The result has the operands' type.",
     "Float": "The constants are `inf`, `nan` and `pi`. [Floats](floats.md) has the accuracy.",
+    "Complex": "[Complex numbers](language.md#complex-numbers) lists the others that take them.",
     "Group": "These need a `groups` loop.",
     "Atomic": (
         "`element` is written `a[i]`, in any writable array, and is u32, i32, u64, i64 or "

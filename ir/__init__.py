@@ -18,6 +18,8 @@ from typing import Any as _Any
 from lanewise.ir.types import (
     BF16,
     BOOL,
+    C64,
+    C128,
     F16,
     F32,
     F64,
@@ -53,7 +55,8 @@ _LAZY = {
 }
 
 __all__ = [  # noqa: RUF022
-    "BF16", "BOOL", "F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64",
+    "BF16", "BOOL", "C64", "C128", "F16", "F32", "F64", "I8", "I16", "I32", "I64",
+    "U8", "U16", "U32", "U64",
     "VOID", "Scalar", "Tuple", "Type", "Vector",
     "Buffer", "Function", "Inst", "Kernel", "Module", "Var",
     "Builder", "FunctionBuilder", "KernelBuilder", "Rewriter", "constant", "parse", "verify",

@@ -51,14 +51,24 @@ def _power(a: Lanes, b: Lanes) -> Lanes:
 def _log1p(z: Lanes) -> Lanes:
     """numpy adds the 1 first, and so loses a small number."""
     wide = z.astype(np.complex128)
-    x, y, plain = wide.real, wide.imag, np.log1p(wide)
+    x, y = wide.real, wide.imag
+    plain = np.log(from_parts(1 + x, y))
     real = np.where(abs(wide) < 0.5, np.log1p(x * (2 + x) + y * y) / 2, plain.real)
     return from_parts(real, plain.imag).astype(z.dtype)
+
+
+def _exp2(z: Lanes) -> Lanes:
+    """numpy multiplies by log(2) first, and so loses digits of a large real part."""
+    whole = np.clip(np.nan_to_num(np.rint(z.real), posinf=0, neginf=0), -4096, 4096)
+    rest = from_parts(z.real - whole, z.imag).astype(np.complex128)
+    return _times_two_to(np.exp2(rest), whole.astype(np.int32)).astype(z.dtype)
 
 
 EVALUATE: dict[str, Callable[..., Any]] = {
     "mul": _multiply,
     "div": _divide,
     "pow": _power,
+    "exp2": _exp2,
     "log1p": _log1p,
+    "sign": lambda z: np.sign(_times_two_to(z, -_excess(z))),
 }

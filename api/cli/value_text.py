@@ -1,5 +1,6 @@
 """Values on the command line: reading arguments, and showing results."""
 
+import cmath
 import math
 import re
 import sys
@@ -144,13 +145,18 @@ def _grouped_number(text: str) -> str | None:
     return next((found[0] for sign in signs if (found := sign.search(text))), None)
 
 
-def _number(token: str) -> bool | int | float:
+def _number(token: str) -> bool | int | float | complex:
     if token.lower() in _WORDS:
         return _WORDS[token.lower()]
     if re.fullmatch(r"[+-]?[\d_]+", token):
         return int(token)
     if re.match(r"[+-]?0[xXoObB]", token):
         return int(token, 0)
+    if token[-1] in "jJ":
+        whole = complex(token)
+        if cmath.isinf(whole) and "inf" not in token.lower():
+            raise OverflowError(token)
+        return whole
     number, digits = float(token), token.lower().partition("e")[0]
     if (math.isinf(number) and "inf" not in digits) or (not number and float(digits)):
         raise OverflowError(token)

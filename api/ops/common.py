@@ -53,6 +53,19 @@ def supported(dtype: Any, what: str) -> np.dtype[Any]:
     return element.dtype
 
 
+def refuse_ordering(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind == "c":
+        fix = "use `abs(z)`, `z.real` or `z.imag`"
+        raise ArgumentError(f"`{name}` does not work on complex numbers; {fix}")
+
+
+def refuse_lost_part(source: np.dtype[Any], to: np.dtype[Any]) -> None:
+    """numpy would drop the imaginary parts, with a warning."""
+    if source.kind == "c" and to.kind not in "bc":
+        fix = "take its `.real`, its `.imag` or its `abs(...)`"
+        raise ArgumentError(f"{to.name} cannot hold {source.name}; {fix}")
+
+
 def dtype_of(dtype: Any) -> np.dtype[Any]:
     """A `dtype=` argument. As in numpy, "int" has 64 bits; the language's `int` has 32."""
     is_int = isinstance(dtype, str) and dtype == "int"
@@ -104,6 +117,7 @@ class Location:
             raise ArgumentError(f"`out` must be an array of shape {result.shape}")
         if not any_cast and not np.can_cast(result.dtype, to, "same_kind"):
             raise ArgumentError(f"`out` of {to.name} cannot take {result.dtype.name}")
+        refuse_lost_part(result.dtype, to)
         module, name = library("elementwise"), type_name(to)
         return module.unary(result, op=module.positive, Left=name, Result=name, out=out)
 

@@ -13,7 +13,16 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import planned
 from lanewise.ir.ops import BUILT_IN_OF_UFUNC, OPS
 from lanewise.ops import times
-from lanewise.ops.common import as_array, dtype_of, library, out_dtype, supported, type_name
+from lanewise.ops.common import (
+    as_array,
+    dtype_of,
+    library,
+    out_dtype,
+    refuse_lost_part,
+    refuse_ordering,
+    supported,
+    type_name,
+)
 
 _COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
 _ORDERING = {*_COMPARISONS, "minimum", "maximum"} - {"equal", "not_equal"}
@@ -153,9 +162,8 @@ def _dtypes(
     except TypeError as problem:
         raise ArgumentError(f"`{name}`: {problem}") from None
     loop = [supported(each, f"an operand of `{name}`") for each in loop]
-    if loop[0].kind == "c" and name in _ORDERING:
-        fix = "compare `abs(z)`, `z.real` or `z.imag`"
-        raise ArgumentError(f"`{name}` does not work on complex numbers; {fix}")
+    if name in _ORDERING:
+        refuse_ordering(loop[0], name)
     if out is not None and not np.can_cast(result, out, "same_kind"):
         raise ArgumentError(f"`{name}` gives {result.name}, which `out` of {out.name} cannot take")
     return tuple(loop), result, supported(result if out is None else out, f"the result of `{name}`")
@@ -237,9 +245,7 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     array, to = as_array(x, "the array"), dtype_of(dtype)
     if not copy and array.dtype == to:
         return array
-    if array.dtype.kind == "c" and to.kind not in "bc":
-        fix = "take its `.real`, its `.imag` or its `abs(...)`"
-        raise ArgumentError(f"{to.name} cannot hold {array.dtype.name}; {fix}")
+    refuse_lost_part(array.dtype, to)
     module, name = library("elementwise"), type_name(to)
     return module.unary(array, op=module.positive, Left=name, Result=name)
 

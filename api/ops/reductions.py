@@ -20,6 +20,8 @@ from lanewise.ops.common import (
     library,
     out_dtype,
     reduced_axes,
+    refuse_lost_part,
+    refuse_ordering,
     supported,
 )
 from lanewise.ops.elementwise import converted
@@ -61,7 +63,11 @@ class Reduction:
 
 def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) -> np.dtype[Any]:
     """The dtype that numpy reduces in. `out` takes part in promotion, so it narrows no input."""
-    return _promoted(ufunc, source, out_dtype(out)) if dtype is None else dtype_of(dtype)
+    found = _promoted(ufunc, source, out_dtype(out)) if dtype is None else dtype_of(dtype)
+    refuse_lost_part(source, found)
+    if ufunc in (np.minimum, np.maximum):
+        refuse_ordering(found, ufunc.__name__)
+    return found
 
 
 @cache
@@ -95,6 +101,7 @@ def sum(
 
 def _extreme(name: str, reduction: Reduction) -> Array:
     reduction.refuse_empty(name)
+    refuse_ordering(reduction.x.dtype, name)
     return folded(reduction.x, Fold(name, reduction.x.dtype))
 
 
@@ -119,6 +126,7 @@ def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
         raise ArgumentError(f"`{name}` takes one axis")
     reduction = Reduction(a, axis, out, keepdims, allows_nat=name == "argmin")
     reduction.refuse_empty(name)
+    refuse_ordering(reduction.x.dtype, name)
     extreme = name.removeprefix("arg")
     if reduction.x.dtype.itemsize == 8:
         return reduction.give(place_of_extreme(reduction.x, extreme == "min"), np.intp)
@@ -162,7 +170,7 @@ def norm(
     if ord not in (None, *{1: (1, 2, np.inf), 2: ("fro",)}.get(rank, ())):
         raise ArgumentError(f"`norm` over {rank} axes has no `ord={ord!r}`")
     reduction, module = Reduction(x, axis, out, keepdims), library("reductions")
-    data = reduction.x
+    data = abs(reduction.x) if reduction.x.dtype.kind == "c" else reduction.x
     result = supported("f8", "the norm of integers") if data.dtype.kind in "bui" else data.dtype
     total = adding(result)
     if ord == 1:

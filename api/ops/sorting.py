@@ -14,6 +14,7 @@ from lanewise.ops.common import (
     library,
     like,
     likes_large_tiles,
+    refuse_ordering,
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import scanned
@@ -68,6 +69,7 @@ def argsort(
 
 
 def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool) -> tuple[Array, Array]:
+    refuse_ordering(array.dtype, "sort")
     if kind not in _KINDS:
         raise ArgumentError(f"there is no kind of sort called {kind!r}")
     array = array.reshape(-1) if axis is None else array

@@ -83,6 +83,9 @@ def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rer
 
     slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
     close = ~differing(got, expected, BUDGET, slack)
+    if freedom.sums and got.dtype.kind == "c":
+        # Where a product overflows, numpy's fused one gives an infinity in place of a NaN.
+        close |= ~np.isfinite(got) & ~np.isfinite(expected)
     # Where those changes alter the answer outright, it is enough that the interpreter's result
     # agrees.
     unstable = np.any([differing(each, plain, BUDGET, slack) for each in variants], axis=0)
@@ -125,12 +128,24 @@ class _Liberal(PatientBatch):
         if op in ("add", "sub"):
             sides = ((list(map(f, args)), f(result)) for f in (np.real, np.imag))
             return from_parts(*(self.changed(op, part, *side) for side in sides))
-        # numpy's products are fused on some processors.
-        is_open = self._freedom.allows(op, part, accumulates=True) or op in ("div", "sqrt", "sign")
+        if op == "mul":
+            return self._changed_product(part, *args)
+        is_open = self._freedom.allows(op, part, self._accumulates) or op in ("div", "sqrt", "sign")
         result = self.inexact(op, args, result) if is_open else result
         return from_parts(
             *(self.changed("construct", part, (), x) for x in (result.real, result.imag))
         )
+
+    def _changed_product(self, part: Scalar, a: Lanes, b: Lanes) -> Lanes:
+        def step(op: str, *args: Lanes) -> Lanes:
+            return self.changed(op, part, args, _ARITHMETIC[op](*args))
+
+        # It counts as a sum, since numpy fuses it on some processors.
+        outer, self._accumulates = self._accumulates, True
+        real = step("sub", step("mul", a.real, b.real), step("mul", a.imag, b.imag))
+        imag = step("add", step("mul", a.real, b.imag), step("mul", a.imag, b.real))
+        self._accumulates = outer
+        return from_parts(real, imag)
 
     def changed(self, op: str, type_: Scalar, args: Any, result: Lanes) -> Lanes:
         is_open = self._freedom.allows(op, type_, self._accumulates)
@@ -157,7 +172,8 @@ class _Moved(_Liberal):
     def inexact(self, op: str, args: Any, result: Lanes) -> Lanes:
         ulps = 1 if op in _ARITHMETIC or result.itemsize == 2 else 4
         if result.dtype.kind == "c":
-            step = ulps * np.finfo(result.dtype).eps * finite_size(result)
+            info = np.finfo(result.dtype)
+            step = ulps * info.eps * finite_size(result) + info.tiny * (result != 0)
             if op in ("pow", "exp2"):  # their error grows with the exponent
                 step *= 1 + finite_size(args[-1] * (np.log(args[0]) if op == "pow" else 1))
             parts = (

@@ -53,6 +53,10 @@ def header(
 
 def _representations(source: Type, held: Type) -> Iterator[tuple[str, str]]:
     """Each type in `source` that is not one of WebGPU's, and what a caller must know of it."""
+    if isinstance(source, Scalar) and source.parts:
+        parts = ", ".join(source.parts.names)
+        yield source.name, f"a vec{len(source.items)}[{source.plain}] of its parts: {parts}."
+        source = Vector(source.plain, len(source.items))
     if isinstance(source, Scalar):
         if source.bits != 32 and source is not BOOL:
             yield source.name, _scalar(source, held)

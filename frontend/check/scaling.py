@@ -10,6 +10,7 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE
 from lanewise.frontend.check import arrays
 from lanewise.frontend.values.arithmetic import apply, choose, truth, vector_of
+from lanewise.frontend.values.complex_numbers import join, part
 from lanewise.frontend.values.conversions import as_type, cast, items_of, scalar_type, settle
 from lanewise.frontend.values.kinds import (
     ArrayRef,
@@ -46,7 +47,7 @@ def _rows(b: Builder, *values: Value) -> list[tuple[Value, ...]]:
 def _power(b: Builder, value: Value, role: str) -> Inst:
     """An integer of any type as an i32, without wrapping."""
     type_ = scalar_type(b, value, role)
-    if type_.kind == "f":
+    if type_.kind in "fc":
         message = f"{role} must be an integer, not {describe(value)}"
         raise error(Code.OPERANDS, message, b.span, "convert it with `int(...)`")
     if isinstance(value, Literal):
@@ -60,6 +61,9 @@ def _power(b: Builder, value: Value, role: str) -> Inst:
 
 def _float_type(b: Builder, value: Value, role: str) -> Scalar:
     type_ = scalar_type(b, value, role)
+    if type_.kind == "c":
+        message = f"{role} must be real, not {describe(value)}"
+        raise error(Code.OPERANDS, message, b.span, "apply it to `z.real` and to `z.imag`")
     if type_.kind == "f" or is_weak(value):
         return type_ if type_.kind == "f" else F32
     if found := promote(type_, F16):
@@ -107,6 +111,8 @@ def round_to_digits(b: Builder, x: Value, digits: Value) -> Value:
     if rows := _rows(b, x, digits):
         return vector_of(b, [round_to_digits(b, *row) for row in rows])
     type_ = scalar_type(b, x, "the first argument of `round`")
+    if type_.kind == "c":
+        return join(b, *(round_to_digits(b, part(b, x, k), digits) for k in (0, 1)))
     count = _power(b, digits, "the digits of `round`")
     count = b.op("max", count, -_LARGEST_POWER)
     if isinstance(x, Literal) and isinstance(x.value, int) and count.is_constant:

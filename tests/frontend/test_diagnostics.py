@@ -155,7 +155,7 @@ IN_A_LOOP = [
     ('print(»f"{k}")', "E103", "no f-strings"),
     ("»try: pass", "E103", "no exceptions"),
     ("v = m »@ m", "E103", "no `@` operator"),
-    ("v = »1j", "E103", "no complex numbers"),
+    ("v = »1j < 2", "E302", "does not work on complex numbers"),
     ("v = »10u", "E101", "`10u` is not a number"),
     ("if k »= 1: pass", "E101", "compare with `==`"),
     ("v = »(1 + 2", "E101", "never closed"),

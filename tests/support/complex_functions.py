@@ -39,7 +39,9 @@ def inputs(expression, name, count):
     rng, info = np.random.default_rng(0), np.finfo(DTYPES[name])
 
     def sized(exponents):
-        return np.ldexp(rng.uniform(1, 2 - 1e-6, (2, count)), exponents) * rng.choice([-1, 1], (2, count))
+        return np.ldexp(rng.uniform(1, 2 - 1e-6, (2, count)), exponents) * rng.choice(
+            [-1, 1], (2, count)
+        )
 
     def column():
         small = sized(rng.integers(-info.nmant - 9, 0, (2, count)))
@@ -85,6 +87,8 @@ def errors(expression, columns, got):
         unit = np.ldexp(np.longdouble(info.eps), np.frexp(size)[1] - 1)
         # A device may flush the lesser part of a c64 to zero.
         least = info.tiny / info.eps if info.bits == 32 else info.tiny
-        counts = (least <= size) & (size < info.max * (1 - 8 * info.eps)) & (growth * info.eps < 1e-3)
+        counts = (
+            (least <= size) & (size < info.max * (1 - 8 * info.eps)) & (growth * info.eps < 1e-3)
+        )
         off = np.maximum(abs(got.real - exact.real), abs(got.imag - exact.imag)) / unit / growth
     return np.where(np.isnan(off), np.inf, off)[counts].astype(float)

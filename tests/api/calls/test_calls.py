@@ -217,7 +217,7 @@ F4, I8 = np.ones(4, "f4"), np.ones(4, "i8")
         (lambda: m.both(F4, total=F4, m=1, by=1e39), "too large for f32"),
         (lambda: m.both(F4, total=F4, m=1, by=F4), "must be one f32, not an array"),
         (lambda: m.both(np.ones(4), total=F4, m=1), "float64 does not convert to that safely"),
-        (lambda: lw.to_device(np.ones(2, complex)), "cannot hold complex128"),
+        (lambda: lw.to_device(np.ones(2, "U1")), "cannot hold str32"),
         (
             lambda: lw.compile("", int64="yes"),
             "int64 must be 'emulate' or 'native' or 'auto', not 'yes'",
