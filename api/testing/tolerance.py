@@ -83,8 +83,8 @@ def unexplained(got: Lanes, expected: Lanes, plain: Lanes, freedom: Freedom, rer
 
     slack = _SPREADS * spread(plain, variants[:-1]) if is_float(plain) else 0
     close = ~differing(got, expected, BUDGET, slack)
-    if freedom.sums and got.dtype.kind == "c":
-        # Where a product overflows, numpy's fused one gives an infinity in place of a NaN.
+    if got.dtype.kind == "c":
+        # A fused product, or a flushed one, can decide between an infinite part and NaN.
         close |= ~np.isfinite(got) & ~np.isfinite(expected)
     # Where those changes alter the answer outright, it is enough that the interpreter's result
     # agrees.

@@ -25,12 +25,18 @@ def parts(z):
     return np.stack([z.real, z.imag], axis=-1)
 
 
-def assert_same_parts(got, expected, rtol=0.0, atol=0.0):
+def assert_same_parts(got, expected, share=0.0):
+    """Zeros, infinities and NaN are exact. The rest may be off by a share of the greater part."""
     assert got.dtype == expected.dtype
     got, expected = parts(got), parts(expected)
-    np.testing.assert_allclose(got, expected, rtol, atol)
-    numbers = ~np.isnan(expected)
-    np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(expected[numbers]))
+    finite = np.where(np.isfinite(expected), expected, 0)
+    exact = finite == 0
+    np.testing.assert_array_equal(got[exact], expected[exact])
+    np.testing.assert_array_equal(
+        np.signbit(got[expected == 0]), np.signbit(expected[expected == 0])
+    )
+    allowed = share * abs(finite).max(axis=-1, keepdims=True)
+    assert (abs(np.where(exact, 0, got) - finite) <= allowed).all()
 
 
 def check_function(expression, name):
@@ -38,7 +44,7 @@ def check_function(expression, name):
     result = f"f{DTYPES[name].itemsize * 4}" if expression == "abs(a)" else name
     f = function(expression, result, *[name] * len(special))
     with np.errstate(all="ignore"):
-        assert_same_parts(f(*special), EXACT[expression](*special), 1e-5, 1e-6)
+        assert_same_parts(f(*special), EXACT[expression](*special), 1e-5)
     if np.finfo(np.longdouble).nmant > 60:
         columns = complex_functions.inputs(expression, name, 300)
         errors = complex_functions.errors(expression, columns, f(*columns))
