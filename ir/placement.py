@@ -8,7 +8,7 @@ from lanewise.ir.analysis.uniformity import check_uniformity
 from lanewise.ir.callgraph import callees_first, instructions, recursion
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Space
 from lanewise.ir.ops import OPS, Effect
-from lanewise.ir.types import element_of
+from lanewise.ir.types import Scalar, element_of
 
 
 def check_calls(functions: Sequence[Function]) -> None:
@@ -32,7 +32,15 @@ def check_calls(functions: Sequence[Function]) -> None:
 def _measure(block: Block, known: dict[Function, tuple[int, int]]) -> tuple[int, int]:
     inner = [_measure(region, known) for inst in block for region in inst.regions]
     inner += [known[inst.attr] for inst in block if inst.op == "call"]
-    return 1 + max((d for d, _ in inner), default=0), len(block) + sum(size for _, size in inner)
+    own = sum(map(_operations_in, block))
+    return 1 + max((d for d, _ in inner), default=0), own + sum(size for _, size in inner)
+
+
+def _operations_in(inst: Inst) -> int:
+    """A product or a quotient of wide integers is hundreds."""
+    if not (isinstance(inst.type, Scalar) and inst.type.is_wide):
+        return 1
+    return inst.type.bits if inst.op == "mul" or OPS[inst.op].size > 1 else 1
 
 
 def check_local_size(array: Buffer) -> None:

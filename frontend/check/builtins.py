@@ -280,6 +280,8 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
     if name in ("pow", "powmod") and len(args) == 3:
         return modular.powmod(b, *args)
+    if name in ("addmod", "submod", "mulmod") and len(args) == 3:
+        return modular.modular(b, name, *args)
     if name == "montmul" and len(args) == 3:
         return modular.montmul(b, *args)
     if name in ("add_carry", "sub_borrow") and len(args) == 3:

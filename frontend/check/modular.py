@@ -12,12 +12,14 @@ from lanewise.frontend.values.kinds import (
     Value,
     WeakRead,
     describe,
+    is_float,
+    is_weak,
     python_value,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import constant
 from lanewise.ir.ops import PAIRS
-from lanewise.ir.types import INT, stored
+from lanewise.ir.types import I64, INT, U64, U128, U256, stored
 
 
 def _known(value: Value) -> int | None:
@@ -43,7 +45,18 @@ def powmod(b: Builder, base: Value, exponent: Value, modulus: Value) -> Value:
         if common is None:
             return Literal(inverse, b.span)
         return Typed(constant(stored(common), inverse), common)
-    return apply(b, "powmod", [base, exponent, modulus])
+    return modular(b, "powmod", base, exponent, modulus)
+
+
+def modular(b: Builder, op: str, first: Value, second: Value, modulus: Value) -> Value:
+    """Beside only `int`s, a modulus that no i64 holds takes the least unsigned type that does."""
+    operands = [first, second, modulus]
+    is_computed = all(map(is_weak, operands)) and None in map(_known, operands)
+    if is_computed and (_known(modulus) or 0) > I64.max and not any(map(is_float, operands)):
+        largest = max(_known(operand) or 0 for operand in operands)
+        type_ = next((t for t in (U64, U128) if largest <= t.max), U256)
+        operands[2] = Typed(as_type(b, modulus, type_), type_)
+    return apply(b, op, operands)
 
 
 def montmul(b: Builder, *args: Value) -> Value:

@@ -275,6 +275,8 @@ def _literal(literal: Literal, to: Scalar) -> Inst:
         return constant(type_, number, literal.name)
     else:
         fix = f"{to} holds {to.min} to {to.max}; use a wider type, or wrap it with `{to}(...)`"
+        if to.is_wide and to.kind == "i":
+            fix = f"give an operand a type, as in `{to.unsigned}(x)`"
         if to in (INT, I32):
             fix = "use a wider type, as in `u64(x)` or `total: i64 = 0`, or wrap it with `i32(...)`"
     shown = str(literal.value) if abs(literal.value) < 1e40 else "this number"

@@ -216,7 +216,7 @@ def may_fault(value: Value) -> bool:
     while pending:
         value = pending.pop()
         if isinstance(value, WeakOp):
-            if value.op == "pow":
+            if value.op in ("pow", "powmod"):
                 return True
             pending += value.args
         elif isinstance(value, Pack):

@@ -93,6 +93,16 @@ def test_a_negative_exponent_raises(device, base):
         function("pow(a, b, 7)", base, base, "int")(3, -1)
 
 
+@pytest.mark.parametrize(
+    ("type_", "m"), [("u64", 2**64 - 59), ("u256", 2**256 - 189)], ids=["64", "256"]
+)
+def test_a_large_modulus_gives_its_type_to_ints(reference, type_, m):
+    got = function(f"pow(7, a, {m}), submod(1, a, {m})", f"tuple[{type_}, {type_}]", "int")(
+        [0, 500]
+    )
+    assert_computes(got, lambda a: (pow(7, a, m), (1 - a) % m), [0, 500])
+
+
 def test_constants_fold_as_in_python(reference):
     module = build(f"""
     P = {BN254}

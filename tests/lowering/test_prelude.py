@@ -14,6 +14,7 @@ from lanewise.lowering import prelude_loader
 from support.devices import LOWERED, SHORT_PATHS
 from support.numbers import assert_same, columns, float_columns, integer_rows
 from support.programs import function
+from support.wide import assert_computes, integers
 
 BUILT_INS = [op for group in ("General", "Integer", "Float") for op in ops.GROUPS[group]]
 
@@ -23,20 +24,22 @@ def test_every_built_in_reaches_wgsl_on_every_type(op):
     for name, type_ in SCALARS.items():
         if type_.kind in op.kinds and name not in ("i16", "u16", "bf16"):
             call = f"{op.name}({', '.join('abc'[: op.arity])})"
+            call = call.replace("c)", "5)") if op.name == "montmul" else call
             types = [name, "i32"] if op.name == "ldexp" else [name] * op.arity
             wgsl = function(call, str(op.result_type(type_)), *types).wgsl()
-            assert "@compute" in wgsl and (type_.parts or not re.search(r"while|for \(", wgsl))
+            may_loop = type_.parts or op.name == "powmod"
+            assert "@compute" in wgsl and (may_loop or not re.search(r"while|for \(", wgsl))
 
 
 def test_every_machine_op_has_a_spelling():
     written_out = {"low", "high", "join", "raw_cast", "recast", "raw_round_f16", "within"}
-    written_out |= {"opaque", "distinct", "guarded_add", "guarded_sub", "guarded_mul"}
+    written_out |= {"opaque", "distinct", "guarded_add", "guarded_sub", "guarded_mul", "loose_fma"}
     assert not ops.MACHINE_OPS - written_out - spelling.BINARY.keys() - spelling.FUNCTIONS.keys()
 
 
 def test_no_prelude_function_loops():
     for name, source in prelude_loader.definitions().items():
-        if "complex" in source.name:
+        if re.search("complex|wide|modular", source.name):
             continue  # these come in before the passes that deal with loops
         declaration = getattr(prelude_loader._lookup(name), "declaration", None)
         if declaration and any(p.is_array for p in declaration.parameters):
@@ -93,6 +96,27 @@ def test_division_and_mulmod_survive_the_worst_floats(worst_device):
     product = (a.astype(object) * b.astype(object) % c.astype(object)).astype(dtype)
     for part, expected in zip(got, (a // c, a % c, product), strict=True):
         assert_same(part, expected, a, b, c)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_wide_products_survive_a_split_fma_that_always_rounds_one_way(monkeypatch, way):
+    def rounded(exact):
+        near = exact.astype("f4")
+        return np.where(
+            (near - exact) * way < 0, np.nextafter(near, np.float32(way * np.inf)), near
+        )
+
+    def fma(a, b, c):
+        return rounded(rounded(a.astype("f8") * b).astype("f8") + c)
+
+    monkeypatch.setitem(ops.OPS, "raw_fma", replace(ops.OPS["raw_fma"], evaluate=fma))
+    (a, b), m = integers(256, 2, 3000), 2**256 - 189
+    with LOWERED:
+        got = function(f"mulhi(a, b), montmul(a, b, {m})", "tuple[u256, u256]", "u256", "u256")(
+            a, b
+        )
+    factor = pow(2, -256, m)
+    assert_computes(got, lambda a, b: (a * b >> 256, a * b * factor % m), a, b)
 
 
 def test_exact_float_operations_survive_the_worst_floats(worst_device):
