@@ -1,6 +1,7 @@
 """Prints the worst error of each float function on each adapter, in ULP.
 
-f32 is held against numpy's f64, and f64 against its long double. Name a type to keep to it.
+f32 is held against numpy's f64, and f64 against its long double. Name types or functions to keep to
+them. `capable` is the interpreter on the short paths, which a GPU with a trusted `fma` takes.
 """
 
 import sys
@@ -9,20 +10,20 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support import doubles, float_functions
-from support.devices import ADAPTERS, label
+from support.devices import ADAPTERS, SHORT_PATHS, label
 from support.numbers import ulp_errors
 from support.programs import function
 
 
-def f32_cases():
-    for expression in float_functions.EXACT:
+def f32_cases(is_wanted):
+    for expression in filter(is_wanted, float_functions.EXACT):
         columns = float_functions.inputs(expression, 500_000)
         exact = float_functions.exact(expression, columns)
         yield expression, columns, lambda got, exact=exact: ulp_errors(got, exact)
 
 
-def f64_cases():
-    for expression in doubles.MATH:
+def f64_cases(is_wanted):
+    for expression in filter(is_wanted, doubles.MATH):
         columns = doubles.inputs(expression, 50_000)
         yield (
             expression,
@@ -31,16 +32,20 @@ def f64_cases():
         )
 
 
-def main(types):
-    for name in types:
-        print(f"\n| {name} | {' | '.join(map(label, ADAPTERS))} |\n|---|{'---|' * len(ADAPTERS)}")
-        for expression, columns, errors in {"f32": f32_cases, "f64": f64_cases}[name]():
+def main(words):
+    cases = {"f32": f32_cases, "f64": f64_cases}
+    functions = set(words) - cases.keys()
+    for name in [word for word in words if word in cases] or cases:
+        devices = [*ADAPTERS, SHORT_PATHS] if name == "f32" else ADAPTERS
+        print(f"\n| {name} | {' | '.join(map(label, devices))} |\n|---|{'---|' * len(devices)}")
+        chosen = cases[name](lambda text: not functions or text.partition("(")[0] in functions)
+        for expression, columns, errors in chosen:
             f, cells = function(expression, name, *[name] * len(columns)), []
-            for adapter in ADAPTERS:
-                with adapter:
+            for device in devices:
+                with device:
                     cells.append(f"{errors(f(*columns)).max():.2f}")
             print(f"| `{expression}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["f32", "f64"])
+    main(sys.argv[1:])

@@ -18,6 +18,7 @@ from lanewise.frontend.values.kinds import (
     Typed,
     Value,
     WeakOp,
+    WeakRead,
     describe,
     is_float,
     is_weak,
@@ -85,6 +86,7 @@ def frexp(b: Builder, x: Value) -> Value:
     if rows := _rows(b, x):
         pairs = [items_of(b, frexp(b, *row)) or [] for row in rows]
         return Pack(tuple(vector_of(b, column) for column in zip(*pairs, strict=True)))
+    x = x.literal if isinstance(x, WeakRead) and x.literal else x
     type_ = _float_type(b, x, "the argument of `frexp`")
     type_ = F64 if isinstance(x, Literal) else type_
     value = as_type(b, x, type_)

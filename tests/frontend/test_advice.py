@@ -57,7 +57,7 @@ def test_a_swizzle_is_spelled_out(reference):
         ("v.astype(i32)", "cast with a call, as in `vec2[i32](v)`"),
         ("(v, v).first", "take an item by its position, as in `((v, v))[0]`"),
         ("arctan2(1, 2)", "write `atan2`"),
-        ("cosy", "define it, or import it"),
+        ("cosine", "define it, or import it"),
     ],
 )
 def test_other_advice(expression, fix):

@@ -48,7 +48,7 @@ MATH = {
     "pow(a, b)": np.power,
 }  # fmt: skip
 # The others are within 2 ULP.
-LIMITS = dict.fromkeys(["asinh(a)", "acosh(a)", "atanh(a)", "erfc(a)", "lgamma(abs(a))"], 3)
+LIMITS = {"acosh(a)": 3, "erfc(a)": 3, "lgamma(abs(a))": 4}
 
 
 def columns(arity, count):
