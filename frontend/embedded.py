@@ -141,7 +141,7 @@ class Snippet:
             )
             node.decorators = [s.Call(*at, s.Name(*at, "kernel"), [], keywords)]
         unit = _EmbeddedUnit(self.source, node, meanings)
-        rounded_indices.convert(node, _nodes(node), unit.built_in_at)
+        rounded_indices.convert(unit, node, _nodes(node), _bound_names(node))
         unit.check()
         raise_any(unit.errors)
         return unit.declarations[0]
@@ -153,18 +153,12 @@ class _EmbeddedUnit(Unit):
     def __init__(self, source: Source, node: s.Def, meanings: Mapping[str, Meaning]) -> None:
         super().__init__(source, Instances(), statements=[node])
         self._meanings = meanings = {**meanings, AS_INDEX: lambda _: Builtin(AS_INDEX)}
-        self._locals = _bound_names(node)
         uses = {use.id: use for use in reversed(list(_nodes(node))) if isinstance(use, s.Name)}
         for name, meaning in meanings.items():
             if isinstance(meaning, str):
                 self.aliases[name] = meaning
             else:
                 self._definitions.setdefault(name, uses.get(name, node.name))
-
-    def built_in_at(self, node: s.Node | None) -> str | None:
-        if isinstance(node, s.Name) and node.id not in self._locals:
-            return self.built_in(node.id)
-        return None
 
     def _resolve(self, name: str, node: s.Node) -> Value | None:
         meaning = self._meanings.get(name)

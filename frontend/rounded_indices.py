@@ -5,14 +5,14 @@ reaches one would be an error, and can give an `int` instead without changing an
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 
 from lanewise.frontend.check.builtins import AS_INDEX
+from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.syntax import tree as s
-
-# Gives the built-in that a node names, if it names one.
-BuiltInOf: TypeAlias = Callable[[s.Node | None], str | None]
+from lanewise.frontend.values.kinds import Abandoned, FunctionRef
+from lanewise.ir.types import INT
 
 _ROUNDINGS = ("floor", "ceil", "trunc", "round")
 _TAKE_INTEGERS = ("range", "ndrange", "grid", "groups")
@@ -20,8 +20,12 @@ _KEEP_FLOATS = ("min", "max", "clamp", "abs")
 _OPERATORS = ("+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>")
 
 
-def convert(definition: s.Def, nodes: Iterable[s.Node], built_in: BuiltInOf) -> None:
-    """Wraps each such call among the `nodes` of `definition` in a conversion."""
+def convert(unit: Unit, definition: s.Def, nodes: Iterable[s.Node], own: Container[str]) -> None:
+    """Wraps each such call among the `nodes` of `definition`, whose `own` names hide the unit's."""
+
+    def built_in(node: s.Node | None) -> str | None:
+        return unit.built_in(node.id) if isinstance(node, s.Name) and node.id not in own else None
+
     assigned: dict[str, list[s.Node]] = defaultdict(list)
     pending: list[s.Node | None] = []
     for node in nodes:
@@ -30,6 +34,8 @@ def convert(definition: s.Def, nodes: Iterable[s.Node], built_in: BuiltInOf) -> 
                 pending += node.indices
             case s.Call() if built_in(node.callee) in _TAKE_INTEGERS:
                 pending += node.args
+            case s.Call(callee=s.Name(id=name)) if name not in own and unit.defines(name):
+                pending += _int_arguments(unit, name, node)
             case s.Annotated() if built_in(node.annotation) == "int":
                 pending += node.target, node.value
             case s.Return() if built_in(definition.returns) == "int":
@@ -57,6 +63,16 @@ def convert(definition: s.Def, nodes: Iterable[s.Node], built_in: BuiltInOf) -> 
                 at = found.start, found.end
                 found.args = [s.Call(*at, found.callee, found.args, [])]
                 found.callee = s.Name(*at, AS_INDEX)
+
+
+def _int_arguments(unit: Unit, name: str, call: s.Call) -> list[s.Node]:
+    with suppress(Abandoned):  # its error has been noted
+        if isinstance(callee := unit.value(name), FunctionRef):
+            parameters = callee.declaration.parameters
+            given = {p.name: arg for p, arg in zip(parameters, call.args, strict=False)}
+            given |= {keyword.name.id: keyword.value for keyword in call.keywords}
+            return [given[p.name] for p in parameters if p.type is INT and p.name in given]
+    return []
 
 
 def _pairs(targets: list[s.Node], values: list[s.Node]) -> Iterator[tuple[str, s.Node]]:

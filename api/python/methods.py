@@ -9,11 +9,12 @@ from lanewise.base.errors import ArgumentError
 
 
 def instance_parameter(definition: FunctionType) -> str | None:
-    """The name of `self`, if the `def` stands in a class and its first parameter has no type."""
+    """In a class, the first parameter's name, if that is `self` or it has no type."""
     code, owner = definition.__code__, definition.__qualname__.rpartition(".")[0]
     if not owner or owner.endswith("<locals>") or not code.co_argcount:
         return None
-    return None if code.co_varnames[0] in definition.__annotations__ else code.co_varnames[0]
+    first = code.co_varnames[0]
+    return first if first == "self" or first not in definition.__annotations__ else None
 
 
 class Method:

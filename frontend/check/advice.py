@@ -42,6 +42,7 @@ FOR_NAMES = {
     **dict.fromkeys(("u128", "u256", "i128"), "integers have at most 64 bits; use a tuple of u64"),
     **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
     **dict.fromkeys(("complex", "c64", "c128"), "there are no complex numbers; use a `vec2[f32]`"),
+    **dict.fromkeys(("random", "rand", "randn"), "import a stream from `lanewise.random`"),
     "float": "write `f32` or `f64`",
     "sum": "add the values in a loop",
 }

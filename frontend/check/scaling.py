@@ -118,12 +118,13 @@ def round_to_digits(b: Builder, x: Value, digits: Value) -> Value:
     type_ = F64 if isinstance(x, Literal) and count.is_constant else type_
     # A power of ten that the type cannot hold is applied as two.
     most, size = _powers_of_ten(type_).shape[0].attr - 1, b.op("abs", count)
-    steps = [b.op("min", size, most)]
+    steps = [size]
     if not size.is_constant or size.attr > most:
-        steps.append(b.op("min", b.op("sub", size, steps[0]), most))
+        steps.append(b.op("sub", size, most))
     factors: list[Value] = [_power_of_ten(b, type_, step) for step in steps]
     if is_weak(x) and count.is_constant:
-        factors = [Literal(_power_of_ten(b, F64, step).inst.attr, b.span) for step in steps]
+        exponents = [b.op("min", step, most) for step in steps]
+        factors = [Literal(_power_of_ten(b, F64, k).inst.attr, b.span) for k in exponents]
 
     def rounded(there: str, back: str) -> Value:
         scaled = x
@@ -152,7 +153,7 @@ def _round_integer(b: Builder, x: Value, digits: Inst) -> Value:
     if size.is_constant and 10**size.attr <= own.max:
         type_ = I32 if own is INT else own
     most = _powers_of_ten(type_).shape[0].attr - 1
-    unit = _power_of_ten(b, type_, b.op("min", size, most)).inst
+    unit = _power_of_ten(b, type_, size).inst
     value = as_type(b, x, type_)
     units, rest = b.op("floordiv", value, unit), b.op("mod", value, unit)
     is_up = b.op("gt", b.op("add", rest, b.op("and", units, 1)), b.op("shr", unit, 1))
@@ -161,7 +162,10 @@ def _round_integer(b: Builder, x: Value, digits: Inst) -> Value:
 
 
 def _power_of_ten(b: Builder, type_: Scalar, exponent: Inst) -> Typed:
-    return arrays.load(b, arrays.select(b, _powers_of_ten(type_), Typed(exponent, INT)))
+    """The exponent is clamped to those that the type has."""
+    table = _powers_of_ten(type_)
+    index = b.op("min", b.op("max", exponent, 0), table.shape[0].attr - 1)
+    return arrays.load(b, arrays.select(b, table, Typed(index, INT)))
 
 
 @cache

@@ -117,6 +117,7 @@ def test_the_ends_of_the_normals(reference):
     np.testing.assert_allclose(m._box_muller(first, second), expected, 1e-15, 1e-9)
 
 
+@pytest.mark.spread
 def test_the_distributions(adapter):
     m = build(SOURCE)
     edges = [NormalDist().inv_cdf(p) for p in (1e-4, 1e-3, *np.arange(1, 50) / 50, 0.999, 0.9999)]

@@ -63,7 +63,8 @@ def test_an_exponent_of_any_integer_type_does_not_wrap(reference):
 
 
 @pytest.mark.parametrize("name", ["f16", "f32", "f64"])
-def test_round_to_digits(name, anywhere):
+@np.errstate(all="ignore")
+def test_round_to_digits(name, adapter):
     a = np.append(pairs(name)[0][::7], np.arange(-3000, 3000, 5) / 1000).astype(DTYPES[name])
     a = a[~(abs(a) < 1e-30) | (a == 0)]
     counts = [0, 2, -1, 4, -4, *([25, -30] if name != "f16" else [])]
@@ -91,6 +92,11 @@ def test_round_of_an_integer_is_exact(name, reference):
         f = function(f"round(a, {digits}), round(a, b)", f"tuple[{name}, {name}]", name, "int")
         for got in f(a, digits):
             assert_same(got, expected, a, digits)
+
+
+def test_run_time_digits_need_no_bounds_check():
+    source = "def f(x: f32, k: i32, d: int) -> tuple[f32, i32]:\n  return round(x, d), round(k, d)"
+    assert "fn lw_f(" in build(source).wgsl_library()
 
 
 def test_constants_fold():

@@ -19,6 +19,7 @@ from lanewise.testing import assert_parity
 from support.numbers import assert_same
 from support.programs import build, refusal
 
+pytestmark = pytest.mark.spread
 n = None  # only for linters: in a signature it is a dimension
 X = np.float32([1, 2, 3])
 
@@ -49,7 +50,7 @@ class Filter:
 
 class Squaring(Filter):
     @lw.function
-    def shaped(self, x: f32) -> f32:
+    def shaped(self: Squaring, x: f32) -> f32:
         return x * x
 
 
@@ -181,8 +182,12 @@ def test_a_rounded_float_is_an_index(device):
 
 def test_an_index_is_computed_in_integers(reference):
     @lw.function
+    def row_start(row: int) -> int:
+        return row * 10_000
+
+    @lw.function
     def flat(y: f32, x: f32) -> int:
-        return math.floor(y) * 10_000 + math.floor(x)
+        return row_start(math.floor(y)) + math.floor(x)
 
     @lw.function
     def kept(x: f64, whole: i64) -> tuple[f64, i64]:
