@@ -56,6 +56,7 @@ def samples():
     lines = []
     for op in (op for group in ("General", "Integer", "Float") for op in ops.GROUPS[group]):
         operands = ["a", "b", "y[3]"] if "f" in op.kinds else ["u", "u32(t)", "u32(g)"]
+        operands = ["a", "t"] if op.name == "ldexp" else operands
         lines.append(f"print({op.name}({', '.join(operands[: op.arity])}))")
     for op in ops.GROUPS["Atomic"]:
         lines.append(f"{op.name}({', '.join(['z[0, t]', *['u'] * op.arity])})")

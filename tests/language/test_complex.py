@@ -9,6 +9,8 @@ import pytest
 
 import lanewise as lw
 from lanewise import ir
+from lanewise.ir.interpreter import lockstep
+from lanewise.runtime.reference import ReferenceDevice
 from support import complex_functions
 from support.complex_functions import DTYPES, EXACT, joined
 from support.devices import REFERENCE
@@ -55,6 +57,20 @@ def check_function(expression, name):
 @pytest.mark.parametrize(("expression", "name"), ON_DEVICES)
 def test_a_function_has_numpys_special_values_and_the_stated_error(adapter, expression, name):
     check_function(expression, name)
+
+
+class InParts(ReferenceDevice):
+    """Interprets the prelude's complex functions, with numpy's real ones."""
+
+    def launch(self, program, values, storage, zeroed):
+        _, kernel = program.stages_until("compounds", self.target)[-1]
+        lockstep.run(kernel, values, storage)
+
+
+@pytest.mark.parametrize("expression", EXACT)
+def test_so_has_the_prelude_on_c128(expression):
+    with InParts():
+        check_function(expression, "c128")
 
 
 @pytest.mark.parametrize("name", DTYPES)

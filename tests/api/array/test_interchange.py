@@ -114,7 +114,6 @@ def test_lanewise_imports_no_table_library():
     [
         (np.array([(3, 0.5)], [("id", "i8"), ("x", "f4")]), "a['id']", lambda a: a["id"]),
         (np.array([3]).view("V8"), ".view(dtype)", lambda a: a.view("i8")),
-        (np.array([3 + 1j]), ".real", lambda a: a.real.astype("i8")),
         (np.ma.array([1], mask=[True]), ".filled(value)", lambda a: a.filled(3)),
     ],
 )
