@@ -45,6 +45,7 @@ FOR_NAMES = {
     **dict.fromkeys(("any", "all"), "join the conditions with `or` or `and`, or use a loop"),
     **dict.fromkeys(("i128", "i256", "u512"), "beyond 64 bits there are only `u128` and `u256`"),
     **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
+    **dict.fromkeys(("random", "rand", "randn"), "import a stream from `lanewise.random`"),
     "float": "write `f32` or `f64`",
     "sum": "add the values in a loop",
 }
