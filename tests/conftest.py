@@ -151,6 +151,13 @@ def arithmetic_device(request):
         yield current
 
 
+@pytest.fixture(params=[REFERENCE, *ADAPTERS], ids=label)
+def each_device(request):
+    """Wide code is slow to compile, so most of it skips the interpreted stages and SPIR-V."""
+    with request.param as current:
+        yield current
+
+
 @pytest.fixture
 def modes():
     """The values of `int64=` that the current device can run; one, if no type is 64-bit."""

@@ -4,7 +4,14 @@ import math
 
 from lanewise.base.errors import Code, error
 from lanewise.frontend.values.arithmetic import apply, truth
-from lanewise.frontend.values.conversions import FOR_INVERSES, as_type, common_type, scalar_type
+from lanewise.frontend.values.conversions import (
+    FOR_INVERSES,
+    as_type,
+    cast,
+    common_type,
+    items_of,
+    scalar_type,
+)
 from lanewise.frontend.values.kinds import (
     Literal,
     Pack,
@@ -19,7 +26,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import constant
 from lanewise.ir.ops import PAIRS
-from lanewise.ir.types import I64, INT, U64, U128, U256, stored
+from lanewise.ir.types import I64, INT, U64, U128, U256, element_of, stored
 
 
 def _known(value: Value) -> int | None:
@@ -60,11 +67,13 @@ def modular(b: Builder, op: str, first: Value, second: Value, modulus: Value) ->
 
 
 def montmul(b: Builder, *args: Value) -> Value:
-    for arg in args:
+    # A vector is checked by one component, since `apply` does the same to each.
+    firsts = [(items_of(b, arg) or [arg])[0] if isinstance(arg, Typed) else arg for arg in args[:2]]
+    for arg in (*firsts, args[2]):
         if not scalar_type(b, arg, "an operand of `montmul`").is_integer:
             message = f"`montmul` needs integers, not {describe(arg)}"
             raise error(Code.OPERANDS, message, b.span, "convert with `u32(...)`")
-    common = common_type(b, args, "`montmul`") or INT
+    common = common_type(b, [*firsts, args[2]], "`montmul`") or INT
     modulus = as_type(b, args[2], common)
     if not modulus.is_constant:
         message = "the modulus of `montmul` must be known while compiling"
@@ -84,8 +93,10 @@ def with_carry(b: Builder, name: str, first: Value, second: Value, carried: Valu
     op, flag_op = PAIRS[name]
     flag = apply(b, flag_op, [first, second])
     assert isinstance(flag, Typed)
-    type_ = scalar_type(b, flag, name)
-    partial = b.op(op, as_type(b, first, type_), as_type(b, second, type_))
-    one = b.cast(truth(b, carried), stored(type_))
-    either = b.op("or", flag.inst, b.op(flag_op, partial, one))
-    return Pack((Typed(b.op(op, partial, one), type_), Typed(either, type_)))
+    type_ = element_of(flag.type)
+    one = Typed(b.cast(truth(b, carried), stored(type_)), type_)
+    partial = apply(b, op, [first, second])
+    partial = cast(b, partial, INT) if flag.type is INT else partial
+    either = apply(b, "or", [flag, apply(b, flag_op, [partial, one])])
+    total = apply(b, op, [partial, one])
+    return Pack(tuple(cast(b, x, INT) if flag.type is INT else x for x in (total, either)))

@@ -244,7 +244,8 @@ def _apply_with_signs(
     def fault_if(condition: Inst) -> None:
         message = (
             f"{what} of a negative `int` and a {type_} has a result that {type_} cannot hold; "
-            f"cast the {type_} with `i64(...)`, or wrap the `int` with `{type_}(...)`"
+            f"{'' if type_.is_wide else f'cast the {type_} with `i64(...)`, or '}"
+            f"wrap the `int` with `{type_}(...)`"
         )
         check(b, b.op("not", condition), Site(b.span, message))
 

@@ -15,7 +15,7 @@ from lanewise.ir.types import Type, Vector, element_of
 from lanewise.lowering import budget
 from lanewise.lowering.settings import Settings
 
-CHUNK_BYTES = 16
+CHUNK_BYTES, _PADDING = 16, 32
 # Gathers by neighbouring lanes drift apart as the width grows, and stop sharing cache lines.
 _WIDEST_WITH_GATHERS = 4
 # Past this many instructions for a lane, wider loads save little, and cost the driver much time.
@@ -110,8 +110,9 @@ def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[
     width = _best_width(streams, other_effects(loop, streams), size, settings.target.is_software)
     while width > 1 and width * size > LARGEST_LANE:
         width //= 2
-    # A lane can keep only whole words. Alone, it gains only where it spares a load or a clear.
-    streams = [stream for stream in streams if stream.element_bytes * width >= 4]
+    # A lane can keep only whole words, and the last lane must stay within an array's padding.
+    streams = [stream for stream in streams if 4 <= stream.element_bytes * width <= _PADDING]
+    # Alone, it gains only where it spares a load or a clear.
     if width == 1:
         streams = [stream for stream in streams if stream.written and not stream.is_set_first]
     return streams, width if streams else 1

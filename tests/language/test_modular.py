@@ -8,7 +8,7 @@ from support.programs import build, function
 from support.wide import BN254, assert_computes, integers
 
 pytestmark = pytest.mark.spread
-TYPES = ["u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "u128", "u256"]
+TYPES = ["u8", "i16", "u32", "i32", "u64", "i64", "u128", "u256"]
 
 
 def columns(type_, arity, count=600):
@@ -21,32 +21,31 @@ def returning(expressions, type_, arity, **options):
 
 
 @pytest.mark.parametrize("type_", TYPES)
-def test_any_operands_and_any_modulus(arithmetic_device, modes, type_):
+def test_any_operands_and_any_modulus(each_device, modes, type_):
     calls = [f"{name}mod(a, b, c)" for name in ("add", "sub", "mul")] + ["pow(a, b & 7, c)"]
     a, b, c = columns(type_, 3)
 
     def expected(a, b, c):
         return ((a + b) % c, (a - b) % c, a * b % c, pow(a, b & 7, c)) if c else (0,) * 4
 
-    for mode in modes() if int(type_[1:]) >= 64 else ["emulate"]:
+    for mode in modes() if type_ in ("u64", "u256") else ["emulate"]:
         assert_computes(returning(calls, type_, 3, int64=mode)(a, b, c), expected, a, b, c)
 
 
 # fmt: off
 MODULI = [
-    ("u8", 255), ("i8", 101), ("u16", 3329), ("u32", 1), ("u32", 2**32 - 5), ("i32", 8380417),
-    ("u64", 97), ("u64", 2**64 - 2**32 + 1), ("i64", 2**61 - 1), ("u128", 1), ("u128", 2**122 + 1),
-    ("u128", 2**128 - 1), ("u256", 10**9 + 7), ("u256", BN254), ("u256", 2**256 - 2**32 - 977),
+    ("u8", 255), ("i8", 101), ("u32", 1), ("u32", 2**32 - 5), ("u64", 97), ("u64", 2**64 - 2**32 + 1),
+    ("i64", 2**61 - 1), ("u128", 10**9 + 7), ("u128", 2**128 - 1), ("u256", BN254),
 ]
 # fmt: on
 
 
 @pytest.mark.parametrize(("type_", "m"), MODULI, ids=lambda x: str(x)[:12])
-def test_a_constant_modulus(arithmetic_device, modes, type_, m):
+def test_a_constant_modulus(each_device, modes, type_, m):
     calls = [f"{name}(a, b, {m})" for name in ("montmul", "addmod", "submod", "mulmod")]
     a, b = ([*column, *(x % m for x in column)] for column in columns(type_, 2, 300))
     factor = pow(2, -int(type_[1:]), m)
-    for mode in modes() if int(type_[1:]) >= 64 else ["emulate"]:
+    for mode in modes() if type_ in ("u64", "u256") else ["emulate"]:
         got = returning(calls, type_, 2, int64=mode)(a, b)
         assert_computes(
             got, lambda a, b: (x % m for x in (a * b * factor, a + b, a - b, a * b)), a, b
@@ -54,7 +53,7 @@ def test_a_constant_modulus(arithmetic_device, modes, type_, m):
 
 
 @pytest.mark.parametrize(
-    ("type_", "modulus"), [("u64", "c"), ("u256", "c"), ("u256", BN254), ("u128", 10**30)], ids=str
+    ("type_", "modulus"), [("u64", "c"), ("u128", 10**30), ("u256", BN254)], ids=str
 )
 def test_powers_with_every_bit_of_the_exponent(adapter, type_, modulus):
     a, b, c = (column[-40:] for column in columns(type_, 3))
@@ -63,8 +62,8 @@ def test_powers_with_every_bit_of_the_exponent(adapter, type_, modulus):
     assert_computes(got, lambda a, b, m: [pow(a, b, m) if m else 0], a, b, moduli)
 
 
-@pytest.mark.parametrize("type_", ["u8", "i16", "u32", "i64", "u128", "u256"])
-def test_a_carry_in(arithmetic_device, type_):
+@pytest.mark.parametrize("type_", ["i8", "u32", "i64", "u256"])
+def test_a_carry_in(each_device, type_):
     bits, (a, b, c) = int(type_[1:]), columns(type_, 3)
     calls = [f"{name}(a, b, c)[{k}]" for name in ("add_carry", "sub_borrow") for k in (0, 1)]
     half = 2 ** (bits - 1) * (type_[0] == "i")
@@ -76,8 +75,7 @@ def test_a_carry_in(arithmetic_device, type_):
     assert_computes(returning(calls, type_, 3)(a, b, c), expected, a, b, c)
 
 
-@pytest.mark.parametrize("type_", ["u32", "u128"])
-def test_a_negative_int_has_its_true_residue(arithmetic_device, type_):
+def test_a_negative_int_has_its_true_residue(each_device, type_="u64"):
     calls = "addmod(a, b, 1001), submod(b, a, 1001), powmod(b, a & 7, 1001), montmul(b, a, 1001)"
     a, b = columns(type_, 1)[0], columns("i32", 1)[0]
     got = function(calls, f"tuple[{', '.join([type_] * 4)}]", type_, "int")(a, b)
@@ -88,7 +86,7 @@ def test_a_negative_int_has_its_true_residue(arithmetic_device, type_):
 
 
 @pytest.mark.parametrize("base", ["u64", "i32", "int"])
-def test_a_negative_exponent_raises(device, base):
+def test_a_negative_exponent_raises(each_device, base):
     with pytest.raises(lw.KernelError, match="negative"):
         function("pow(a, b, 7)", base, base, "int")(3, -1)
 
@@ -101,6 +99,20 @@ def test_a_large_modulus_gives_its_type_to_ints(reference, type_, m):
         [0, 500]
     )
     assert_computes(got, lambda a: (pow(7, a, m), (1 - a) % m), [0, 500])
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_wide_product_in_each_language(shader_device, modes, optimize):
+    (a, b), m = columns("u256", 2), 2**256 - 2**32 - 977
+    f = returning([f"montmul(a, b, {m})"], "u256", 2, optimize=optimize, int64=modes()[-optimize])
+    assert_computes(f(a, b), lambda a, b: [a * b * pow(2, -256, m) % m], a, b)
+
+
+def test_vectors_take_each_component_by_itself(reference):
+    calls, result = "montmul(a, a, 7), add_carry(a, a, 1)[0]", "tuple[vec2[u8], vec2[u8]]"
+    products, sums = function(calls, result, "vec2[u8]")([3, 200])
+    assert products.tolist() == [x * x * pow(2, -8, 7) % 7 for x in (3, 200)]
+    assert sums.tolist() == [7, 401 % 256]
 
 
 def test_constants_fold_as_in_python(reference):

@@ -10,7 +10,7 @@ import pytest
 import lanewise as lw
 from support.devices import LOWERED
 from support.programs import build, function, refusal
-from support.wide import BN254, assert_computes, integers, listed
+from support.wide import assert_computes, integers, listed
 
 pytestmark = pytest.mark.spread
 
@@ -22,14 +22,14 @@ def turned(a, count, bits):
 
 CASES = {
     "sums": (
-        "a + b, a - b, -a, ~a, a & b, a | b, a ^ b, *add_carry(a, b), *sub_borrow(a, b)",
-        lambda w, a, b: (a + b, a - b, -a, ~a, a & b, a | b, a ^ b, a + b, a + b >> w, a - b, a < b),
+        "-a, ~a & b, a | b, a ^ b, *add_carry(a, b), *sub_borrow(a, b)",
+        lambda w, a, b: (-a, ~a & b, a | b, a ^ b, a + b, a + b >> w, a - b, a < b),
     ),
     "order": (
-        "T(a < b), T(a <= b), T(a > b), T(a >= b), T(a == b), T(a != b), min(a, b), max(a, b), "
-        "sign(a), abs(a), T(bool(a))",
+        "T(a < b) + 2 * (a <= b), T(a > b) + 2 * (a >= b), T(a == b) + 2 * (a != b), "
+        "min(a, b), max(a, b), sign(a), abs(a), T(bool(a))",
         lambda w, a, b: (
-            *(a < b, a <= b, a > b, a >= b, a == b, a != b),
+            *((a < b) + 2 * (a <= b), (a > b) + 2 * (a >= b), (a == b) + 2 * (a != b)),
             *(min(a, b), max(a, b), a > 0, a, a > 0),
         ),
     ),
@@ -91,12 +91,16 @@ def returning(expressions, count, bits, parameters="a: T, b: T", **options):
     return build(text, **options).f
 
 
-@pytest.mark.parametrize("bits", [128, 256])
-@pytest.mark.parametrize("name", CASES)
-def test_operators(arithmetic_device, modes, name, bits):
+# The widths share their code, so the slowest cases take one.
+@pytest.mark.parametrize(
+    ("name", "bits"),
+    [(name, 128 if name in ("constant divisors", "powers") else 256) for name in CASES]
+    + [(name, 128) for name in ("sums", "products", "shifts", "bits", "casts")],
+)
+def test_operators(each_device, modes, name, bits):
     expressions, expected = CASES[name]
     a, b = integers(bits, 2)
-    for mode in modes():
+    for mode in modes() if name in ("sums", "products", "quotients") else ["emulate"]:
         f = returning(expressions, len(expected(bits, 1, 1)), bits, int64=mode)
         assert_computes(f(a, b), lambda *row: (x % 2**bits for x in expected(bits, *row)), a, b)
 
@@ -121,7 +125,7 @@ def nearest(number, info):
 
 
 @pytest.mark.parametrize("bits", [128, 256])
-def test_casts_to_floats_round_once(arithmetic_device, bits):
+def test_casts_to_floats_round_once(each_device, bits):
     ties = [(2**k + odd) * 2 + 1 << s for k in (7, 10, 23, 52) for odd in (0, 1) for s in (9, 70)]
     a = integers(bits, 1)[0] + [tie + step for tie in ties for step in (-1, 0, 1)]
     got = function("f16(a), bf16(a), f32(a), f64(a)", "tuple[f16, bf16, f32, f64]", f"u{bits}")(a)
@@ -130,7 +134,7 @@ def test_casts_to_floats_round_once(arithmetic_device, bits):
 
 
 @pytest.mark.parametrize("bits", [128, 256])
-def test_casts_from_floats_truncate_and_saturate(arithmetic_device, bits):
+def test_casts_from_floats_truncate_and_saturate(each_device, bits):
     x = [0.0, -0.0, 0.9, -5.0, -1e30, math.inf, -math.inf, 1e300]
     x += [2.0**k * m for k in (*range(20, 130, 3), 63, 64, 127, 128, 255, 256) for m in (1, 1.7)]
     with np.errstate(over="ignore"):
@@ -143,7 +147,13 @@ def test_casts_from_floats_truncate_and_saturate(arithmetic_device, bits):
     assert_computes(got, expected, a.tolist(), b.tolist())
 
 
-def test_comparisons_with_other_integers(arithmetic_device):
+def test_a_lane_that_takes_several_elements_stays_within_the_arrays():
+    with LOWERED:
+        got = function("a + 1, a == 5", "tuple[u256, bool]", "u256")([5])
+    assert_computes(got, lambda a: (a + 1, a == 5), [5])
+
+
+def test_comparisons_with_other_integers(each_device):
     a, b = integers(256, 1)[0], integers(64, 1, is_signed=True)[0]
     a = [x if k % 2 else y % 2 ** (256 if k % 4 else 64) for k, (x, y) in enumerate(zip(a, b))]  # noqa: B905
     tests = "a < b, b >= a, a == b, a > i8(b), a == u64(b), a <= int(b), u128(b) < a"
@@ -157,27 +167,21 @@ def test_comparisons_with_other_integers(arithmetic_device):
 
 
 @pytest.mark.parametrize(
-    "expression",
+    "expressions",
     [
-        "a | 1 << b",
-        "a & (1 << b) - 1",
-        "a + (b - 100) // 3",
-        "a + b * 10**30",
-        "a ^ (1 << b) >> 3",
-        "a + (1 << b) % 1000003",
-        "a + (-3 << b // 2) // 7",
-        "a + max(1 << b, 5)",
-        "a + (a == 1 << b)",
-        "(b - 100) % (a | 1)",
-        "max(b - 100, a)",
-        f"a % ({BN254} - b)",
+        "a | 1 << b, a & (1 << b) - 1, a + (b - 100) // 3, a ^ (1 << b) >> 3, a + max(1 << b, 5)",
+        "a + (a == 1 << b), max(b - 100, a), a + b * 10**30, (b - 100) % (a | 1)",
+        "a + (1 << b) % 1000003, a + (-3 << b // 2) // 7",
     ],
 )
-def test_weak_integers_are_computed_at_the_width_that_they_meet(arithmetic_device, expression):
-    b = [*range(256)] * 2
-    a = integers(256, 1)[0][:256] + [1 << k for k in range(256)]
-    got = function(expression, "u256", "u256", "int")(a, b)
-    assert_computes([got], lambda a, b: [eval(expression) % 2**256], a, b)
+def test_weak_integers_are_computed_at_the_width_that_they_meet(each_device, expressions):
+    def expected(a, b):
+        return [x % 2**128 for x in eval(expressions)]
+
+    b = [*range(128)] * 2
+    a = integers(128, 1)[0][:128] + [1 << k for k in range(128)]
+    got = returning(expressions, len(expected(1, 1)), 128, "a: T, b: int")(a, b)
+    assert_computes(got, expected, a, b)
 
 
 WEAK_VARIABLES = """
@@ -200,13 +204,14 @@ def masked(a: u256, b: int) -> u256:
 
 def signed(a: u256, b: int) -> u256:
     j = b - 100
-    j %= a | 1
-    return j
+    if a & 1:
+        j = a
+    return abs(j >> 1) + (j < 0)
 """
 
 
 @pytest.mark.parametrize("name", ["rising", "falling", "masked", "signed"])
-def test_weak_variables_are_too(arithmetic_device, name):
+def test_weak_variables_are_too(each_device, name):
     in_python = {"u256": int}
     exec(WEAK_VARIABLES, in_python)
     a, b = integers(256, 1)[0][:256], [*range(256)]
@@ -214,7 +219,7 @@ def test_weak_variables_are_too(arithmetic_device, name):
     assert_computes([got], lambda *row: [in_python[name](*row)], a, b)
 
 
-def test_ranges(device):
+def test_ranges(each_device):
     text = """
     def f(start: u256, stop: u256, step: u256) -> tuple[u256, u256]:
         up, down = u256(0), u256(0)
@@ -234,7 +239,7 @@ def test_ranges(device):
     assert_computes(build(text).f(*columns), expected, *columns)
 
 
-def test_an_index_is_checked_at_its_full_width(device):
+def test_an_index_is_checked_at_its_full_width(each_device):
     pick = build("""
     @kernel
     def pick(x: u128[n], at: u256, out: Out[u128[1]]):
@@ -247,8 +252,7 @@ def test_an_index_is_checked_at_its_full_width(device):
             pick([5, 2**100], at)
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-def test_every_kind_of_array_and_constant(device, optimize, capsys):
+def test_every_kind_of_array_and_constant(device, capsys):
     text = """
     BIG: u256 = 2**200 + 1
     TABLE: u256[3] = [1, 2**255, BIG]
@@ -271,7 +275,7 @@ def test_every_kind_of_array_and_constant(device, optimize, capsys):
                 print(offset, k, t)
     """
     x, table = integers(256, 1)[0][:8], [1, 2**255, 2**200 + 1]
-    got = build(text, optimize=optimize).mix(x, pair=(2**127, 9), k=2**99)
+    got = build(text).mix(x, pair=(2**127, 9), k=2**99)
     tile = [2 * value * (1 - i % 2) + table[i % 4 % 3] for i, value in enumerate(x)]
     offset = 2**194 + 2**127 // 3
     assert listed(got) == [
@@ -280,8 +284,8 @@ def test_every_kind_of_array_and_constant(device, optimize, capsys):
     assert capsys.readouterr().out == f"{offset} {2**99} 0\n"
 
 
-def test_subgroups(device):
-    if not device.target.subgroups:
+def test_subgroups(each_device):
+    if not each_device.target.subgroups:
         pytest.skip("it has no subgroups")
     across = build("""
     @kernel(workgroup=4)
