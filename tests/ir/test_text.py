@@ -56,7 +56,8 @@ def test_an_example_comes_back_from_its_text(path):
     for member in compiled:
         again = lw.compile(ir.parse(member.ir()))[member.__name__]
         assert (again.ir(), again.__doc__) == (member.ir(), member.__doc__)
-        assert len(again.wgsl().splitlines()) == len(member.wgsl().splitlines())
+        texts = (each.wgsl(target=lw.device("reference")) for each in (again, member))
+        assert len({text.count("\n") for text in texts}) == 1
     for text in {compiled[-1].ir(stage) for stage in ("prove", "memory", STAGES[-1])}:
         assert str(ir.parse(text)) == text
 

@@ -39,6 +39,7 @@ def f(x: i32[4 * n], y: InOut[f32[4 * n]], z: InOut[u32[h, w]], wide: u64[n], k:
                 continue
         assert (a != b) | (a <= b) | (a >= b) | (a < b) | (a > b) | (a == b)
         print(own[t], a // b % a / b + (a + b), -a, ~u ^ u << t >> t, bitcast(a, u32), u // 3 % 5)
+        print(u128(u) * u128(wide[1]))
         print(subgroup_size(), subgroup_lane(), subgroup_any(a < b), subgroup_all(a < b))
         print(subgroup_ballot(a < b).x, subgroup_shuffle(a, t), subgroup_broadcast(a, 0))
         print(subgroup_sum(a), subgroup_scan(a), subgroup_min(a), subgroup_max(a), a * b - a * a)
@@ -57,6 +58,7 @@ def samples():
     for op in (op for group in ("General", "Integer", "Float") for op in ops.GROUPS[group]):
         operands = ["a", "b", "y[3]"] if "f" in op.kinds else ["u", "u32(t)", "u32(g)"]
         operands = ["a", "t"] if op.name == "ldexp" else operands
+        operands = ["u", "u32(t)", "7"] if op.name == "montmul" else operands
         lines.append(f"print({op.name}({', '.join(operands[: op.arity])}))")
     for op in ops.GROUPS["Atomic"]:
         lines.append(f"{op.name}({', '.join(['z[0, t]', *['u'] * op.arity])})")

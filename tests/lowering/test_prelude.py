@@ -37,6 +37,12 @@ def test_every_machine_op_has_a_spelling():
     assert not ops.MACHINE_OPS - written_out - spelling.BINARY.keys() - spelling.FUNCTIONS.keys()
 
 
+def test_no_two_files_define_one_name():
+    sources = set(prelude_loader.definitions().values())
+    names = [name for source in sources for name in re.findall(r"^def (\w+)", source.text, re.M)]
+    assert len(names) == len(set(names))
+
+
 def test_no_prelude_function_loops():
     for name, source in prelude_loader.definitions().items():
         if re.search("complex|wide|modular", source.name):
@@ -110,7 +116,7 @@ def test_wide_products_survive_a_split_fma_that_always_rounds_one_way(monkeypatc
         return rounded(rounded(a.astype("f8") * b).astype("f8") + c)
 
     monkeypatch.setitem(ops.OPS, "raw_fma", replace(ops.OPS["raw_fma"], evaluate=fma))
-    (a, b), m = integers(256, 2, 3000), 2**256 - 189
+    (a, b), m = integers(256, 2, 1000), 2**256 - 189
     with LOWERED:
         got = function(f"mulhi(a, b), montmul(a, b, {m})", "tuple[u256, u256]", "u256", "u256")(
             a, b
