@@ -250,7 +250,7 @@ KERNEL fft(const float2 *x, const float2 *twiddles, float2 *out, int rows) {
     four_points(x[t], x[t + 256], x[t + 512], x[t + 768], own);
     #pragma unroll
     for (int stage = 0; stage < 4; stage++) {
-        int done = 1 << 2 * stage, at = 4 * t - 3 * (t % done);
+        int done = 1 << 2 * stage, at = t / done * (4 * done) + t % done;
         for (int j = 0; j < 4; j++) tile[at + j * done] = own[j];
         __syncthreads();
         int k = t % (4 * done) * (256 / (4 * done));

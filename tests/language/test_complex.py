@@ -260,3 +260,25 @@ def test_old_programs_may_use_the_new_names():
     """
     with REFERENCE:
         assert build(text).f([1, 2]).tolist() == [-1, -2]
+
+
+@pytest.mark.spread
+@pytest.mark.parametrize("optimize", [True, False])
+def test_lanes_can_exchange_them(device, optimize):
+    if not device.target.subgroups:
+        pytest.skip("it has no subgroups")
+    text = """
+    @kernel(workgroup=4)
+    def f(x: c64[n], out: Out[c64[3]]):
+        first = shared(c64, 1)
+        for _ in groups(1):
+            z = x[local_id()]
+            total, other = subgroup_sum(z), subgroup_shuffle(z, 2)
+            if local_id() == 1:
+                first[0] = z
+            known = uniform(first[0])
+            if local_id() == 0:
+                out[0], out[1], out[2] = total, other, known
+    """
+    got = build(text, optimize=optimize).f(Z)
+    np.testing.assert_array_equal(got, [Z[:4].sum(), Z[2], Z[1]])

@@ -48,6 +48,8 @@ CALL = """async ([address, name, sent]) => {
 
 
 def sent(value):
+    if isinstance(value, np.ndarray) and value.dtype.kind == "c":
+        value = np.stack([value.real, value.imag], axis=-1)
     if isinstance(value, np.ndarray):
         data = b64encode(value.tobytes()).decode()
         return {"typed": CLASSES[value.dtype], "bytes": data, "shape": list(value.shape)}
@@ -81,7 +83,7 @@ class Exported:
             reply = self._page.evaluate(CALL, [self._address, name, [*sent(args), *named]])
             for mine, theirs in zip(args, reply["after"], strict=False):
                 if theirs and mine.tobytes() != received(theirs).tobytes():
-                    mine[...] = received(theirs).view(mine.dtype)
+                    mine[...] = received(theirs).view(mine.dtype).reshape(mine.shape)
             if "error" in reply:
                 raise getattr(lw, reply["error"], AssertionError)(reply["message"])
             return received(reply["result"])

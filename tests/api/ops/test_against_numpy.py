@@ -112,6 +112,10 @@ def ufunc_call(draw, name):
     return Call(args, {"dtype": draw.dtype()} if draw.random() < 0.2 else {}, may_refuse=is_huge)
 
 
+def part_call(draw, name):
+    return Call([draw.array(draw.shape(), edge_values(draw.choice(["c8", "c16", "f4", "i2"])))])
+
+
 def comparable_dtypes(x, is_extreme):
     """The `dtype` and `out` for which numpy's reduction does not depend on the order.
 
@@ -216,6 +220,7 @@ def astype_call(draw, name):
 
 
 CALLS = {
+    **dict.fromkeys(["real", "imag"], part_call),
     **dict.fromkeys(UFUNCS, ufunc_call),
     **dict.fromkeys(
         ["sum", "cumsum", "min", "max", "argmin", "argmax", "any", "all"], reduction_call
@@ -276,7 +281,7 @@ def check(name, seed):
     call = CALLS[name](draw, name)
     plain = expected = numpys_answer(name, call)
     keywords = dict(call.keywords)
-    if plain is not None and draw.random() < 0.35 and name != "astype":
+    if plain is not None and draw.random() < 0.35 and name not in ("astype", "real", "imag"):
         to = (
             plain.dtype
             if name in NO_OUT_IN_NUMPY

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import lanewise as lw
 from lanewise.cli.commands import commands
+from lanewise.ir.types import C64
 from support.exports import Exported
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -42,6 +43,9 @@ class InBrowser:
                 self._known[key] = Exported(self._browser, member, folder, **consts)
             self.calls += 1
             result = getattr(self._known[key], name)(*args, **keywords)
+            declaration = member._interface.declaration
+            if C64 in (declaration.result, *(p.type for p in member._interface.written)):
+                result = result.view("c8")[..., 0]
             return result.view(Resident) if isinstance(result, np.ndarray) else result
 
         call.wgsl = member.wgsl
