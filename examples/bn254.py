@@ -32,7 +32,7 @@ def main():
     rng = random.Random(0)
     secrets = [rng.getrandbits(253) for _ in range(32)]
     x, y, z = curve.multiply(secrets, (*GENERATOR, 1))
-    keys = lw.to_ints(curve.divide(np.stack([x, y]), z)).T
+    keys = np.transpose([lw.to_ints(curve.divide(each, z)) for each in (x, y)])
 
     np.testing.assert_array_equal(keys, np.array([public_key(k) for k in secrets], object))
     print(f"{len(keys)} public keys; the first has x = {keys[0, 0]:#x}.")
