@@ -193,16 +193,11 @@ class _Member:
             return spelling.HIDDEN[function].leaf()
         if not isinstance(type_, Scalar):
             terms.fail(Code.ANNOTATION, "an argument is a scalar", written, "declare one for each")
-        if function in spelling.RECIPROCALS and len(applied) == 3:
-            divisor, bits = (terms.size(part, self._term) for part in applied[1:])
-            if (
-                isinstance(divisor, tuple | str)
-                and applied[1].data == "name"
-                and isinstance(bits, int)
-                and bits in (32, 64)
-            ):
-                of = self._leaves.find(applied[1]).attr.key
-                rule = Reciprocal(of, bits, function == "shift")
+        if function in spelling.RECIPROCALS and len(applied) == 3 and applied[1].data == "name":
+            divisor, bits = self._leaves.find(applied[1]), terms.size(applied[2], self._term)
+            is_whole = divisor.op == "arg" and divisor.attr.type.kind in "bui"
+            if is_whole and isinstance(bits, int) and bits in (32, 64):
+                rule = Reciprocal(divisor.attr.key, bits, function == "shift")
                 return Argument(f"<{word_of(name)}>", own, type_, reciprocal=rule).leaf()
         if function == "part" and len(applied) == 3 and applied[1].data == "name":
             whole, position = self._leaves.find(applied[1]), terms.size(applied[2], self._term)

@@ -102,7 +102,7 @@ def test_an_export_takes_them_as_pairs(browser, tmp_path):
         Z.view("f4").reshape(-1, 2),
         [],
     )
-    browser.page.on("console", lambda message: lines.append(message.text))
+    browser.page.once("console", lambda message: lines.append(message.text))
     expected = Z * (2 + 4j) + (1 + 2j)
     np.testing.assert_array_equal(m.scale(pairs, [1.0, 2.0]).view("c8")[:, 0], expected)
     np.testing.assert_array_equal(m.times(pairs.astype("f8")).view("c16")[:, 0], Z * 1j)

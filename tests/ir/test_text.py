@@ -283,3 +283,9 @@ def test_a_parsed_module_that_is_changed_compiles_as_changed():
     next(module["f"].instructions()).op = "sub"
     assert lw.compile(pickle.loads(pickle.dumps(module))).f([0], 5).tolist() == [4]
     assert lw.compile(module).f([0], 5).tolist() == [4]
+
+
+def test_the_reciprocal_of_a_bool_reads_back():
+    source = "@kernel\ndef f(x: InOut[u32[n]], s: bool):\n for i in grid(n):\n  x[i] //= u32(s)"
+    text = lw.compile(source).f.ir("reciprocals")
+    assert "multiplier(s, 32)" in text and str(ir.parse(text)) == text
