@@ -10,6 +10,7 @@ from typing import Any as _Any
 from lanewise.array.creation import empty, from_wgpu, zeros
 from lanewise.array.device_array import Array, to_device
 from lanewise.array.operators import use_library as _use_library
+from lanewise.array.wide_values import to_ints
 from lanewise.base.errors import (
     ArgumentError,
     BoundsError,
@@ -75,13 +76,14 @@ __all__ = [
     "kernel",
     "load",
     "to_device",
+    "to_ints",
     "zeros",
 ]
 
 
 def __getattr__(name: str) -> _Any:
     """What is imported on first use, and the language's own names, such as `u64` and `grid`."""
-    if name in ("ops", "testing"):
+    if name in ("ops", "random", "testing"):
         return _import_module(f"lanewise.{name}")
     if name in _LAZY:
         return getattr(_import_module(f"lanewise.{_LAZY[name]}"), name)

@@ -120,6 +120,45 @@ KERNEL rounds(const u64 *x, u64 *out, int n) {
     out[i] = a ^ b ^ c ^ d;
 }
 
+// BN254's field, with 32-bit limbs and each reduction step merged into its row of the product.
+__device__ __forceinline__ void montmul(u32 *a, const u32 *b) {
+    const u32 p[8] = {0xd87cfd47, 0x3c208c16, 0x6871ca8d, 0x97816a91,
+                      0x8181585d, 0xb85045b6, 0xe131a029, 0x30644e72};
+    u32 t[8] = {0};
+    #pragma unroll
+    for (int i = 0; i < 8; i++) {
+        u64 row = (u64)a[0] * b[i] + t[0];
+        u32 q = (u32)row * 0xe4866389u;
+        u64 sum = (u64)q * p[0] + (u32)row;
+        #pragma unroll
+        for (int j = 1; j < 8; j++) {
+            row = (u64)a[j] * b[i] + t[j] + (row >> 32);
+            sum = (u64)q * p[j] + (u32)row + (sum >> 32);
+            t[j - 1] = sum;
+        }
+        t[7] = (row >> 32) + (sum >> 32);
+    }
+    long long rest = 0;
+    #pragma unroll
+    for (int j = 0; j < 8; j++) {
+        rest = (rest >> 32) + t[j] - p[j];
+        a[j] = rest;
+    }
+    #pragma unroll
+    for (int j = 0; j < 8; j++) a[j] = rest < 0 ? t[j] : a[j];
+}
+
+KERNEL field_products(const u32 *x, const u32 *y, u32 *out, int n) {
+    INDEX(i, x, n)
+    u32 a[8], b[8];
+    for (int j = 0; j < 8; j++) a[j] = x[8 * i + j], b[j] = y[8 * i + j];
+    for (int k = 0; k < 64; k++) {
+        montmul(a, b);
+        montmul(b, a);
+    }
+    for (int j = 0; j < 8; j++) out[8 * i + j] = b[j];
+}
+
 KERNEL sparse_product(const int *starts, const int *columns, const float *values, const float *x, float *out, int n) {
     INDEX(row, x, n)
     float total = 0;
@@ -230,4 +269,32 @@ KERNEL product(const float *a, const float *b, float *out, int m, int k, int n) 
     float total = 0;
     for (int p = 0; p < k; p++) total += a[i * k + p] * b[p * n + j];
     out[i * n + j] = total;
+}
+
+__device__ float2 operator+(float2 a, float2 b) { return make_float2(a.x + b.x, a.y + b.y); }
+__device__ float2 operator-(float2 a, float2 b) { return make_float2(a.x - b.x, a.y - b.y); }
+__device__ float2 operator*(float2 a, float2 b) { return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+
+__device__ void four_points(float2 a, float2 b, float2 c, float2 d, float2 *to) {
+    float2 odd = b - d, turned = make_float2(odd.y, -odd.x);
+    to[0] = (a + c) + (b + d); to[1] = (a - c) + turned; to[2] = (a + c) - (b + d); to[3] = (a - c) - turned;
+}
+
+// That of examples/fft.lw.
+KERNEL fft(const float2 *x, const float2 *twiddles, float2 *out, int rows) {
+    __shared__ float2 tile[1024];
+    int t = threadIdx.x;
+    x += (long)blockIdx.x * 1024; out += (long)blockIdx.x * 1024;
+    float2 own[4];
+    four_points(x[t], x[t + 256], x[t + 512], x[t + 768], own);
+    #pragma unroll
+    for (int stage = 0; stage < 4; stage++) {
+        int done = 1 << 2 * stage, at = t / done * (4 * done) + t % done;
+        for (int j = 0; j < 4; j++) tile[at + j * done] = own[j];
+        __syncthreads();
+        int k = t % (4 * done) * (256 / (4 * done));
+        four_points(tile[t], tile[t + 256] * twiddles[k], tile[t + 512] * twiddles[2 * k], tile[t + 768] * twiddles[3 * k], own);
+        __syncthreads();
+    }
+    for (int j = 0; j < 4; j++) out[t + 256 * j] = own[j];
 }

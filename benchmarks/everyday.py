@@ -35,6 +35,7 @@ class Row:
     """CUDA must zero the result at each call too."""
     wrong: float = 0
     """The share of elements that may differ, where CUDA's `fma` can tip a comparison."""
+    source: Path = HERE / "everyday.lw"
 
 
 class Draw:
@@ -59,6 +60,16 @@ def sparse(r, rows=N // 16):
     return starts, r.integers(count, below=rows, dtype="i4"), r.floats(count), r.floats(rows)
 
 
+def signals(r):
+    twiddles = np.exp(-2j * np.pi * np.arange(1024) / 1024).astype("c8")
+    return r.floats(2**15, 2048, low=-0.5).view("c8"), r.cupy.asarray(twiddles)
+
+
+def field_elements(r, count=2**22):
+    """Two arrays of u256, below BN254's modulus."""
+    return [r.words(4 * count).reshape(count, 4) >> r.cupy.array([0, 0, 0, 3], "u8") for _ in "xy"]
+
+
 NATIVE, SQUARE, F = {"int64": "native"}, (SIDE, SIDE), np.float32
 # fmt: off
 ROWS = [
@@ -75,6 +86,8 @@ ROWS = [
     Row("32 prime-field squarings, native", "squarings", lambda r: [r.words(N)], (N,), options=NATIVE),
     Row("32 add-rotate-xor rounds, emulated", "rounds", lambda r: [r.words(N)], (N,)),
     Row("32 add-rotate-xor rounds, native", "rounds", lambda r: [r.words(N)], (N,), options=NATIVE),
+    Row("128 BN254 Montgomery products, emulated, 2^22", "field_products", field_elements, (2**22,), (2**22,)),
+    Row("128 BN254 Montgomery products, native, 2^22", "field_products", field_elements, (2**22,), (2**22,), options=NATIVE),
     Row("Sparse matrix times vector", "sparse_product", sparse, (N // 16,)),
     Row("Nearest of 32 centres in 8-D, 2^22", "nearest_centre", lambda r: [r.floats(2**22, 8), r.floats(32, 8)], (2**22, 8, 32), wrong=1e-4),
     Row("5x5 convolution", "convolve", lambda r: [r.floats(*SQUARE), r.floats(5, 5)], SQUARE),
@@ -87,6 +100,7 @@ ROWS = [
     Row("Nearest of 256 codes by `popcount`, 2^22", "nearest_code", lambda r: [r.words(2**22), r.words(256)], (2**22, 256)),
     Row("Bilinear resize", "resize", lambda r: [r.floats(*SQUARE), F(0.75)], SQUARE),
     Row("Plain matrix product, 2048", "product", lambda r: [r.floats(2048, 2048), r.floats(2048, 2048)], (2048,) * 3),
+    Row("FFT of 2^15 rows of 1,024", "fft", signals, (2**15,), (2**15 * 256,), source=HERE.parent / "examples/fft.lw"),
 ]
 # fmt: on
 
@@ -119,13 +133,13 @@ def measure(row, peer, languages):
     ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
     sides = []
     for emit in languages:
-        kernel = lw.load(HERE / "everyday.lw", emit=emit, **row.options)[row.name]
+        kernel = lw.load(row.source, emit=emit, **row.options)[row.name]
         # A kernel with no array on the device would send its result to the host.
         call = partial(kernel, *ours_in, *([lw.empty(*row.output)] if row.output else []))
         got = peer.send(call().numpy())
         theirs, expected = in_cuda(cupy, row, inputs, got)
         theirs()
-        if got.dtype.kind == "f":
+        if got.dtype.kind in "fc":
             same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
         else:
             same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected

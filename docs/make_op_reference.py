@@ -11,7 +11,7 @@ PAGE = Path(__file__).with_name("ir.md")
 HEADING = "## Ops\n"
 INTRODUCTION = """
 `make docs` writes this section from the op table. `T` is any one type of the kinds listed: bool,
-unsigned, signed or float. `E` is the type of the array's elements.
+unsigned, signed, float or complex. `E` is the type of the array's elements.
 """
 # How the reference shows each rule that is a function, by that function's name.
 RULES = {

@@ -86,6 +86,7 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
     yield from (("a `site`", site.span) for site in kernel.sites)
     for buffer in (*kernel.buffers, *accesses(*roots_of(member))):
         is_view = buffer.space is Space.STORAGE and (buffer not in kernel.buffers or buffer.data)
+        is_view = is_view or buffer.holds_parts
         if is_view or buffer.atomic or not buffer.shape:
             yield f"the layout of `{buffer.name}`", buffer.span
         if not isinstance(buffer.element, Scalar):
@@ -101,7 +102,7 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
             if op.vectors is U32 and isinstance(inst.type, Vector):
                 yield f"`{inst.op}` on a whole vector", inst.span
             for leaf in (arg for arg in inst.args if arg.op == "arg"):
-                if leaf.attr not in own or leaf.attr.reciprocal or leaf.type is not leaf.attr.type:
+                if leaf.attr not in own or leaf.attr.derived or leaf.type is not leaf.attr.type:
                     yield f"this use of `${leaf.attr.name}`", inst.span
 
 
@@ -116,7 +117,7 @@ def _check_function(function: Function, is_host: bool) -> None:
             raise error(Code.MISPLACED, message, inst.span, "`set` a variable here, and bind that")
         is_atomic = op.has(Trait.ATOMIC)
         element = inst.attr.buffer.element if is_atomic else inst.type
-        if element is F64 and (is_atomic or op.has(Trait.UNORDERED)):
+        if getattr(element, "real", None) is F64 and (is_atomic or op.has(Trait.UNORDERED)):
             raise error(Code.OPERANDS, f"`{inst.op}` does not work on f64", inst.span, "use f32")
 
 

@@ -108,8 +108,8 @@ def _integer(bits: int | None = None) -> Pattern:
 ANY = Pattern("any type", lambda _: True)
 INTEGER = _integer()
 SCALAR = Pattern("a scalar", lambda t: isinstance(t, Scalar))
-_NUMBER = Pattern("a number", lambda t: isinstance(t, Scalar) and t is not BOOL)
-_AGGREGATE = Pattern("a vector or tuple", lambda t: not isinstance(t, Scalar))
+_NUMBER = Pattern("a number", lambda t: isinstance(t, Scalar) and t.kind not in "bc")
+_AGGREGATE = Pattern("a vector or tuple", lambda t: not isinstance(t, Scalar) or bool(t.parts))
 _NOT_TUPLE = Pattern("a scalar or vector", lambda t: not isinstance(t, Tuple))
 # The first operand of an op on numbers. The row's `kinds` and `vectors` narrow it down.
 T = Pattern("T", _NOT_TUPLE.matches)
@@ -142,9 +142,17 @@ def test(arity: int) -> Signature:
 
 SHIFT = Signature((T, INTEGER), first, Form.SHIFT)
 RAW_SHIFT = Signature((T, U32), first, Form.SHIFT)
+SCALE = Signature((T, I32), first, Form.SHIFT)
 CAST = Signature((T,), SCALAR, Form.CONVERT)
 _SAME_WIDTH = Condition("changes the width", lambda i: i.args[0].scalar.bits == i.scalar.bits)
-BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH,))
+_NOT_WIDE = Condition(
+    "does not work on wide integers", lambda i: not (i.args[0].scalar.is_wide or i.scalar.is_wide)
+)
+BITCAST = Signature((T,), _NUMBER, Form.CONVERT, conditions=(_SAME_WIDTH, _NOT_WIDE))
+_ODD_CONSTANT = Condition(
+    "needs an odd constant as its modulus", lambda i: i.args[2].is_constant and i.args[2].attr % 2
+)
+MONTGOMERY = Signature(same(3).operands, first, Form.SAME, conditions=(_ODD_CONSTANT,))
 HALF = Signature((_integer(64),), U32, Form.SAME)
 JOIN = Signature((U32, U32), U64, Form.SAME)
 BALLOT = Signature((BOOL,), Vector(U32, 4), Form.CONVERT)
@@ -186,7 +194,7 @@ def _component(inst: Inst, _: Function) -> Type:
 def _has_atomic_elements(inst: Inst) -> bool:
     buffer = inst.attr.buffer
     is_wide = isinstance(buffer.element, Scalar) and buffer.element.bits >= 32
-    return is_wide and buffer.space in (Space.STORAGE, Space.SHARED)
+    return is_wide and not buffer.element.is_wide and buffer.space in (Space.STORAGE, Space.SHARED)
 
 
 def _in(space: Space) -> Condition:
@@ -231,12 +239,12 @@ STORE_PART = _access((U32, U32, _component), VOID, _OF_VECTORS, _WRITABLE)
 
 
 def _items(inst: Inst, _: Function) -> list[Expected]:
-    return [] if isinstance(inst.type, Scalar) else list(inst.type.items)
+    return list(inst.type.items)
 
 
 def _item(inst: Inst, _: Function) -> Expected:
     whole = inst.args[0].type
-    if isinstance(whole, Scalar) or not 0 <= inst.attr < len(whole.items):
+    if not 0 <= inst.attr < len(whole.items):
         return Pattern(f"item {inst.attr}, which {whole} lacks", lambda _: False)
     found: Type = whole.items[inst.attr]
     return found
@@ -280,7 +288,7 @@ _FILLS_ITS_GAPS = Condition(
     "needs text around each value", lambda i: len(i.attr.pieces) == len(i.attr.types) + 1
 )
 
-CONSTANT = Signature((), ANY, attribute=(bool, int, float, tuple), conditions=(_FITS,))
+CONSTANT = Signature((), ANY, attribute=(bool, int, float, complex, tuple), conditions=(_FITS,))
 ARGUMENT = Signature((), _NOT_TUPLE, attribute=Argument)
 # The attribute names the built-in input, if it is one of an entry point.
 PARAMETER = Signature((), ANY, attribute=(NoneType, str))

@@ -1,7 +1,7 @@
 """The types of IR values."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, TypeAlias
@@ -13,7 +13,17 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import Span
 
 Lanes: TypeAlias = NDArray[Any]
-Number: TypeAlias = bool | int | float
+Number: TypeAlias = bool | int | float | complex
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a compound scalar is made of: two to four plain ones, in the order of their bytes."""
+
+    type: "Scalar"
+    names: tuple[str, ...]
+    family: str
+    """How the names of the prelude's functions for it begin."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +32,10 @@ class Scalar:
 
     name: str
     kind: str
-    """As in numpy: b, u, i or f."""
+    """As in numpy: b, u, i, f or c."""
     bits: int
+    parts: Parts | None = field(default=None, kw_only=True)
+    """If it is *compound*, `construct` and `extract` work on it, and the first pass removes it."""
 
     def __str__(self) -> str:
         return self.name
@@ -40,11 +52,43 @@ class Scalar:
 
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
-        return np.dtype(f"{self.kind}{self.bits // 8}")
+        return np.dtype(object if self.is_wide else f"{self.kind}{self.bits // 8}")
+
+    @property
+    def plain(self) -> "Scalar":
+        """The type of its parts, or itself if it has none."""
+        return self.parts.type if self.parts else self
+
+    @property
+    def real(self) -> "Scalar":
+        """The type of its `.real`."""
+        return self.plain if self.kind == "c" else self
+
+    @property
+    def items(self) -> tuple["Scalar", ...]:
+        return (self.parts.type,) * len(self.parts.names) if self.parts else ()
+
+    def split(self, value: Any) -> tuple[Number, ...]:
+        """The parts of a Python number of this compound type."""
+        if self.is_integer:
+            return tuple(t.wrap(int(value) >> k * t.bits) for k, t in enumerate(self.items))
+        return tuple(np.array([value], self.dtype).view(self.plain.dtype).tolist())
+
+    def join(self, parts: Sequence[Any]) -> Number:
+        """The reverse of `split`."""
+        if self.is_integer:
+            return sum(int(part) << k * self.plain.bits for k, part in enumerate(parts))
+        whole: Number = np.array(parts, self.plain.dtype).view(self.dtype).item()
+        return whole
 
     @property
     def is_integer(self) -> bool:
         return self.kind in "ui"
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is an integer that numpy lacks. Its `dtype` is that of Python's objects."""
+        return self.bits > 64 and self.is_integer
 
     @property
     def min(self) -> int:
@@ -56,11 +100,11 @@ class Scalar:
 
     @property
     def unsigned(self) -> "Scalar":
-        return SCALARS[f"u{self.bits}"]
+        return IR_SCALARS[f"u{self.bits}"]
 
     @property
     def signed(self) -> "Scalar":
-        return SCALARS[f"i{self.bits}"]
+        return IR_SCALARS[f"i{self.bits}"]
 
     @property
     def widened(self) -> "Scalar":
@@ -103,14 +147,28 @@ U8, U16, U32, U64 = (Scalar(f"u{bits}", "u", bits) for bits in (8, 16, 32, 64))
 I8, I16, I32, I64 = (Scalar(f"i{bits}", "i", bits) for bits in (8, 16, 32, 64))
 F16, BF16, F32 = Scalar("f16", "f", 16), Scalar("bf16", "f", 16), Scalar("f32", "f", 32)
 F64 = Scalar("f64", "f", 64)
+C64 = Scalar("c64", "c", 64, parts=Parts(F32, ("real", "imag"), "complex"))
+C128 = Scalar("c128", "c", 128, parts=Parts(F64, ("real", "imag"), "complex"))
 VOID = Tuple(())
 
 SCALARS = {t.name: t for t in (BOOL, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32, F64)}
+SCALARS |= {t.name: t for t in (C64, C128)}
+
+_WORDS = {bits: Parts(U64, tuple("0123"[: bits // 64]), "wide") for bits in (128, 256)}
+U128, U256 = (Scalar(f"u{bits}", "u", bits, parts=parts) for bits, parts in _WORDS.items())
+# The language has no name for these. A weak integer that meets a u128 or u256 is computed in one.
+I128, I256 = (Scalar(f"i{bits}", "i", bits, parts=parts) for bits, parts in _WORDS.items())
+WIDE = {t.name: t for t in (U128, U256)}
+NAMED_SCALARS = SCALARS | WIDE
+"""Those that a program can name. `SCALARS` are those that numpy has too."""
+IR_SCALARS = NAMED_SCALARS | {t.name: t for t in (I128, I256)}
 
 # Types of the language that no value of the IR has. `stored` gives the type that holds each.
 INT = Scalar("int", "i", 32)
 WHOLE = Scalar("whole", "i", 64)
 """A weak integer that an i64 or a u64 holds. The frontend's `signs.is_negative` says which."""
+WHOLE128, WHOLE256 = (Scalar(f"whole{bits}", "i", bits) for bits in _WORDS)
+WHOLES = {t.bits: t for t in (WHOLE, WHOLE128, WHOLE256)}
 
 # Room below 2**31 lets range analysis add a small offset to any index without overflow.
 MAX_SIZE = 2**31 - 2**16
@@ -132,6 +190,8 @@ def from_dtype(dtype: np.dtype[Any]) -> Scalar | None:
 
 def holds(target: Scalar, source: Scalar) -> bool:
     """Whether every `source` is a `target`, by numpy's safe casting. To f64 it may round."""
+    if "c" in (target.kind, source.kind):
+        return target.kind == "c" and holds(target.real, source.real)
     if source is target or source is BOOL or target is F64:
         return True
     if target.kind == source.kind != "f":
@@ -144,12 +204,23 @@ def holds(target: Scalar, source: Scalar) -> bool:
 def promote(a: Scalar, b: Scalar) -> Scalar | None:
     """numpy's common type, or None where that would be an f64 that neither is."""
     common = next(t for t in (a, b, *SCALARS.values()) if holds(t, a) and holds(t, b))
-    return None if common is F64 and F64 not in (a, b) else common
+    return None if common.real is F64 and F64 not in (a.real, b.real) else common
+
+
+def complex_of(type_: Scalar) -> Scalar:
+    """The least complex type that holds a float or a complex number of `type_`."""
+    return C128 if type_.real is F64 else C64
 
 
 def element_of(type_: Type) -> Scalar:
     assert not isinstance(type_, Tuple), type_
     return type_.element if isinstance(type_, Vector) else type_
+
+
+def on_host(type_: Type) -> tuple[Scalar, tuple[int, ...]]:
+    """The scalar of a numpy array that holds values of this type, and its last axes for each."""
+    element, axes = element_of(type_), (type_.size,) if isinstance(type_, Vector) else ()
+    return (element.plain, (*axes, len(element.items))) if element.is_wide else (element, axes)
 
 
 def scalars_in(type_: Type) -> Iterator[Scalar]:
@@ -170,7 +241,7 @@ def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
 
 def stored(type_: Type) -> Type:
     """The IR's type for a type of the language."""
-    return map_scalars(type_, lambda s: I32 if s is INT else I64 if s is WHOLE else s)
+    return map_scalars(type_, lambda s: s.signed if s is INT or s in WHOLES.values() else s)
 
 
 def leaves(

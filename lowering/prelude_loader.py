@@ -8,17 +8,21 @@ can be called.
 import re
 from functools import cache
 from importlib.resources import files
+from itertools import chain, cycle
 from threading import RLock
 
-from lanewise.base.source import Source
+from lanewise.base.source import NOWHERE, Source
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
-from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Value
-from lanewise.ir.nodes import Function
-from lanewise.ir.types import Scalar
+from lanewise.frontend.values.arithmetic import boolean
+from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Literal, Value
+from lanewise.ir.headings import Kind
+from lanewise.ir.nodes import Function, constant
+from lanewise.ir.types import BOOL, Scalar
 
 _DEFINITION = re.compile(r"^(?:def (\w+)|(\w+)(?=[:= ]))", re.M)
+_AS_WRITTEN = ("prelude/hyperbolic.lw", "prelude/special.lw")
 _instances = Instances()
 _lock = RLock()
 
@@ -57,15 +61,32 @@ def _lookup(name: str) -> Value | None:
 
 
 @cache
-def prelude_function(name: str, type_: Scalar | None = None) -> Function:
-    """The function `name`, specialised for `type_` if it is generic."""
+def prelude_function(name: str, *chosen: Scalar | None, **constants: int) -> Function:
+    """The function `name`. Its type variables take `chosen` in order, and then its last.
+
+    Each of its `Const`s takes the value of that name in `constants`.
+    """
     with _lock:
         found = _lookup(name)
         assert isinstance(found, FunctionRef), f"the prelude has no function `{name}`"
-        types = {v: type_ for v in found.declaration.type_variables if type_}
-        instance = _instances.get(found.declaration, dict(types.items()), {})
+        in_order = chain(chosen, cycle(chosen[-1:]))
+        types = {
+            v: t for v, t in zip(found.declaration.type_variables, in_order, strict=False) if t
+        }
+        fixed = (p for p in found.declaration.parameters if p.kind is Kind.CONST)
+        statics: dict[str, Value] = {p.name: _static(constants[p.name]) for p in fixed}
+        instance = _instances.get(found.declaration, dict(types.items()), statics)
         raise_any(_instances.complete([instance]))
         return instance.function
+
+
+def _static(number: int) -> Value:
+    return boolean(constant(BOOL, number)) if isinstance(number, bool) else Literal(number, NOWHERE)
+
+
+def rounds_as_written(function: Function) -> bool:
+    """Whether `expand` must guard each `+ - *` of this function of the prelude."""
+    return function.name.startswith("quick_") or function.span.source.name in _AS_WRITTEN
 
 
 def short_path(op: str, type_: Scalar) -> str | None:

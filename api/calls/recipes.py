@@ -4,6 +4,7 @@ A *recipe* is what a pickle holds, and what a decorated function is cached by:
 
     ("module", files, name)
     ("python", file, line, text, is_kernel, workgroup, captures)
+    ("method", file, line, text, is_kernel, workgroup, captures)
 
 `files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
 as `_value` reads them. Stored pickles rely on these forms, so they may be extended but not changed.
@@ -21,6 +22,7 @@ from lanewise.frontend.check import arrays, builtins
 from lanewise.frontend.embedded import Meaning, Snippet
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
+    Builtin,
     FunctionRef,
     Literal,
     Pack,
@@ -30,8 +32,9 @@ from lanewise.frontend.values.kinds import (
     TypeVariable,
     Value,
 )
+from lanewise.ir.integers import from_words
 from lanewise.ir.nodes import Space, constant
-from lanewise.ir.types import I32, INT, SCALARS, Vector, stored
+from lanewise.ir.types import I32, INT, NAMED_SCALARS, SCALARS, Vector, on_host, stored
 
 Recipe: TypeAlias = tuple[Any, ...]
 Capture: TypeAlias = tuple[Any, ...]
@@ -50,9 +53,11 @@ def declaration_of(recipe: Recipe) -> Declaration:
         found = unit_of(recipe[1]).value(recipe[2])
         assert isinstance(found, FunctionRef)
         return found.declaration
-    _, file, line, text, is_kernel, workgroup, captures = recipe
+    kind, file, line, text, is_kernel, workgroup, captures = recipe
     meanings = {name: _meaning(name, capture) for name, capture in captures}
-    declaration = snippet(file, line, text).declare(meanings, is_kernel, workgroup)
+    declaration = snippet(file, line, text, kind == "method").declare(
+        meanings, is_kernel, workgroup
+    )
     declaration.recipe = recipe
     return declaration
 
@@ -67,15 +72,18 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Literal(number, span, name)
         case "float", digits:
             return Literal(float.fromhex(digits), span, name)
+        case "complex", real, imag:
+            return Literal(complex(float.fromhex(real), float.fromhex(imag)), span, name)
         case "scalar", type_name, data:
             type_ = SCALARS[type_name]
             return Typed(constant(type_, np.frombuffer(data, type_.dtype)[0], name), type_)
         case "table", type_name, shape, data:
-            type_, sizes = SCALARS.get(type_name, INT), [constant(I32, size) for size in shape]
+            type_, sizes = NAMED_SCALARS.get(type_name, INT), [constant(I32, n) for n in shape]
             table = arrays.new_array(name, type_, sizes, Space.CONSTANT, False, span)
-            table.buffer.data = tuple(
-                constant(stored(type_), x) for x in np.frombuffer(data, type_.dtype)
-            )
+            entries = np.frombuffer(data, on_host(type_)[0].dtype)
+            if type_.is_wide:
+                entries = from_words(entries.reshape(-1, len(type_.items)))
+            table.buffer.data = tuple(constant(stored(type_), x) for x in entries)
             return table
         case "tuple", *items:
             return Pack(tuple(_value(f"{name}_{k}", item, span) for k, item in enumerate(items)))
@@ -83,10 +91,12 @@ def _value(name: str, capture: Capture, span: Span) -> Value:
             return Text(text)
         case "built-in", built_in:
             return builtins.NAMES[built_in]
+        case "complex function", dotted:
+            return Builtin(dotted)
         case "vector", type_name, size:
-            return TypeRef(Vector(SCALARS[type_name], size))
+            return TypeRef(Vector(NAMED_SCALARS[type_name], size))
         case "type variable", own_name, *choices:
-            types = tuple(SCALARS.get(choice, I32) for choice in choices)
+            types = tuple(NAMED_SCALARS.get(choice, I32) for choice in choices)
             return TypeRef(TypeVariable(own_name, "?", 0, types))
         case "function", recipe:
             return FunctionRef(declaration_of(recipe))

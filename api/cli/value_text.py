@@ -1,5 +1,6 @@
 """Values on the command line: reading arguments, and showing results."""
 
+import cmath
 import math
 import re
 import sys
@@ -17,7 +18,7 @@ from lanewise.cli import array_files
 from lanewise.frontend.values.declarations import CALLABLE
 from lanewise.frontend.values.kinds import FunctionRef
 from lanewise.ir.headings import Kind
-from lanewise.ir.types import element_of
+from lanewise.ir.types import element_of, on_host
 
 _TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
 _WORDS = {"true": True, "false": False}
@@ -92,7 +93,8 @@ def example(name: str, text: str) -> Any:
     if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
         return value_of(name, text)
     shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
-    return np.broadcast_to(np.zeros((), host_values.named_type(found[1], name).dtype), shape)
+    element, words = on_host(host_values.named_type(found[1], name))
+    return np.broadcast_to(np.zeros((), element.dtype), shape + words)
 
 
 def _parse(name: str, text: str) -> Any:
@@ -144,13 +146,18 @@ def _grouped_number(text: str) -> str | None:
     return next((found[0] for sign in signs if (found := sign.search(text))), None)
 
 
-def _number(token: str) -> bool | int | float:
+def _number(token: str) -> bool | int | float | complex:
     if token.lower() in _WORDS:
         return _WORDS[token.lower()]
     if re.fullmatch(r"[+-]?[\d_]+", token):
         return int(token)
     if re.match(r"[+-]?0[xXoObB]", token):
         return int(token, 0)
+    if token[-1] in "jJ":
+        whole = complex(token)
+        if cmath.isinf(whole) and "inf" not in token.lower():
+            raise OverflowError(token)
+        return whole
     number, digits = float(token), token.lower().partition("e")[0]
     if (math.isinf(number) and "inf" not in digits) or (not number and float(digits)):
         raise OverflowError(token)

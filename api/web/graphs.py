@@ -14,9 +14,9 @@ from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
 from lanewise.ir.target import WEBGPU
-from lanewise.ir.types import F64, I64, U64, from_dtype
+from lanewise.ir.types import F64, I64, U64, U128, U256, Scalar, from_dtype
 from lanewise.ops.elementwise import as_operand
-from lanewise.web.manifest import Json, Manifest, number
+from lanewise.web.manifest import Json, Manifest, keys_of, number, parts_axis, type_of
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
@@ -111,7 +111,9 @@ def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
 
 
 def _form(array: Array) -> Json:
-    return {"type": str(from_dtype(array.dtype)), "shape": list(array.shape)}
+    element = from_dtype(array.dtype)
+    assert element is not None
+    return {"type": str(element.plain), "shape": [*array.shape, *parts_axis(element)]}
 
 
 def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
@@ -121,20 +123,28 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
         text = f"{name}: {form['type']}{form['shape']}"
         return {"name": name, "text": text, "kind": kind, **form}
     type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
+    if isinstance(value, complex | np.complexfloating):
+        fix = "pass its parts, or make it a constant"
+        raise ArgumentError(f"`{graph.__name__}` cannot be exported: `{name}` is complex; {fix}")
     if type_ is None:
         # A Python int has no width, so it takes the type of the parameter that it reaches.
-        type_ = F64 if isinstance(value, float) else U64 if _reaches_u64(graph, register) else I64
-    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": str(type_)}
+        type_ = F64 if isinstance(value, float) else _integer_type(graph, register)
+    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": type_of(type_)}
     return found | ({"only": number(value), "default": number(value)} if is_fixed else {})
 
 
-def _reaches_u64(graph: Graph, register: int) -> bool:
-    return graph._registers[register] > I64.max or any(
-        argument.type is U64 and register in graph._recording.sources[each.varying[argument.key]]
+def _integer_type(graph: Graph, register: int) -> Scalar:
+    reached = {
+        argument.type
         for each in graph._after
         for argument in each.program.kernel.arguments
         if argument.key in each.varying
-    )
+        and register in graph._recording.sources[each.varying[argument.key]]
+    }
+    for type_, lesser in ((U256, U128), (U128, U64), (U64, I64)):
+        if type_ in reached or graph._registers[register] > lesser.max:
+            return type_
+    return I64
 
 
 def _given(graph: Graph, block: Allocation) -> Json:
@@ -151,12 +161,20 @@ def _given(graph: Graph, block: Allocation) -> Json:
 
 def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest: Manifest) -> Json:
     file = manifest.file_of(launch.program, launch.program.name)
-    program, values = manifest.programs[file], []
+    program, values = manifest.programs[file], list[Json]()
     wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
     wanted.update(size for entry in program["entries"] for size in entry["extents"])
     wanted.update(size for site in program["sites"] for size in site.get("shape", ()))
     for argument in launch.program.kernel.arguments:
-        if argument.key in wanted:
+        keys = keys_of(argument)
+        if argument.type.kind == "c" and wanted.intersection(keys):
+            parts = argument.type.split(launch.values[argument.key])
+            own = [{"key": key, "type": str(argument.type.plain)} for key in keys]
+            values += (each | {"value": number(x)} for each, x in zip(own, parts, strict=True))
+            if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
+                # A real parameter, which the kernel takes as a complex number.
+                values[-len(keys)] = own[0] | {"parameter": graph._recording.names[source]}
+        elif wanted.intersection([argument.key, *keys]):
             value = {"key": argument.key, "type": str(argument.type)}
             if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
                 values.append(value | {"parameter": graph._recording.names[source]})

@@ -13,13 +13,6 @@ FORMULAS = {
     **dict.fromkeys(("mix", "lerp"), "x + (y - x) * t"),
     **dict.fromkeys(("where", "select"), "x if condition else y"),
     "fract": "x - floor(x)",
-    "sinh": "(expm1(x) - expm1(-x)) / 2",
-    "cosh": "(exp(x) + exp(-x)) / 2",
-    "asinh": "copysign(log1p(abs(x) + x * x / (1 + hypot(x, 1))), x)",
-    "acosh": "log(x + sqrt(x - 1) * sqrt(x + 1))",
-    "atanh": "(log1p(x) - log1p(-x)) / 2",
-    "cbrt": "copysign(abs(x) ** (1 / 3), x)",
-    "signbit": "copysign(1, x) < 0",
 }
 """Functions that are not built in, each with an expression that does its work."""
 
@@ -33,9 +26,13 @@ _SPELLINGS = {
     "clip": "clamp",
     "power": "pow",
     "rint": "round",
+    "conjugate": "conj",
+    **{name: f"z.{name}" for name in ("real", "imag")},
+    **dict.fromkeys(("angle", "phase"), "atan2(z.imag, z.real)"),
+    **{f"complex{bits}": f"c{bits}" for bits in (64, 128)},
     "inverseSqrt": "rsqrt",
     **dict.fromkeys(("fabs", "absolute"), "abs"),
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **{f"{u}int{bits}": f"{u or 'i'}{bits}" for u in ("u", "") for bits in (8, 16, 32, 64)},
 }
@@ -44,11 +41,11 @@ _MATH_IS_BUILT_IN = "numpy and math are not here; use built-ins and types such a
 FOR_NAMES = {
     **{name: f"write `{ours}`" for name, ours in _SPELLINGS.items()},
     **{name: f"there is no such built-in; write `{text}`" for name, text in FORMULAS.items()},
-    **dict.fromkeys(("np", "numpy", "math"), _MATH_IS_BUILT_IN),
+    **dict.fromkeys(("np", "numpy", "math", "cmath"), _MATH_IS_BUILT_IN),
     **dict.fromkeys(("any", "all"), "join the conditions with `or` or `and`, or use a loop"),
-    **dict.fromkeys(("u128", "u256", "i128"), "integers have at most 64 bits; use a tuple of u64"),
+    **dict.fromkeys(("i128", "i256", "u512"), "beyond 64 bits there are only `u128` and `u256`"),
     **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
-    **dict.fromkeys(("complex", "c64", "c128"), "there are no complex numbers; use a `vec2[f32]`"),
+    **dict.fromkeys(("random", "rand", "randn"), "import a stream from `lanewise.random`"),
     "float": "write `f32` or `f64`",
     "sum": "add the values in a loop",
 }

@@ -9,12 +9,15 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays
+from lanewise.frontend.check import arrays, complex_builtins, modular, scaling
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.values import bit_fields
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
+from lanewise.frontend.values.complex_numbers import part, with_part
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
+    computed_in,
     convert,
     items_of,
     scalar_type,
@@ -32,9 +35,10 @@ from lanewise.frontend.values.kinds import (
     TypeRef,
     Value,
     describe,
+    is_float,
 )
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Inst, Site, Space
+from lanewise.ir.nodes import Access, Inst, Site, Space, constant
 from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
@@ -43,9 +47,10 @@ from lanewise.ir.types import (
     F32,
     F64,
     I32,
-    I64,
+    I128,
+    I256,
     INT,
-    SCALARS,
+    NAMED_SCALARS,
     U32,
     VOID,
     Scalar,
@@ -54,6 +59,8 @@ from lanewise.ir.types import (
 )
 
 ALLOCATORS = ("local", "shared", "scratch")
+AS_INDEX = "as an index"
+"""No program can spell it. It makes a rounded float an `int`, and leaves an integer as it is."""
 VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
 # Names that are valid in only one position. Each maps to the fix that is shown for any other use.
 _SYNTAX = {
@@ -63,6 +70,7 @@ _SYNTAX = {
     **dict.fromkeys(
         ("Out", "InOut", "ReadOnce", "Const", "Callable", "tuple"), "use it in an annotation"
     ),
+    "ndrange": "write `for i, j in ndrange(3, 3):`",
     "unroll": "write `for i in unroll(range(8)):`",
     "kernel": "write `@kernel` above a `def`",
     "TypeVar": 'write `T = TypeVar("T")` at the top level',
@@ -86,11 +94,18 @@ def _type_argument(b: Builder, value: Value) -> Scalar:
     return value.type
 
 
+def _refuse_complex(b: Builder, name: str, *types: Scalar) -> None:
+    if any(type_.kind == "c" for type_ in types):
+        message = f"`{name}` does not work on complex numbers"
+        raise error(Code.OPERANDS, message, b.span, "apply it to `z.real` and to `z.imag`")
+
+
 def _bitcast(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `bitcast`")
     if isinstance(value, Literal) and source is INT:
         source = target.signed if value.value < 0 else target.unsigned
+    _refuse_complex(b, "bitcast", source, target)
     if source.bits != target.bits or BOOL in (source, target):
         message = f"`bitcast` needs two numeric types of one size, not {source} and {target}"
         raise error(Code.CONVERSION, message, b.span, f"convert the value with `{target}(...)`")
@@ -100,6 +115,7 @@ def _bitcast(cx: Context, value: Value, to: Value) -> Value:
 def _saturate(cx: Context, value: Value, to: Value) -> Value:
     b = cx.b
     target, source = _type_argument(b, to), scalar_type(b, value, "the argument of `saturate`")
+    _refuse_complex(b, "saturate", source, target)
     if isinstance(value, Typed) and value.sign:
         sides = (_saturate(cx, cast(b, value, type_), to) for type_ in (source.signed, source))
         return Typed(b.select(value.sign.is_negative, *(settle(b, x) for x in sides)), target)
@@ -119,7 +135,7 @@ def _saturate(cx: Context, value: Value, to: Value) -> Value:
             high,
         )
     else:
-        source = I64 if source is INT and target.bits == 64 else source
+        source = computed_in(target) if source is INT and target.bits >= 64 else source
         inst = as_type(b, value, source)
         inst = b.op("max", inst, int(low)) if source.min < low else inst
         inst = b.op("min", inst, int(high)) if source.max > high else inst
@@ -221,8 +237,17 @@ SPECIALS = {
     "saturate": Special("General", "x, T", "`x` as a `T`, clamped to its finite range.", _saturate),
     "print": Special("General", "*values", "Prints strings and values on the host.", _print),
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
-    "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`; the carry is the top bit's."),
-    "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`; the borrow is the top bit's."),
+    "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`. A third argument is a carry in."),
+    "sub_borrow": _pair("sub_borrow", "Integer", "`(a - b, borrow)`. A third is a borrow in."),
+    "frexp": Special(
+        "Float", "x", "`(m, e)` with `x == ldexp(m, e)` and `0.5 <= abs(m) < 1`; or else `(x, 0)`.",
+        lambda cx, x: scaling.frexp(cx.b, x),
+    ),
+    "complex": Special(
+        "Complex", "*parts", "`complex(a, b)` is `a + bj`; `b` may be left out.",
+        complex_builtins.build,
+    ),
+    "conj": Special("Complex", "z", "`z` with `-z.imag`.", complex_builtins.conjugate),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
@@ -231,12 +256,14 @@ SPECIALS = {
 
 NAMES: dict[str, Value] = {
     **{name: Builtin(name) for name in (*BUILT_INS, *SPECIALS, *_SYNTAX)},
-    **{name: TypeRef(type_) for name, type_ in {**SCALARS, "int": INT}.items()},
+    **{name: TypeRef(type_) for name, type_ in {**NAMED_SCALARS, "int": INT}.items()},
     **{name: Literal(getattr(math, name), NOWHERE) for name in ("inf", "nan", "pi")},
 }
 PRELUDE_NAMES: dict[str, Value] = {
     name: Builtin(name) for name in (*MACHINE_OPS, "carry", "borrow", "unsigned", "width")
 }
+PRELUDE_NAMES |= {name: Builtin(name) for name in ("field", "with_field")}
+PRELUDE_NAMES |= {type_.name: TypeRef(type_) for type_ in (I128, I256)}
 
 
 def takes_element(name: str) -> bool:
@@ -251,6 +278,16 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     if cx.instance is None and name in ("local_id", "barrier", "print"):
         message = f"`{name}` cannot be called at the top level"
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
+    if name in ("pow", "powmod") and len(args) == 3:
+        return modular.powmod(b, *args)
+    if name in ("addmod", "submod", "mulmod") and len(args) == 3:
+        return modular.modular(b, name, *args)
+    if name == "montmul" and len(args) == 3:
+        return modular.montmul(b, *args)
+    if name in ("add_carry", "sub_borrow") and len(args) == 3:
+        return modular.with_carry(b, name, *args)
+    if name in complex_builtins.FROM_PYTHON:
+        return complex_builtins.call_from_python(cx, name, args)
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
         if not parameters.startswith("*"):
@@ -260,6 +297,15 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         args = (items_of(b, args[0]) or args) if len(args) == 1 else args
         _count(b, name, args[:2], 2)
         return reduce(lambda x, y: apply(b, name, [x, y]), args)
+    if name == AS_INDEX:
+        if isinstance(args[0], Literal) and abs(args[0].value) < math.inf:
+            return Literal(int(args[0].value), b.span)
+        return cast(b, args[0], INT) if is_float(args[0]) else args[0]
+    if name == "round" and len(args) == 2:
+        return scaling.round_to_digits(b, *args)
+    if name == "ldexp":
+        _count(b, name, args, 2)
+        return scaling.ldexp(b, *args)
     if name in PRELUDE_NAMES and name not in ("carry", "borrow"):
         return _machine(b, name, args)
     op = OPS[name]
@@ -278,7 +324,13 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds or element is F64:
+    if array.part is not None and "c" in op.kinds:
+        # The other part is given the zero that changes nothing, not even a sign.
+        whole, zero = arrays.whole_element(array), -0.0 if op.combines == "add" else 0.0
+        new = convert(b, args[1], element, f"a part of an element of `{array.buffer.name}`")
+        operand = with_part(b, constant(whole.element, (zero, zero)), array.part, new)
+        return part(b, _atomic(b, op, [whole, Typed(operand, whole.element)]), array.part)
+    if element.bits < 32 or element.kind not in op.kinds or element.real is F64 or element.is_wide:
         allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
@@ -305,8 +357,10 @@ def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
     if op.kinds == "b":
         return boolean(b.op(op.name, truth(b, args[0])))
     type_ = scalar_type(b, args[0], f"the argument of `{op.name}`")
+    if "c" not in op.kinds:
+        _refuse_complex(b, op.name, type_)
     type_ = type_ if type_.kind in op.kinds else INT
-    if type_ is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
+    if type_.real is F64 and op.name in ("subgroup_sum", "subgroup_scan"):
         fix = "add the values up through `shared` memory, in an order of your choice"
         raise error(Code.OPERANDS, f"`{op.name}` does not work on f64", b.span, fix)
     lanes = [b.cast(arrays.integer(b, lane, "a lane"), U32) for lane in args[1:]]
@@ -324,6 +378,12 @@ def _machine(b: Builder, name: str, args: list[Value]) -> Value:
         return Literal(first.bits, b.span)
     if name == "unsigned":
         return cast(b, args[0], first.unsigned)
+    if name in ("field", "with_field"):
+        whole = settle(b, args[0])
+        start, size = (arrays.known_integer(b, arg, name) for arg in args[1:3])
+        if name == "field":
+            return Typed(bit_fields.field(b, whole, start, size), U32)
+        return Typed(bit_fields.with_field(b, whole, start, size, settle(b, args[3])), first)
     form = OPS[name].form
     if form is Form.CONVERT:
         inst = b.emit(name, [settle(b, args[0])], _type_argument(b, args[1]))

@@ -1,10 +1,11 @@
 """Applies ops to values, with numpy's meaning."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from lanewise.base.errors import Code, error
-from lanewise.frontend.values import literals, signs
+from lanewise.frontend.values import complex_numbers, literals, signs
 from lanewise.frontend.values.conversions import (
     as_type,
     common_type,
@@ -26,6 +27,7 @@ from lanewise.frontend.values.kinds import (
     WeakRead,
     acts_as_literal,
     describe,
+    is_complex,
     is_float,
     is_weak,
     may_fault,
@@ -39,6 +41,7 @@ from lanewise.ir.ops import COMPARISONS, OPS, Trait, with_trait
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BOOL,
+    C64,
     F16,
     F32,
     F64,
@@ -48,9 +51,10 @@ from lanewise.ir.types import (
     INT,
     U32,
     U64,
-    WHOLE,
+    WHOLES,
     Scalar,
     Vector,
+    complex_of,
     promote,
     stored,
 )
@@ -74,6 +78,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         return _on_vectors(b, op, values)
     what = f"`{_SPELLING.get(op, op)}`"
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
+    if any(map(is_complex, values)) and (found := _in_other_ops(b, op, values, what)):
+        return found
     if "f" not in OPS[op].kinds and any(map(is_float, values)):
         operands = " and ".join(map(describe, values))
         bits = max(t.bits for value, t in zip(values, types, strict=True) if is_float(value))
@@ -85,6 +91,8 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
         return (
             boolean(constant(BOOL, result)) if isinstance(result, bool) else Literal(result, b.span)
         )
+    if op == "signbit" and not is_float(values[0]):
+        return apply(b, "lt", [values[0], Literal(0, b.span)])
     if OPS[op].form is Form.TEST and (variables := variables_in(*values)):
         test = partial(_test, b, op, values, types, what)
         return boolean(variables[0].widths.test(values, test))
@@ -93,13 +101,25 @@ def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     return _on_scalars(b, op, values, types, what)
 
 
-def _count_bits(b: Builder, op: str, value: Value, wide: bool) -> Inst:
-    if not wide:
+def _in_other_ops(b: Builder, op: str, values: Sequence[Value], what: str) -> Value | None:
+    """For complex operands: the result, unless the op itself gives it."""
+    if op == "abs":
+        return apply(b, "hypot", [complex_numbers.part(b, values[0], k) for k in (0, 1)])
+    if op == "pow" and isinstance(values[1], Literal) and values[1].value == 2:
+        return apply(b, "mul", [values[0], values[0]])
+    if "c" not in OPS[op].kinds:
+        fix = "apply it to `abs(z)`, `z.real` or `z.imag`"
+        raise error(Code.OPERANDS, f"{what} does not work on complex numbers", b.span, fix)
+    return None
+
+
+def _count_bits(b: Builder, op: str, value: Value, bits: int) -> Inst:
+    if bits == 32:
         return b.op(op, as_type(b, value, INT))
-    whole = as_type(b, value, WHOLE)
+    whole = as_type(b, value, WHOLES[bits])
     low = b.cast(whole, I32)
     # The counts of 0 and of a negative number depend on the width, and stay those of an `int`.
-    is_int = b.op("eq", whole, b.cast(low, I64))
+    is_int = b.op("eq", whole, b.cast(low, whole.type))
     return b.select(is_int, b.op(op, low), b.cast(b.op(op, whole), I32))
 
 
@@ -114,16 +134,18 @@ def truth(b: Builder, value: Value) -> Inst:
 
 
 def _test(
-    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str, wide: bool
+    b: Builder, op: str, values: Sequence[Value], types: list[Scalar], what: str, bits: int
 ) -> Inst:
-    """Emits a test of weak variables, which are computed in 64 bits if `wide`."""
-    if wide and not any(map(is_float, values)):
+    """Emits a test of weak variables, which are computed in that many `bits`."""
+    if bits > 32 and not any(map(is_float, values)):
         if op in COMPARISONS:
-            return signs.compare(b, op, values, [as_type(b, value, WHOLE) for value in values])
+            whole = WHOLES[max(bits, *(type_.bits for type_ in types))]
+            return signs.compare(b, op, values, [as_type(b, value, whole) for value in values])
         return constant(BOOL, _FLOAT_CLASSES[op])
-    if wide:
+    if bits > 32:
         # As in numpy, a typed float decides the precision of the test.
         common = common_type(b, values, what) or F64
+        common = complex_of(common) if any(map(is_complex, values)) else common
         args = [as_type(b, v, common if is_float(v) else F64) for v in values]
         return b.op(op, *(b.cast(arg, common) for arg in args))
     return settle(b, _on_scalars(b, op, values, types, what))
@@ -134,26 +156,26 @@ def _on_scalars(
 ) -> Value:
     has_literal = any(isinstance(value, Literal) for value in values)
     if op in COMPARISONS and not any(map(is_float, values)):
-        is_64_bits = any(type_.bits == 64 for type_ in types)
-        if any(map(signs.is_wrapped, values)) or (is_64_bits and variables_in(*values)):
+        widest = max(type_.bits for type_ in types)
+        if any(map(signs.is_wrapped, values)) or (widest >= 64 and variables_in(*values)):
             all_fit = all(fits(part) for part in parts_of(*values) if isinstance(part, Literal))
-            width = INT if all_fit and not is_64_bits else WHOLE
+            width = INT if all_fit and widest < 64 else WHOLES[max(widest, 64)]
             return boolean(signs.compare(b, op, values, [as_type(b, v, width) for v in values]))
         if not has_literal and BOOL not in types:
             return boolean(_compare_integers(b, op, values, types))
-    if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits == 64):
+    if op in ("rotl", "rotr") or (OPS[op].form is Form.SHIFT and types[0].bits >= 64):
         return _shift_by_any_count(b, op, values, types[0])
 
     common = common_type(b, values, what)
     if common is None or common is INT:
         return _on_weak(b, op, _weakened(b, values), what)
     on_ints = op in signs.INT_OPS and common.kind == "u" and all(map(signs.may_be_int, values))
-    if common.kind != "f" and not on_ints:
+    if common.kind not in "fc" and not on_ints:
         if op in _ROUNDINGS or (op == "abs" and common.kind != "i"):
             return values[0]
         if op in _FLOAT_CLASSES:
             return boolean(constant(BOOL, _FLOAT_CLASSES[op]))
-        if OPS[op].kinds == "f":
+        if OPS[op].kinds in ("f", "fc"):
             common = promote(common, F16) if op != "div" else None
             if common is None:
                 raise would_be_f64(b, values, what)
@@ -183,16 +205,18 @@ def _weakened(b: Builder, values: Sequence[Value]) -> list[Value]:
 
 
 def _on_weak(b: Builder, op: str, values: list[Value], what: str) -> Value:
-    floating = OPS[op].kinds == "f" or any(map(is_float, values))
+    floating = OPS[op].kinds in ("f", "fc") or any(map(is_float, values))
+    has_complex = any(map(is_complex, values))
     if op in _ROUNDINGS and isinstance(values[0], Literal):
         return Literal(literals.fold(op, [values[0].value], b.span), b.span)
     if OPS[op].form is Form.TEST or not literals.has_exact_rule(op):
-        args = [as_type(b, value, F32 if floating else INT) for value in values]
+        args = [as_type(b, x, C64 if has_complex else F32 if floating else INT) for x in values]
         return Typed(b.op(op, *args), BOOL if OPS[op].form is Form.TEST else INT)
     adapts, emit_wide = all(map(acts_as_literal, values)), None
     if op in _WIDE_OPS and not floating and signs.may_exceed_i64(*values):
         emit_wide = partial(signs.apply_wide, op, values, what)
-    return WeakOp(op, tuple(values), floating, b.span, adapts, emit_wide=emit_wide)
+    weak = WeakOp(op, tuple(values), floating, b.span, adapts, emit_wide=emit_wide)
+    return replace(weak, is_complex=True) if has_complex else weak
 
 
 def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
@@ -205,8 +229,9 @@ def _for_bools(b: Builder, op: str, what: str) -> tuple[str, Scalar]:
 
 def _compare_integers(b: Builder, op: str, values: Sequence[Value], types: list[Scalar]) -> Inst:
     widest = max(type_.bits for type_ in types)
+    weak = WHOLES[widest].signed if widest >= 64 else INT
     left, right = (
-        as_type(b, value, I64 if isinstance(value, WeakOp | WeakRead) and widest == 64 else type_)
+        as_type(b, value, weak if isinstance(value, WeakOp | WeakRead) else type_)
         for value, type_ in zip(values, types, strict=True)
     )
     common = promote(left.scalar, right.scalar)
@@ -234,7 +259,7 @@ def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Sca
         type_ = steps.scalar
     type_ = I8 if type_ is BOOL else type_
     args = [as_type(b, value, type_), steps]
-    if op in signs.INT_OPS and type_ is U64 and all(map(signs.may_be_int, values)):
+    if op in signs.INT_OPS and type_.kind == "u" and all(map(signs.may_be_int, values)):
         return signs.apply_to_ints(b, op, values, args, f"`{_SPELLING[op]}`")
     return Typed(b.op(op, *args), type_)
 
@@ -254,7 +279,8 @@ def _on_vectors(b: Builder, op: str, values: Sequence[Value]) -> Value:
     parts = [items_of(b, v) if isinstance(type_of(v), Vector) else None for v in values]
     rows = [[p[k] if p else v for p, v in zip(parts, values, strict=True)] for k in range(size)]
     floats = Vector(F32, size)
-    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats}:
+    is_real = not any(map(is_complex, values))
+    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats} and is_real:
         # WGSL has these ops on whole vectors, which read better than one op for each component.
         common_type(b, rows[0], f"`{_SPELLING[op]}`")
         args = [
@@ -299,7 +325,8 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
         # A choice between literals adapts to the other operand as a literal does: `x + (1 if c else
         # 0)`.
         floating, adapts = any(map(is_float, values)), all(map(acts_as_literal, values))
-        return WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
+        choice = WeakOp("select", tuple(values), floating, b.span, adapts, condition, arms)
+        return replace(choice, is_complex=any(map(is_complex, values)))
 
     def finish(value: Value) -> Inst:
         if isinstance(type_, Scalar):
@@ -309,6 +336,6 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
     result = join_arms(b, condition, values, arms, finish)
     # A literal beside a typed value takes that type for good.
     values = [Typed(result, type_) if isinstance(value, Literal) else value for value in values]
-    if type_ in (U32, U64) and any(map(signs.may_be_int, values)):
+    if signs.can_hold_ints(type_) and any(map(signs.may_be_int, values)):
         return Typed(result, type_, sign=signs.sign_of_choice(b, condition, values, arms, result))
     return Typed(result, type_)

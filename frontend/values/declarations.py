@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 # The types of `Const[float]` and `Const[Callable]`, which exist only while compiling.
 WEAK_FLOAT = Scalar("float", "f", 64)
-CALLABLE = Scalar("Callable", "c", 0)
+CALLABLE = Scalar("Callable", "O", 0)
 
 
 @dataclass(eq=False)
@@ -63,6 +63,13 @@ class Declaration:
     def type_variables(self) -> list[TypeVariable]:
         found = (t for parameter in self.parameters for t in scalars_in(parameter.type))
         return [t for t in dict.fromkeys(found) if isinstance(t, TypeVariable)]
+
+    def axes_sized_by(self, parameter: Parameter) -> list[tuple[str, int]]:
+        """The arrays and axes whose whole size a `Const[int]` is, so that a call may omit it."""
+        if parameter.kind is not Kind.CONST:
+            return []
+        axes = ((p.name, k, size) for p in self.parameters for k, size in enumerate(p.shape))
+        return [(array, axis) for array, axis, size in axes if size == parameter.name]
 
     @cached_property
     def is_generic(self) -> bool:
@@ -112,6 +119,7 @@ def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
     if isinstance(value, WeakOp | WeakRead):
         is_wide = type_ is WEAK_FLOAT or (isinstance(type_, Scalar) and type_.bits == 64)
         width = (F64 if is_wide else F32) if value.is_float else I64 if is_wide else INT
+        width = type_ if isinstance(type_, Scalar) and type_.is_wide and width is INT else width
         inst = as_type(b, value, width)
         value = Literal(inst.attr, b.span) if inst.is_constant else value
     if (

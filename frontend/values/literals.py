@@ -9,30 +9,16 @@ import numpy as np
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, error
 from lanewise.base.source import Span
-from lanewise.ir import dims
-from lanewise.ir.ops import OPS
+from lanewise.ir.integers import AT_ANY_WIDTH
+from lanewise.ir.ops import OPS, apply
 from lanewise.ir.signatures import Form
-
-
-def _truncating_divide(a: int, b: int) -> int:
-    return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
-
+from lanewise.ir.types import C128
 
 _INTEGER: dict[str, Callable[..., Any]] = {
-    **dims.OPERATIONS,
+    **AT_ANY_WIDTH,
     "shl": lambda a, b: a << b if a and b >= 0 else 0,
     "shr": lambda a, b: a >> b if 0 <= b <= limits.CONSTANT_BITS else -(a < 0),
     "pow": pow,
-    "neg": operator.neg,
-    "not": operator.invert,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "abs": abs,
-    "sign": lambda a: (a > 0) - (a < 0),
-    "trunc_div": _truncating_divide,
-    "trunc_rem": lambda a, b: a - b * _truncating_divide(a, b) if b else 0,
-    "mulmod": lambda a, b, m: a * b % m if m else 0,
 }
 
 
@@ -41,7 +27,7 @@ def has_exact_rule(op: str) -> bool:
     return op in _INTEGER or "f" in OPS[op].kinds
 
 
-def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
+def fold(op: str, numbers: list[Any], span: Span) -> Any:
     if OPS[op].form is Form.TEST and OPS[op].arity == 2:
         return bool(getattr(operator, op)(*numbers))
     integers = [number for number in numbers if isinstance(number, int)]
@@ -52,6 +38,8 @@ def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
         if result.bit_length() > limits.CONSTANT_BITS:
             raise _too_large(span)
         return result
+    if any(isinstance(number, complex) for number in numbers):
+        return _fold_complex(op, numbers, span)
     evaluate = OPS[op].evaluate
     assert evaluate is not None
     try:
@@ -61,6 +49,17 @@ def fold(op: str, numbers: list[int | float], span: Span) -> int | float | bool:
     with np.errstate(all="ignore"):
         value: float | bool = evaluate(*operands)[0].item()
     return value
+
+
+def _fold_complex(op: str, numbers: list[Any], span: Span) -> Any:
+    try:
+        operands = list(map(complex, numbers))
+    except OverflowError:
+        raise _too_large(span) from None
+    if op == "div" and operands[1]:
+        return operands[0] / operands[1]  # Python's, which by a real number rounds only once
+    with np.errstate(all="ignore"):
+        return apply(OPS[op], [np.array([operand]) for operand in operands], C128)[0].item()
 
 
 def _least_bits(op: str, integers: list[int]) -> int:

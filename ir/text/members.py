@@ -24,11 +24,12 @@ from lanewise.ir.nodes import (
     constant,
     parameter,
 )
+from lanewise.ir.parts import Part
 from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.text import spelling, syntax
-from lanewise.ir.text.code import CodeReader, Declared, is_string, split_pieces
+from lanewise.ir.text.code import CodeReader, Declared, is_string, read_wholes, split_pieces
 from lanewise.ir.text.terms import Node, Scope, Terms, parts_of, word_of
-from lanewise.ir.types import I32, SCALARS, VOID, Scalar, Type, stored
+from lanewise.ir.types import I32, IR_SCALARS, VOID, Scalar, Type, stored
 
 _KINDS = {"Out": Kind.OUT, "InOut": Kind.INOUT}
 _DECLARATIONS = ("constant", "array", "function")
@@ -190,17 +191,17 @@ class _Member:
             return spelling.HIDDEN[function].leaf()
         if not isinstance(type_, Scalar):
             terms.fail(Code.ANNOTATION, "an argument is a scalar", written, "declare one for each")
-        if function in spelling.RECIPROCALS and len(applied) == 3:
-            divisor, bits = (terms.size(part, self._term) for part in applied[1:])
-            if (
-                isinstance(divisor, tuple | str)
-                and applied[1].data == "name"
-                and isinstance(bits, int)
-                and bits in (32, 64)
-            ):
-                of = self._leaves.find(applied[1]).attr.key
-                rule = Reciprocal(of, bits, function == "shift")
+        if function in spelling.RECIPROCALS and len(applied) == 3 and applied[1].data == "name":
+            divisor, bits = self._leaves.find(applied[1]), terms.size(applied[2], self._term)
+            is_whole = divisor.op == "arg" and divisor.attr.type.kind in "bui"
+            if is_whole and isinstance(bits, int) and bits in (32, 64):
+                rule = Reciprocal(divisor.attr.key, bits, function == "shift")
                 return Argument(f"<{word_of(name)}>", own, type_, reciprocal=rule).leaf()
+        if function == "part" and len(applied) == 3 and applied[1].data == "name":
+            whole, position = self._leaves.find(applied[1]), terms.size(applied[2], self._term)
+            if whole.op == "arg" and dict(enumerate(whole.type.items)).get(position) is type_:  # type: ignore[arg-type]
+                part = Part(whole.attr.key, whole.scalar, int(position))  # type: ignore[arg-type]
+                return Argument(f"<{word_of(name)}>", own, type_, part=part).leaf()
         if formula is None:
             return host.argument(fields["key"] or key, own, type_, fields["is_size"])
         size = terms.size(formula, self._term)
@@ -273,15 +274,17 @@ class _Member:
 
     def _site(self, node: Node) -> Site:
         terms, (_, kind, operands, attributes) = self._terms, node.children
-        fields = terms.attributes(attributes, spelling.ACCESS_FIELDS if kind == "index" else {})
+        allowed: Any = {"index": spelling.ACCESS_FIELDS, "print": spelling.PRINT_FIELDS}
+        fields = terms.attributes(attributes, allowed.get(kind, {}))
         pieces, names = split_pieces(terms, operands.children)
         words = [word_of(name) for name in parts_of(names, "name")]
-        types = tuple(SCALARS[word] for word in words[kind == "index" :] if word in SCALARS)
+        types = tuple(IR_SCALARS[word] for word in words[kind == "index" :] if word in IR_SCALARS)
         if len(types) + (kind == "index") == len(names):
             if kind == "fault" and not names:
                 return Site(terms.span(node), pieces[0])
             if kind == "print":
-                return Site(terms.span(node), types=types, pieces=pieces)
+                wholes = read_wholes(terms, attributes, types)
+                return Site(terms.span(node), types=types, pieces=pieces, wholes=wholes)
             if kind == "index" and words:
                 access = Access(self._arrays.find(words[0]), **fields)
                 return Site(terms.span(node), access=access, types=types)

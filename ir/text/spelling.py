@@ -37,13 +37,14 @@ FUNCTION_FIELDS = {"inline": False, "from_prelude": False}
 VARIABLE_FIELDS = {"generated": False}
 LOOP_FIELDS = {"workgroup": (), "width": 1, "most_groups": 0, "overwrites": frozenset()}
 ACCESS_FIELDS = {"from_end": (), "reports_fault": False}
+PRINT_FIELDS = {"wholes": ""}
 ARGUMENT_FIELDS = {"key": "", "is_size": False}
 
 _SUFFIXES = re.compile(r"(?:\.[0-9]+|\.shape\[[0-9]+\])*\Z")
 
 
 def array_fields(keyword: str, slot: str) -> dict[str, Any]:
-    fields: dict[str, Any] = {"writable": keyword != "table", "atomic": False}
+    fields: dict[str, Any] = {"writable": keyword != "table", "atomic": False, "holds_parts": False}
     if SPACES[keyword] is Space.STORAGE:
         fields |= {"slot": slot, "starts_as_zeros": keyword == "scratch", "is_read_once": False}
     return fields
@@ -95,6 +96,9 @@ def literal(value: Any, type_: Type | None = None) -> str:
     if isinstance(value, tuple):
         types = (None,) * len(value) if isinstance(type_, Scalar | None) else type_.items
         return f"({', '.join(map(literal, value, types))}{',' * (len(value) == 1)})"
+    if isinstance(value, complex):
+        part = type_.real if isinstance(type_, Scalar) else None
+        return f"<{literal(value.real, part)}, {literal(value.imag, part)}>"
     if isinstance(value, float) and isinstance(type_, Scalar) and type_.kind == "f":
         rounded = type_.dtype.type
         short = float(str(rounded(value)))

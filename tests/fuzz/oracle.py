@@ -78,10 +78,50 @@ for _name in ["add", "sub", "mul", "and", "or", "xor", "lshift", "rshift", "floo
     setattr(Vector, f"__{_name}__", lambda a, b, op=_op: Vector(op(a.x, b.x), op(a.y, b.y)))
 
 
+class Complex:
+    """Rounds each product, as numpy's own does only on some processors."""
+
+    def __init__(self, real, imag):
+        self.real, self.imag = real, imag
+
+    def __add__(self, other):
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other):
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other):
+        a, b, c, d = self.real, self.imag, other.real, other.imag
+        return Complex(a * c - b * d, a * d + b * c)
+
+    def __neg__(self):
+        return Complex(-self.real, -self.imag)
+
+
+class Wide(int):
+    """An integer that wraps at `bits`, and gives 0 for a zero divisor."""
+
+    def __new__(cls, value, bits):
+        made = super().__new__(cls, int(value) % 2**bits)
+        made.bits = bits
+        return made
+
+
+def _on_wide(name, a, b):
+    is_by_zero = name in ("floordiv", "mod") and not b
+    return Wide(0 if is_by_zero else getattr(int, f"__{name}__")(a, b), a.bits)
+
+
+for _name in ["add", "sub", "mul", "and", "or", "xor", "lshift", "rshift", "floordiv", "mod"]:
+    setattr(Wide, f"__{_name}__", lambda a, b, name=_name: _on_wide(name, a, b))
+
+
 def _exact(function):
     """`function` of Python integers and the width, wrapped to the first operand's type."""
 
     def call(*args):
+        if isinstance(args[0], Wide):
+            return Wide(function(*map(int, args), args[0].bits), args[0].bits)
         result = function(*map(int, args), args[0].dtype.itemsize * 8)
         wrapped = Type(args[0].dtype)
         return tuple(map(wrapped, result)) if isinstance(result, tuple) else wrapped(result)
@@ -116,6 +156,17 @@ def _fma(a, b, c):
     )
 
 
+def _round(x, digits=0):
+    overflows = digits > 0 and np.isinf(x * 10**digits)
+    return x if overflows else np.round(x, digits) if digits else np.rint(x)
+
+
+def _signbit(x):
+    if x != x:
+        raise Unspecified
+    return np.signbit(x)
+
+
 def _truncated(a, b):
     return 0 if b == 0 else abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
@@ -128,7 +179,11 @@ _min, _max = _extreme(np.minimum, min), _extreme(np.maximum, max)
 NAMES = {
     **{name: Type(dtype) for name, dtype in DTYPES.items()},
     **{name: getattr(np, name) for name in ["sign", "floor", "ceil", "trunc", "sqrt", "isnan", "isinf", "isfinite", "inf", "nan", "divmod"]},
-    "round": np.rint,
+    "round": _round,
+    "signbit": _signbit,
+    "ldexp": lambda x, k: _normal(np.ldexp(x, k)),
+    "frexp": np.frexp,
+    "nextafter": lambda a, b: _normal(b if a == b else np.nextafter(a, b)),
     "fma": _fma,
     "min": _min,
     "max": _max,
@@ -143,6 +198,10 @@ NAMES = {
     "rotr": _exact(lambda a, count, bits: _rotated(a, -count, bits)),
     "mulhi": _exact(lambda a, b, bits: a * b >> bits),
     "mulmod": _exact(lambda a, b, m, _: a * b % m if m else 0),
+    "addmod": _exact(lambda a, b, m, _: (a + b) % m if m else 0),
+    "submod": _exact(lambda a, b, m, _: (a - b) % m if m else 0),
+    "montmul": _exact(lambda a, b, m, bits: a * b * pow(2, -bits, m) % m),
+    **{f"u{bits}": partial(Wide, bits=bits) for bits in (128, 256)},
     "trunc_div": _exact(lambda a, b, _: _truncated(a, b)),
     "trunc_rem": _exact(lambda a, b, _: a - b * _truncated(a, b) if b else 0),
     "mul_wide": _exact(lambda a, b, bits: (a * b, a * b >> bits)),
@@ -150,7 +209,10 @@ NAMES = {
     "sub_borrow": _exact(lambda a, b, bits: (a - b, int(a % 2**bits < b % 2**bits))),
     "atomic": {"add": np.add, "sub": np.subtract, "xor": np.bitwise_xor, "or": np.bitwise_or, "min": _min, "max": _max},
     "vec2": Vector,
+    "complex": Complex,
+    "conj": lambda z: Complex(z.real, -z.imag),
     "unroll": iter,
+    "ndrange": lambda *axes: itertools.product(*(range(*x) if type(x) is tuple else range(x) for x in axes)),
     "grid": lambda *sizes: itertools.product(*map(range, sizes)) if sizes[1:] else range(*sizes),
 }  # fmt: skip
 

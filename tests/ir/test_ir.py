@@ -56,7 +56,8 @@ def test_promotion_and_safe_casting_are_numpys(a):
     for b in (t for t in SCALARS.values() if t is not BF16):
         assert holds(b, a) == np.can_cast(a.dtype, b.dtype, "safe")
         common = promote(a, b)
-        assert (common.dtype if common else np.float64) == np.promote_types(a.dtype, b.dtype)
+        refused = np.complex128 if "c" in (a.kind, b.kind) else np.float64
+        assert (common.dtype if common else refused) == np.promote_types(a.dtype, b.dtype)
 
 
 RANGED = [

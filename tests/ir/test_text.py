@@ -56,7 +56,8 @@ def test_an_example_comes_back_from_its_text(path):
     for member in compiled:
         again = lw.compile(ir.parse(member.ir()))[member.__name__]
         assert (again.ir(), again.__doc__) == (member.ir(), member.__doc__)
-        assert len(again.wgsl().splitlines()) == len(member.wgsl().splitlines())
+        texts = (each.wgsl(target=lw.device("reference")) for each in (again, member))
+        assert len({text.count("\n") for text in texts}) == 1
     for text in {compiled[-1].ir(stage) for stage in ("prove", "memory", STAGES[-1])}:
         assert str(ir.parse(text)) == text
 
@@ -339,3 +340,9 @@ def test_a_parsed_module_that_is_changed_compiles_as_changed():
     next(module["f"].instructions()).op = "sub"
     assert lw.compile(pickle.loads(pickle.dumps(module))).f([0], 5).tolist() == [4]
     assert lw.compile(module).f([0], 5).tolist() == [4]
+
+
+def test_the_reciprocal_of_a_bool_reads_back():
+    source = "@kernel\ndef f(x: InOut[u32[n]], s: bool):\n for i in grid(n):\n  x[i] //= u32(s)"
+    text = lw.compile(source).f.ir("reciprocals")
+    assert "multiplier(s, 32)" in text and str(ir.parse(text)) == text

@@ -26,6 +26,7 @@ UFUNCS = sorted(
 APPROXIMATE = {
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "power", "hypot", "norm"),
     *("sin", "cos", "tan", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
+    *("sinh", "cosh", "arcsinh", "arccosh", "arctanh", "cbrt"),
 }
 EITHER_ZERO = {"minimum", "maximum", "min", "max", "dot", "sort", "reduce", "scan"}
 FOLDS = [np.add, np.multiply, np.minimum, np.maximum, np.bitwise_and, np.bitwise_or, np.bitwise_xor]
@@ -109,6 +110,10 @@ def ufunc_call(draw, name):
     args = [draw.operand(shape, names) for _ in range(getattr(np, name).nin)]
     is_huge = all(type(x) in (bool, int, float) for x in args) and 2**70 in args
     return Call(args, {"dtype": draw.dtype()} if draw.random() < 0.2 else {}, may_refuse=is_huge)
+
+
+def part_call(draw, name):
+    return Call([draw.array(draw.shape(), edge_values(draw.choice(["c8", "c16", "f4", "i2"])))])
 
 
 def comparable_dtypes(x, is_extreme):
@@ -215,6 +220,7 @@ def astype_call(draw, name):
 
 
 CALLS = {
+    **dict.fromkeys(["real", "imag"], part_call),
     **dict.fromkeys(UFUNCS, ufunc_call),
     **dict.fromkeys(
         ["sum", "cumsum", "min", "max", "argmin", "argmax", "any", "all"], reduction_call
@@ -275,7 +281,7 @@ def check(name, seed):
     call = CALLS[name](draw, name)
     plain = expected = numpys_answer(name, call)
     keywords = dict(call.keywords)
-    if plain is not None and draw.random() < 0.35 and name != "astype":
+    if plain is not None and draw.random() < 0.35 and name not in ("astype", "real", "imag"):
         to = (
             plain.dtype
             if name in NO_OUT_IN_NUMPY
