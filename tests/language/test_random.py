@@ -8,6 +8,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.random import normal_f32, philox, random_below, start_stream, unit_f64
+from support.exports import Exported
 from support.numbers import assert_same
 from support.programs import build
 
@@ -102,6 +103,13 @@ def test_normals_follow_their_formulas_with_the_same_bits_everywhere(device):
             (narrow, wide), build(SOURCE).normals(KEY, n=500, m=6), strict=True
         ):
             assert_same(got, expected)
+
+
+def test_a_browser_draws_the_same_normals(browser, reference, tmp_path):
+    normals = build(SOURCE).normals
+    exported = Exported(browser, normals, tmp_path).normals(KEY, n=100, m=3)
+    for got, expected in zip(exported, normals(KEY, n=100, m=3), strict=True):
+        assert_same(got.ravel(), expected.ravel())
 
 
 def test_the_ends_of_the_normals(reference):
