@@ -231,3 +231,40 @@ KERNEL product(const float *a, const float *b, float *out, int m, int k, int n) 
     for (int p = 0; p < k; p++) total += a[i * k + p] * b[p * n + j];
     out[i * n + j] = total;
 }
+
+KERNEL block_sums(const float *x, float *out, int n) {
+    __shared__ float totals[8];
+    int t = threadIdx.x, i = blockIdx.x * 256 + t;
+    float total = i < n ? x[i] : 0.0f;
+    for (int step = 16; step > 0; step /= 2) total += __shfl_xor_sync(~0u, total, step);
+    if (t % 32 == 0) totals[t / 32] = total;
+    __syncthreads();
+    if (t == 0) {
+        for (int warp = 1; warp < 8; warp++) total += totals[warp];
+        out[blockIdx.x] = total;
+    }
+}
+
+KERNEL block_scans(const unsigned *x, unsigned *out, int n) {
+    __shared__ unsigned totals[8];
+    int t = threadIdx.x, i = blockIdx.x * 256 + t;
+    unsigned total = i < n ? x[i] : 0;
+    for (int step = 1; step < 32; step *= 2) {
+        unsigned before = __shfl_up_sync(~0u, total, step);
+        if (t % 32 >= step) total += before;
+    }
+    if (t % 32 == 31) totals[t / 32] = total;
+    __syncthreads();
+    for (int warp = 0; warp < t / 32; warp++) total += totals[warp];
+    if (i < n) out[i] = total;
+}
+
+KERNEL depth_buffer(const int *pixel, const unsigned *depth, long long *out, int n) {
+    INDEX(i, x, n)
+    atomicMin(&out[pixel[i]], (long long)((unsigned long long)(depth[i] | 0x80000000u) << 32 | i));
+}
+
+KERNEL weighted_histogram(const unsigned char *x, const double *weight, double *out, int n) {
+    INDEX(i, x, n)
+    atomicAdd(&out[x[i]], weight[i]);
+}

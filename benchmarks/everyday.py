@@ -35,6 +35,8 @@ class Row:
     """CUDA must zero the result at each call too."""
     wrong: float = 0
     """The share of elements that may differ, where CUDA's `fma` can tip a comparison."""
+    tolerance: float | None = None
+    """The relative error allowed, where the usual one would hide a fault."""
 
 
 class Draw:
@@ -87,6 +89,10 @@ ROWS = [
     Row("Nearest of 256 codes by `popcount`, 2^22", "nearest_code", lambda r: [r.words(2**22), r.words(256)], (2**22, 256)),
     Row("Bilinear resize", "resize", lambda r: [r.floats(*SQUARE), F(0.75)], SQUARE),
     Row("Plain matrix product, 2048", "product", lambda r: [r.floats(2048, 2048), r.floats(2048, 2048)], (2048,) * 3),
+    Row("`group_sum` of each 256 f32", "block_sums", lambda r: [r.floats(N)], (N,), (N,)),
+    Row("`group_scan` of each 256 u32", "block_scans", lambda r: [r.integers(N)], (N,)),
+    Row("64-bit depth buffer, 2^24 points", "depth_buffer", lambda r: [r.integers(2**24, below=2**21, dtype="i4"), r.integers(2**24)], (2**24,), (2**24,), accumulates=True, tolerance=0),
+    Row("f64 histogram, 2^24", "weighted_histogram", lambda r: [r.integers(2**24, below=256, dtype="u1"), r.floats(2**24, dtype="f8")], (2**24,), (2**24,), accumulates=True, tolerance=1e-11),
 ]
 # fmt: on
 
@@ -125,7 +131,9 @@ def measure(row, peer, languages):
         got = peer.send(call().numpy())
         theirs, expected = in_cuda(cupy, row, inputs, got)
         theirs()
-        if got.dtype.kind == "f":
+        if row.tolerance is not None:
+            same = abs(got - expected) <= row.tolerance * abs(expected)
+        elif got.dtype.kind == "f":
             same = cupy.isclose(got, expected, 1e-3, 1e-4 * float(abs(expected).mean()))
         else:
             same = cupy.isclose(got, expected, 1e-6) if row.accumulates else got == expected

@@ -9,14 +9,11 @@ NOTES = {
     "General": "These work on vectors too, one component at a time.",
     "Integer": "The result has the operands' type.",
     "Float": "The constants are `inf`, `nan` and `pi`. [Floats](floats.md) has the accuracy.",
-    "Group": "These need a `groups` loop.",
+    "Group": "These need a `groups` loop. [The language](language.md#groups) has their rules.",
     "Atomic": (
         "`element` is written `a[i]`, in any writable array, and is u32, i32, u64, i64 or "
-        "(but for the bitwise ones) f32. Atomics are relaxed, and `atomic_cas` never fails "
-        "spuriously. Emulated 64-bit atomics are add, sub, and, or and xor with the result unused; "
-        "the total is exact once the loop has ended, or in shared memory after a barrier. The "
-        "others need "
-        '`int64="native"` and a device with 64-bit atomics.'
+        "(but for the bitwise ones) f32 or f64. Atomics are relaxed, and `atomic_cas` never fails "
+        "spuriously. [Those on 64 bits](language.md#64-bit-atomics) depend on the device."
     ),
     "Subgroup": (
         "These need a `groups` loop and a device with subgroups, whose size matters. "

@@ -65,8 +65,10 @@ class Trait(Flag):
     """It is the device's unguarded operation. Only the prelude and the passes may use it."""
     ATOMIC = auto()
     BY_WORDS = auto()
-    """An atomic that two 32-bit ones can stand in for, if its result goes unused."""
+    """An atomic that 32-bit ones can stand in for on 64-bit integers, if its result goes unused."""
     SUBGROUP = auto()
+    GROUP = auto()
+    """It is a barrier that combines or passes values across the whole group."""
     UNORDERED = auto()
     """It adds values from many lanes in no set order, so a float result may vary."""
     CHUNK = auto()
@@ -86,7 +88,7 @@ class Op:
     kinds: str = "buif"
     """The kinds of scalar that it works on, as numpy spells them."""
     evaluate: Callable[..., Any] | None = None
-    """What it computes, on numpy arrays. For an atomic or a subgroup op, how two values combine."""
+    """What it computes, on numpy arrays. For an op across lanes, how two values combine."""
     traits: Trait = Trait.NONE
     interval: Callable[..., iv.Interval | None] | None = None
     """The range of an integer result, from those of the operands."""
@@ -178,6 +180,11 @@ def _subgroup(name: str, signature: Signature, kinds: str, doc: str, **more: Any
     effects = Effect.COOPERATES | (Effect.WRITES if signature.operands else Effect.NONE)
     traits = more.pop("traits", Trait.NONE) | Trait.SUBGROUP
     return Op(f"subgroup_{name}", signature, kinds, traits=traits, effects=effects, doc=doc, **more)
+
+
+def _group(name: str, signature: Signature, kinds: str, combine: Any, doc: str) -> Op:
+    more: Any = {"effects": _BARRIER, "size": 60, "doc": doc}
+    return Op(f"group_{name}", signature, kinds, combine, Trait.GROUP, **more)
 
 
 def _machine(
@@ -319,9 +326,9 @@ _ATOMIC = [
             "Adds, and returns the old value."),
     _atomic("sub", sig.atomic(1), "uif", Trait.BY_WORDS | Trait.UNORDERED,
             "Subtracts, and returns the old value."),
-    _atomic("min", sig.atomic(1), "uif", Trait.NONE,
+    _atomic("min", sig.atomic(1), "uif", Trait.BY_WORDS,
             "Keeps the lesser, and returns the old value."),
-    _atomic("max", sig.atomic(1), "uif", Trait.NONE,
+    _atomic("max", sig.atomic(1), "uif", Trait.BY_WORDS,
             "Keeps the greater, and returns the old value."),
     _atomic("and", sig.atomic(1), "ui", Trait.BY_WORDS, "Applies `&`, and returns the old value."),
     _atomic("or", sig.atomic(1), "ui", Trait.BY_WORDS, "Applies `|`, and returns the old value."),
@@ -331,6 +338,16 @@ _ATOMIC = [
             "Stores `b` if the element has the bits of `a`, and returns the old value."),
     _atomic("load", sig.ATOMIC_LOAD, "uif", Trait.NONE, "Reads the element."),
     _atomic("store", sig.ATOMIC_STORE, "uif", Trait.NONE, "Writes the element."),
+]
+
+_GROUP = [
+    _group("sum", same(1), "uif", np.add, "The sum over the group."),
+    _group("min", same(1), "uif", np.minimum, "The least in the group; NaN if any is."),
+    _group("max", same(1), "uif", np.maximum, "The greatest in the group; NaN if any is."),
+    _group("scan", same(1), "uif", np.add, "The sum over the lanes up to this one, and with it."),
+    _group("any", same(1), "b", np.logical_or, "Whether any lane of the group is true."),
+    _group("all", same(1), "b", np.logical_and, "Whether every lane of the group is true."),
+    _group("broadcast", sig.RAW_SHIFT, "buif", None, "`a` of lane `b`, the same lane for all."),
 ]
 
 _SUBGROUP = [
@@ -452,6 +469,7 @@ GROUPS = {
     "Integer": _INTEGER,
     "Float": _FLOAT,
     "Atomic": _ATOMIC,
+    "Group": _GROUP,
     "Subgroup": _SUBGROUP,
 }
 BUILT_INS = {op.name: op for ops in GROUPS.values() for op in ops}

@@ -100,9 +100,7 @@ def _check_function(function: Function, is_host: bool) -> None:
         if inst.op == "bind" and not (is_host and inst in function.body):
             message = "`bind` belongs in the `host` block, outside any branch or loop"
             raise error(Code.MISPLACED, message, inst.span, "`set` a variable here, and bind that")
-        is_atomic = op.has(Trait.ATOMIC)
-        element = inst.attr.buffer.element if is_atomic else inst.type
-        if element is F64 and (is_atomic or op.has(Trait.UNORDERED)):
+        if inst.type is F64 and op.has(Trait.SUBGROUP | Trait.UNORDERED):
             raise error(Code.OPERANDS, f"`{inst.op}` does not work on f64", inst.span, "use f32")
 
 

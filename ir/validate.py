@@ -3,12 +3,13 @@
 from math import prod
 
 from lanewise.base.errors import Code, error
+from lanewise.ir import handover, wide_atomics
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Buffer, Inst, Kernel, Loop, Space
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.reports import STATUS_SLOT
 from lanewise.ir.target import Options, Target
-from lanewise.ir.types import F64, VOID, scalars_in
+from lanewise.ir.types import F64, scalars_in
 
 TABLES_SLOT = "<tables>"
 _HIDDEN = {STATUS_SLOT: "one for faults and `print`", TABLES_SLOT: "one for constant tables"}
@@ -20,6 +21,8 @@ def validate(kernel: Kernel, target: Target, options: Options) -> None:
     for loop in kernel.loops:
         for inst in instructions(loop.body):
             _check_features(inst, target, options)
+        for buffer, uses in accesses(loop.body).items():
+            wide_atomics.check(buffer, uses, target, options)
         lanes = prod(loop.workgroup)
         if lanes > target.max_workgroup_lanes:
             raise error(
@@ -39,6 +42,7 @@ def validate_lowered(kernel: Kernel, target: Target) -> None:
         slots = [b.slot for b in accesses(loop.body) if b.space is Space.STORAGE]
         if len(slots) > target.max_storage_buffers:
             hidden = [text for slot, text in _HIDDEN.items() if slot in slots]
+            hidden += ["one for 64-bit min and max"] * any(map(handover.is_slot, slots))
             among = f" ({' and '.join(hidden)} among them)" if hidden else ""
             raise error(
                 Code.TARGET_LIMIT,
@@ -74,21 +78,6 @@ def _check_features(inst: Inst, target: Target, options: Options) -> None:
             f'float64="native" needs f64 in shaders, which {target.name} lacks',
             inst.span,
             f'use float64="auto", {_ANOTHER_TARGET}',
-        )
-    if op.has(Trait.ATOMIC) and inst.attr.buffer.element.bits == 64:
-        if options.uses_int64_of(target) and target.int64_atomics:
-            return
-        if op.has(Trait.BY_WORDS) and inst.type == VOID:
-            return
-        what = "using the result of " if op.has(Trait.BY_WORDS) else ""
-        is_emulated = options.int64 == "emulate"
-        missing = "and they are emulated" if is_emulated else f"which {target.name} lacks"
-        raise error(
-            Code.FEATURE,
-            f"{what}a 64-bit `{inst.op}` needs native 64-bit atomics, {missing}",
-            inst.span,
-            "emulation has add, sub, and, or and xor with the result unused; keep to those or to "
-            '32-bit elements, or compile with int64="native" for a device with 64-bit atomics',
         )
 
 

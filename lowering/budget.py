@@ -3,6 +3,7 @@
 from lanewise.ir.nodes import Access, Block, Function, Inst, Space, walk
 from lanewise.ir.ops import OPS, Trait, with_trait
 from lanewise.ir.types import F32, F64, Scalar, element_of
+from lanewise.ir.wide_atomics import needs_doors
 from lanewise.lowering.prelude_loader import short_path
 from lanewise.lowering.settings import Settings
 
@@ -54,6 +55,7 @@ class Expansion:
         element, is_stored = element_of(buffer.element), buffer.space is Space.STORAGE
         if element is F32 and OPS[inst.op].combines:
             return 0 if is_stored and self._settings.target.f32_atomics else _RETRY_LOOP
-        if inst.op == "atomic_cas":
+        is_f64_update = element is F64 and OPS[inst.op].combines
+        if inst.op == "atomic_cas" or is_f64_update or needs_doors(inst, self._settings.target):
             return _RETRY_LOOP
         return _PACKED_STORE if inst.op == "store" and is_stored and element.bits < 32 else 0

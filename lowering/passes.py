@@ -18,6 +18,7 @@ from lanewise.ir.verifier import verify
 from lanewise.lowering.lanes import coverage, dispatch, widen
 from lanewise.lowering.legalise import (
     bounds,
+    collectives,
     exact_floats,
     expand,
     flatten,
@@ -71,6 +72,7 @@ PASSES = (
     Pass("reciprocals", reciprocals.run, optional=True),
     Pass("prune", prune.run, optional=True),
     Pass("coverage", coverage.run, optional=True),
+    Pass("collectives", collectives.run),
     Pass("contract", contract.run),
     Pass("exact-floats", exact_floats.run),
     Pass("hoist", hoist.run, optional=True),

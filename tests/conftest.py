@@ -196,5 +196,9 @@ def chromium_accepts_what_ran(request, monkeypatch):
     opened = request.getfixturevalue("browser_if_installed")
     yield
     for program in ran if opened else ():
-        if not (program.options.native_int64 or program.options.native_float64):
+        has_f64_atomics = any(
+            inst.op.startswith("atomic_") and inst.attr.buffer.element.name == "f64"
+            for inst in program.kernel.instructions()
+        )
+        if not (program.options.native_int64 or program.options.native_float64 or has_f64_atomics):
             opened.assert_accepts(program.shader(BROWSER_TARGET, "wgsl").text)

@@ -4,6 +4,7 @@ const PADDING = 32; // kernels touch whole chunks of this many bytes
 const MOST_GROUPS_AN_AXIS = 65535;
 const [FAULTED, FAULT_LAUNCH, FAULT_SITE, FAULT_AXIS, FAULT_LOW, FAULT_HIGH, LOG_LENGTH] = Array(7).keys();
 const HEADER_WORDS = 8, LOG_WORDS = 16384;
+const HANDOVER_BYTES = 4 * (8 + 3 * 2 ** 18); // before the doors of 64-bit atomic_min and atomic_max
 const RAISED_LIMITS = [
   "maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage",
   "maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX", "maxComputeWorkgroupStorageSize",
@@ -99,6 +100,7 @@ class Batch {
   #launches = [];
   #reads = [];
   #status;
+  #handover;
 
   constructor(gpu) {
     this.gpu = gpu;
@@ -136,6 +138,13 @@ class Batch {
     const bound = new Map(buffers);
     for (const [slot, words] of Object.entries(program.tables)) bound.set(slot, [this.upload(Uint32Array.from(words)), 4 * words.length]);
     if (program.sites.length) bound.set("<status>", [(this.#status ??= this.allocate(4 * (HEADER_WORDS + LOG_WORDS))), 4 * (HEADER_WORDS + LOG_WORDS)]);
+    for (const { slot } of program.entries.flatMap(({ bindings }) => bindings)) {
+      if (!slot.startsWith("<handover")) continue;
+      const arrays = slot.slice(0, -1).split(" ").slice(1).map((position) => bound.get(program.arrays[position].slot));
+      const bytes = arrays.reduce((sum, [, size]) => sum + size / 2, HANDOVER_BYTES);
+      if (!(this.#handover?.size >= bytes)) this.#handover = this.allocate(bytes);
+      bound.set(slot, [this.#handover, bytes]);
+    }
     const params = program.params.length && this.upload(packParams(program, values, number), GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
     const pass = this.encoder.beginComputePass();
     program.entries.forEach(({ extents, indicesAGroup, mostGroups = Infinity, bindings }, k) => {

@@ -36,7 +36,7 @@ def _noun(inst: Inst) -> str:
         return f"{inst.attr.buffer.name}_value"
     if inst.op == "call" and inst.attr.name.endswith("_load"):
         return f"{inst.attr.name.removesuffix('load')}value"
-    if inst.op == "call" and inst.attr.comment:
+    if inst.op == "call" and inst.attr.comment and inst.attr.from_prelude:
         return _guarded_noun(inst)
     if inst.op == "get":
         return f"old_{inst.attr.name}"

@@ -11,6 +11,7 @@ from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
 from lanewise.frontend.check import arrays
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.check.lanes import existing_lane
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
 from lanewise.frontend.values.conversions import (
     as_type,
@@ -35,7 +36,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Inst, Site, Space
-from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
+from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op, Trait
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BF16,
@@ -248,7 +249,7 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     b = cx.b
     if name in _SYNTAX:
         raise error(Code.MISPLACED, f"`{name}` cannot be called here", b.span, _SYNTAX[name])
-    if cx.instance is None and name in ("local_id", "barrier", "print"):
+    if cx.instance is None and name.startswith(("local_id", "barrier", "print", "group_")):
         message = f"`{name}` cannot be called at the top level"
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
     if name in SPECIALS:
@@ -266,7 +267,11 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     _count(b, name, args, op.arity + takes_element(name))
     if takes_element(name):
         return _atomic(b, op, args)
-    return _subgroup(b, op, args, cx.unit.is_prelude) if op.effects else apply(b, name, args)
+    if op.has(Trait.SUBGROUP):
+        return _subgroup(b, op, args, cx.unit.is_prelude)
+    if name == "group_broadcast":
+        args = [args[0], existing_lane(cx, name, args[1])]
+    return apply(b, name, args)
 
 
 def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
@@ -278,8 +283,8 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
 
 def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
     array, element = _element(b, op.name, args[0])
-    if element.bits < 32 or element.kind not in op.kinds or element is F64:
-        allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
+    if element.bits < 32 or element.kind not in op.kinds:
+        allowed = "u32, i32, u64 or i64" + (", or f32 or f64" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
     if array.buffer.space is Space.PRIVATE:

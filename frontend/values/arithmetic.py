@@ -5,6 +5,7 @@ from functools import partial
 
 from lanewise.base.errors import Code, error
 from lanewise.frontend.values import literals, signs
+from lanewise.frontend.values.collectives import across_group
 from lanewise.frontend.values.conversions import (
     as_type,
     common_type,
@@ -72,6 +73,9 @@ _MOST_SPECULATED = 16
 def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
     if any(isinstance(type_of(value), Vector) for value in values):
         return _on_vectors(b, op, values)
+    if OPS[op].has(Trait.GROUP):
+        takes_condition = OPS[op].kinds == "b"
+        return across_group(b, op, [boolean(truth(b, values[0]))] if takes_condition else values)
     what = f"`{_SPELLING.get(op, op)}`"
     types = [scalar_type(b, value, f"an operand of {what}") for value in values]
     if "f" not in OPS[op].kinds and any(map(is_float, values)):

@@ -11,11 +11,11 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import Span
 from lanewise.ir import effects
 from lanewise.ir.nodes import Access, Block, Function, Inst, Loop, Var, ends
-from lanewise.ir.ops import OPS, Effect
+from lanewise.ir.ops import OPS, Effect, Trait
 
 _FIX = (
     "move the barrier out of the branch, or let the condition depend only on constants, scalars, "
-    "dimensions, group indices, read-only arrays and `uniform(tile[k])`"
+    "dimensions, group indices, read-only arrays, `uniform(tile[k])` and `group_any(...)`"
 )
 
 
@@ -98,6 +98,13 @@ class _Analysis:
                 note = "this differs between lanes", cause.origin
                 fix = "index it with a constant or a group index"
                 raise error(Code.DIVERGENT, message, inst.span, fix, note)
+            return None
+        if inst.op == "group_broadcast" and causes[1]:
+            message = "the lane of `group_broadcast` must be the same for the whole group"
+            note = "this differs between lanes", causes[1].origin
+            fix = "agree on one with `group_min`, or pass the values through a `shared` array"
+            raise error(Code.DIVERGENT, message, inst.span, fix, note)
+        if OPS[inst.op].has(Trait.GROUP) and inst.op != "group_scan":
             return None
         if inst.op == "call":
             return self.call(inst.attr, causes)

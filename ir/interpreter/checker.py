@@ -17,7 +17,7 @@ from lanewise.ir.interpreter.lockstep import Batch, Frame, Run, Value
 from lanewise.ir.interpreter.overflow import Taint
 from lanewise.ir.interpreter.shadow import Shadow, Touch, TouchKind
 from lanewise.ir.nodes import Buffer, Inst, Loop, Site, Space
-from lanewise.ir.ops import OPS, is_arithmetic
+from lanewise.ir.ops import OPS, Effect, is_arithmetic
 from lanewise.ir.reports import explain, leaf_value
 from lanewise.ir.types import Lanes
 
@@ -85,8 +85,7 @@ class _CheckedBatch(Batch):
         return super().operands(inst, frame, mask)
 
     def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
-        synchronises = inst.op in ("barrier", "uniform")
-        if synchronises:
+        if OPS[inst.op].effects & Effect.SYNCHRONISES:
             self._periods += mask
         result = super().evaluate(inst, args, frame, mask)
         if inst.op == "uniform":

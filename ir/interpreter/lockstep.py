@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lanewise.ir.callgraph import accesses
+from lanewise.ir.interpreter.collectives import across_groups
 from lanewise.ir.interpreter.lane_memory import (
     SUBGROUP_SIZE,
     LaneMemory,
@@ -277,6 +278,9 @@ class Batch:
                 self._print(attr, args, mask)
             case "barrier":
                 pass
+            case _ if op.has(Trait.GROUP):
+                shape = self._lanes // self.group_size, self.group_size
+                return across_groups(op, inst.scalar, args, shape)
             case _:
                 return across_subgroups(op, args, mask, self.group_size)
         return None

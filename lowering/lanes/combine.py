@@ -13,13 +13,14 @@ A group takes many indices, and empties both when it ends.
 import math
 from dataclasses import dataclass, replace
 
+from lanewise.ir import wide_atomics
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, Loop, Space, constant, parameter
 from lanewise.ir.ops import OPS
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.target import WEBGPU
-from lanewise.ir.types import BOOL, I32, U32, VOID, Scalar, Tuple, element_of
+from lanewise.ir.types import BOOL, F32, F64, I32, U32, VOID, Scalar, Tuple, element_of
 from lanewise.lowering.settings import Settings
 
 _MOST_BINS = 2048
@@ -75,11 +76,14 @@ class Combiner(Rewriter):
     def __init__(self, arrays: dict[Buffer, list[Inst]], lanes: int, settings: Settings) -> None:
         super().__init__()
         self._lanes, self._checks_bounds = lanes, settings.options.checks_bounds
+        target = settings.target
+        with_doors = [b for b, uses in arrays.items() if wide_atomics.needs_doors(uses[0], target)]
         a_bin = sum(4 + element_of(buffer.element).bits // 8 for buffer in arrays)
+        a_bin += 4 * len(with_doors)
         most = min(_MOST_BINS, 1 << (WEBGPU.max_shared_bytes // a_bin).bit_length() - 1)
         self._bins = {buffer: _new_bins(buffer, uses, most) for buffer, uses in arrays.items()}
-        self.retries = not settings.target.f32_atomics and any(
-            element_of(buffer.element).kind == "f" for buffer in arrays
+        self.retries = bool(with_doors) or any(
+            b.element is F64 or (b.element is F32 and not target.f32_atomics) for b in arrays
         )
         """Whether the updates that reach an array take a loop each, and so must be few."""
         self._sites = {site for uses in arrays.values() for site in uses}

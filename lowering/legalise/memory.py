@@ -11,20 +11,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from lanewise.ir import wide_atomics
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import F32, I32, U32, Scalar, Type, element_of, scalars_in
+from lanewise.ir.types import F32, F64, I32, U32, U64, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
 from lanewise.lowering.lanes.combine import combines_by
+from lanewise.lowering.legalise import extremes
 from lanewise.lowering.legalise.fences import ordering_barriers
-from lanewise.lowering.legalise.views import ChunkView, ExchangeView, View, WordView
+from lanewise.lowering.legalise.views import ChunkView, ExchangeView, View, WordView, with_seed
 from lanewise.lowering.settings import Settings
 
 # Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
 _LONGEST_INLINE_TABLE = 32
+_SUMS = {"atomic_add", "atomic_sub"}
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
@@ -53,12 +56,13 @@ class _Memory(Rewriter):
     def __init__(self, kernel: Kernel, settings: Settings) -> None:
         super().__init__()
         self.views_per_loop = settings.has_bindings
-        self._native_atomics = settings.native_int64 and settings.target.int64_atomics
+        self._kernel, self._target, self._options = kernel, settings.target, settings.options
         self._f32_atomics = settings.target.f32_atomics
         self._has_cas = settings.has_cas
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
         self._relays: dict[Scalar, Buffer] = {}
+        self._seed = Buffer("lane_seed", U32, (constant(I32, 1),), Space.PRIVATE)
         tables = Buffer("tables", U32, (), Space.STORAGE, writable=False, slot=TABLES_SLOT)
         for table in accesses(*(loop.body for loop in kernel.loops)):
             if table.data and not _is_inline_table(table, settings):
@@ -74,11 +78,21 @@ class _Memory(Rewriter):
         self._tables = set(self._views)
 
     def loop(self, loop: Loop) -> Loop:
-        for buffer, uses in accesses(loop.body).items():
-            if buffer not in self._tables:
+        found = accesses(loop.body)
+        emulated = [
+            buffer
+            for buffer, uses in found.items()
+            if any(wide_atomics.needs_doors(use, self._target) for use in uses)
+        ]
+        self._views |= extremes.views_for(self._kernel, emulated, self._options.checks_bounds)
+        for buffer, uses in found.items():
+            if buffer not in self._tables and buffer not in emulated:
                 self._views[buffer] = self._view(buffer, uses)
         self._ordering = ordering_barriers(loop.body) if loop.cooperative else set()
-        return super().loop(loop)
+        loop = super().loop(loop)
+        if any(isinstance(self._views[buffer], ExchangeView) for buffer in found):
+            return replace(loop, body=with_seed(loop.body, self._seed))
+        return loop
 
     def _view(self, buffer: Buffer, uses: list[Inst]) -> View:
         element, stored = element_of(buffer.element), buffer.space is Space.STORAGE
@@ -91,25 +105,31 @@ class _Memory(Rewriter):
                 )
         packed = stored and element.bits < 32
         atomic = (packed and written) or any(OPS[op].has(Trait.ATOMIC) for op in ops)
-        adds_floats = self._f32_atomics and stored and ops <= {"atomic_add", "atomic_sub"}
-        exchanges = not self._has_cas and element is F32 and _updates_are_unseen(uses)
+        adds_floats = self._f32_atomics and stored and element is F32 and ops <= _SUMS
+        # Exchanges also merge the updates that collide, where compare-exchanges would all retry.
+        prefers_exchanges = element is F64 or (element is F32 and not self._has_cas)
+        exchanges = prefers_exchanges and _updates_are_unseen(uses)
+        emulated = element.bits == 64 and not wide_atomics.are_native(
+            buffer, ops, self._target, self._options
+        )
         place = buffer.slot if stored else buffer
-        key = place, buffer.element, written, atomic, adds_floats, exchanges
+        key = place, buffer.element, written, atomic, adds_floats, exchanges, atomic and emulated
         if key not in self._known:
-            emulated = element.bits == 64 and not self._native_atomics
             in_words = packed or (
                 atomic and ((element.kind == "f" and not adds_floats) or emulated)
             )
             size = buffer.fixed_size * (2 if in_words and emulated else 1) if not stored else 0
             flat = replace(
                 buffer,
-                element=U32 if in_words else buffer.element,
+                element=(U64 if element is F64 else U32) if in_words else buffer.element,
                 shape=() if stored else (constant(I32, size),),
                 writable=written or buffer.space is Space.SHARED,
                 atomic=atomic,
             )
-            in_words_by = ExchangeView if exchanges else WordView
-            self._known[key] = in_words_by(flat, element) if in_words else View(flat)
+            if in_words and exchanges:
+                self._known[key] = ExchangeView(flat, element, self._seed)
+            else:
+                self._known[key] = WordView(flat, element) if in_words else View(flat)
         return self._known[key]
 
     def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:

@@ -8,10 +8,10 @@ its bits.
 from dataclasses import replace
 from typing import Any
 
-from lanewise.ir.nodes import Buffer, Inst, Kernel, constant
+from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, constant
 from lanewise.ir.numerics import float_bits
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import BOOL, F64, U32, U64, Scalar, Tuple, Type, Vector, element_of
+from lanewise.ir.types import BOOL, F64, U32, U64, VOID, Scalar, Tuple, Type, Vector, element_of
 from lanewise.lowering.settings import Settings
 
 PAIR = Vector(U32, 2)
@@ -55,6 +55,8 @@ class _Represent(Rewriter):
         return leaf
 
     def buffer(self, old: Buffer) -> Buffer:
+        if old.atomic:  # its elements are the device's own integers
+            return old
         if old not in self._buffers:
             data = tuple(map(self.leaf, old.data))
             self._buffers[old] = replace(old, element=self.type(old.element), data=data)
@@ -62,6 +64,8 @@ class _Represent(Rewriter):
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         b, type_ = self.b, self.type(inst.type)
+        if self._splits and isinstance(inst.attr, Access) and _has_wide_atomics(inst.attr.buffer):
+            return self._native_atomic(inst, args)
         if inst.op in ("low", "high"):
             return b.extract(args[0], int(inst.op == "high"))
         if inst.op == "join":
@@ -77,11 +81,31 @@ class _Represent(Rewriter):
 
     def _through_native(self, value: Inst, to: Type) -> Inst:
         """naga can take the bits of an f64 only as a u64, which every device with f64 has."""
-        b, width = self.b, constant(U32, 32)
         if to is F64:
-            low, high = (b.emit("raw_cast", [word], U64) for word in b.components(value))
-            return b.bitcast(b.op("or", low, b.op("raw_shl", high, width)), F64)
-        bits = b.bitcast(value, U64)
-        return b.construct(
-            [b.emit("raw_cast", [x], U32) for x in (bits, b.op("raw_shr", bits, width))], PAIR
-        )
+            return self.b.bitcast(self._joined(value), F64)
+        return self._split(self.b.bitcast(value, U64))
+
+    def _native_atomic(self, inst: Inst, args: list[Inst]) -> Inst:
+        """The device's 64-bit atomic, among integers that are otherwise pairs."""
+        b, element = self.b, inst.attr.buffer.element
+        operands = [b.cast(self._joined(pair), element) for pair in args[1:]]
+        found = b.emit(inst.op, [args[0], *operands], inst.type, inst.attr)
+        if inst.type == VOID:
+            return found
+        old, *stored = b.components(found)
+        pair = self._split(b.cast(old, U64))
+        return b.construct([pair, *stored]) if stored else pair
+
+    def _joined(self, pair: Inst) -> Inst:
+        b = self.b
+        low, high = (b.emit("raw_cast", [word], U64) for word in b.components(pair))
+        return b.op("or", low, b.op("raw_shl", high, constant(U32, 32)))
+
+    def _split(self, bits: Inst) -> Inst:
+        b = self.b
+        halves = bits, b.op("raw_shr", bits, constant(U32, 32))
+        return b.construct([b.emit("raw_cast", [half], U32) for half in halves], PAIR)
+
+
+def _has_wide_atomics(buffer: Buffer) -> bool:
+    return buffer.atomic and element_of(buffer.element).bits == 64

@@ -4,11 +4,12 @@ Each view turns an op on element `index` of a flat array into ops that WGSL has.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, parameter
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import BOOL, U32, VOID, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import BOOL, U32, U64, VOID, Scalar, Tuple, Type, Vector
 from lanewise.lowering import words
 from lanewise.lowering.lanes.combine import identity_of
 
@@ -55,25 +56,26 @@ class View:
 
 
 class WordView(View):
-    """Elements of any type, kept in u32 words from `offset` on."""
+    """Elements of any type, kept in u32 words from `offset` on; or atomic f64s in u64 words."""
 
     def __init__(self, buffer: Buffer, element: Scalar, offset: int = 0) -> None:
         super().__init__(buffer)
         self._element = element
         self._offset = offset
+        self._word = U64 if buffer.element is U64 else U32
 
     def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
         element = self._element
-        # Arithmetic on a float's bits takes a loop; anything else on 32 bits is the same on words.
-        if element.bits == 32 and not OPS[op].combines:
-            parts = [words.to_words(b, operand)[0] for operand in operands]
+        # Arithmetic on a float's bits takes a loop; anything else is the same on a whole word.
+        if element.bits == self._word.bits and not OPS[op].combines:
+            parts = [b.bitcast(operand, self._word) for operand in operands]
             at = b.op("add", index, self._offset)
-            found = super().access(b, op, at, parts, VOID if result == VOID else U32)
+            found = super().access(b, op, at, parts, VOID if result == VOID else self._word)
             return found if result == VOID else b.bitcast(found, element)
         args = [index, *operands]
         if op == "load":
             return self._through_helper(b, op, args, element, self._load)
-        if element.bits == 32:
+        if element.bits == self._word.bits:
             return self._through_helper(b, op, args, element, self._float_update(op))
         build = self._store_part if element.bits < 32 else self._on_pair(op)
         return self._through_helper(b, op, args, VOID, build)
@@ -123,7 +125,7 @@ class WordView(View):
             seen = b.variable("seen", self._raw(b, "load", index))
             with b.loop():
                 old = b.bitcast(b.get(seen), self._element)
-                new = b.bitcast(b.op(OPS[op].combines, old, value), U32)
+                new = b.bitcast(b.op(OPS[op].combines, old, value), self._word)
                 b.break_if(b.op("eq", named(new, "wanted"), b.get(seen)))
                 attempt = named(self._raw(b, "weak_cas", index, b.get(seen), new), "attempt")
                 b.break_if(b.extract(attempt, 1))
@@ -134,27 +136,52 @@ class WordView(View):
 
 
 class ExchangeView(WordView):
-    """f32 elements that are updated with no compare-exchange, by atomics that give no result.
+    """Floats that are updated with no compare-exchange, by atomics that give no result.
 
-    A lane takes the element, leaves the op's identity, and puts back the two combined. If that
-    displaces what another lane put back meanwhile, it goes on with that as its operand.
+    A lane *takes* the element, leaving the op's identity, and combines it with what it holds. Or it
+    *puts* what it holds there, and then holds what that displaced. Neither changes the total of the
+    element and all that lanes hold, and a lane ends when a put displaces the identity.
+
+    Alone, it takes and then puts. In a crowd it tosses a coin for each step, so about a quarter of
+    the lanes put just after another has taken. With compare-exchanges only one would end each trip.
     """
 
+    def __init__(self, buffer: Buffer, element: Scalar, seed: Buffer) -> None:
+        super().__init__(buffer, element)
+        self._seed = seed
+
     def _float_update(self, op: str) -> Callable[..., None]:
-        combines = "add" if op == "atomic_sub" else OPS[op].combines
+        combines, element = "add" if op == "atomic_sub" else OPS[op].combines, self._element
 
         def build(b: Builder, index: Inst, value: Inst) -> None:
-            nothing = b.bitcast(identity_of(combines, self._element), U32)
+            nothing = b.bitcast(identity_of(combines, element), self._word)
             held = b.variable("held", b.op("neg", value) if op == "atomic_sub" else value)
+            toss = b.variable("toss", constant(U32, 0))
             with b.loop():
-                taken = named(self._raw(b, "atomic_exchange", index, nothing), "taken")
-                merged = b.op(combines, b.bitcast(taken, self._element), b.get(held))
-                displaced = self._raw(b, "atomic_exchange", index, b.bitcast(merged, U32))
-                b.break_if(b.op("eq", named(displaced, "displaced"), nothing))
-                b.set(held, b.bitcast(displaced, self._element))
+                # The tosses are 0 and 1, to take and then put, and then a congruential sequence.
+                now = b.get(toss)
+                puts = named(b.op("or", b.op("eq", now, 1), b.op("ge", now, 2**31)), "puts")
+                left = b.select(puts, b.bitcast(b.get(held), self._word), nothing)
+                found = named(self._raw(b, "atomic_exchange", index, left), "found")
+                b.break_if(b.op("and", puts, b.op("eq", found, nothing)))
+                number = b.bitcast(found, element)
+                b.set(held, b.select(puts, number, b.op(combines, number, b.get(held))))
+                seed = b.load(Access(self._seed), constant(U32, 0))
+                following = b.op("add", b.op("mul", now, 1_664_525), seed)
+                b.set(toss, b.select(b.op("eq", now, 0), constant(U32, 1), following))
             b.emit("return", [value])  # which goes unused
 
         return build
+
+
+def with_seed(entry: Function, seed: Buffer) -> Function:
+    """Starts an entry point by giving each lane an odd number of its own, for `ExchangeView`."""
+    inputs = {param.attr: param for param in entry.params}
+    b = Builder([], entry.span)
+    group = b.op("mul", b.extract(inputs["workgroup_id"], 0), 1024)
+    own = b.op("mul", b.op("add", group, inputs["lane"]), 0x9E37_79B9)
+    b.store(Access(seed), [constant(U32, 0)], b.op("or", own, 1))
+    return replace(entry, body=b.block + entry.body)
 
 
 class ChunkView(WordView):

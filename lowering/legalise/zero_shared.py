@@ -16,6 +16,7 @@ from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
 from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.types import I32, U32, VOID
+from lanewise.lowering.legalise.collectives import GROUP_SLOT
 from lanewise.lowering.settings import Settings
 
 
@@ -29,7 +30,9 @@ def _with_zeroing(loop: Loop) -> Loop:
     needy = [
         buffer
         for buffer, uses in accesses(loop.body).items()
-        if buffer.space is Space.SHARED and not _is_filled(buffer, uses, loop, lane)
+        if buffer.space is Space.SHARED
+        and buffer.slot != GROUP_SLOT
+        and not _is_filled(buffer, uses, loop, lane)
     ]
     if not needy:
         return loop

@@ -11,6 +11,7 @@ import numpy as np
 from lanewise.base.errors import DeviceError
 from lanewise.base.lru import FIFO, LRU
 from lanewise.emit.shader import PARAMS_BINDING, Entry, Shader
+from lanewise.ir import handover
 from lanewise.ir.reports import STATUS_SLOT
 from lanewise.runtime.bindings.webgpu import (
     CLEAR,
@@ -61,6 +62,7 @@ class Session:
         # The loops of one kernel share a module, and are compiled one after another.
         self._modules: LRU[tuple[str, bool], Handle] = LRU(1)
         self._tables: LRU[bytes, Region] = LRU(64)
+        self._handover: Region | None = None
 
     @cached_property
     def stopwatch(self) -> Stopwatch:
@@ -147,6 +149,8 @@ class Session:
         named[STATUS_SLOT] = self.status.region
         for slot, contents in shader.tables.items():
             named[slot] = self._table(contents)
+        for slot in (each.slot for each in entry.bindings if handover.is_slot(each.slot)):
+            named[slot] = self._handover_of(handover.bytes_for(slot, [r.size for r in regions]))
         entries = [
             (binding.number, region.buffer, region.offset, region.size)
             for binding in entry.bindings
@@ -165,6 +169,22 @@ class Session:
 
     def _layout(self, signature: BindingLayout) -> Handle:
         return self._layouts.get(signature, lambda: self.gpu.layout(signature))
+
+    def _handover_of(self, size: int) -> Region:
+        """The one buffer that all kernels share, which is replaced when one needs more."""
+        if self._handover is None or self._handover.size < size:
+            limit = self._device.target.max_binding_bytes
+            if size > limit:
+                raise DeviceError(
+                    f"the 64-bit `atomic_min` and `atomic_max` of this loop need a buffer of "
+                    f"{size:,} bytes, and {self._device} allows {limit:,}. Split the loop"
+                )
+            size = padded(size)
+            buffer = self.with_room(lambda: self.gpu.buffer(size, STORAGE | COPY_DST), size)
+            self._unbind()
+            self.queue.commands.append((CLEAR, buffer, 0, size))
+            self._handover = Region(self.gpu, buffer, 0, size)
+        return self._handover
 
     def _table(self, contents: bytes) -> Region:
         def create() -> Region:

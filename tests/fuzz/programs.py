@@ -196,7 +196,7 @@ class _Generator(Expressions):
             scope.own[f"{name}[{', '.join(at)}]"] = type_
         if self.chance(0.3):
             type_ = rng.choice(["u32", "i32", "u64", "i64"])
-            names = ["add", "sub", "xor", "or", *(["min", "max"] if "32" in type_ else [])]
+            names = ["add", "sub", "xor", "or", "min", "max"]
             self.atomic = f"atomic_{rng.choice(names)}", type_
             declare("out_total", type_, f"InOut[{type_}[3]]", (3,))
         if form != "plane" and self.chance(0.25):
@@ -236,6 +236,17 @@ class _Generator(Expressions):
         head = f"for {', '.join(scope.position.values())} in grid({', '.join(scope.position)}):"
         return [head, *_indented(["v0 = s", *self.lane(scope)])]
 
+    def collectives(self, scope, alone):
+        lines = []
+        for _ in range(self.rng.randrange(3)):
+            type_, name = self.rng.choice(scope.types), self.fresh("v")
+            ops = ["any", "all"] if type_ == "bool" else ["sum", "scan", "min", "max"]
+            op, value = self.rng.choice([*ops, "broadcast"]), self.any(alone, type_, 1)
+            lane = f", g % {GROUP}" if op == "broadcast" else ""
+            lines.append(f"{name} = group_{op}({value}{lane})")
+            scope.variables[name] = type_
+        return lines
+
     def groups(self, scope):
         type_, alone = self.rng.choice(scope.types), scope.nested()
         alone.own, alone.position = {}, {}
@@ -243,7 +254,12 @@ class _Generator(Expressions):
         body += [f"if {self.any(alone, 'bool', 1)}:", f"    tile[t] = {self.any(alone, type_, 2)}"]
         scope.arrays["tile"] = type_, [str(GROUP)]
         scope.ints += ["t", "g"]
-        body += ["barrier()", "if i < n:", *_indented(self.lane(scope))]
+        body += [
+            "barrier()",
+            *self.collectives(scope, alone),
+            "if i < n:",
+            *_indented(self.lane(scope)),
+        ]
         return [
             f"tile = shared({type_}, {GROUP})",
             f"for g in groups(cdiv(n, {GROUP})):",

@@ -165,7 +165,11 @@ REFUSED = [
     ("E301", "not a type", text_of("%a: u33 = load x[%i] #!")),
     ("E301", "must say what type", text_of("%a = cast %i #!")),
     ("E301", "needs an integer", text_of("pass", "const $c: f32 = 1\narg $a = c + n #!")),
-    ("E302", "does not work on f64", text_of("atomic_add y[0], 1 #!", "scratch y: f64[1]")),
+    (
+        "E302",
+        "does not work on f64",
+        text_of("%a = load y[0]\n%b = subgroup_sum %a #!", "scratch y: f64[1]"),
+    ),
     ("E304", "-1 does not fit in u32", text_of("store out[%i], -1 #!")),
     ("E304", "0.5 does not fit", text_of("%a = add %i, 0.5 #!")),
     ("E306", "takes 1 index, not 2", text_of("%a = load x[%i, %i] #!")),

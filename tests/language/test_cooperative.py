@@ -270,14 +270,6 @@ def test_atomic_totals(op, name, device, modes):
         UFUNCS[op].at(expected, np.arange(x.size) % 7, x.ravel())
         UFUNCS[op].at(tiles, (np.arange(30)[:, None], np.arange(64) % 4), x)
         f = build(source, int64=mode).f
-        if (
-            "64" in name
-            and op in ("min", "max")
-            and (mode == "emulate" or not device.target.int64_atomics)
-        ):
-            with pytest.raises(lw.CapabilityError, match="native 64-bit atomics"):
-                f(x, bins)
-            continue
         assert_same(f(x, bins), tiles)
         assert_same(bins, expected)
 

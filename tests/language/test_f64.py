@@ -198,9 +198,6 @@ def test_a_literal_in_an_f32_variable_may_not_meet_f64():
     later = "def f(a: f64) -> f64:\n  z = 0.1\n  for _ in range(2):\n    t = z * z + a\n    z = t\n  return z"
     assert build(later).f(1.0) == (0.1 * 0.1 + 1) ** 2 + 1
     assert "would give an f64" in str(refusal("def f(a: i32, b: f32) -> f64:\n  return a * b"))
-    assert "f64" in str(
-        refusal("@kernel\ndef f(a: Out[f64[1]]):\n  for _ in grid(1):\n    atomic_add(a[0], 1)")
-    )
 
 
 def test_a_program_without_f64_never_sees_its_prelude(tmp_path):

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from lanewise.ir import reports
+from lanewise.ir import handover, reports
+from lanewise.ir.callgraph import accesses
 from lanewise.ir.interpreter import lockstep
 from lanewise.ir.target import FMA_GUARD, REFERENCE
 from lanewise.ir.verifier import verify
@@ -50,7 +51,13 @@ def verified_stages(program, target=TARGET):
 def interpret(kernel, program, values, storage):
     status = np.zeros(reports.STATUS_WORDS, np.uint32)
     storage = {**storage, reports.STATUS_SLOT: status.view(np.uint8)}
-    report = lockstep.run(kernel, values, storage, program.options.checks_bounds)
+    sizes = [storage[buffer.slot].nbytes for buffer in kernel.buffers]
+    slots = {buffer.slot for loop in kernel.loops for buffer in accesses(loop.body)}
+    spare = {s: np.zeros(handover.bytes_for(s, sizes), "u1") for s in slots if handover.is_slot(s)}
+    report = lockstep.run(kernel, values, storage | spare, program.options.checks_bounds)
+    for words in (memory.view("u4") for memory in spare.values()):
+        taken = words[handover.FIRST_NOTE : handover.FIRST_DOOR : handover.NOTE_WORDS]
+        assert not taken.any() and not words[handover.FIRST_DOOR :].any(), "a note or door is held"
     reports.decode(status, lambda _: (kernel.sites, values), report)
     return report
 
