@@ -119,7 +119,8 @@ def callable_for(declaration: Declaration, options: Options) -> Compiled:
 
 def callable_alone(member: Any, consts: Container[str] = ()) -> bool:
     """Whether Python can call `member`, with values for only these `Const`s."""
-    return isinstance(member, Compiled) and member._interface.is_callable_with(consts)
+    is_callable = isinstance(member, Compiled) and member._interface.is_callable_with(consts)
+    return is_callable and not member._needs_a_group()
 
 
 def _member(value: Value, options: Options) -> Any:

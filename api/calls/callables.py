@@ -18,7 +18,8 @@ from lanewise.calls.recipes import Recipe
 from lanewise.frontend.check.instances import Instance
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Declaration
-from lanewise.ir import nodes
+from lanewise.ir import effects, nodes
+from lanewise.ir.ops import Effect
 from lanewise.ir.target import WEBGPU, Options, Target
 from lanewise.ir.types import Scalar
 from lanewise.programs.driver import Program
@@ -198,6 +199,16 @@ class Compiled(ABC):
             instance = instances.get(declaration, choice.types, choice.constants)
             raise_any(instances.complete([instance]))
         return instance
+
+    def _needs_a_group(self) -> bool:
+        """Whether it is a function that only a `groups` loop can call."""
+        if self._interface.declaration.is_kernel:
+            return False
+        try:
+            function = self._instance(self._interface.choice_to_show({})).function
+        except LanewiseError:
+            return False  # whoever compiles it reports that
+        return bool(effects.of_function(function) & Effect.COOPERATES)
 
 
 def target_named(target: Device | str) -> Target:

@@ -5,7 +5,7 @@ import math
 import operator
 import re
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -170,6 +170,7 @@ def _as_python(text):
             text,
         )
         text = text.replace("t = local_id()", "pass").replace("barrier()", "yield")
+        text = re.sub(r"= group_(\w+)\(", r"= yield ('\1', ", text)
     return f"from __future__ import annotations\n{text}"
 
 
@@ -180,8 +181,30 @@ def _run_groups(main, n):
         for t, lane in enumerate(lanes):
             next(lane)
             lane.send((g, t, tile))
-        for lane in lanes:
-            next(lane, None)
+        answers = [None] * GROUP
+        while all(asked := [*map(_resumed, lanes, answers)]):
+            answers = _across_group(*zip(*asked, strict=True))
+
+
+def _resumed(lane, answer):
+    """What the lane next asks of its group, if anything."""
+    try:
+        return lane.send(answer)
+    except StopIteration:
+        return None
+
+
+def _across_group(ops, values, lanes=None):
+    op, to = ops[0], Type(np.asarray(values[0]).dtype)
+    if op in ("sum", "scan"):
+        is_narrow_float = to.dtype.kind not in "ui" and to.dtype.itemsize == 2
+        a, b, c, d = map(np.float32, values) if is_narrow_float else values
+        sums = [a, a + b, a + b + c, (a + b) + (c + d)]
+        return [to(x) for x in (sums if op == "scan" else sums[-1:] * GROUP)]
+    if op == "broadcast":
+        return [values[lanes[0]]] * GROUP
+    combine = {"min": _min, "max": _max, "any": np.logical_or, "all": np.logical_and}[op]
+    return [reduce(combine, values)] * GROUP
 
 
 def run(case):

@@ -152,7 +152,7 @@ def test_results_steer_loops_with_barriers(device):
 
 
 def test_in_the_browser(browser, tmp_path):
-    check_steering(Exported(browser, build(STEERING).f, tmp_path / "a").f)
+    check_steering(Exported(browser, build(STEERING), tmp_path / "a").f)
     check(Exported(browser, build(source_of("f32", 100)), tmp_path / "b").f, "f32", 100)
 
 

@@ -15,7 +15,7 @@ from lanewise.ir.callgraph import accesses
 from lanewise.ir.interpreter import lockstep
 from lanewise.ir.target import WEBGPU, Options
 from lanewise.lowering import passes
-from support.devices import ADAPTERS, IN_SPIRV, label
+from support.devices import ADAPTERS, IN_SPIRV, LOWERED, label
 from support.exports import Exported
 from support.numbers import DTYPES, assert_same
 from support.programs import build
@@ -255,6 +255,20 @@ def test_f64_updates(op, options, wide_device):
         ufunc.at(expected, np.r_[np.arange(3000) ** 2 % m, np.zeros(3000, int)], np.r_[x, x])
         f(x, out)
         assert_same(out, expected)
+
+
+def test_a_crowd_at_one_f64_makes_few_trips(monkeypatch):
+    exchanges, update = [], lockstep.update_atomically
+
+    def counted(op, cells, where, operands):
+        exchanges.append(len(where))
+        return update(op, cells, where, operands)
+
+    monkeypatch.setattr(lockstep, "update_atomically", counted)
+    f, out = build(in_loop("f64", "atomic_add(out[0], x[i])"), optimize=False).f, np.zeros(1)
+    with LOWERED:
+        f(np.ones(4096), out)
+    assert out[0] == 4096 and 4096 < sum(exchanges) < 12 * 4096
 
 
 def test_f64_results_and_shared_memory(wide_device):
