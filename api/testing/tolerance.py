@@ -42,6 +42,12 @@ class Freedom:
     rounding: bool = False
     """Whether all arithmetic may vary, as when the reference has more precision."""
 
+    def reorders(self, op: str) -> bool:
+        """Whether it is a sum across lanes that may be taken in another order."""
+        if op in ("group_sum", "group_scan"):
+            return self.sums or self.rounding or self.options.fast_math is True
+        return OPS[op].has(Trait.UNORDERED)
+
     def allows(self, op: str, type_: Scalar, accumulates: bool) -> bool:
         fast_math, is_native = self.options.fast_math, type_ is F64 and self.options.native_float64
         if op in _ARITHMETIC:
@@ -99,7 +105,7 @@ class _Liberal(PatientBatch):
             self._accumulates = outer
 
     def evaluate(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Value:
-        if OPS[inst.op].has(Trait.UNORDERED) and args[-1].dtype.kind == "f":
+        if self._freedom.reorders(inst.op) and args[-1].dtype.kind == "f":
             args = [*args[:-1], self.inexact(inst.op, args, args[-1])]
         result = super().evaluate(inst, args, frame, mask)
         if not isinstance(inst.type, Scalar | Vector) or element_of(inst.type).kind != "f":

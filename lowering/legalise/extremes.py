@@ -38,8 +38,9 @@ next. A lane and the door that it keeps hold at most two, so that could go on fo
 NOTES / 2 lanes all stopped for good in mid-trip. No trip holds anything for the next, so a driver
 that cuts the loop short leaves the doors and notes in order too.
 
-WGSL has no fence between groups. So each step whose order matters is a read-modify-write, which no
-cache can answer, and its operand depends on what the step before it found, so it cannot run early.
+This assumes one thing that WGSL, which has no fence between groups, does not spell out: that a
+device starts no read-modify-write before it has the results that its operand and its branch depend
+on. Each step whose order matters is one of those, and depends on the step before it.
 """
 
 from collections.abc import Callable, Sequence
@@ -167,7 +168,8 @@ def _update(b: Builder, op: str, buffer: Buffer, at: Inst, operand: Inst) -> Ins
 
 
 def _read(b: Builder, buffer: Buffer, at: Inst, earlier: Inst) -> Inst:
-    return _update(b, "or", buffer, at, _after(b, earlier, 0))
+    # With a zero that it could work out, a driver would make this a plain load.
+    return _update(b, "or", buffer, at, b.op("add", _after(b, earlier, 0), OPAQUE_ZERO.leaf()))
 
 
 def views_for(

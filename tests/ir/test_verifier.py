@@ -42,6 +42,8 @@ def f(x: i32[4 * n], y: InOut[f32[4 * n]], z: InOut[u32[h, w]], wide: u64[n], k:
         print(subgroup_size(), subgroup_lane(), subgroup_any(a < b), subgroup_all(a < b))
         print(subgroup_ballot(a < b).x, subgroup_shuffle(a, t), subgroup_broadcast(a, 0))
         print(subgroup_sum(a), subgroup_scan(a), subgroup_min(a), subgroup_max(a), a * b - a * a)
+        print(group_sum(a), group_scan(a), group_min(a), group_max(a), group_broadcast(a, 0))
+        print(group_any(a < b), group_all(a < b))
         for step in range(k):
             y[step] += 1.0
         BODY

@@ -10,6 +10,7 @@ import lanewise as lw
 from lanewise import ir
 from lanewise.ir.target import WEBGPU, Options
 from lanewise.lowering import passes
+from lanewise.testing import assert_parity
 from support.exports import Exported
 from support.numbers import DTYPES, assert_same
 from support.programs import build, refusal
@@ -233,6 +234,21 @@ def test_their_shared_memory_is_reused_and_counted():
     lowered(4096 - 24, WEBGPU)
     with pytest.raises(lw.CapabilityError, match="16,400 bytes of shared memory"):
         lowered(4096 - 20, WEBGPU)
+
+
+def test_parity_allows_for_the_order_of_numpys_sums(reference):
+    source = """
+        @kernel(workgroup=20)
+        def f(x: f32[n, 20], out: Out[f32[n, 20]]):
+            for g in groups(n):
+                out[g, local_id()] = group_scan(x[g, local_id()])
+    """
+    x = np.random.default_rng(0).normal(size=(50, 20)).astype("f4")
+    f, more = build(source).f, {"given": {"x": x}, "devices": [reference], "examples": 1}
+    assert (f(x) != x.cumsum(1)).any()
+    assert_parity(f, lambda x: x.cumsum(1), **more)
+    with pytest.raises(AssertionError):
+        assert_parity(f, lambda x: x.cumsum(1) - x, **more)
 
 
 def test_a_program_keeps_its_own_function_of_that_name(reference):
