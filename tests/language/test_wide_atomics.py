@@ -74,6 +74,7 @@ def check_bounds_kernel(f, name, n=6000):
 
 
 @pytest.mark.parametrize("name", ["u64", "i64"])
+@pytest.mark.spread
 def test_extremes_beside_other_effects(name, narrow_device):
     check_bounds_kernel(build(BOUNDS.format(type=name)).f, name)
 
@@ -204,6 +205,7 @@ def test_what_cannot_be_exact_is_refused(source, message):
         build(source).f.wgsl()
 
 
+@pytest.mark.spread
 def test_interleaved_elements_are_told_apart(narrow_device):
     lines = "atomic_min(out[i % 2 * 2], x[i])", "atomic_max(out[2 * (i % 2) + 1], x[i])"
     x, out = keys("u64", 500, 2), np.full(4, 2**63, "u8")
@@ -211,6 +213,7 @@ def test_interleaved_elements_are_told_apart(narrow_device):
     assert_same(out, np.stack([x.min(0), x.max(0)], 1).ravel())
 
 
+@pytest.mark.spread
 def test_an_unchecked_bad_index_harms_no_later_call(narrow_device):
     stray = in_loop("u64", "atomic_max(out[-1 - i], x[i])")
     build(stray, bounds="unchecked").f(np.arange(9999, dtype="u8"), np.zeros(2, "u8"))
