@@ -73,7 +73,7 @@ def test_a_divergent_barrier():
         "  4 |         t = local_id()\n"
         "    |             ^^^^^^^^^^\n"
         "  fix: move the barrier out of the branch, or let the condition depend only on constants, "
-        "scalars, dimensions, group indices, read-only arrays and `uniform(tile[k])`"
+        "scalars, dimensions, group indices, read-only arrays, `uniform(tile[k])` and `group_any(...)`"
     )
 
 
