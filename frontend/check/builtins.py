@@ -11,6 +11,7 @@ from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
 from lanewise.frontend.check import arrays, complex_builtins, modular, scaling
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.check.lanes import existing_lane
 from lanewise.frontend.values import bit_fields
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
 from lanewise.frontend.values.complex_numbers import part, with_part
@@ -39,7 +40,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Inst, Site, Space, constant
-from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op
+from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op, Trait
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
     BF16,
@@ -275,7 +276,7 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     b = cx.b
     if name in _SYNTAX:
         raise error(Code.MISPLACED, f"`{name}` cannot be called here", b.span, _SYNTAX[name])
-    if cx.instance is None and name in ("local_id", "barrier", "print"):
+    if cx.instance is None and name.startswith(("local_id", "barrier", "print", "group_")):
         message = f"`{name}` cannot be called at the top level"
         raise error(Code.MISPLACED, message, b.span, "call it inside a kernel")
     if name in ("pow", "powmod") and len(args) == 3:
@@ -312,7 +313,11 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
     _count(b, name, args, op.arity + takes_element(name))
     if takes_element(name):
         return _atomic(b, op, args)
-    return _subgroup(b, op, args, cx.unit.is_prelude) if op.effects else apply(b, name, args)
+    if op.has(Trait.SUBGROUP):
+        return _subgroup(b, op, args, cx.unit.is_prelude)
+    if name == "group_broadcast":
+        args = [args[0], existing_lane(cx, name, args[1])]
+    return apply(b, name, args)
 
 
 def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
@@ -330,8 +335,8 @@ def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
         new = convert(b, args[1], element, f"a part of an element of `{array.buffer.name}`")
         operand = with_part(b, constant(whole.element, (zero, zero)), array.part, new)
         return part(b, _atomic(b, op, [whole, Typed(operand, whole.element)]), array.part)
-    if element.bits < 32 or element.kind not in op.kinds or element.real is F64 or element.is_wide:
-        allowed = "u32, i32, u64 or i64" + (", or f32" if "f" in op.kinds else "")
+    if element.bits < 32 or element.kind not in op.kinds or element.is_wide:
+        allowed = "u32, i32, u64 or i64" + (", or f32 or f64" if "f" in op.kinds else "")
         message = f"`{op.name}` does not work on an array of {element}"
         raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
     if array.buffer.space is Space.PRIVATE:
