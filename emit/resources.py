@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from hashlib import sha256
+from math import prod
 
 import numpy as np
 
 from lanewise.base.source import Span
 from lanewise.emit.shader import PARAMS_BINDING, Binding, Entry, Shader, param_layout
+from lanewise.ir import schedule
 from lanewise.ir.callgraph import accesses, callees_first
 from lanewise.ir.nodes import Access, Argument, Function, Inst, Kernel, Space, walk
 from lanewise.ir.target import Target
@@ -53,14 +55,16 @@ class Resources:
     ) -> Shader:
         """Puts `code` together with what a launch needs. `name_of` names its entry points."""
         entries, seen, overwrites = [], set[str](), set[str]()
-        for loop in kernel.loops:
+        opening = kernel.loops[: schedule.opening(kernel)]
+        for loop, label in zip(kernel.loops, schedule.labels_of(kernel), strict=True):
             stored = [buffer for buffer in accesses(loop.body) if buffer.space is Space.STORAGE]
             bindings = tuple(Binding(self.bindings[b.slot], b.slot, b.writable) for b in stored)
-            name = name_of(loop.body)
-            entries.append(
-                Entry(name, loop.extents, loop.indices_a_group, loop.most_groups, bindings)
-            )
-            overwrites |= loop.overwrites - seen
+            keys = frozenset(a.key for a in (schedule.arguments_of(loop) if label else ()))
+            lanes = prod(loop.workgroup) if loop.cooperative else 1
+            sizes = loop.extents, loop.indices_a_group, loop.most_groups
+            entries.append(Entry(name_of(loop.body), *sizes, bindings, label, keys, lanes))
+            if loop in opening:  # any other may never run, or not before the array is read
+                overwrites |= loop.overwrites - seen
             seen |= {buffer.slot for buffer in stored}
         return Shader(
             code,

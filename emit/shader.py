@@ -44,6 +44,11 @@ class Entry:
     indices_a_group: int
     most_groups: int
     bindings: tuple[Binding, ...]
+    label: int
+    """The `launch` that runs it, or 0 if the kernel's loops just run in order."""
+    keys: frozenset[str]
+    """Those of the arguments that it reads, if it has a label."""
+    lanes_an_index: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,6 +48,10 @@ class Host:
         self.loops: list[Loop] = []
         self._formulas: dict[Dim, Inst] = {}
         self._captured: dict[Inst | Var, Inst] = {}
+        self._outside: dict[Inst | Var, Inst] | None = None
+        """In a loop that stands in a branch or a serial loop, what was captured before it."""
+        self._rebound: dict[Var, Inst] = {}
+        """Such loops share one argument for each variable, which is bound before each launch."""
 
     def argument(self, key: str, name: str, type_: Scalar, is_size: bool = False) -> Inst:
         argument = Argument(key, name, type_, is_size)
@@ -111,12 +115,20 @@ class Host:
                 parts = self.setup.components(value)
                 return b.construct([self.capture(b, part) for part in parts], source.type)
             if not value.is_leaf:
-                key = f"<{len(self.arguments)}>"
-                leaf = self.argument(key, source.name or "value", source.type)
+                leaf = self._argument_for(source, source.type)
                 self.setup.emit("bind", [value], attr=leaf.attr)
                 value = leaf
             self._captured[source] = value
         return self._captured[source]
+
+    def _argument_for(self, source: Inst | Var, type_: Scalar) -> Inst:
+        is_shared = isinstance(source, Var) and self._outside is not None
+        if is_shared and source in self._rebound:
+            return self._rebound[source]
+        leaf = self.argument(f"<{len(self.arguments)}>", source.name or "value", type_)
+        if isinstance(source, Var) and is_shared:
+            self._rebound[source] = leaf
+        return leaf
 
     def is_exact(self, value: Inst | Var) -> bool:
         """Whether `value` is an extent with a formula, which the host checks for overflow."""
@@ -125,8 +137,18 @@ class Host:
             return False
         return _formula(value, _MAX_FORMULA_DEPTH) is not None and leaf.attr.formula is not None
 
+    def start_loop(self, is_nested: bool) -> None:
+        """Comes before its extents. `is_nested` says that it is in a branch or a serial loop."""
+        self._outside = dict(self._captured) if is_nested else None
+
     def finish_loop(self, loop: Loop) -> None:
+        """Launches it here. `schedule.simplified` drops the launches that go without saying."""
         self.loops.append(loop)
+        loop.label, self.setup.span = len(self.loops), loop.body.span
+        self.setup.emit("launch", attr=loop.label)
+        if self._outside is not None:
+            # A later loop may run when this one has not, so it cannot count on these binds.
+            self._captured, self._outside = self._outside, None
         # Variables may change before the next loop; values cannot.
         self._captured = {k: v for k, v in self._captured.items() if isinstance(k, Inst)}
 

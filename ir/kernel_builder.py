@@ -9,7 +9,7 @@ import numpy as np
 
 from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.base.source import NOWHERE, Source
-from lanewise.ir import dims, verifier
+from lanewise.ir import dims, schedule, verifier
 from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Heading, Kind, Parameter
@@ -25,6 +25,7 @@ from lanewise.ir.nodes import (
     Kernel,
     Loop,
     Space,
+    Var,
     new_buffer,
     parameter,
 )
@@ -95,7 +96,7 @@ class FunctionBuilder(_MemberBuilder):
 
 
 class KernelBuilder(_MemberBuilder):
-    """Builds a kernel. What is built outside its loops runs on the host, before them.
+    """Builds a kernel. What is built outside its loops runs on the host, and may hold them.
 
     A size is a number, an integer value, or text such as "n" or "cdiv(n, 256)".
     """
@@ -105,8 +106,9 @@ class KernelBuilder(_MemberBuilder):
     def __init__(self, name: str, doc: str | None = None) -> None:
         super().__init__(name, doc)
         self._host = Host(Builder(self.block, checked=True))
-        self._on_host: set[Inst] | None = None
-        """While a loop is being built, the values that the host has computed."""
+        self._on_host: set[Inst | Var] = set()
+        """The values and variables of the host's code."""
+        self._is_in_loop = False
 
     def scalar(self, name: str, type_: Type, default: Any = None) -> Inst:
         """Adds a parameter that is passed by value, and gives that value."""
@@ -155,7 +157,8 @@ class KernelBuilder(_MemberBuilder):
         host, name = self._host, self._heading.name
         setup = Function(name, (), body=host.setup.block)
         parts = tuple(host.arguments), tuple(host.buffers), tuple(host.loops)
-        kernel = Kernel(name, self.span, *parts, setup, heading=self._heading)
+        setup.body = list(setup.body)  # so that building can go on
+        kernel = schedule.simplified(Kernel(name, self.span, *parts, setup, heading=self._heading))
         verify(kernel)
         return kernel
 
@@ -167,11 +170,30 @@ class KernelBuilder(_MemberBuilder):
         attr: Any = None,
         regions: tuple[Block, ...] = (),
     ) -> Inst:
-        known = self._on_host or ()
+        known = self._on_host
+        if not self._is_in_loop:
+            made = super().emit(op, args, type_, attr, regions)
+            known.update([made, attr] if isinstance(attr, Var) else [made])
+            return made
+        if isinstance(attr, Var) and attr in known:
+            if op == "get":
+                return self._host.capture(self, attr)
+            message = f"`{attr.name}` belongs to the host, so a parallel loop cannot set it"
+            raise error(Code.READ_ONLY, message, self.span, "make another variable in the loop")
         args = [
             self._host.capture(self, x) if isinstance(x, Inst) and x in known else x for x in args
         ]
         return super().emit(op, args, type_, attr, regions)
+
+    @contextmanager
+    def for_range(
+        self, start: Operand, stop: Operand, step: Operand = 1, name: str | None = None
+    ) -> Iterator[Inst]:
+        """Python's `range`. Outside the parallel loops the host counts, and it may hold some."""
+        with super().for_range(start, stop, step, name) as index:
+            if not self._is_in_loop:
+                self._on_host.add(index)
+            yield index
 
     def _dim(self, size: int | str) -> Dim:
         if not isinstance(size, str):
@@ -208,14 +230,19 @@ class KernelBuilder(_MemberBuilder):
     def _loop(
         self, extents: Sequence[int | str | Inst], workgroup: tuple[int, ...]
     ) -> Iterator[tuple[Inst, ...]]:
-        if self.block is not self._host.setup.block:
-            message = "a parallel loop cannot stand inside another block"
+        if self._is_in_loop:
+            message = "a parallel loop cannot stand inside another"
             raise error(Code.MISPLACED, message, self.span, "use `for_range` for an inner loop")
-        leaves = tuple(self._size(extent, "extent", is_size=False) for extent in extents)
+        host = self._host
+        host.start_loop(is_nested=self.block is not host.setup.block)
         indices = tuple(parameter(I32, name) for name, _ in zip("ijklm", extents, strict=False))
         body = Function(self._heading.name, indices, span=self.span)
-        self._on_host = set(self.block)
-        with self.region(body.body):
-            yield indices
-        self._on_host = None
-        self._host.finish_loop(Loop(body, leaves, bool(workgroup), tuple(workgroup)))
+        with host.setup.region(self.block):
+            leaves = tuple(self._size(extent, "extent", is_size=False) for extent in extents)
+            self._is_in_loop = True
+            try:
+                with self.region(body.body):
+                    yield indices
+            finally:
+                self._is_in_loop = False
+            host.finish_loop(Loop(body, leaves, bool(workgroup), tuple(workgroup)))

@@ -258,6 +258,8 @@ class Loop:
     """If set, no more groups are launched, and each takes as many indices as that needs."""
     overwrites: frozenset[str] = frozenset()
     """Slots that it fills without reading them."""
+    label: int = 0
+    """If set, it runs whenever the host code has a `launch` of this number. See `schedule`."""
 
     @property
     def indices_a_group(self) -> int:
@@ -283,7 +285,7 @@ class Kernel:
     """The array parameters and scratch arrays, as the user declared them."""
     loops: tuple[Loop, ...]
     setup: Function | None = None
-    """Scalar code between the loops. It runs on the host, and `bind`s arguments."""
+    """Scalar code between the loops. It runs on the host, `bind`s arguments, and may `launch`."""
     sites: tuple[Site, ...] = ()
     """What the numbers in lowered reports stand for."""
     heading: Heading | None = None

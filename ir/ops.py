@@ -443,6 +443,8 @@ _STRUCTURE = [
     Op("print", sig.PRINT, effects=Effect.WRITES, doc="Prints a line on the host."),
     Op("bind", sig.BIND, effects=Effect.WRITES,
        doc="Gives an argument its value, in the `host` block."),
+    Op("launch", sig.LAUNCH, effects=Effect.WRITES,
+       doc="Runs the parallel loops that have this `label`, from the `host` block."),
 ]
 # fmt: on
 

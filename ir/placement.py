@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.ir import schedule
 from lanewise.ir.analysis.uniformity import check_uniformity
 from lanewise.ir.callgraph import callees_first, instructions, recursion
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Space
@@ -51,6 +52,11 @@ def check_kernel(kernel: Kernel) -> list[Diagnostic]:
         if _memory(inst) in (Space.STORAGE, Space.SHARED):
             message = "array elements can be touched only inside a parallel loop"
             fix = "move this into the loop, or into one of its own: `for _ in grid(1):`"
+            if schedule.is_scheduled(kernel):
+                fix += (
+                    ". The host decides the steps without waiting for any: to stop on a result, "
+                    "test it in the loop (`if done[0]: continue`), or between calls in Python"
+                )
             errors.append(Diagnostic(Code.MISPLACED, message, inst.span, fix))
     serial = [loop.body for loop in kernel.loops if not loop.cooperative]
     for inst in instructions(*serial, *filter(None, [kernel.setup])):

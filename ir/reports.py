@@ -49,6 +49,11 @@ def line_words(site: Site) -> int:
     return 2 + sum(map(words_in, site.types))
 
 
+def line_of(site: Site, values: Sequence[Any]) -> str:
+    texts = [*map(str, values), ""]
+    return "".join(a + b for a, b in zip(site.pieces, texts, strict=True))
+
+
 @dataclass(eq=False, slots=True)
 class Report:
     """A first fault and printed lines, until they are delivered."""
@@ -64,8 +69,7 @@ class Report:
         self.error = self.error or explain(site, values, axis, index)
 
     def print(self, site: Site, values: Sequence[Any]) -> None:
-        texts = [*map(str, values), ""]
-        self.lines.append("".join(a + b for a, b in zip(site.pieces, texts, strict=True)))
+        self.lines.append(line_of(site, values))
 
     def deliver(self) -> None:
         """Prints the lines and raises the fault, once."""

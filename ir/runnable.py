@@ -4,12 +4,12 @@ It must keep to what the frontend could have made. Whatever it claims that the c
 otherwise prove, such as that an index needs no check, is dropped and proved again.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Set
 
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
 from lanewise.base.source import Span
-from lanewise.ir import dims, effects, placement, verifier
+from lanewise.ir import effects, placement, schedule, verifier
 from lanewise.ir.builder import Builder
 from lanewise.ir.callgraph import accesses, callees_first, instructions
 from lanewise.ir.headings import Kind
@@ -44,7 +44,10 @@ def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
     roots = roots_of(member)
     placement.check_calls(roots)
     for function in (functions := callees_first(*roots)):
-        _check_function(function, is_host=function is getattr(member, "setup", None))
+        is_host = function is getattr(member, "setup", None)
+        _check_function(
+            function, is_host, isinstance(member, Kernel) and schedule.is_scheduled(member)
+        )
     for buffer in accesses(*roots):
         placement.check_local_size(buffer)
         buffer.writable |= buffer.space in (Space.SHARED, Space.PRIVATE) or is_scratch(buffer)
@@ -91,13 +94,16 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
                     yield f"this use of `${leaf.attr.name}`", inst.span
 
 
-def _check_function(function: Function, is_host: bool) -> None:
+def _check_function(function: Function, is_host: bool, is_scheduled: bool) -> None:
     if function.result != VOID and _reaches_end(function.body):
         message = f"`{function.name}` can reach its end without returning {function.result}"
         raise error(Code.RETURN, message, function.span, "end every path with a `return`")
     for inst in walk(function.body):
         op = OPS[inst.op]
-        if inst.op == "bind" and not (is_host and inst in function.body):
+        if inst.op == "launch" and not is_host:
+            message = "`launch` belongs in the `host` block"
+            raise error(Code.MISPLACED, message, inst.span, "move it there")
+        if inst.op == "bind" and not (is_host and (is_scheduled or inst in function.body)):
             message = "`bind` belongs in the `host` block, outside any branch or loop"
             raise error(Code.MISPLACED, message, inst.span, "`set` a variable here, and bind that")
         is_atomic = op.has(Trait.ATOMIC)
@@ -118,31 +124,55 @@ def _reaches_end(block: Block) -> bool:
 
 
 def _bound(kernel: Kernel) -> list[Argument]:
-    return [inst.attr for inst in kernel.setup.body if inst.op == "bind"] if kernel.setup else []
+    found = walk(kernel.setup.body if kernel.setup else [])
+    return [inst.attr for inst in found if inst.op == "bind"]
 
 
 def _check_host_code(kernel: Kernel) -> None:
-    """Each bound argument gets one value before it is read, unless a fault stops the call."""
+    """Each bound argument gets a value before it is read, unless a fault stops the call."""
     if kernel.setup is None:
         return
     unbound = {a.key for a in _bound(kernel) if a in kernel.arguments and a.formula is None}
     unbound -= implied_keys(kernel.heading.parameters).keys() if kernel.heading else set()
-    for top in kernel.setup.body:
-        for inst in instructions(Function("", (), body=[top])):
-            for read in (arg.attr for arg in inst.args if arg.op == "arg"):
-                if unbound.intersection(dims.names(read.formula or read.key)):
-                    message = f"`${read.name}` is read before the host has bound it"
-                    raise error(Code.UNSET, message, inst.span, "move this after the `bind`")
-        if top.op == "bind":
-            if top.attr.key not in unbound:
-                message = f"`${top.attr.name}` has a value already"
-                raise error(Code.REDEFINED, message, top.span, "declare another `arg` to bind")
-            unbound.remove(top.attr.key)
+    changing = schedule.changing_keys(kernel) if schedule.is_scheduled(kernel) else frozenset()
+    _check_binds(kernel, kernel.setup.body, unbound, changing & unbound)
+    reads = [(inst.args, inst.span) for inst in instructions(kernel.setup)]
+    for values, span in (*reads, *((buffer.shape, buffer.span) for buffer in kernel.buffers)):
+        for read in (x.attr for x in values if x.op == "arg" and x.attr.key in changing):
+            message = f"`${read.name}` is bound anew for each launch, so only a loop can read it"
+            raise error(Code.MISPLACED, message, span, "bind it once, outside any branch or loop")
+    launched = {inst.attr for inst in walk(kernel.setup.body) if inst.op == "launch"}
+    for loop in (loop for loop in kernel.loops if loop.label and loop.label not in launched):
+        fix = f"add `launch {loop.label}` to the `host` block"
+        raise error(Code.MALFORMED, "nothing launches this loop", loop.body.span, fix)
     blocks = [kernel.setup.body, *(r for inst in walk(kernel.setup.body) for r in inst.regions)]
     for block in blocks:
         if block and block[-1].op == "return" and [inst.op for inst in block[-2:-1]] != ["fault"]:
             message = "the `host` block can return only just after a `fault`"
             raise error(Code.MISPLACED, message, block[-1].span, "give the loop an extent of 0")
+
+
+def _check_binds(kernel: Kernel, block: Block, unbound: set[str], changing: Set[str]) -> None:
+    """Follows `block`, and takes from `unbound` the keys that it surely binds."""
+    for inst in block:
+        code = [inst, *(instructions(inst.attr) if inst.op == "call" else ())]
+        reads = [(arg.attr, x.span) for x in code for arg in x.args if arg.op == "arg"]
+        for loop in schedule.loops_by_label(kernel)[inst.attr] if inst.op == "launch" else ():
+            reads += ((argument, inst.span) for argument in schedule.arguments_of(loop))
+        for read, span in reads:
+            if unbound & schedule.sources_of(read):
+                message = f"`${read.name}` is read before the host has bound it"
+                raise error(Code.UNSET, message, span, "move this after the `bind`")
+        if inst.op == "bind":
+            if inst.attr.key not in unbound | changing:
+                message = f"`${inst.attr.name}` has a value already"
+                raise error(Code.REDEFINED, message, inst.span, "declare another `arg` to bind")
+            unbound.discard(inst.attr.key)
+        after = [set(unbound) for _ in inst.regions]
+        for region, left in zip(inst.regions, after, strict=True):
+            _check_binds(kernel, region, left, changing)
+        if inst.op == "if":
+            unbound &= after[0] | after[1]
 
 
 def _taken(kernel: Kernel) -> dict[str, Hashable]:

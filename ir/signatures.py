@@ -290,6 +290,7 @@ CALL = Signature((_parameters,), _result_of_callee, attribute=Function)
 GET = Signature((), _of_attribute, attribute=Var)
 SET = Signature((_of_attribute,), attribute=Var)
 BIND = Signature((_of_attribute,), attribute=Argument)
+LAUNCH = Signature(attribute=int)
 IF = Signature((BOOL,), regions=2)
 FOR = Signature(
     (_of_attribute, _of_attribute, _step), attribute=Inst, regions=1, conditions=(_COUNTS,)

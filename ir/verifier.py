@@ -11,7 +11,7 @@ from typing import Any
 from lanewise.base import limits
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import Span
-from lanewise.ir import dims, signatures
+from lanewise.ir import dims, schedule, signatures
 from lanewise.ir.callgraph import accesses, calls_in, instructions, recursion
 from lanewise.ir.headings import Heading, Kind, is_unnamed
 from lanewise.ir.inference import Operand, as_value, infer
@@ -84,6 +84,21 @@ def _check_kernel(kernel: Kernel) -> None:
     if kernel.setup:
         is_plain = not kernel.setup.params and kernel.setup.result == VOID
         _demand(is_plain, "the host's code takes and gives nothing", span, "use `bind`")
+    _check_labels(kernel)
+
+
+def _check_labels(kernel: Kernel) -> None:
+    labels, fix = schedule.labels_of(kernel), "write `with label=1` on a loop, and `launch 1`"
+    for label, loop in zip(labels, kernel.loops, strict=True):
+        is_sound = type(label) is int and (label > 0 or not any(labels))
+        message = "if any loop has a label the first must, and a label is a positive integer"
+        _demand(is_sound, message, loop.body.span, fix)
+    launches = [inst for inst in kernel.instructions() if inst.op == "launch"]
+    for inst in launches:
+        is_sound = inst.attr > 0 and inst.attr in labels
+        _demand(is_sound, f"no loop has the label {inst.attr}", inst.span, fix)
+    is_sound = kernel.setup is not None or not any(labels)
+    _demand(is_sound, "loops with labels need a `host` block to launch them", kernel.span, fix)
 
 
 def _can_be_in_formula(argument: Argument | None) -> bool:

@@ -303,6 +303,9 @@ class Device(ABC):
         """Whether `memory` has outlived every loss and reset."""
         return True
 
+    def watch_setup(self, program: Program, values: Values) -> None:  # noqa: B027
+        """Lets a device that watches its launches see the host code first. It may raise."""
+
     def prefetch(self, launch: Launch) -> None:  # noqa: B027
         """Starts compiling what `launch` will need, if the driver can do so on another thread."""
 

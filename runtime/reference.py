@@ -8,6 +8,7 @@ import numpy as np
 
 from lanewise.base.errors import DeviceError, KernelError
 from lanewise.ir.reports import Values
+from lanewise.ir.schedule import is_scheduled
 from lanewise.ir.target import REFERENCE
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Deferred, Device, Launch, Program, padded
@@ -76,6 +77,13 @@ class ReferenceDevice(Device):
 
         return run
 
+    def watch_setup(self, program: Program, values: Values) -> None:
+        if self._watch:
+            from lanewise.ir.interpreter import lockstep
+
+            own: Any = copy(values)
+            lockstep.run_setup(program.kernel, own, self._watch())
+
     def _record_fault(self) -> None:
         if self.report.error:
             self.ledger.record(self.ledger.running or self.ledger.begin(), self.report.error)
@@ -94,7 +102,7 @@ class ReferenceDevice(Device):
         for slot in zeroed:
             storage[slot][:] = 0
         batches = self._watch and self._watch()
-        if batches:
+        if batches and not is_scheduled(program.kernel):
             lockstep.run_setup(program.kernel, values, batches)  # runs again, so as to be watched
         checks_bounds = program.options.checks_bounds or bool(batches)
         lockstep.run(program.kernel, values, storage, checks_bounds, self.report, batches)

@@ -12,6 +12,7 @@ from lanewise.array import host_values
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError, Code, error
+from lanewise.calls.rehearsal import check_extents, rehearse
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Argument, Buffer
@@ -150,7 +151,10 @@ class Call:
         self.values = LaunchValues(known, program.formulas)
         if self._deferred:
             self.values.update(dict.fromkeys(self._prologue().offsets, 0))
-        if program.has_setup:
+        if program.is_scheduled:
+            self.device.watch_setup(program, self.values)
+            rehearse(program, self.values)
+        elif program.has_setup:
             from lanewise.ir.interpreter import lockstep
 
             report = lockstep.run_setup(program.kernel, self.values)
@@ -279,12 +283,8 @@ def _check_sizes(
             needs = needs if size > limit else f"{count:,} elements, and the limit is {MAX_SIZE:,}"
             fix = "call it on slices, or use a device with a larger limit (`lanewise devices`)"
             raise error(Code.TARGET_LIMIT, f"{operand.label} takes {needs}", span, fix)
-    for loop in program.kernel.loops:
-        extents = _sizes(loop.extents, values)
-        if min(extents) > 0 and prod(extents) > MAX_SIZE:
-            message = f"this loop has {prod(extents):,} indices, and the limit is {MAX_SIZE:,}"
-            fix = "give each index a `range` loop over part of the work"
-            raise error(Code.TARGET_LIMIT, message, loop.body.span, fix)
+    for loop in () if program.is_scheduled else program.kernel.loops:
+        check_extents(loop, values)
 
 
 def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:

@@ -69,12 +69,12 @@ function showFacts() {
   );
   const home = view.isImmediate ? "Immediates" : "Binding 0, uniform";
   byId("bindings").replaceChildren(
-    ...view.loops.flatMap(({ name, lanes, width, shared, bindings }) => {
+    ...view.loops.flatMap(({ name, lanes, width, label, shared, bindings }) => {
       const sizes = Object.entries(shared).map(([array, bytes]) => `\`${array}\`, ${counted(bytes, "byte")}`);
       const slots = bindings.map(([number, array, written]) => `${number} \`${array}\` ${written ? "read-write" : "read"}`);
       const share = width > 1 ? `, ${width} indices a lane` : "";
       return [
-        element("p", "faint", ...prose(`\`${name}\`: ${counted(lanes, "lane")} a group${share}`)),
+        element("p", "faint", ...prose(`\`${name}\`: ${counted(lanes, "lane")} a group${share}${label ? `; it runs at each \`launch ${label}\` of the host's IR` : ""}`)),
         element("p", "", ...prose(`Storage: ${slots.join(" · ") || "none"}`)),
         element("p", "", ...prose(`Shared: ${sizes.join(" · ") || "none"}`)),
       ];

@@ -98,6 +98,7 @@ def view_of(program: Program, signature: str, target: Target | None) -> Exhibit:
                 "name": entry.name,
                 "lanes": prod(loop.workgroup),
                 "width": loop.width,
+                "label": entry.label,
                 "shared": {b.name: shared_bytes(b) for b in arrays if b.space is Space.SHARED},
                 "bindings": [
                     [binding.number, buffer.name, binding.writable]

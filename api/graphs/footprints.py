@@ -50,7 +50,7 @@ def _analyse(program: Program) -> Footprint:
     bodies = [loop.body for loop in kernel.loops]
     uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
     stored = {b: insts for b, insts in uses.items() if b.space is Space.STORAGE}
-    only = kernel.loops[0] if len(kernel.loops) == 1 else None
+    only = kernel.loops[0] if len(kernel.loops) == 1 and not program.is_scheduled else None
     loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()
     has_atomics = any(OPS[op].has(Trait.ATOMIC) for op in ops)

@@ -167,6 +167,8 @@ def _is_pure(producer: Group) -> bool:
 def _loads_once(consumer: Member, slot: str, producer: Group, block: Allocation) -> bool:
     launch, facts = consumer.launch, consumer.facts
     buffer = next(b for b in launch.program.kernel.buffers if b.slot == slot)
+    if launch.program.is_scheduled:
+        return False  # its loops may run many times
     if launch.deferred or not can_pass_between([element_of(buffer.element), *producer.own[block]]):
         return False
     if not any(read in producer.own for read in producer.reads):

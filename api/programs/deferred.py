@@ -44,6 +44,8 @@ class Prologue:
 
 
 def can_defer(program: Program, key: str) -> bool:
+    if program.is_scheduled:
+        return False
     formulas = (a.formula for a in program.formulas.values() if a.formula is not None)
     return key not in program.shape_keys and all(
         _is_exact(formula) for formula in formulas if key in dims.names(formula)

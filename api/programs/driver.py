@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from lanewise.base import disk_cache
 from lanewise.base.collector import collector_paused
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.emit.shader import Shader
-from lanewise.ir import dims, effects
+from lanewise.ir import dims, effects, schedule
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Inst, Kernel, Space
 from lanewise.ir.target import Options, Target
+
+if TYPE_CHECKING:
+    from lanewise.ir.interpreter.host_code import HostCode
 
 
 class Program:
@@ -29,6 +32,7 @@ class Program:
         self.options = options
         self.formulas = {a.key: a for a in kernel.arguments if a.formula is not None}
         self.has_setup = effects.host_code(kernel) is not None
+        self.is_scheduled = schedule.is_scheduled(kernel)
         self._shaders: dict[tuple[Target, str], Shader] = {}
         self._valid_for: set[Target] = set()
 
@@ -36,6 +40,13 @@ class Program:
     def setup_instructions(self) -> list[Inst]:
         setup = effects.host_code(self.kernel)
         return list(instructions(setup)) if setup else []
+
+    @cached_property
+    def host_code(self) -> "HostCode":
+        """What makes the launches of a scheduled kernel."""
+        from lanewise.ir.interpreter.host_code import HostCode
+
+        return HostCode(self.kernel)
 
     @cached_property
     def shape_keys(self) -> frozenset[str]:
@@ -48,6 +59,11 @@ class Program:
         """Those, and the arguments that extents and formulas depend on."""
         extents = [extent for loop in self.kernel.loops for extent in loop.extents]
         return self.shape_keys | _keys(extents + [a.leaf() for a in self.formulas.values()])
+
+    @cached_property
+    def step_keys(self) -> frozenset[str]:
+        """The arguments that may decide how often a loop runs."""
+        return _keys(schedule.deciding(self.kernel))
 
     @cached_property
     def _uses(self) -> list[tuple[str, Inst]]:

@@ -1,7 +1,9 @@
 """An interpreter that gives up on a case that runs for too long."""
 
+from dataclasses import dataclass
 from functools import partial
 
+from lanewise.ir import schedule
 from lanewise.ir.interpreter.lockstep import Batch, Frame, Run, Value
 from lanewise.ir.nodes import Inst, Loop
 from lanewise.ir.types import Lanes
@@ -22,21 +24,31 @@ class Patience:
         self.limit = _MOST_STEPS
 
     def interpreter(self) -> ReferenceDevice:
-        return ReferenceDevice(lambda: partial(PatientBatch, self))
+        return ReferenceDevice(lambda: partial(PatientBatch, self, _Count()))
+
+
+@dataclass(slots=True)
+class _Count:
+    """How many steps have been taken."""
+
+    steps: int = 0
 
 
 class PatientBatch(Batch):
     """Counts its steps, and raises `TooLongError` at the limit."""
 
-    def __init__(self, patience: Patience, launch: Run, loop: Loop | None, groups: Lanes) -> None:
+    def __init__(
+        self, patience: Patience, of_call: _Count, launch: Run, loop: Loop | None, groups: Lanes
+    ) -> None:
         super().__init__(launch, loop, groups)
         self._patience = patience
-        self._steps = 0
+        # Host code can launch a loop without end, so then all the launches count together.
+        self._count = of_call if schedule.is_scheduled(launch.kernel) else _Count()
 
     def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
         patience = self._patience
-        self._steps += 1 + len(mask) // 1024
-        if self._steps > patience.limit:
+        self._count.steps += 1 + len(mask) // 1024
+        if self._count.steps > patience.limit:
             patience.limit = max(patience.limit // 2, _FEWEST_STEPS)
             raise TooLongError
         return super().operands(inst, frame, mask)

@@ -24,6 +24,7 @@ from lanewise.testing.numbers import Bounds, EmptyError, clipped
 # The length of a function's arguments, as if it were a dimension.
 LENGTH = "len"
 _MOST_ELEMENTS = 1 << 22
+_MOST_STEPS = 9
 _ANY_TYPE = ("u32", "i32", "u64", "i64", "f32", "u8", "i16")
 
 
@@ -192,6 +193,8 @@ class _Builder:
         for name in [*signature.dimensions, *integers]:
             if name not in known:
                 rule = self._rule(name)
+                if rule is None and name in integers and name in program.step_keys:
+                    rule = Bounds(0, _MOST_STEPS)
                 if rule is None or isinstance(rule, Bounds):
                     rule = self._choices.size(name, rule, workgroups)
                 known[name] = int(self._value(rule))

@@ -97,7 +97,8 @@ async function prepareKernel(call, given) {
   const program = MANIFEST.programs[call.program], { values, arrays } = readArguments(call, given);
   const slots = new Map(call.parameters.filter((p) => p.kind !== "scalar").map((p) =>
     [p.name, arrays.get(p) ?? newArray(p.type, shapeOf(p, values), `\`${p.name}\` of \`${call.name}\``)]));
-  addFormulas(program, values);
+  const schedule = call.schedule && (await runSchedule(call.program, call.schedule, values));
+  if (!schedule) addFormulas(program, values);
   if (call.setup) {
     await runSetup(call.setup, values);
     addFormulas(program, values);
@@ -106,7 +107,7 @@ async function prepareKernel(call, given) {
     if (!slots.has(slot)) slots.set(slot, newArray(type, shape.map((size) => Number(evaluate(size, values))), `\`${name}\``));
   }
   const results = call.parameters.filter((p) => p.kind === "Out").map((p) => slots.get(p.name));
-  return { arrays: [...slots.values()], steps: [{ file: call.program, values, slots, cleared: [] }], results: results.length > 1 ? results : results[0] };
+  return { arrays: [...slots.values()], steps: [{ file: call.program, values, slots, schedule, cleared: [] }], results: results.length > 1 ? results : results[0] };
 }
 
 /** The kernel's code between its loops runs on the device too, so that its arithmetic is the same. */
@@ -156,7 +157,7 @@ function prepareFunction(call, given) {
   return { arrays, steps: [{ file: call.program, values, slots, cleared: [] }], results };
 }
 
-function prepareGraph(call, given) {
+async function prepareGraph(call, given) {
   const { values: scalars, arrays: byParameter } = readArguments(call, given);
   for (const { name, type, only } of call.parameters) {
     if (only !== undefined && !Object.is(scalars.get(name), parsed(only, type))) {
@@ -176,6 +177,9 @@ function prepareGraph(call, given) {
     }));
     return { file: step.program, values, slots, cleared: step.cleared.map((slot) => slots.get(slot)) };
   });
+  for (const [k, { program, schedule }] of call.steps.entries()) {
+    if (schedule) steps[k].schedule = await runSchedule(program, schedule, steps[k].values);
+  }
   const resultOf = (tree) => (Array.isArray(tree) ? tree.map(resultOf) : (arrays[tree] ?? undefined));
   for (const array of arrays) array.isScalar = !array.shape.length;
   return { arrays, steps, results: resultOf(call.results), mustBeApart: true };
@@ -192,11 +196,15 @@ function checkLimits(gpu, arrays, steps) {
     if (padded(bytes) > limit) throw new CapabilityError(`${what} takes ${grouped(bytes)} bytes, and this device binds at most ${grouped(limit)}`);
     if (count > MAX_SIZE) throw new CapabilityError(`${what} takes ${grouped(count)} elements, and the limit is ${grouped(MAX_SIZE)}`);
   }
-  for (const { file, values } of steps) {
-    for (const { name, extents } of MANIFEST.programs[file].entries) {
-      const count = product(extents.map((extent) => OPERATIONS.max(evaluate(extent, values), 0n)));
-      if (count > MAX_SIZE) throw new CapabilityError(`\`${name}\` has ${grouped(count)} indices, and the limit is ${grouped(MAX_SIZE)}`);
-    }
+  for (const { file, values, schedule } of steps) {
+    if (!schedule) checkExtents(MANIFEST.programs[file].entries, values);
+  }
+}
+
+function checkExtents(entries, values) {
+  for (const { name, extents } of entries) {
+    const count = product(extents.map((extent) => OPERATIONS.max(evaluate(extent, values), 0n)));
+    if (count > MAX_SIZE) throw new CapabilityError(`\`${name}\` has ${grouped(count)} indices, and the limit is ${grouped(MAX_SIZE)}`);
   }
 }
 
@@ -212,7 +220,7 @@ function bindsDirectly(array, written) {
   return isDirect;
 }
 
-async function execute({ arrays, steps, results, mustBeApart }) {
+async function execute({ arrays, steps, results, mustBeApart, onLine }) {
   const written = arrays.filter((array) => array.data && array.kind !== "array");
   for (const array of written) {
     const other = (mustBeApart ? arrays : written).find((other) => other !== array && overlap(array, other));
@@ -224,7 +232,7 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   for (const array of arrays) array.isDirect = isBuffer(array.data) && bindsDirectly(array, written);
   const pipelines = await Promise.all(steps.map(({ file }) => pipelinesOf(gpu, file)));
 
-  const batch = new Batch(gpu), returned = new Set([results].flat(Infinity));
+  const batch = new Batch(gpu, onLine), returned = new Set([results].flat(Infinity));
   const place = ({ data, snapshot, bytes, kind, isDirect }) => {
     if (!isBuffer(data)) return data && kind !== "Out" ? batch.upload(snapshot ?? data) : batch.allocate(bytes);
     const buffer = isDirect ? data : batch.allocate(bytes);
@@ -245,9 +253,11 @@ async function execute({ arrays, steps, results, mustBeApart }) {
   };
   await batch.run(() => {
     for (const array of arrays) array.buffer = place(array);
-    steps.forEach(({ file, values, slots, cleared }, k) => {
+    steps.forEach(({ file, values, slots, cleared, schedule }, k) => {
       for (const { buffer, bytes } of cleared) batch.encoder.clearBuffer(buffer, 0, inWords(bytes));
-      batch.launch(MANIFEST.programs[file], pipelines[k], values, [...slots].map(([slot, array]) => [slot, [array.buffer, array.bytes]]));
+      const buffers = [...slots].map(([slot, array]) => [slot, [array.buffer, array.bytes]]);
+      if (schedule) launchSteps(batch, MANIFEST.programs[file], pipelines[k], values, buffers, schedule);
+      else batch.launch(MANIFEST.programs[file], pipelines[k], values, buffers);
     });
     arrays.filter((array) => array.kind !== "array" && (array.data || returned.has(array))).forEach(deliver);
   });

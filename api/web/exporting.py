@@ -16,7 +16,7 @@ from lanewise.web import typings
 from lanewise.web.graphs import describe_graph
 from lanewise.web.manifest import Manifest
 
-_RUNTIME = ("values.js", "shapes.js", "launches.js", "calls.js")
+_RUNTIME = ("values.js", "shapes.js", "launches.js", "steps.js", "calls.js")
 _HEADER = "// Exported by Lanewise. It needs WebGPU, and nothing else."
 _UNUSABLE_NAMES = {
     "lanewise": "the module's own object has that name",

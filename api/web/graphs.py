@@ -155,6 +155,12 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest:
     wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
     wanted.update(size for entry in program["entries"] for size in entry["extents"])
     wanted.update(size for site in program["sites"] for size in site.get("shape", ()))
+    more = {}
+    if launch.program.is_scheduled:
+        # Its host code works out the rest.
+        more["schedule"] = manifest.schedule_of(launch.program, launch.program.name)
+        wanted = {a.key for a in launch.program.kernel.arguments if a.formula is None}
+        wanted -= {bind["key"] for bind in more["schedule"]["binds"]}
     for argument in launch.program.kernel.arguments:
         if argument.key in wanted:
             value = {"key": argument.key, "type": str(argument.type)}
@@ -163,4 +169,5 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest:
             else:
                 values.append(value | {"value": number(launch.values[argument.key])})
     places = {slot: graph._placement.places[block] for slot, block in launch.blocks.items()}
-    return {"program": file, "values": values, "arrays": places, "cleared": sorted(launch.zeroed)}
+    step = {"program": file, "values": values, "arrays": places, "cleared": sorted(launch.zeroed)}
+    return step | more

@@ -1,4 +1,4 @@
-// The device, its pipelines, and one submission of launches with what they report.
+// The device, its pipelines, and one call's launches with what they report.
 
 const PADDING = 32; // kernels touch whole chunks of this many bytes
 const MOST_GROUPS_AN_AXIS = 65535;
@@ -10,6 +10,7 @@ const RAISED_LIMITS = [
 ];
 
 const padded = (bytes) => Math.max(Math.ceil(bytes / PADDING) * PADDING, PADDING);
+const say = (line) => console.log("%s", line);
 const inWords = (bytes) => Math.ceil(bytes / 4) * 4;
 const pipelinesByDevice = new WeakMap();
 let currentDevice;
@@ -52,11 +53,11 @@ async function compile(gpu, file) {
   ];
   if (lacking.length) throw new CapabilityError(`${file} needs a device with ${lacking.join(" and ")}`);
   const module = gpu.createShaderModule({ label: file, code: WGSL[file] });
-  return Promise.all(program.entries.map(async ({ name, bindings }) => {
-    const buffers = bindings.map(({ number, writable }) => [number, writable ? "storage" : "read-only-storage"]);
-    if (program.params.length) buffers.push([0, "uniform"]);
+  return Promise.all(program.entries.map(async ({ name, bindings, label }) => {
+    const buffers = bindings.map(({ number, writable }) => [number, { type: writable ? "storage" : "read-only-storage" }]);
+    if (program.params.length) buffers.push([0, { type: "uniform", hasDynamicOffset: Boolean(label) }]);
     const group = gpu.createBindGroupLayout({
-      entries: buffers.map(([binding, type]) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer: { type } })),
+      entries: buffers.map(([binding, buffer]) => ({ binding, visibility: GPUShaderStage.COMPUTE, buffer })),
     });
     const layout = gpu.createPipelineLayout({ bindGroupLayouts: [group] });
     try {
@@ -93,14 +94,24 @@ function readScalars(words, position, types) {
   });
 }
 
-/** Records one submission. Its buffers end with it, unless they are kept. */
+/** How many indices an entry has, and the groups along x and y that cover them. */
+function groupCounts({ extents, indicesAGroup, mostGroups = Infinity }, values) {
+  const sizes = extents.map((extent) => evaluate(extent, values));
+  const indices = sizes.some((size) => size <= 0n) ? 0 : product(sizes);
+  const groups = Math.min(Math.ceil(indices / indicesAGroup), mostGroups), y = Math.ceil(groups / MOST_GROUPS_AN_AXIS);
+  return { indices, x: Math.ceil(groups / y), y };
+}
+
+/** Records one call's work. Its buffers end with it, unless they are kept. */
 class Batch {
   owned = new Set();
   #launches = [];
   #reads = [];
   #status;
+  #linesShown = 0;
 
-  constructor(gpu) {
+  constructor(gpu, onLine = say) {
+    this.onLine = onLine;
     this.gpu = gpu;
     this.encoder = gpu.createCommandEncoder();
   }
@@ -130,25 +141,41 @@ class Batch {
     this.#reads.push({ staging, bytes, receive });
   }
 
-  /** `buffers` maps each slot to its GPUBuffer and its size in bytes. */
-  launch(program, pipelines, values, buffers) {
-    const number = this.#launches.push({ program, values });
+  /** What the launches that follow sign their reports with. `line` is printed before theirs. */
+  number(program, values, line) {
+    return this.#launches.push({ program, values, line });
+  }
+
+  /** One for each entry. `buffers` maps each slot to its GPUBuffer and its size in bytes. */
+  bindGroups(program, pipelines, buffers, params) {
     const bound = new Map(buffers);
     for (const [slot, words] of Object.entries(program.tables)) bound.set(slot, [this.upload(Uint32Array.from(words)), 4 * words.length]);
     if (program.sites.length) bound.set("<status>", [(this.#status ??= this.allocate(4 * (HEADER_WORDS + LOG_WORDS))), 4 * (HEADER_WORDS + LOG_WORDS)]);
-    const params = program.params.length && this.upload(packParams(program, values, number), GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
-    const pass = this.encoder.beginComputePass();
-    program.entries.forEach(({ extents, indicesAGroup, mostGroups = Infinity, bindings }, k) => {
-      const sizes = extents.map((extent) => evaluate(extent, values));
-      if (sizes.some((size) => size <= 0n)) return;
+    return program.entries.map(({ bindings }, k) => {
       const entries = bindings.map(({ number, slot }) => ({ binding: number, resource: { buffer: bound.get(slot)[0], size: padded(bound.get(slot)[1]) } }));
-      if (params) entries.push({ binding: 0, resource: { buffer: params } });
-      const groups = Math.min(Math.ceil(product(sizes) / indicesAGroup), mostGroups), rows = Math.ceil(groups / MOST_GROUPS_AN_AXIS);
+      if (params) entries.push({ binding: 0, resource: { buffer: params, size: program.paramBytes } });
+      return this.gpu.createBindGroup({ layout: pipelines[k].group, entries });
+    });
+  }
+
+  /** Runs each of the program's entries once, in order. */
+  launch(program, pipelines, values, buffers) {
+    const number = this.number(program, values);
+    const params = program.params.length && this.upload(packParams(program, values, number), GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST);
+    const groups = this.bindGroups(program, pipelines, buffers, params), pass = this.encoder.beginComputePass();
+    program.entries.forEach((entry, k) => {
+      const { indices, x, y } = groupCounts(entry, values);
+      if (!indices) return;
       pass.setPipeline(pipelines[k].pipeline);
-      pass.setBindGroup(0, this.gpu.createBindGroup({ layout: pipelines[k].group, entries }));
-      pass.dispatchWorkgroups(Math.ceil(groups / rows), rows);
+      pass.setBindGroup(0, groups[k]);
+      pass.dispatchWorkgroups(x, y);
     });
     pass.end();
+  }
+
+  submit() {
+    this.gpu.queue.submit([this.encoder.finish()]);
+    this.encoder = this.gpu.createCommandEncoder();
   }
 
   /** Calls `record`, submits, delivers the downloads and printed lines, and then throws any fault. */
@@ -162,7 +189,7 @@ class Batch {
         record();
         const prints = this.#launches.some(({ program }) => program.sites.some((site) => site.pieces));
         if (this.#status) this.download(this.#status, 4 * (HEADER_WORDS + prints * LOG_WORDS), (bytes) => (status = new Uint32Array(bytes.slice().buffer)));
-        gpu.queue.submit([this.encoder.finish()]);
+        this.submit();
       } finally {
         refusals = [gpu.popErrorScope(), gpu.popErrorScope()];
       }
@@ -171,21 +198,31 @@ class Batch {
         if (value ?? reason) throw new DeviceError(`the device failed: ${(value ?? reason).message}`);
       }
       for (const { staging, bytes, receive } of this.#reads) receive(new Uint8Array(staging.getMappedRange(), 0, bytes));
-      if (status) this.#report(status);
+      this.#report(status);
     } finally {
       for (const buffer of this.owned) buffer.destroy();
     }
   }
 
-  #report(status) {
+  /** Shows the host code's lines that come before the launch with this number. */
+  #showLinesBefore(number) {
+    for (; this.#linesShown < number; this.#linesShown++) {
+      const { line } = this.#launches[this.#linesShown];
+      if (line !== undefined) this.onLine(line);
+    }
+  }
+
+  #report(status = new Uint32Array(HEADER_WORDS)) {
     const end = HEADER_WORDS + Math.min(status[LOG_LENGTH], LOG_WORDS);
     // Launches count from 1, so a zero is the room that a dropped line left.
     for (let at = HEADER_WORDS; at < end && status[at]; ) {
       const { pieces, types } = this.#launches[status[at] - 1].program.sites[status[at + 1]];
       const printed = readScalars(status, at + 2, types).map((value, k) => show(value, types[k]));
-      console.log("%s", pieces.map((piece, k) => piece + (printed[k] ?? "")).join(""));
+      this.#showLinesBefore(status[at]);
+      this.onLine(pieces.map((piece, k) => piece + (printed[k] ?? "")).join(""));
       at += types.reduce((words, type) => words + bytesOf(widened(type)) / 4, 2);
     }
+    this.#showLinesBefore(this.#launches.length);
     if (status[LOG_LENGTH] > LOG_WORDS) console.warn("lanewise: more was printed than the log's 64 KiB hold; the rest was dropped");
     if (!status[FAULTED]) return;
     const { program, values } = this.#launches[status[FAULT_LAUNCH] - 1];

@@ -13,10 +13,12 @@ import numpy as np
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
 from lanewise.emit import portable
+from lanewise.emit.shader import Entry
 from lanewise.emit.wgsl.names import identifier
 from lanewise.emit.wgsl.writer import emit
 from lanewise.frontend.values.kinds import TypeVariable, python_value
-from lanewise.ir import dims
+from lanewise.ir import dims, schedule
+from lanewise.ir.analysis import work
 from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import Argument, Inst, Site
 from lanewise.ir.types import (
@@ -32,11 +34,13 @@ from lanewise.ir.types import (
 )
 from lanewise.lowering import passes
 from lanewise.programs.driver import Program
-from lanewise.programs.setups import setup_program
+from lanewise.programs.setups import MOST_LISTED_WORDS, Event, listing_program, setup_program
 
 Json: TypeAlias = dict[str, Any]
 
 VERSION = 1
+# A reader of version 1 would run each entry of a scheduled kernel once, in order.
+SCHEDULED_VERSION = 2
 _MOST_VARIANTS = 32
 _LONGEST_STEM = 200
 # Windows keeps these for devices, whatever the extension.
@@ -51,9 +55,11 @@ class Manifest:
         self.programs: dict[str, Json] = {}
         self.wgsl: dict[str, str] = {}
         self._files: dict[Program, str] = {}
+        self._schedules: dict[Program, Json] = {}
 
     def text(self) -> str:
-        whole = {"format": "lanewise", "version": VERSION, "exports": self.exports}
+        version = SCHEDULED_VERSION if self._schedules else VERSION
+        whole = {"format": "lanewise", "version": version, "exports": self.exports}
         return json.dumps(whole | {"programs": self.programs}, indent=1) + "\n"
 
     def add(self, name: str, compiled: Compiled, consts: Mapping[str, Any]) -> None:
@@ -84,11 +90,24 @@ class Manifest:
             )
             if "out" not in compiled._interface.parameters and declaration.result != VOID:
                 call["parameters"].append({"name": "out", "kind": "Out", "type": call["result"]})
-        if program.has_setup:
+        if program.is_scheduled:
+            call["schedule"] = self.schedule_of(program, stem)
+        elif program.has_setup:
             setup, bound = setup_program(program)
-            binds = [{"key": argument.key, "type": str(argument.type)} for argument in bound]
-            call["setup"] = {"program": self.file_of(setup, f"{stem}_setup"), "binds": binds}
+            call["setup"] = self._setup(setup, bound, stem)
         return call
+
+    def _setup(self, setup: Program, bound: list[Argument], stem: str) -> Json:
+        binds = [{"key": argument.key, "type": str(argument.type)} for argument in bound]
+        return {"program": self.file_of(setup, f"{stem}_setup"), "binds": binds}
+
+    def schedule_of(self, program: Program, stem: str) -> Json:
+        """The program that lists a scheduled kernel's launches, and how to read its list."""
+        if program not in self._schedules:
+            setup, bound, events = listing_program(program)
+            more = {"events": list(map(_event, events)), "mostWords": MOST_LISTED_WORDS}
+            self._schedules[program] = self._setup(setup, bound, stem) | more
+        return self._schedules[program]
 
     def file_of(self, program: Program, stem: str) -> str:
         if program not in self._files:
@@ -148,6 +167,21 @@ def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str
     return found
 
 
+def _event(event: Event) -> Json:
+    if isinstance(event, Argument):
+        return {"bind": event.key, "type": str(event.type)}
+    return {"print": True} if event is None else {"launch": event}
+
+
+def _step(entry: Entry, program: Program) -> Json:
+    """What launching an entry of a scheduled kernel needs besides."""
+    if not entry.label:
+        return {}
+    loops = schedule.loops_by_label(program.kernel)[entry.label]
+    each = sum(work.of_block(loop.body.body, {}) for loop in loops) * entry.lanes_an_index
+    return {"label": entry.label, "keys": sorted(entry.keys), "workAnIndex": each}
+
+
 def _size(leaf: Inst) -> int | str:
     return int(leaf.attr) if leaf.is_constant else str(leaf.attr.key)
 
@@ -164,6 +198,7 @@ def _program(program: Program) -> tuple[str, Json]:
                 "extents": list(map(_size, entry.extents)),
                 "indicesAGroup": entry.indices_a_group,
                 **({"mostGroups": entry.most_groups} if entry.most_groups else {}),
+                **_step(entry, program),
                 "bindings": [
                     {"number": b.number, "slot": b.slot, "writable": b.writable}
                     for b in entry.bindings

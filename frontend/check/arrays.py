@@ -104,9 +104,10 @@ def allocate(cx: Context, kind: str, name: str, args: Sequence[Value]) -> ArrayR
     if kind == "local" and in_setup:
         fix = "declare it inside the parallel loop, where each lane gets its own"
         raise error(Code.MISPLACED, "a `local` array belongs to a lane", b.span, fix)
-    if kind != "local" and (not in_setup or cx.scope.depth):
+    if kind != "local" and (not in_setup or (kind == "scratch" and cx.scope.depth)):
         message = f"`{kind}` belongs at the top level of a kernel"
-        raise error(Code.MISPLACED, message, b.span, "declare it before the parallel loop")
+        loop = "the branch or the serial loop" if in_setup else "the parallel loop"
+        raise error(Code.MISPLACED, message, b.span, f"declare it before {loop}")
 
     if kind == "scratch":
         assert cx.host is not None

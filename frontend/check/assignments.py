@@ -96,6 +96,11 @@ def _check_assignable(cx: Context, target: s.Name) -> None:
     if known:
         what = "an array" if isinstance(known, ArrayRef) else "fixed for the whole call"
         fix = f"assign an element, `{name}[i] = ...`" if what == "an array" else "use another name"
+        if what == "an array" and cx.host and cx.loops and not outer:
+            fix = (
+                "to swap two arrays, make them rows of one, and name `pair[step % 2]` and "
+                "`pair[1 - step % 2]`; or choose between two loops with `if step % 2 == 0:`"
+            )
         cx.fail(Code.READ_ONLY, f"`{name}` is {what}, and cannot be assigned", target, fix)
     if outer and outer.may_be_set(name):
         cx.fail(

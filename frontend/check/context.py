@@ -1,6 +1,7 @@
 """The state of checking one function: where instructions go, and what names mean."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -8,7 +9,15 @@ from lanewise.base import limits
 from lanewise.base.errors import Code, Diagnostic, error
 from lanewise.base.source import Span
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values.kinds import Abandoned, Literal, Typed, TypeRef, TypeVariable, Value
+from lanewise.frontend.values.kinds import (
+    Abandoned,
+    ArrayRef,
+    Literal,
+    Typed,
+    TypeRef,
+    TypeVariable,
+    Value,
+)
 from lanewise.frontend.values.variables import Flow, Lessons, Scope, check_is_set
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Var
@@ -54,6 +63,8 @@ class Context:
         self.trips_unrolled = self.characters_unrolled = 0
         self.host: Host | None = None
         """The kernel's host code and arguments; None in a plain function."""
+        self.parallel_loop: Callable[[s.For, str], None] | None = None
+        """In a kernel, what builds a `grid` or `groups` loop."""
         self.outer: Scope | None = None
         """In a parallel loop, the kernel's own variables."""
         self.workgroup: tuple[int, ...] = instance.workgroup if instance else ()
@@ -97,7 +108,10 @@ class Context:
         if name in self.scope.assignments:
             return self.scope.read(b, name)
         if self.outer and name in self.outer.statics:
-            return self.outer.statics[name]
+            found = self.outer.statics[name]
+            if self.host and isinstance(found, ArrayRef):  # a row's index is the host's value
+                return replace(found, indices=tuple(self.host.capture(b, x) for x in found.indices))
+            return found
         if self.outer and self.host and name in self.outer.assignments:
             variable = self.outer.variable(b, name)
             if not self.outer.is_surely_set(name) and variable.is_set:

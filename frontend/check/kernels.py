@@ -2,7 +2,6 @@
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.frontend.check import arrays, assignments, statements
-from lanewise.frontend.check.annotations import builtin_named
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.check.functions import open_scope
@@ -10,10 +9,11 @@ from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import wrap
 from lanewise.frontend.values.kinds import ArrayRef, Pack, Typed
 from lanewise.frontend.values.variables import Scope, assigned_names
+from lanewise.ir import schedule
 from lanewise.ir.builder import Builder
 from lanewise.ir.headings import Heading, Kind, dimensions_of, is_unnamed
 from lanewise.ir.host import Host
-from lanewise.ir.nodes import Function, Kernel, Loop, parameter
+from lanewise.ir.nodes import Function, Kernel, Loop, constant, parameter
 from lanewise.ir.types import I32, INT, MAX_SIZE, stored
 from lanewise.ir.verifier import MOST_EXTENTS
 
@@ -29,31 +29,28 @@ def build_kernel(cx: Context) -> Kernel:
         if p.kind is Kind.SCALAR:
             type_ = cx.concrete(p.type)
             scalars[p.name] = wrap(cx.b, host.scalar(cx.b, p.name, stored(type_)), type_)
-    own = s.statements_in([node for node in body if not _loop_kind(cx, node)])
-    open_scope(cx, list(own), scalars)
+    open_scope(cx, list(statements.own_statements(cx, body)), scalars)
     heading = declaration.heading(cx.instance.types, cx.instance.statics)
     _declare_arrays(cx, host, heading)
     workgroup = _workgroup(cx, declaration.workgroup)
 
-    for node in body:
-        if isinstance(node, s.For) and (kind := _loop_kind(cx, node)):
-            with statements.recovering(cx, node.iterable):
-                _parallel_loop(cx, host, node, kind, workgroup)
-        else:
-            statements.block(cx, [node])
+    def parallel_loop(node: s.For, kind: str) -> None:
+        with statements.recovering(cx, node.iterable):
+            _parallel_loop(cx, host, node, kind, workgroup)
+
+    cx.parallel_loop = parallel_loop
+    statements.block(cx, body)
+    if not host.loops and any(statements.parallel_kind(cx, x) for x in s.statements_in(body)):
+        # Constants have ruled out every loop, so the kernel does nothing.
+        nothing = Function(declaration.name, (parameter(I32, "_"),), span=declaration.span)
+        host.finish_loop(Loop(nothing, (constant(I32, 0),)))
     if not host.loops and not cx.errors and not cx.abandoned:
         fix = "add `for i in grid(n):`, or drop `@kernel` to make it a function"
         cx.fail(Code.MISPLACED, f"`{declaration.name}` has no parallel loop", declaration.node, fix)
     arguments, buffers, loops = tuple(host.arguments), tuple(host.buffers), tuple(host.loops)
-    return Kernel(declaration.name, declaration.span, arguments, buffers, loops, setup, (), heading)
-
-
-def _loop_kind(cx: Context, node: s.Node) -> str | None:
-    if isinstance(node, s.For) and isinstance(node.iterable, s.Call):
-        kind = builtin_named(cx, node.iterable.callee)
-        if kind in MOST_EXTENTS:
-            return kind
-    return None
+    return schedule.simplified(
+        Kernel(declaration.name, declaration.span, arguments, buffers, loops, setup, (), heading)
+    )
 
 
 def _declare_arrays(cx: Context, host: Host, heading: Heading) -> None:
@@ -107,6 +104,7 @@ def _parallel_loop(
         message = f"this loop gives {counted(len(values), 'index', 'indices')}, not {len(targets)}"
         cx.fail(Code.CALL, message, node.target, "name one variable for each extent")
     cx.at(call)
+    host.start_loop(is_nested=cx.scope.depth > 0)
     extents = tuple(arrays.extent(cx, value, "extent") for value in values)
 
     indices = [parameter(I32, t.id if isinstance(t, s.Name) else None) for t in targets]
@@ -117,10 +115,12 @@ def _parallel_loop(
     own = [name for name in assigned if not outer.may_be_set(name) and name not in outer.statics]
     cx.scope = Scope(node, own, cx.lessons)
     cx.b, cx.workgroup = Builder(body.body, body.span, deduplicate=False), loop.workgroup
+    serial, cx.loops = cx.loops, []  # a jump in the body is not one of theirs
     try:
         for target, index in zip(targets, indices, strict=True):
             assignments.assign(cx, target, Typed(index, INT), node)
         statements.block(cx, node.body)
     finally:
         cx.b, cx.scope, cx.outer, cx.workgroup = host.setup, outer, None, ()
+        cx.loops = serial
     host.finish_loop(loop)

@@ -30,6 +30,7 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.variables import Flow, assigned_names
 from lanewise.ir.nodes import Block, Inst, Site, Var, constant, parameter
 from lanewise.ir.types import BOOL, VOID, stored
+from lanewise.ir.verifier import MOST_EXTENTS
 
 # Longer `elif` chains continue under a flag, so that the IR stays shallow.
 _NESTED_BRANCHES = 12
@@ -68,6 +69,24 @@ def block(cx: Context, statements: Sequence[s.Node]) -> None:
     # Which array a name stands for must not depend on the path taken.
     while cx.scope.depth and len(cx.scope.statics) > known:
         cx.scope.expired.add(cx.scope.statics.popitem()[0])
+
+
+def parallel_kind(cx: Context, node: s.Node) -> str | None:
+    """ "grid" or "groups", if `node` is such a loop."""
+    if isinstance(node, s.For) and isinstance(node.iterable, s.Call):
+        kind = builtin_named(cx, node.iterable.callee)
+        if kind in MOST_EXTENTS:
+            return kind
+    return None
+
+
+def own_statements(cx: Context, body: Sequence[s.Node]) -> Iterator[s.Node]:
+    """Those in and under `body`, less the parallel loops, which have variables of their own."""
+    for node in body:
+        if cx.host is None or cx.outer or not parallel_kind(cx, node):
+            yield node
+            for inner in s.blocks_of(node):
+                yield from own_statements(cx, inner)
 
 
 def _statement(cx: Context, node: s.Node) -> None:
@@ -180,7 +199,7 @@ def _loop_body(cx: Context, body: list[s.Node], exits: Exits) -> Flow:
 
 
 def _while(cx: Context, node: s.While) -> None:
-    cx.scope.enter_loop(assigned_names(s.statements_in(node.body)))
+    cx.scope.enter_loop(assigned_names(own_statements(cx, node.body)))
     exits = Exits()
     with _nested(cx), cx.b.region() as body:
         test = _test(cx, node.condition)
@@ -191,7 +210,7 @@ def _while(cx: Context, node: s.While) -> None:
     cx.at(node).emit("loop", regions=(body,))
     cx.scope.flow = Flow.join([skipped, *exits.breaks])
     leaves = (s.Return, s.Assert)
-    returns = any(isinstance(inner, leaves) for inner in s.statements_in(node.body))
+    returns = any(isinstance(inner, leaves) for inner in own_statements(cx, node.body))
     if forever and not (exits.breaks or returns or cx.errors):
         cx.fail(Code.MISPLACED, "this loop never ends", node, "add a `break` or a `return`")
 
@@ -199,23 +218,26 @@ def _while(cx: Context, node: s.While) -> None:
 def _for(cx: Context, node: s.For) -> None:
     call = node.iterable
     kind = builtin_named(cx, call.callee) if isinstance(call, s.Call) else None
+    if kind in MOST_EXTENTS and cx.parallel_loop and cx.outer is None:
+        cx.parallel_loop(node, kind)
+        return
     try:
-        if kind in ("grid", "groups"):
-            fix = "make it a top-level statement of a `@kernel`; inside one, use `range`"
+        if kind in MOST_EXTENTS:
+            fix = "put it in a `@kernel`, outside any other parallel loop; inside one, use `range`"
             cx.fail(Code.MISPLACED, f"a `{kind}` loop cannot stand here", call, fix)
         if kind == "unroll" and isinstance(call, s.Call) and len(call.args) == 1:
             _unroll(cx, node, range_call(cx, call.args[0]))
         else:
             _range(cx, node, range_call(cx, call))
     except (CompileError, Abandoned):
-        for name in assigned_names(s.statements_in(node.body)):
+        for name in assigned_names(own_statements(cx, node.body)):
             cx.scope.poison(name)
         raise
 
 
 def _range(cx: Context, node: s.For, call: s.Call) -> None:
     type_, start, stop, step = range_operands(cx, call)
-    cx.scope.enter_loop(assigned_names(s.statements_in([node])))
+    cx.scope.enter_loop(assigned_names(own_statements(cx, [node])))
     fixed = start.is_constant and stop.is_constant and step.is_constant
     runs = fixed and (start.attr < stop.attr if step.attr > 0 else start.attr > stop.attr)
     before, exits = cx.scope.flow.copy(), Exits()
@@ -314,7 +336,7 @@ def _jump(cx: Context, node: s.Jump) -> None:
 
 def _return(cx: Context, node: s.Return) -> None:
     if cx.host and cx.outer is None:
-        fix = "give the loop an extent of 0, or return inside it"
+        fix = "put the loops under an `if`, or leave a serial loop with `break`"
         cx.fail(Code.MISPLACED, "a kernel cannot return outside its parallel loops", node, fix)
     value = NOTHING if node.value is None else evaluate(cx, node.value)
     if cx.result == VOID and value != NOTHING:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.base.errors import IntOverflowError, KernelError, RaceError, located
+from lanewise.ir import schedule
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.dims import SYMBOLS
 from lanewise.ir.interpreter import overflow
@@ -36,12 +37,11 @@ class Checker:
         self.sites: dict[Inst, int] = {}
         self.shadows: dict[Buffer, Shadow] = {}
         self.written: set[Buffer] = set()
-        self._loop: Loop | None = None
 
     def __call__(self, launch: Run, loop: Loop | None, groups: Lanes) -> Batch:
-        if loop is not None and loop is not self._loop:
-            # A loop sees every write of the loops before it, so it starts with fresh shadows.
-            self._loop, self.shadows = loop, {}
+        if loop is not None and groups[0] == 0:
+            # A loop sees every write of those that ran before it, so it starts with fresh shadows.
+            self.shadows = {}
             self.written = {
                 buffer
                 for buffer, uses in accesses(loop.body).items()
@@ -77,6 +77,14 @@ class _CheckedBatch(Batch):
             return f"lane {_position(local, loop.workgroup)} of group {name}"
         return f"index {name} of the grid"
 
+    def _step(self) -> str:
+        """Tells this launch from the loop's others, by the scalars that change between them."""
+        changing, values = schedule.changing_keys(self.launch.kernel), self.launch.values
+        read = schedule.arguments_of(self._loop_run) if self._loop_run else ()
+        own = [a for a in read if a.key in changing and a.formula is None]
+        shown = ", ".join(f"{a.name} = {a.type.dtype.type(values[a.key])!s}" for a in own)
+        return shown and f", with {shown}"
+
     def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
         if self._taints and not is_arithmetic(OPS[inst.op]):
             for taint in filter(None, map(self._taints.get, inst.args)):
@@ -104,11 +112,12 @@ class _CheckedBatch(Batch):
             f" {SYMBOLS[op]} ".join(operands) if op in SYMBOLS else f"{op}({', '.join(operands)})"
         )
         message = f"{shown} overflows an `int`, in {self._lane_name(self._ids[at])}"
+        message += self._step()
         fix = "cast an operand, with `i64(...)` for room, or with `u32(...)` or `i32(...)` to wrap"
         return IntOverflowError(f"{located(message, taint.origin.span)}\n  fix: {fix}")
 
     def fault(self, site: Site, lanes: Lanes, axis: int = 0, index: int = 0) -> None:
-        who = f", in {self._lane_name(self._ids[lanes.argmax()])}"
+        who = f", in {self._lane_name(self._ids[lanes.argmax()])}{self._step()}"
         raise explain(site, self.launch.values, axis, index, who)
 
     def locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
@@ -146,7 +155,7 @@ class _CheckedBatch(Batch):
             fix = "move one into a later loop, which sees every write of this one, or use atomics"
         return RaceError(
             f"{located(f'race on {element}: {one}', spans[0])}\n"
-            f"{located(f'and {other}, in no set order', spans[1])}\n  fix: {fix}"
+            f"{located(f'and {other}, in no set order{self._step()}', spans[1])}\n  fix: {fix}"
         )
 
 

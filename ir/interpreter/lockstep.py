@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from lanewise.ir import schedule
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.interpreter.lane_memory import (
     SUBGROUP_SIZE,
@@ -46,7 +47,7 @@ _BATCH_ELEMENTS = 1 << 24
 def run_setup(
     kernel: Kernel, values: MutableMapping[str, Any], batches: "Batches | None" = None
 ) -> Report:
-    """Runs the kernel's scalar code, which adds the arguments that it binds to `values`."""
+    """Runs the kernel's scalar code, and no loop. It adds what it binds to `values`."""
     launch = Run(kernel, values, {})
     if kernel.setup:
         (batches or Batch)(launch, None, np.zeros(1, np.intp)).start(kernel.setup, [])
@@ -63,10 +64,19 @@ def run(
 ) -> Report:
     """Runs the parallel loops on `storage`: bytes by slot, each padded to whole chunks."""
     launch = Run(kernel, values, storage, check_bounds, report or Report())
-    for loop in kernel.loops:
-        extents = [leaf_value(extent, values) for extent in loop.extents]
-        if min(extents) > 0:
-            _run_loop(launch, loop, extents, batches or Batch)
+    by_label = schedule.loops_by_label(kernel)
+
+    def run_loops(label: int) -> None:
+        for loop in by_label[label]:
+            extents = [leaf_value(extent, values) for extent in loop.extents]
+            if min(extents) > 0:
+                _run_loop(launch, loop, extents, batches or Batch)
+
+    if kernel.setup and schedule.is_scheduled(kernel):
+        launch.on_launch = run_loops
+        (batches or Batch)(launch, None, np.zeros(1, np.intp)).start(kernel.setup, [])
+    else:
+        run_loops(0)
     return launch.report
 
 
@@ -79,6 +89,8 @@ class Run:
     storage: Mapping[str, Lanes]
     check_bounds: bool = True
     report: Report = field(default_factory=Report)
+    on_launch: Callable[[int], None] = lambda _: None
+    """What the host code calls for a `launch`, with its label."""
 
 
 # Makes a batch, given the run, the loop and each lane's group. It may give a subclass of `Batch`
@@ -268,6 +280,10 @@ class Batch:
                 return self._position(inst.op)
             case "bind":
                 self.launch.values[attr.key] = args[0][0].item()
+                for stale in schedule.formulas_of(self.launch.kernel, attr.key):
+                    self.launch.values.pop(stale, None)
+            case "launch":
+                self.launch.on_launch(attr)
             case "fault":
                 self.fault(attr, mask)
             case "report":

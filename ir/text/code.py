@@ -126,7 +126,8 @@ class CodeReader:
         if kind is Argument:
             return self._declared.leaves.find(take(0, "an argument", "LEAF")).attr, operands
         if kind is int:
-            return terms.literal(take(-1, "an item's position", "literal")), operands
+            what = "a loop's label" if op == "launch" else "an item's position"
+            return terms.literal(take(-1, what, "literal")), operands
         if op == "fault":
             return Site(terms.span(node), terms.string(take(0, "a message", "STRING"))), operands
         if op == "print":

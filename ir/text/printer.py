@@ -325,7 +325,7 @@ class _Code:
             args = _pieces(attr, args) if inst.op == "print" else [quoted(attr.message)]
         elif inst.op == "bind":
             args.insert(0, self._member.leaf(attr.leaf()))
-        elif inst.op == "extract":
+        elif inst.op in ("extract", "launch"):
             args.append(str(attr))
         elif inst.op == "barrier" and not attr:
             tail = " with shared_only"

@@ -36,6 +36,7 @@ RECIPROCALS = ("multiplier", "shift")
 FUNCTION_FIELDS = {"inline": False, "from_prelude": False}
 VARIABLE_FIELDS = {"generated": False}
 LOOP_FIELDS = {"workgroup": (), "width": 1, "most_groups": 0, "overwrites": frozenset()}
+LOOP_FIELDS["label"] = 0
 ACCESS_FIELDS = {"from_end": (), "reports_fault": False}
 ARGUMENT_FIELDS = {"key": "", "is_size": False}
 

@@ -10,7 +10,7 @@ from functools import reduce
 from math import prod
 from typing import Any
 
-from lanewise.ir import effects
+from lanewise.ir import effects, schedule
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Function, Inst, Kernel, Loop, constant, parameter
@@ -29,7 +29,10 @@ _LANE_INPUTS = ("lane", "subgroup_size", "subgroup_lane")
 def run(kernel: Kernel, settings: Settings) -> Kernel:
     threading, loops = _ThreadLaneInputs(), []
     zeros = {buffer.slot for buffer in kernel.buffers if buffer.starts_as_zeros}
+    opening = schedule.opening(kernel)
     for position, loop in enumerate(kernel.loops, 1):
+        if position > opening:  # it may run again, or after a later loop
+            zeros = set()
         name = kernel.name if len(kernel.loops) == 1 else f"{kernel.name}_{position}"
         loops.append(_entry_point(threading.loop(loop), name, settings, zeros))
         zeros -= {buffer.slot for buffer in accesses(loop.body)}

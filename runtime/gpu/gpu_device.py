@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from threading import RLock
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet, WeakValueDictionary
 
 from lanewise.base.errors import ArgumentError, DeviceError
 from lanewise.ir.reports import Values
+from lanewise.ir.schedule import is_scheduled
 from lanewise.ir.target import Target
 from lanewise.ir.types import Lanes
 from lanewise.runtime.bindings import spirv_input
@@ -28,6 +29,7 @@ from lanewise.runtime.gpu.launches import GpuLaunch
 from lanewise.runtime.gpu.pool import Memory, Region
 from lanewise.runtime.gpu.sequences import GpuSequence
 from lanewise.runtime.gpu.session import Session
+from lanewise.runtime.gpu.steps import GpuSteps, ScheduledProgram
 from lanewise.runtime.gpu.transfers import PIECE_BYTES
 from lanewise.runtime.waiting import Pauses, block
 
@@ -219,18 +221,22 @@ class GpuDevice(Device):
         varying: Sequence[str] = (),
         deferred: Deferred | None = None,
     ) -> Launch:
+        if is_scheduled(program.kernel):
+            return GpuSteps(self, cast("ScheduledProgram", program), values, zeroed, varying)
         return GpuLaunch(self, program, values, zeroed, varying, deferred)
 
     def holds(self, memory: Memory) -> bool:
         return memory.region.gpu is self.session().gpu
 
     def prefetch(self, launch: Launch) -> None:
-        if isinstance(launch, GpuLaunch):
+        if isinstance(launch, GpuLaunch | GpuSteps):
             with self._using() as session:
                 for wanted in launch.pipelines():
                     session.prefetcher.start(wanted)
 
     def sequence(self, launches: Sequence[Launch], places: Sequence[Sequence[int]]) -> Sequenced:
+        if any(isinstance(launch, GpuSteps) for launch in launches):
+            return super().sequence(launches, places)  # there may be too many commands to keep
         return GpuSequence(self, launches, places)
 
 

@@ -213,7 +213,8 @@ class _Generator(Expressions):
         scope.variables = {"v0": scope.variables["s"]}
         lines += [f"@kernel(workgroup={GROUP})" if form == "groups" else "@kernel"]
         lines += [f"def main({', '.join(params)}):"]
-        body = self.groups(scope) if form == "groups" else self.grid(scope)
+        loops = self.steps if self.chance(0.3) else self.grid
+        body = self.groups(scope) if form == "groups" else loops(scope)
         return Case("\n".join([*lines, *_indented(body), ""]), arguments)
 
     def lane(self, scope):
@@ -235,6 +236,25 @@ class _Generator(Expressions):
     def grid(self, scope):
         head = f"for {', '.join(scope.position.values())} in grid({', '.join(scope.position)}):"
         return [head, *_indented(["v0 = s", *self.lane(scope)])]
+
+    def steps(self, scope):
+        """Parallel loops in a serial one, with the host's own work between them."""
+        rng, host = self.rng, Scope(scope.types, ints=[*scope.position, "step"])
+        host.variables = dict(scope.scalars)
+        scope.ints.append("step")
+
+        def part():
+            way, test = rng.randrange(5), f"if {self.any(host, 'bool', 1)}:"
+            if way == 0:
+                return [test, f"    {rng.choice(['break', 'continue'])}"]
+            if way == 1:
+                return [test, *_indented(self.grid(scope.nested()))]
+            return [f"s = {self.any(host, host.variables['s'], 2)}"]
+
+        axis = next(iter(scope.position))
+        bounds = rng.choice(["3", f"{axis} % 3", "2, -1, -2", f"{axis}, 4"])
+        body = [*part(), *self.grid(scope.nested()), *part()]
+        return [f"for step in range({bounds}):", *_indented(body)]
 
     def groups(self, scope):
         type_, alone = self.rng.choice(scope.types), scope.nested()

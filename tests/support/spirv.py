@@ -78,7 +78,9 @@ class SpirvDevice(GpuDevice):
         program.options = replace(program.options, emit="spirv")
         launch = super().prepare(program, *args, **keywords)
         if HAS_TOOLS:
-            assert_valid(launch._shader.code)
+            assert_valid(
+                program.shader(self.target).code if program.is_scheduled else launch._shader.code
+            )
         return launch
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from lanewise.ir import reports
 from lanewise.ir.interpreter import lockstep
+from lanewise.ir.schedule import opening
 from lanewise.ir.target import FMA_GUARD, REFERENCE
 from lanewise.ir.verifier import verify
 from lanewise.lowering import passes
@@ -79,7 +80,7 @@ class StagedDevice(ReferenceDevice):
         for name, kernel in earlier if self.every_stage else ():
             copies = {slot: memory.copy() for slot, memory in storage.items()}
             outcomes[name] = copies, interpret(kernel, program, values, copies)
-        for slot in lowered.loops[0].overwrites.intersection(zeroed) if lowered.loops else ():
+        for slot in lowered.loops[0].overwrites.intersection(zeroed) if opening(lowered) else ():
             storage[slot][:] = 0xA5  # a real device does not clear these
         report = interpret(lowered, program, values, storage)
         for name, (copies, other) in outcomes.items():
