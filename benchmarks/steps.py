@@ -4,6 +4,8 @@ Beside it are the same steps as a Python loop of Lanewise calls, and as a Python
 launches through CuPy. Without CUDA the peer is numpy, and the large square is smaller.
 """
 
+from time import thread_time
+
 import numpy as np
 from timing import Cupy, Numpy, alternate, has_cuda_peers, print_head, print_row
 
@@ -66,17 +68,21 @@ def measure(m, peer, n):
         (in_python(m.sweep, *called), lw.device().wait),
         (in_python(sweep, *theirs), peer.wait),
     ]
-    times = alternate(sides, 1, 5)
+    times, own = alternate(sides, 1, 5), alternate(sides[:2], 1, 3, thread_time)
+    for _ in range(4):  # as many calls as the others have had
+        sides[2][0]()
     for result in (ours[0], called[0]):
         assert np.array_equal(result.numpy(), peer.fetch(theirs[0])), n
-    cells = (f"{seconds / STEPS * 1e6:.1f}" for seconds in times)
-    print_row(f"{n:,} x {n:,}", peer.name, *cells, f"{times[0] / times[2]:.2f}")
+    cells = (f"{seconds / STEPS * 1e6:.1f}" for seconds in (*times, *own))
+    print_row(f"{n:,} x {n:,}", peer.name, f"{times[0] / times[2]:.2f}", *cells)
 
 
 def main():
     peer, m = Cupy() if has_cuda_peers() else Numpy(), lw.compile(SOURCE)
     print(f"Device: {lw.device()}. Times are for one step of two launches.")
-    print_head("Square", "Peer", "One call, µs", "Python loop, µs", "Peer, µs", "One call / peer")
+    times = "One call, µs", "Python loop, µs", "Peer, µs"
+    own = "One call, calling thread", "Python loop, calling thread"
+    print_head("Square", "Peer", "One call / peer", *times, *own)
     for n in (16, 256, 4096) if has_cuda_peers() else (16, 128):
         measure(m, peer, n)
 

@@ -5,7 +5,8 @@ table of instructions; its rows are made of `signatures`, `numerics` and `interv
 a `builder`, which applies `folding` and `inference`, and changed by a `rewriter`; a `host` gathers
 a kernel's arguments. `effects` and `callgraph` answer questions about it. `verifier` checks its
 form, `placement` what may run where, and `validate` whether a `target` can run it. `reports` and
-`reciprocals` are what a running kernel and the host must agree on.
+`reciprocals` are what a running kernel and the host must agree on, and `schedule` says when each
+loop runs.
 
 IR from outside comes as `text` or from a `kernel_builder`, is held in a `module`, and must pass
 `runnable` before it is compiled.

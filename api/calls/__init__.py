@@ -5,5 +5,6 @@ the arguments, `shapes` solves the sizes, and `execution` moves data and launche
 must. With device arrays it does so on the recording device of `staging`; `placement` and `replay`
 then make the launches, and `plans` keeps them for the next call. `trees` walks nested arguments,
 `recipes` is what pickles hold, and `signatures` and `words` let Python see the language.
-`library_exports` picks a module's functions for a WGSL library.
+`library_exports` picks a module's functions for a WGSL library. `rehearsal` checks a kernel's steps
+before any is launched.
 """

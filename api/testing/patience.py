@@ -24,7 +24,7 @@ class Patience:
         self.limit = _MOST_STEPS
 
     def interpreter(self) -> ReferenceDevice:
-        return ReferenceDevice(lambda: partial(PatientBatch, self, _Count()))
+        return ReferenceDevice(lambda: partial(PatientBatch, self, of_call=_Count()))
 
 
 @dataclass(slots=True)
@@ -38,12 +38,17 @@ class PatientBatch(Batch):
     """Counts its steps, and raises `TooLongError` at the limit."""
 
     def __init__(
-        self, patience: Patience, of_call: _Count, launch: Run, loop: Loop | None, groups: Lanes
+        self,
+        patience: Patience,
+        launch: Run,
+        loop: Loop | None,
+        groups: Lanes,
+        of_call: _Count | None = None,
     ) -> None:
         super().__init__(launch, loop, groups)
         self._patience = patience
         # Host code can launch a loop without end, so then all the launches count together.
-        self._count = of_call if schedule.is_scheduled(launch.kernel) else _Count()
+        self._count = of_call if of_call and schedule.is_scheduled(launch.kernel) else _Count()
 
     def operands(self, inst: Inst, frame: Frame, mask: Lanes) -> list[Value]:
         patience = self._patience

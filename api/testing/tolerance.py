@@ -90,9 +90,10 @@ class _Liberal(PatientBatch):
         super().__init__(Patience(), launch, loop, groups)
         self._freedom = freedom
         self._accumulates = bool(loop and loop.cooperative)
+        self._is_host = loop is None
 
     def _loop(self, inst: Inst, args: list[Value], frame: Frame, mask: Lanes) -> Lanes | None:
-        outer, self._accumulates = self._accumulates, True
+        outer, self._accumulates = self._accumulates, not self._is_host
         try:
             return super()._loop(inst, args, frame, mask)
         finally:

@@ -52,6 +52,10 @@ def test_printed_ir(device):
         gather(np.zeros((0, 2), "f4"), [], 1)
 
 
+def test_launches(device):
+    assert lw.load(STORED / "steps.lwir").triangle(4, n=4).tolist() == [3, 2, 1, 0]
+
+
 def test_the_printer_still_writes_it_so():
     text = (STORED / "printed.lwir").read_text("utf-8")
     assert str(ir.parse(text)) == text

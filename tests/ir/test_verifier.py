@@ -47,6 +47,9 @@ def f(x: i32[4 * n], y: InOut[f32[4 * n]], z: InOut[u32[h, w]], wide: u64[n], k:
         BODY
     for i, j in grid(h, w):
         z[i, j] = u32(x[i] + x[j])
+    if k > 0:
+        for i in grid(1):
+            y[i] = 0.0
 """
 
 

@@ -1,5 +1,7 @@
 """Serial loops and branches around parallel loops."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,22 @@ def test_a_call_that_the_host_refuses_changes_nothing(runtime, m):
     with pytest.raises(lw.KernelError, match="step of a range cannot be zero"):
         m.counted(0, 1, 0, n=1)
     assert out.numpy().tolist() == [5]
+
+
+def test_a_fixed_extent_is_refused_only_if_its_loop_runs(runtime):
+    m = build("""
+        @kernel
+        def f(steps: int, bits: int, out: InOut[i32[1]]):
+            for i in grid(1):
+                out[0] += 1
+            for _ in range(steps):
+                for i in grid(1 << bits):
+                    atomic_add(out[0], 1)
+    """)
+    m.f(0, 40, out := lw.to_device(np.zeros(1, np.int32)))
+    with pytest.raises(lw.ArgumentError, match="1 << bits"):
+        m.f(1, 40, out)
+    assert out.numpy().tolist() == [1]
 
 
 def test_lines_come_in_the_order_of_the_steps(runtime, m, capsys):
@@ -208,7 +226,7 @@ def test_the_text_round_trips_and_runs(reference, m):
     kernels = [name for name in m if isinstance(m[name], lw.Kernel)]
     module = ir.Module(ir.parse(m[name].ir())[name] for name in kernels)
     stepping.check_answers(lw.compile(module, passes=[ir.Rewriter()]))
-    assert "launch 2" in m.heat.explain()
+    assert re.findall(r'"label": ?(\d+)', m.heat.explain()) == ["1", "2"]
 
 
 def test_what_constants_decide_needs_no_launches(reference):
