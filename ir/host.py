@@ -101,7 +101,8 @@ class Host:
         """Gives a leaf for an integer that the host needs: a loop's extent or an array's size."""
         formula = _formula(value, _MAX_FORMULA_DEPTH)
         if formula is None:
-            formula = self.capture(self.setup, value).attr.key
+            bound = self.capture(self.setup, value).attr
+            formula = bound.formula or bound.key  # it has a formula if it is a size already
         leaf = self.size(formula, value.name or name, is_size)
         if leaf.type == value.type:
             self._captured[value] = leaf
