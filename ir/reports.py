@@ -59,6 +59,11 @@ def _whole_texts(types: Sequence[Scalar], parts: Sequence[Any]) -> list[str]:
     return texts
 
 
+def line_of(site: Site, values: Sequence[Any]) -> str:
+    texts = [*(_whole_texts(site.wholes, values) if site.wholes else map(str, values)), ""]
+    return "".join(a + b for a, b in zip(site.pieces, texts, strict=True))
+
+
 @dataclass(eq=False, slots=True)
 class Report:
     """A first fault and printed lines, until they are delivered."""
@@ -74,8 +79,7 @@ class Report:
         self.error = self.error or explain(site, values, axis, index)
 
     def print(self, site: Site, values: Sequence[Any]) -> None:
-        texts = [*(_whole_texts(site.wholes, values) if site.wholes else map(str, values)), ""]
-        self.lines.append("".join(a + b for a, b in zip(site.pieces, texts, strict=True)))
+        self.lines.append(line_of(site, values))
 
     def deliver(self) -> None:
         """Prints the lines and raises the fault, once."""

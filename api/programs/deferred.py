@@ -44,6 +44,8 @@ class Prologue:
 
 
 def can_defer(program: Program, key: str) -> bool:
+    if program.is_scheduled:
+        return False
     formulas = (a.formula for a in program.formulas.values() if a.formula is not None)
     if any(a.key == key and a.type.parts for a in program.kernel.arguments):
         return False

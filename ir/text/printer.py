@@ -334,7 +334,7 @@ class _Code:
             tail = _wholes(attr)
         elif inst.op == "bind":
             args.insert(0, self._member.leaf(attr.leaf()))
-        elif inst.op == "extract":
+        elif inst.op in ("extract", "launch"):
             args.append(str(attr))
         elif inst.op == "barrier" and not attr:
             tail = " with shared_only"
