@@ -31,6 +31,7 @@ if _TYPE_CHECKING:
     from lanewise.graphs.fused import fuse
     from lanewise.module import Module, compile, load
     from lanewise.python.decorators import function, kernel
+    from lanewise.python.structs import struct
     from lanewise.web.exporting import export
 
 # These need the compiler, which is slow to import.
@@ -45,6 +46,7 @@ _LAZY = {
     "fuse": "graphs.fused",
     "kernel": "python.decorators",
     "load": "module",
+    "struct": "python.structs",
 }
 
 _use_library(lambda: _import_module("lanewise.ops"))
@@ -75,6 +77,7 @@ __all__ = [
     "fuse",
     "kernel",
     "load",
+    "struct",
     "to_device",
     "to_ints",
     "zeros",

@@ -3,19 +3,19 @@
 import os
 from collections.abc import Container, Iterable
 from dataclasses import fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lanewise import ir
+from lanewise.array import records
 from lanewise.base import reading
 from lanewise.base.errors import ArgumentError, LanewiseError, suggestion
 from lanewise.base.source import Source
 from lanewise.calls import recipes
 from lanewise.calls.callables import Compiled, target_named
 from lanewise.calls.kernels import Kernel
+from lanewise.calls.struct_types import StructType, contents_of
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend import program
 from lanewise.frontend.check.unit import Unit
@@ -26,11 +26,12 @@ from lanewise.frontend.values.kinds import (
     Literal,
     Pack,
     Typed,
+    TypeRef,
     Value,
     python_value,
 )
 from lanewise.ir.target import Options
-from lanewise.ir.types import element_of
+from lanewise.ir.types import Struct, axes_of
 from lanewise.runtime.device import Device
 
 
@@ -43,7 +44,7 @@ class MissingFileError(UnreadableError, FileNotFoundError):
 
 
 class Module:
-    """A program's kernels, functions and constants, as attributes or by `module["name"]`."""
+    """A program's kernels, functions, structs and constants, as attributes or `module["name"]`."""
 
     __module__ = "lanewise"  # pickles name it by its public path, which does not change
 
@@ -52,7 +53,9 @@ class Module:
         self.__unit, self.__options = unit, options
         self.__members: dict[str, Any] = {}
         for name in unit.names:
-            member = _member(unit.value(name), options)
+            member = _member(value := unit.value(name), options)
+            if isinstance(value, TypeRef) and isinstance(value.type, Struct):
+                member = StructType(value.type, self, name, partial(recipes.struct_in, unit, name))
             if member is not None:
                 self.__members[name] = member
         if "wgsl_library" in self.__members:  # a program's own name hides the method
@@ -127,10 +130,9 @@ def _member(value: Value, options: Options) -> Any:
     if isinstance(value, FunctionRef):
         return callable_for(value.declaration, options)
     if isinstance(value, ArrayRef):
-        table = value.buffer
-        entries = np.array([entry.attr for entry in table.data], element_of(table.element).dtype)
-        entries.flags.writeable = False
-        return entries.reshape([size.attr for size in table.shape])
+        return contents_of(value)
+    if isinstance(value, Typed) and isinstance(axes_of(value.type)[0], Struct):
+        return records.field_array(value.inst.attr, value.type, "it")[()]
     return python_value(value) if isinstance(value, Literal | Typed | Pack) else None
 
 

@@ -14,6 +14,7 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import Source, Span
 from lanewise.frontend import rounded_indices
 from lanewise.frontend.check.builtins import AS_INDEX
+from lanewise.frontend.check.classes import as_method
 from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.program import raise_any
@@ -24,6 +25,8 @@ from lanewise.frontend.values.kinds import Builtin, Value
 
 # An indented `def` parses only inside a block, so this is written over the padding before it.
 _HEADER = "if 1:"
+
+OWN_STRUCT = "its own struct"
 
 # What a captured name means: a built-in's name, or a function that makes its value, given the span
 # of its first use.
@@ -127,10 +130,13 @@ class Snippet:
         return found
 
     def declare(
-        self, meanings: Mapping[str, Meaning], is_kernel: bool, workgroup: Any
+        self, meanings: Mapping[str, Meaning], is_kernel: bool, workgroup: Any, owner: str = ""
     ) -> Declaration:
-        """Checks the `def`, and gives its declaration. `meanings` explains its captured names."""
-        node = self.definition()
+        """Checks the `def`, and gives its declaration. `meanings` explains its captured names.
+
+        For a method of the struct `owner`, they include `OWN_STRUCT`.
+        """
+        node = as_method(self.definition(), owner, OWN_STRUCT) if owner else self.definition()
         _join_paths(node, meanings)
         if is_kernel:
             at = node.name.start, node.name.end

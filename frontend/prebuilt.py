@@ -9,9 +9,9 @@ from lanewise.frontend.check.instances import Instances
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.declarations import Declaration
-from lanewise.frontend.values.kinds import Pack, Typed, Value
+from lanewise.frontend.values.kinds import Pack, Typed, TypeRef, Value
 from lanewise.ir.nodes import Function, Kernel, constant, heading_of
-from lanewise.ir.types import Tuple, Type, stored
+from lanewise.ir.types import Struct, Tuple, Type, is_tuple, stored
 
 SUFFIX = ".lwir"
 _HEADER = re.compile(r"\s*lanewise-ir\b")
@@ -30,6 +30,13 @@ def unit_of(source: Source) -> Unit:
     unit = Unit(source, Instances(), statements=[])
     for member in members:
         unit.adopt(_declaration(unit, member))
+    types = [
+        x for own in unit.declarations for x in (*(p.type for p in own.parameters), own.result)
+    ]
+    for type_ in types:
+        types += dict.fromkeys(type_.items) if isinstance(type_, Tuple) else ()
+        if isinstance(type_, Struct) and not unit.defines(type_.name):
+            unit.adopt_value(type_.name, TypeRef(type_))
     return unit
 
 
@@ -48,6 +55,6 @@ def _declaration(unit: Unit, member: Kernel | Function) -> Declaration:
 
 
 def _value(default: Any, type_: Type) -> Value:
-    if isinstance(type_, Tuple):
+    if is_tuple(type_):
         return Pack(tuple(map(_value, default, type_.items)))
     return Typed(constant(stored(type_), default), type_)

@@ -35,7 +35,10 @@ from lanewise.ir.types import (
     U128,
     U256,
     VOID,
+    Fixed,
+    Matrix,
     Scalar,
+    Struct,
     Tuple,
     Type,
     Vector,
@@ -60,7 +63,7 @@ _LAZY = {
 __all__ = [  # noqa: RUF022
     "BF16", "BOOL", "C64", "C128", "F16", "F32", "F64", "I8", "I16", "I32", "I64",
     "U8", "U16", "U32", "U64", "U128", "U256",
-    "VOID", "Scalar", "Tuple", "Type", "Vector",
+    "VOID", "Fixed", "Matrix", "Scalar", "Struct", "Tuple", "Type", "Vector",
     "Buffer", "Function", "Inst", "Kernel", "Module", "Var",
     "Builder", "FunctionBuilder", "KernelBuilder", "Rewriter", "constant", "parse", "verify",
 ]  # fmt: skip

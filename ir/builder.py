@@ -120,6 +120,11 @@ class Builder:
         return self.emit("cast" if both_integers else "bitcast", [value], to)
 
     def select(self, condition: Inst, if_true: Operand, if_false: Operand) -> Inst:
+        """On tuples, it is one `select` for each item."""
+        sides = [x for x in (if_true, if_false) if isinstance(x, Inst)]
+        if len(sides) == 2 and isinstance(sides[0].type, Tuple) and sides[0].type == sides[1].type:
+            pairs = zip(*map(self.components, sides), strict=True)
+            return self.construct([self.select(condition, *pair) for pair in pairs], sides[0].type)
         return self.emit("select", [condition, if_true, if_false], getattr(if_true, "type", None))
 
     def construct(self, items: Sequence[Operand], type_: Type | None = None) -> Inst:

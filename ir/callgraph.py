@@ -1,9 +1,10 @@
 """Which functions reach which."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from lanewise.ir.nodes import Access, Buffer, Function, Inst, walk
+from lanewise.ir.nodes import Access, Buffer, Function, Inst, Space, walk
 
 if TYPE_CHECKING:
     import networkx
@@ -68,6 +69,13 @@ def accesses(*roots: Function) -> dict[Buffer, list[Inst]]:
         if isinstance(inst.attr, Access):
             found.setdefault(inst.attr.buffer, []).append(inst)
     return found
+
+
+def sharing_a_slot(buffers: Iterable[Buffer]) -> set[Buffer]:
+    """The arrays in storage that lie over the same bytes as another."""
+    stored = [buffer for buffer in buffers if buffer.space is Space.STORAGE and not buffer.field]
+    counts = Counter(buffer.slot for buffer in stored)
+    return {buffer for buffer in stored if counts[buffer.slot] > 1 and buffer.holds_parts}
 
 
 def _precedence(function: Function) -> tuple[bool, str]:

@@ -25,6 +25,8 @@ def fold(b: "Builder", inst: Inst) -> Inst | None:
         return _extract(inst)
     if inst.op == "construct":
         return _construct(inst)
+    if inst.op == "in_bounds" and not inst.attr.checked:
+        return constant(BOOL, True)
     if inst.op == "load":
         return _table_entry(inst)
     if not is_arithmetic(OPS[inst.op]):

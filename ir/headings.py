@@ -48,9 +48,9 @@ class Parameter:
     def concrete(self, types: dict[Scalar, Scalar]) -> Type:
         return map_scalars(self.type, lambda scalar: types.get(scalar, scalar))
 
-    def annotation(self, axes: Iterable[str]) -> str:
+    def annotation(self, axes: Iterable[str], element: str = "") -> str:
         """Its type as the language writes it, with `axes` as the text of its shape."""
-        text = f"{self.type}[{', '.join(axes)}]" if self.is_array else str(self.type)
+        text = (element or str(self.type)) + (f"[{', '.join(axes)}]" if self.is_array else "")
         if self.kind not in (Kind.SCALAR, Kind.IN):
             text = f"{self.kind.value}[{text}]"
         return f"ReadOnce[{text}]" if self.is_read_once else text

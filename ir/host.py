@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from lanewise.base.source import Span
 from lanewise.ir import dims
-from lanewise.ir.builder import Builder
+from lanewise.ir.builder import Builder, named
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Kind, Parameter, dimensions_of
-from lanewise.ir.nodes import Argument, Buffer, Inst, Loop, Space, Var, constant, new_buffer
-from lanewise.ir.types import I32, Scalar, Type, stored
+from lanewise.ir.nodes import Argument, Buffer, Inst, Loop, Space, Var, constant
+from lanewise.ir.records import fields_of, new_buffer
+from lanewise.ir.types import I32, Scalar, Type, labels_of, stored
 
 _MAX_FORMULA_DEPTH = 8
 
@@ -29,8 +30,8 @@ def implied_keys(parameters: tuple[Parameter, ...]) -> dict[str, Scalar | None]:
         if isinstance(type_, Scalar):
             found[key] = type_
         else:
-            for position, item in enumerate(type_.items):
-                add(f"{key}.{position}", item)
+            for label, item in zip(labels_of(type_), type_.items, strict=True):
+                add(f"{key}.{label}", item)
 
     for p in parameters:
         if not p.is_array:
@@ -48,6 +49,8 @@ class Host:
         self.loops: list[Loop] = []
         self._formulas: dict[Dim, Inst] = {}
         self._captured: dict[Inst | Var, Inst] = {}
+        self._parts: dict[Inst | Var, list[Inst]] = {}
+        """The items of the vectors and tuples that the current loop has captured."""
         self._outside: dict[Inst | Var, Inst] | None = None
         """In a loop that stands in a branch or a serial loop, what was captured before it."""
         self._rebound: dict[Var, Inst] = {}
@@ -64,8 +67,8 @@ class Host:
         """A parameter that is passed by value, with an argument for each scalar in it."""
         if isinstance(type_, Scalar):
             return self.argument(name, name, type_)
-        parts = [self.scalar(b, f"{name}.{k}", item) for k, item in enumerate(type_.items)]
-        return b.construct(parts, type_)
+        items = zip(labels_of(type_), type_.items, strict=True)
+        return b.construct([self.scalar(b, f"{name}.{k}", item) for k, item in items], type_)
 
     def array(self, p: Parameter) -> Buffer:
         """An array parameter, whose dimensions are arguments already."""
@@ -73,12 +76,14 @@ class Host:
         buffer = new_buffer(p.name, p.type, shape, Space.STORAGE, p.is_written, p.span)
         buffer.starts_as_zeros, buffer.is_read_once = p.kind is Kind.OUT, p.is_read_once
         self.buffers.append(buffer)
+        fields_of(buffer)
         return buffer
 
     def scratch(self, name: str, element: Type, shape: Sequence[Inst], span: Span) -> Buffer:
         buffer = new_buffer(name, element, shape, Space.STORAGE, True, span)
         buffer.slot, buffer.starts_as_zeros = scratch_slot(len(self.buffers)), True
         self.buffers.append(buffer)
+        fields_of(buffer)
         return buffer
 
     def size(self, formula: Dim, name: str, is_size: bool) -> Inst:
@@ -110,11 +115,14 @@ class Host:
 
     def capture(self, b: Builder, source: Inst | Var) -> Inst:
         """Makes a host value or variable available in the current loop, which `b` is building."""
+        if not isinstance(source.type, Scalar):
+            if source not in self._parts:
+                whole = self.setup.get(source) if isinstance(source, Var) else source
+                parts = zip(self.setup.components(whole), labels_of(source.type), strict=True)
+                self._parts[source] = [named(x, f"{source.name or 'value'}.{k}") for x, k in parts]
+            return b.construct([self.capture(b, x) for x in self._parts[source]], source.type)
         if source not in self._captured:
             value = self.setup.get(source) if isinstance(source, Var) else source
-            if not isinstance(source.type, Scalar):
-                parts = self.setup.components(value)
-                return b.construct([self.capture(b, part) for part in parts], source.type)
             if not value.is_leaf:
                 leaf = self._argument_for(source, source.type)
                 self.setup.emit("bind", [value], attr=leaf.attr)
@@ -145,6 +153,7 @@ class Host:
     def finish_loop(self, loop: Loop) -> None:
         """Launches it here. `schedule.simplified` drops the launches that go without saying."""
         self.loops.append(loop)
+        self._parts = {}
         loop.label, self.setup.span = len(self.loops), loop.body.span
         self.setup.emit("launch", attr=loop.label)
         if self._outside is not None:

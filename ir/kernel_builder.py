@@ -26,9 +26,9 @@ from lanewise.ir.nodes import (
     Loop,
     Space,
     Var,
-    new_buffer,
     parameter,
 )
+from lanewise.ir.records import new_buffer
 from lanewise.ir.text import syntax
 from lanewise.ir.text.terms import Terms
 from lanewise.ir.types import I32, VOID, Scalar, Type, stored

@@ -6,7 +6,7 @@ Memory is a `Buffer` and indices; there are no pointers. Constants and kernel ar
 they stand in no block and may be used anywhere. Nodes are compared by identity.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from math import prod
@@ -20,7 +20,7 @@ from lanewise.ir.dims import Dim, show
 from lanewise.ir.headings import Heading, Kind, Parameter
 from lanewise.ir.parts import Part
 from lanewise.ir.reciprocals import Reciprocal
-from lanewise.ir.types import I32, U32, VOID, Scalar, Type, Vector, element_of, stored
+from lanewise.ir.types import U32, VOID, Scalar, Struct, Type, stored
 
 MAX_GROUPS_AN_AXIS = 65_535
 
@@ -146,6 +146,28 @@ class Space(StrEnum):
     CONSTANT = "constant"
 
 
+@dataclass(frozen=True, slots=True)
+class Field:
+    """Where in an array of structs one field's scalars lie. See `records`."""
+
+    whole: "Buffer"
+    position: int
+    """Among the `fields` of `whole`."""
+    start: int
+    strides: tuple[int, ...]
+    """Of the field's own axes. Like `start`, they are in bytes."""
+
+    @property
+    def rank(self) -> int:
+        """How many of the field's indices choose the struct."""
+        return len(self.whole.shape) - 1
+
+    @property
+    def record_bytes(self) -> int:
+        assert self.whole.record is not None
+        return self.whole.record.bits // 8
+
+
 @dataclass(eq=False, slots=True)
 class Buffer:
     """An array. Storage buffers with the same `slot` are views of the same bytes."""
@@ -166,11 +188,20 @@ class Buffer:
     is_read_once: bool = False
     """The kernel's author says that it loads each element about once, so fusion may compute it."""
     holds_parts: bool = False
-    """Lowering added its last axis, for the parts of a compound scalar."""
+    """Its last axis was added, for the words of a struct or the parts of a compound scalar."""
+    record: Struct | None = None
+    """The struct that it holds. Then code reaches it only through its `fields`."""
+    fields: tuple["Buffer", ...] = ()
+    field: Field | None = None
+    """Set if it is one of those."""
 
     @property
     def declared_shape(self) -> tuple[Inst, ...]:
         return self.shape[:-1] if self.holds_parts else self.shape
+
+    def declared_for(self, axis: int) -> "Buffer":
+        """The array, as the user sees it, that has this axis."""
+        return self.field.whole if self.field and axis < self.field.rank else self
 
     @property
     def rank(self) -> int:
@@ -179,15 +210,6 @@ class Buffer:
     @property
     def fixed_size(self) -> int:
         return prod(int(size.attr) for size in self.shape)
-
-
-def new_buffer(
-    name: str, element: Type, shape: Sequence[Inst], space: Space, writable: bool, span: Span
-) -> Buffer:
-    """An array as the language has it: one of vectors holds scalars, and has one more axis."""
-    components = [constant(I32, element.size)] if isinstance(element, Vector) else []
-    scalar = stored(element_of(element))
-    return Buffer(name, scalar, (*shape, *components), space, writable, slot=name, span=span)
 
 
 @dataclass(frozen=True, slots=True)

@@ -473,7 +473,7 @@ _STRUCTURE = [
        doc="Leaves the function, or ends one index of a parallel loop."),
     Op("load", sig.LOAD, effects=Effect.READS, doc="Reads an element."),
     Op("store", sig.STORE, effects=Effect.WRITES, doc="Writes an element."),
-    Op("in_bounds", sig.IN_BOUNDS, traits=Trait.LOWERED,
+    Op("in_bounds", sig.IN_BOUNDS,
        doc="Whether the indices are good. If not, it reports them as an access would."),
     Op("load_chunk", sig.LOAD_CHUNK, traits=Trait.CHUNK, effects=Effect.READS,
        doc="Reads neighbouring elements. The index counts such chunks in the flattened array."),

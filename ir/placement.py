@@ -44,14 +44,14 @@ def _operations_in(inst: Inst) -> int:
     return inst.type.bits if inst.op == "mul" or OPS[inst.op].size > 1 else 1
 
 
-def check_local_size(array: Buffer) -> None:
-    if array.space is Space.PRIVATE:
-        size = array.fixed_size * element_of(array.element).widened.bits // 8
+def check_local_size(*fields: Buffer) -> None:
+    """`fields` are the arrays that make up one."""
+    if fields[0].space is Space.PRIVATE:
+        size = sum(x.fixed_size * element_of(x.element).widened.bits // 8 for x in fields)
         if size > limits.LOCAL_BYTES:
             message = f"this array takes {size:,} bytes, and a lane has {limits.LOCAL_BYTES:,}"
-            raise error(
-                Code.LIMIT, message, array.span, "use `scratch`, with an axis for the lanes"
-            )
+            fix = "use `scratch`, with an axis for the lanes"
+            raise error(Code.LIMIT, message, fields[0].span, fix)
 
 
 def check_kernel(kernel: Kernel) -> list[Diagnostic]:

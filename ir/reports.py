@@ -100,7 +100,7 @@ class Report:
 def explain(site: Site, values: Values, axis: int, index: int, suffix: str = "") -> KernelError:
     if site.access is None:
         return KernelError(located(site.message + suffix, site.span))
-    buffer = site.access.buffer
+    buffer = site.access.buffer.declared_for(axis)
     shape = tuple(leaf_value(size, values) for size in buffer.declared_shape)
     index = site.types[axis].wrap(index) - (shape[axis] if axis in site.access.from_end else 0)
     where = f"axis {axis} of " if len(shape) > 1 else ""

@@ -88,8 +88,9 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
             yield "a dispatched loop", loop.body.span
     yield from (("a `site`", site.span) for site in kernel.sites)
     for buffer in (*kernel.buffers, *accesses(*roots_of(member))):
-        is_view = buffer.space is Space.STORAGE and (buffer not in kernel.buffers or buffer.data)
-        is_view = is_view or buffer.holds_parts
+        whole = buffer.field.whole if buffer.field else buffer
+        is_view = buffer.space is Space.STORAGE and (whole not in kernel.buffers or buffer.data)
+        is_view = is_view or (buffer.holds_parts and not buffer.record)
         if is_view or buffer.atomic or not buffer.shape:
             yield f"the layout of `{buffer.name}`", buffer.span
         if not isinstance(buffer.element, Scalar):
@@ -102,6 +103,11 @@ def lowered_parts(member: Kernel | Function) -> Iterator[tuple[str, Span]]:
             op = OPS[inst.op]
             if op.is_lowered or getattr(inst.attr, "reports_fault", False):
                 yield f"`{inst.op}`", inst.span
+            array = inst.attr.buffer if isinstance(inst.attr, Access) else None
+            if array and array.record:
+                yield f"an access to `{array.name}` itself, rather than to a field,", inst.span
+            if array and inst.op == "in_bounds" and array.space is not Space.CONSTANT:
+                yield "`in_bounds` of anything but a table", inst.span
             if op.vectors is U32 and isinstance(inst.type, Vector):
                 yield f"`{inst.op}` on a whole vector", inst.span
             for leaf in (arg for arg in inst.args if arg.op == "arg"):
@@ -215,7 +221,7 @@ def _taken(kernel: Kernel) -> dict[str, Hashable]:
     found: dict[str, Hashable] = {f"${a.key}": (a.type, a.is_size) for a in given}
     for b in (buffer for buffer in kernel.buffers if not is_scratch(buffer)):
         shape = [x.attr if x.is_constant else x.attr.formula or x.attr.key for x in b.shape]
-        found[b.slot] = b.space, b.element, *shape, b.writable, b.starts_as_zeros
+        found[b.slot] = b.space, b.record or b.element, *shape, b.writable, b.starts_as_zeros
     return found
 
 

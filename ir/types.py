@@ -1,10 +1,10 @@
 """The types of IR values."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -139,6 +139,63 @@ class Tuple:
     def __str__(self) -> str:
         return f"tuple[{', '.join(map(str, self.items))}]" if self.items else "None"
 
+    def holding(self, items: Iterable["Type"]) -> "Tuple":
+        """The same kind of tuple, of other types."""
+        return replace(self, items=tuple(items))
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed(Tuple):
+    """A fixed array as a value: a tuple whose items have one type."""
+
+    def __str__(self) -> str:
+        item, sizes = self.items[0], [len(self.items)]
+        while isinstance(item, Fixed):
+            item, sizes = item.items[0], [*sizes, len(item.items)]
+        return f"{item}{sizes}"
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix(Tuple):
+    """A tuple of equal rows, as `matrix` makes it."""
+
+    def __str__(self) -> str:
+        element, (rows, columns) = axes_of(self)
+        is_named = rows == columns and 2 <= rows <= 4
+        return f"mat{rows}[{element}]" if is_named else f"mat[{element}, {rows}, {columns}]"
+
+    def holding(self, items: Iterable["Type"]) -> Tuple:
+        rows = tuple(items)
+        first = getattr(rows[0], "items", [None])
+        is_matrix = isinstance(first[0], Scalar) and rows[0] == row(first[0], len(first))
+        return Matrix(rows) if is_matrix else Fixed(rows)
+
+
+@dataclass(frozen=True, slots=True)
+class Struct(Tuple):
+    """A tuple with a name, and a name for each item."""
+
+    name: str
+    fields: tuple[str, ...]
+    defaults: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Numbers, or tuples of them."""
+    definition: Any = field(default=None, compare=False, repr=False)
+    """Its methods, which only the frontend knows about."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Struct, (self.items, self.name, self.fields, self.defaults)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _record_dtype(self)
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.dtype.itemsize
+
 
 Type: TypeAlias = Scalar | Vector | Tuple
 
@@ -212,15 +269,55 @@ def complex_of(type_: Scalar) -> Scalar:
     return C128 if type_.real is F64 else C64
 
 
+def is_tuple(type_: Type | None) -> TypeGuard[Tuple]:
+    """Whether it is a plain tuple, rather than a struct, a matrix or a fixed array."""
+    return type(type_) is Tuple
+
+
+def fixed(element: Type, *sizes: int) -> Type:
+    return Fixed((fixed(element, *sizes[1:]),) * sizes[0]) if sizes else element
+
+
+def row(element: Scalar, size: int) -> Type:
+    return Vector(element, size) if 2 <= size <= 4 else fixed(element, size)
+
+
+def matrix(element: Scalar, rows: int, columns: int) -> Matrix:
+    return Matrix((row(element, columns),) * rows)
+
+
+def axes_of(type_: Type) -> tuple[Scalar | Struct, tuple[int, ...]]:
+    """What a vector, a matrix or a fixed array is made of, and its shape. Others have no axes."""
+    if isinstance(type_, Scalar | Struct):
+        return type_, ()
+    assert not is_tuple(type_), type_
+    core, inner = axes_of(type_.items[0])
+    return core, (len(type_.items), *inner)
+
+
 def element_of(type_: Type) -> Scalar:
-    assert not isinstance(type_, Tuple), type_
-    return type_.element if isinstance(type_, Vector) else type_
+    element = type_ if isinstance(type_, Scalar) else axes_of(type_)[0]
+    assert isinstance(element, Scalar), type_
+    return element
 
 
-def on_host(type_: Type) -> tuple[Scalar, tuple[int, ...]]:
-    """The scalar of a numpy array that holds values of this type, and its last axes for each."""
-    element, axes = element_of(type_), (type_.size,) if isinstance(type_, Vector) else ()
-    return (element.plain, (*axes, len(element.items))) if element.is_wide else (element, axes)
+def labels_of(type_: Vector | Tuple) -> tuple[str, ...]:
+    """The names of its fields, or else the positions of its items."""
+    return type_.fields if isinstance(type_, Struct) else tuple(map(str, range(len(type_.items))))
+
+
+def on_host(type_: Type) -> tuple[Scalar | Struct, tuple[int, ...]]:
+    """The element of a numpy array that holds values of this type, and its last axes for each."""
+    core, axes = axes_of(type_)
+    is_wide = isinstance(core, Scalar) and core.is_wide
+    return (U64, (*axes, len(core.items))) if is_wide else (core, axes)
+
+
+@lru_cache(maxsize=256)
+def _record_dtype(struct: Struct) -> np.dtype[Any]:
+    """The layout of a C struct."""
+    held = zip(struct.fields, map(on_host, struct.items), strict=True)
+    return np.dtype([(name, core.dtype, axes) for name, (core, axes) in held], align=True)
 
 
 def scalars_in(type_: Type) -> Iterator[Scalar]:
@@ -236,7 +333,7 @@ def map_scalars(type_: Type, change: Callable[[Scalar], Scalar]) -> Type:
         return change(type_)
     if isinstance(type_, Vector):
         return Vector(change(type_.element), type_.size)
-    return Tuple(tuple(map_scalars(item, change) for item in type_.items))
+    return type_.holding(map_scalars(item, change) for item in type_.items)
 
 
 def stored(type_: Type) -> Type:
@@ -249,12 +346,12 @@ def leaves(
     type_: Type,
     value: Any = None,
     items_of: Callable[[Tuple, Any], Sequence[Any]] = lambda whole, _: whole.items,
-) -> Iterator[tuple[str, Scalar | Vector, Any]]:
-    """Each scalar or vector inside nested tuples, with a key such as `pair.0`.
+) -> Iterator[tuple[str, Type, Any]]:
+    """Each value inside nested plain tuples, with a key such as `pair.0`.
 
     It comes with its part of `value`, which `items_of` takes apart as the tuples are.
     """
-    if not isinstance(type_, Tuple):
+    if not is_tuple(type_):
         yield name, type_, value
         return
     for position, (item, part) in enumerate(zip(type_.items, items_of(type_, value), strict=True)):
@@ -263,6 +360,6 @@ def leaves(
 
 def nested(type_: Type, parts: Iterator[Any], join: Callable[[list[Any]], Any] = tuple) -> Any:
     """The reverse of `leaves`: one of `parts` for each leaf, put together by `join`."""
-    if not isinstance(type_, Tuple):
+    if not is_tuple(type_):
         return next(parts)
     return join([nested(item, parts, join) for item in type_.items])

@@ -32,7 +32,7 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.ops import OPS, Effect, Op
 from lanewise.ir.signatures import Expected, Pattern
-from lanewise.ir.types import I32, MAX_SIZE, VOID, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import I32, MAX_SIZE, VOID, Scalar, Tuple, Type, Vector, is_tuple
 
 MOST_EXTENTS = {"grid": 4, "groups": 3}
 
@@ -147,6 +147,8 @@ def check_array(buffer: Buffer) -> None:
     _demand(
         not isinstance(buffer.element, Tuple), f"{what} holds tuples", span, "use several arrays"
     )
+    fix = "use an array for each field"
+    _demand(is_stored or not buffer.record, "only storage holds whole structs", span, fix)
     is_sound = all(_is_extent(size, 0 if is_stored else 1) for size in buffer.shape)
     if not is_stored:
         is_fixed = bool(buffer.shape) and all(size.is_constant for size in buffer.shape)
@@ -169,12 +171,19 @@ def check_heading(heading: Heading, span: Span) -> None:
         is_sound = name.isidentifier() and not iskeyword(name)
         _demand(is_sound, f"Python cannot use {name!r:.60} as a name", place, "use an identifier")
     by_name = {p.name: p for p in heading.parameters}
+    is_sound = can_be_on_host(heading.result, in_array=False)
+    _demand(is_sound, "Python cannot be given this result", span, "use a struct for the tuple")
     for p in heading.parameters:
         _demand(by_name[p.name] is p, f"two parameters are named `{p.name}`", p.span, "rename one")
-        _check_size_of(p.type, p.span)
-        is_sound = p.type != VOID and not (p.is_array and isinstance(p.type, Tuple))
+        check_size_of(p.type, p.span)
+        is_sound = p.type != VOID and can_be_on_host(p.type, in_array=p.is_array)
         is_sound &= p.is_array == (p.kind is not Kind.SCALAR)
-        _demand(is_sound, f"`{p.name}` cannot have this type", p.span, "use scalars or vectors")
+        _demand(
+            is_sound,
+            f"`{p.name}` cannot have this type",
+            p.span,
+            "use a struct in place of a tuple",
+        )
         for axis in p.shape:
             is_sound = not isinstance(axis, int) or 0 <= axis <= MAX_SIZE
             _demand(is_sound, f"a size is from 0 to {MAX_SIZE:,}", p.span, "change it")
@@ -187,7 +196,15 @@ def check_heading(heading: Heading, span: Span) -> None:
                 _demand(is_sound, f"`{name}` cannot be a size", p.span, "rename the dimension")
 
 
-def _check_size_of(type_: Type, span: Span) -> None:
+def can_be_on_host(type_: Type, in_array: bool) -> bool:
+    """No numpy array holds plain tuples, and a struct or a fixed array is such an array."""
+    if not isinstance(type_, Tuple):
+        return True
+    is_plain = is_tuple(type_)
+    return not (is_plain and in_array) and all(can_be_on_host(x, not is_plain) for x in type_.items)
+
+
+def check_size_of(type_: Type, span: Span) -> None:
     parts = list(type_.items) if isinstance(type_, Tuple) else []
     for part in parts:
         parts += part.items if isinstance(part, Tuple) else ()
@@ -200,7 +217,7 @@ def _check_size_of(type_: Type, span: Span) -> None:
 
 
 def check_function(function: Function) -> None:
-    _check_size_of(function.result, function.span)
+    check_size_of(function.result, function.span)
     for param in function.params:
         is_sound = param.op == "param" and param.type != VOID
         _demand(is_sound, f"`{function.name}` has a bad parameter", function.span, "give it a type")
@@ -272,7 +289,7 @@ def check_instruction(inst: Inst, function: Function) -> None:
     op = OPS[inst.op]
     signature, retype = op.signature, "`cast` an operand, or change a type"
     _check_attribute(inst)
-    _check_size_of(inst.type, inst.span)
+    check_size_of(inst.type, inst.span)
     is_sound = len(inst.regions) == signature.regions
     _require(inst, is_sound, "has the wrong number of regions", _SEE_MANUAL)
     _require(

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import recorded
@@ -21,7 +21,7 @@ _borrowed: WeakKeyDictionary[Any, History] = WeakKeyDictionary()
 @recorded
 def empty(shape: Any, dtype: Any = "f32", device: Device | str | int | None = None) -> Array:
     """An array whose contents are undefined. `dtype` is numpy's, or a name such as "u64"."""
-    sizes, element = host_values.shape_of(shape), host_values.dtype_argument(dtype)
+    sizes, element = host_values.shape_of(shape), records.element_argument(dtype)
     target = registry.device(device)
     with target.lock:
         memory = target.allocate(prod(sizes) * element.bits // 8)
@@ -45,7 +45,9 @@ def from_wgpu(buffer: Any, shape: Any, dtype: Any, device: Any = None) -> Array:
     from lanewise.runtime.bindings import webgpu
     from lanewise.runtime.gpu import gpu_device
 
-    sizes, element = host_values.shape_of(shape), host_values.dtype_argument(dtype)
+    sizes, element = host_values.shape_of(shape), records.element_argument(dtype)
+    if (given := records.structured(dtype)) is not None and given != element.dtype:
+        raise ArgumentError(f"a device lays out {given} as a C struct; give it `align=True`")
     if "wgpu" not in sys.modules or not isinstance(buffer, sys.modules["wgpu"].GPUBuffer):
         raise ArgumentError(f"`buffer` must be a wgpu.GPUBuffer, not {type(buffer).__name__}")
     target = registry.device(device)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.operators import Operators
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
-from lanewise.ir.types import SCALARS, Lanes, from_dtype
+from lanewise.ir.types import SCALARS, Lanes, Scalar, Struct, from_dtype
 from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 from lanewise.runtime.faults import History
@@ -210,11 +210,10 @@ class Array(Operators):
         """Replaces the rows from `start` on with `data`, after the calls made so far."""
         refuse_contents()
         count = self._rows("write it with `.reshape(1).write([value])`")
-        element = from_dtype(self._type.dtype)
-        assert element is not None
+        element = records.element_argument(self._type.dtype)
         if self._type.time is not None:
             data = _in_unit(data, self._type.time)
-        rows = host_values.input_array(data, element, "`data`")
+        rows = records.input_array(data, element, "`data`")
         try:
             start = operator.index(start)
             first = start + (count if start < 0 else 0)
@@ -293,11 +292,16 @@ def to_device(data: Any, device: Device | str | int | None = None) -> Array:
     target = registry.device(device)
     if isinstance(data, Array) and data.device is target:
         return data
-    given = (
-        data._with_times() if isinstance(data, Array) else host_values.with_times(data, "the data")
-    )
-    array = host_values.as_ndarray(given, "the data")
-    element = from_dtype(array.dtype)
+    element: Scalar | Struct | None
+    if isinstance(data, Array | np.ndarray | np.void) and data.dtype.names:
+        element = records.struct_for(data.dtype, "the data")
+        given = data.numpy() if isinstance(data, Array) else data
+        array = records.input_array(given, element, "the data")
+    else:
+        is_resident = isinstance(data, Array)
+        given = data._with_times() if is_resident else host_values.with_times(data, "the data")
+        array = host_values.as_ndarray(given, "the data")
+        element = from_dtype(array.dtype)
     if element is None and host_values.converts_by_value(data):
         element = host_values.literal_type(data, "the data")
         array = host_values.input_array(data, element, "the data")

@@ -68,12 +68,10 @@ def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
     """Refuses structured and raw dtypes, for which `.astype` would be bad advice."""
     if dtype.names:
         fix = f"pass one field at a time, as in `a[{dtype.names[0]!r}]`"
-    elif dtype.type is np.void:
+        raise ArgumentError(f"{what} is a structured array, where numbers are needed; {fix}")
+    if dtype.type is np.void:
         fix = "say what its bytes are with `.view(dtype)`"
-    else:
-        return
-    held = "a structured array" if dtype.names else dtype.name
-    raise ArgumentError(f"a device cannot hold {held}, which {what} is; {fix}")
+        raise ArgumentError(f"a device cannot hold {dtype.name}, which {what} is; {fix}")
 
 
 def _check_parts(value: Any, what: str) -> None:

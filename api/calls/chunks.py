@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import records
 from lanewise.array.creation import empty
 from lanewise.array.device_array import Array
 from lanewise.base.errors import DeviceError, KernelError
@@ -19,7 +20,7 @@ from lanewise.runtime.device import WINDOW_ALIGNMENT, Device
 
 
 def fits(operand: Operand, device: Device) -> bool:
-    return operand.size <= device.target.max_binding_bytes and prod(operand.shape) <= MAX_SIZE
+    return operand.size <= device.target.max_binding_bytes and operand.count <= MAX_SIZE
 
 
 def run_in_chunks(
@@ -62,7 +63,7 @@ def run_in_chunks(
     for operand, whole in zip(operands, wholes, strict=True):
         if operand in outputs:
             if isinstance(operand.data, np.ndarray) and whole is not operand.data:
-                np.copyto(operand.data, np.asarray(whole))
+                records.copy_to(operand.data, np.asarray(whole))
             results.append(whole if operand.data is None else operand.data)
     if fault:
         raise fault

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, may_overlap
 from lanewise.base.errors import ArgumentError, Code, error
@@ -17,7 +17,17 @@ from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Argument, Buffer
 from lanewise.ir.reports import leaf_value
-from lanewise.ir.types import MAX_SIZE, U32, Lanes, Scalar, element_of, from_dtype, on_host, stored
+from lanewise.ir.types import (
+    MAX_SIZE,
+    U32,
+    Lanes,
+    Scalar,
+    Struct,
+    element_of,
+    from_dtype,
+    on_host,
+    scalars_in,
+)
 from lanewise.programs import deferred, elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import registry
@@ -32,7 +42,7 @@ class Operand:
     slot: str
     label: str
     kind: Kind
-    element: Scalar
+    element: Scalar | Struct
     shape: tuple[int, ...]
     data: Lanes | Array | None
     """None for an output that the call allocates."""
@@ -44,6 +54,13 @@ class Operand:
         return prod(self.shape) * self.element.bits // 8
 
     @property
+    def count(self) -> int:
+        """How far a kernel's flat index into it may have to reach."""
+        if isinstance(self.element, Scalar):
+            return prod(self.shape)
+        return self.size // min(4, *(scalar.bits // 8 for scalar in scalars_in(self.element)))
+
+    @property
     def is_read(self) -> bool:
         """Whether its earlier contents matter."""
         return self.kind is not Kind.OUT or bool(self.inputs)
@@ -51,7 +68,7 @@ class Operand:
     def can_be_filled_in_place(self, inputs: Iterable[Any]) -> bool:
         """Whether a download can go straight into `data`, and lose nothing if it fails."""
         data = self.data
-        if type(data) is not np.ndarray or self.kind is not Kind.OUT:
+        if type(data) is not np.ndarray or self.kind is not Kind.OUT or data.dtype.names:
             return False
         shared = (isinstance(x, np.ndarray) and np.may_share_memory(x, data) for x in inputs)
         return data.flags.c_contiguous and data.dtype == self.element.dtype and not any(shared)
@@ -78,31 +95,33 @@ class LaunchValues(dict[str, Any]):
         return value
 
 
-def input_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
+def input_data(value: Any, element: Scalar | Struct, what: str) -> Lanes | Array:
     if not isinstance(value, Array):
-        return host_values.input_array(value, element, what)
-    if element.is_wide:
+        return records.input_array(value, element, what)
+    if isinstance(element, Struct):
+        records.check_dtype(value.dtype, element, what)
+    elif element.is_wide:
         host_values.check_words(value, element, what)
     elif value.dtype != element.dtype:
         host_values.check_safe(value.dtype, element, what)
     return value
 
 
-def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
+def output_data(value: Any, element: Scalar | Struct, what: str) -> Lanes | Array:
     if not isinstance(value, Array | np.ndarray) or isinstance(value, np.ma.MaskedArray):
         kind = type(value).__name__
         raise ArgumentError(
             f"{what} is written, so it must be a numpy array or an lw.Array, not {kind}"
         )
-    if element.is_wide:
+    if isinstance(element, Struct):
+        records.check_dtype(value.dtype, element, what)
+    elif element.is_wide:
         host_values.check_words(value, element, what)
-        element = element.plain
-    if value.dtype.kind in "mM":
+    elif value.dtype.kind in "mM":
         return output_data(host_values.as_ndarray(value, what), element, what)
-    if value.dtype != element.dtype and from_dtype(value.dtype) is not from_dtype(element.dtype):
-        raise ArgumentError(
-            f"{what} is written, so it must be exactly {element}, not {value.dtype.name}"
-        )
+    elif value.dtype != element.dtype and from_dtype(value.dtype) is not from_dtype(element.dtype):
+        held = "a structured array" if value.dtype.names else value.dtype.name
+        raise ArgumentError(f"{what} is written, so it must be exactly {element}, not {held}")
     if isinstance(value, np.ndarray):
         check_writable(value, what)
     return value
@@ -182,6 +201,13 @@ class Call:
         `continues` marks a later chunk of one call, whose outputs keep the faults of earlier
         chunks.
         """
+        for operand in self._written:
+            if isinstance(given := operand.data, Array) and given.dtype != operand.element.dtype:
+                # Its fields are in another order than the struct's.
+                operand.data = changed = _converted(given, operand.element, operand.label)
+                results = self.run(continues)
+                _converted(changed, _element(given), operand.label, given)
+                return [given if result is changed else result for result in results]
         device = self.device
         arrays = [o.data for o in self.operands if o.is_read or continues]
         read = [x._history for x in (*arrays, *self._deferred.values()) if isinstance(x, Array)]
@@ -223,10 +249,10 @@ class Call:
             if operand.data is None:
                 operand.data = result
             elif isinstance(operand.data, np.ndarray) and operand.data is not result:
-                np.copyto(operand.data, result)
+                records.copy_to(operand.data, result)
 
     def _prologue(self) -> deferred.Prologue:
-        types = tuple((key, _element(array)) for key, array in self._deferred.items())
+        types = tuple((key, element_of(_element(x))) for key, x in self._deferred.items())
         return deferred.prologue(self.program, self.device.target, types)
 
     def _count_on_device(self, read: list[History]) -> Deferred:
@@ -245,10 +271,8 @@ class Call:
         return Deferred(result._memory, prologue.offsets, prologue.counts_offset)
 
 
-def _element(array: Array) -> Scalar:
-    found = from_dtype(array.dtype)
-    assert found is not None
-    return found
+def _element(array: Array) -> Scalar | Struct:
+    return records.element_argument(array.dtype)
 
 
 def _sizes(leaves: Iterable[Any], values: LaunchValues) -> tuple[int, ...]:
@@ -282,7 +306,7 @@ def _check_sizes(
 ) -> None:
     limit = device.target.max_binding_bytes
     for operand in operands:
-        count, size = prod(operand.shape), operand.size
+        count, size = operand.count, operand.size
         if size > limit or count > MAX_SIZE:
             span = next(b.span for b in program.kernel.buffers if b.slot == operand.slot)
             needs = f"{size:,} bytes, and {device} binds at most {limit:,}"
@@ -298,20 +322,21 @@ def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:
     if not isinstance(data, Array):
         if data is None or operand.kind is Kind.OUT:
             return device.allocate(operand.size)
-        return device.upload(host_values.as_bytes(data.astype(operand.element.dtype, copy=False)))
+        return device.upload(host_values.as_bytes(records.in_layout(data, operand.element.dtype)))
     if data.dtype != operand.element.dtype:
-        return _converted(data, operand)
+        return _converted(data, operand.element, operand.label)._memory
     if operand.kind is Kind.IN and any(may_overlap(data, other.data) for other in written):
         # Inputs are read as they were before the call.
         return device.duplicate(data._memory)
     return data._memory
 
 
-def _converted(data: Array, operand: Operand) -> Any:
-    source, to = _element(data), element_of(stored(operand.element))
+def _converted(data: Array, to: Scalar | Struct, label: str, out: Array | None = None) -> Array:
+    source, to = _element(data), records.element_argument(to.dtype)
     operands = [
-        Operand("x", operand.label, Kind.IN, source, data.shape, data),
-        Operand("<out>", operand.label, Kind.OUT, to, data.shape, None),
+        Operand("x", label, Kind.IN, source, data.shape, data),
+        Operand("<out>", label, Kind.OUT, to, data.shape, out),
     ]
     known = {elementwise.COUNT: data.size}
-    return Call(elementwise.conversion(source, to), known, operands).run()[0]._memory
+    result: Array = Call(elementwise.conversion(source, to), known, operands).run()[0]
+    return result

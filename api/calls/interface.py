@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError, counted, suggestion
 from lanewise.calls.words import Word
@@ -35,9 +35,10 @@ from lanewise.ir.types import (
     U64,
     WIDE,
     Scalar,
+    Struct,
     Tuple,
     Type,
-    Vector,
+    axes_of,
     element_of,
     from_dtype,
     holds,
@@ -130,7 +131,11 @@ class Interface:
         for name, axis in self.declaration.axes_sized_by(parameter):
             if (value := given.get(name)) is not None:
                 what, rank = self.label(name), len(self.parameters[name].shape)
-                array = value if isinstance(value, Array) else host_values.as_ndarray(value, what)
+                array, element = value, axes_of(self.parameters[name].type)[0]
+                if isinstance(element, Struct) and not isinstance(value, Array):
+                    array = records.input_array(value, element, what)
+                elif not isinstance(value, Array):
+                    array = host_values.as_ndarray(value, what)
                 if array.ndim < rank:
                     wanted = counted(rank, "axis", "axes")
                     raise ArgumentError(
@@ -165,7 +170,7 @@ class Interface:
                 for _, type_, value in split_tuples(
                     p.name, p.type, given[p.name], self.label(p.name)
                 ):
-                    if isinstance(variable := element_of(type_), TypeVariable):
+                    if isinstance(variable := axes_of(type_)[0], TypeVariable):
                         if wide := self._wide_type(p, variable, type_, value, given):
                             evidence.exact.setdefault(variable, wide)
                         else:
@@ -190,7 +195,7 @@ class Interface:
         if wide is None or not variable.allows(wide):
             return None
         if self.declaration.is_kernel:
-            return wide if value.ndim == len(p.shape) + isinstance(type_, Vector) + 1 else None
+            return wide if value.ndim == len(p.shape) + len(axes_of(type_)[1]) + 1 else None
         if not variable.choices or variable.name in given:
             return None
         if any(holds(choice, U64) and not choice.is_wide for choice in variable.choices):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError, counted
 from lanewise.calls.callables import Compiled
@@ -16,11 +16,13 @@ from lanewise.ir.types import (
     I64,
     Number,
     Scalar,
+    Struct,
     Type,
     Vector,
-    element_of,
+    axes_of,
     from_dtype,
     holds,
+    labels_of,
     on_host,
 )
 from lanewise.programs import deferred
@@ -29,16 +31,25 @@ from lanewise.programs.driver import Program
 
 def scalar_values(name: str, type_: Type, value: Any, what: str) -> dict[str, Number]:
     """A by-value argument, as the launch's values that carry it."""
-    values = {}
+    values: dict[str, Number] = {}
     for key, leaf, part in split_tuples(name, type_, value, what):
         part = part.numpy() if isinstance(part, Array) else part
-        if not isinstance(leaf, Vector):
-            values[key] = host_values.scalar(part, element_of(leaf), what)
-            continue
-        if host_values.as_ndarray(part, what).shape not in ((leaf.size,), on_host(leaf)[1]):
-            raise ArgumentError(f"{what} must be {leaf}: a sequence of {leaf.size} numbers")
-        for position, component in enumerate(part):
-            values[f"{key}.{position}"] = host_values.scalar(component, leaf.element, what)
+        if isinstance(leaf, Vector):
+            if host_values.as_ndarray(part, what).shape not in ((leaf.size,), on_host(leaf)[1]):
+                raise ArgumentError(f"{what} must be {leaf}: a sequence of {leaf.size} numbers")
+        elif not isinstance(leaf, Scalar):
+            part = records.field_array(part, leaf, what)
+        values |= _scalars(key, leaf, part, what)
+    return values
+
+
+def _scalars(key: str, type_: Type, value: Any, what: str) -> dict[str, Number]:
+    if isinstance(type_, Scalar):
+        return {key: host_values.scalar(value, type_, what)}
+    parts = [value[name] for name in type_.fields] if isinstance(type_, Struct) else value
+    values: dict[str, Number] = {}
+    for label, item, part in zip(labels_of(type_), type_.items, parts, strict=True):
+        values |= _scalars(f"{key}.{label}", item, part, what)
     return values
 
 
@@ -80,7 +91,7 @@ class Kernel(Compiled):
                 operand = operands[p] = Operand(p.name, what, p.kind, element, components, None)
                 if value is not None or p.kind is not Kind.OUT:
                     check = output_data if p.is_written else input_data
-                    data = operand.data = check(value, element_of(type_), what)
+                    data = operand.data = check(value, axes_of(type_)[0], what)
                     shapes[p] = _declared_axes(p, data.shape, components, what)
         solve_dimensions(declaration, shapes, known)
         for p, operand in operands.items():
@@ -107,8 +118,11 @@ def _declared_axes(parameter: Parameter, shape: Shape, components: Shape, what: 
     rank = len(parameter.shape)
     if len(shape) < rank or shape[rank:] != components:
         wanted = counted(rank, "axis", "axes")
-        is_wide = element_of(parameter.type).is_wide or len(components) > 1
-        held = "the words of each value" if is_wide else "the vectors"
-        wanted += f", and a last one of {components[-1]} for {held}" if components else ""
+        is_vector = isinstance(parameter.type, Vector) and len(components) == 1
+        held = "the vectors" if is_vector else f"each {parameter.type}"
+        if isinstance(parameter.type, Scalar):
+            held = "the words of each value"
+        last = f"a last one of {components[0]}" if len(components) == 1 else f"then {components}"
+        wanted += f", and {last} for {held}" if components else ""
         raise ArgumentError(f"{what} must have {wanted}, but it has shape {shape}")
     return shape[:rank]

@@ -12,14 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import records
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, time_of
 from lanewise.array.recorder import data_needed
 from lanewise.ir.builder import new_function
 from lanewise.ir.nodes import constant
+from lanewise.ir.records import unit_of
 from lanewise.ir.reports import Values
 from lanewise.ir.target import Options
-from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of, from_dtype
+from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import device as runtime
@@ -112,9 +114,8 @@ class Stage(Device):
         if not isinstance(value, Array | np.ndarray):
             return value
         time = time_of(value)
-        element = from_dtype(value.dtype) if time is None else I64
-        assert element is not None
-        new = Allocation(prod(value.shape) * element.bits // 8, element, name, register)
+        element = records.element_argument(value.dtype.newbyteorder("=")) if time is None else I64
+        new = Allocation(prod(value.shape) * element.bits // 8, unit_of(element), name, register)
         allocation = self._inputs.setdefault(memory_key(value), new)
         return Array(array_type(self, value.shape, element.dtype, time), allocation)
 

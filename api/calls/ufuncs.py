@@ -21,10 +21,9 @@ from lanewise.ir.placement import check_kernel
 from lanewise.ir.target import Target
 from lanewise.ir.types import (
     MAX_SIZE,
-    Tuple,
     Type,
-    Vector,
-    element_of,
+    axes_of,
+    is_tuple,
     leaves,
     map_scalars,
     nested,
@@ -105,20 +104,20 @@ class Function(Compiled):
                 for name, type_, value in split_tuples(
                     p.name, p.concrete(choice.types), given[p.name], what
                 ):
-                    data = input_data(value, element_of(type_), what)
+                    data = input_data(value, axes_of(type_)[0], what)
                     operand = Operand(name, what, Kind.IN, on_host(type_)[0], data.shape, data)
                     yield operand, type_, _outer_axes(data.shape, type_, what)
 
     def _outputs(self, result: Type, out: Any) -> list[tuple[Operand, Type, Shape | None]]:
         what = self._interface.label("out")
-        if isinstance(out, tuple) and len(out) == 1 and not isinstance(result, Tuple):
+        if isinstance(out, tuple) and len(out) == 1 and not is_tuple(result):
             (out,) = out
         parts = (
             {} if out is None else {n: v for n, _, v in split_tuples("<out>", result, out, what)}
         )
         outputs: list[tuple[Operand, Type, Shape | None]] = []
         for name, type_, _ in leaves("<out>", result):
-            value, element = parts.get(name), element_of(type_)
+            value, element = parts.get(name), axes_of(type_)[0]
             data = None if value is None else output_data(value, element, what)
             own = None if data is None else _outer_axes(data.shape, type_, what)
             label = what if data is not None else f"the result of `{self.__name__}`"
@@ -188,15 +187,12 @@ def _components(type_: Type) -> Shape:
 
 
 def _outer_axes(shape: Shape, type_: Type, what: str) -> Shape:
-    """The axes that take part in broadcasting: all but those of a vector and of words."""
-    shape = shape[:-1] if element_of(type_).is_wide else shape
-    if not isinstance(type_, Vector):
-        return shape
-    if shape[-1:] != (type_.size,):
-        raise ArgumentError(
-            f"{what} holds {type_}, so its last axis must be {type_.size}, not {shape}"
-        )
-    return shape[:-1]
+    """The axes that take part in broadcasting: all but those within one value."""
+    own = _components(type_)
+    if own and shape[-len(own) :] != own:
+        last = f"axis must be {own[0]}" if len(own) == 1 else f"axes must be {own}"
+        raise ArgumentError(f"{what} holds {type_}, so its last {last}, not {shape}")
+    return shape[: len(shape) - len(own)]
 
 
 def _describe_broadcast(

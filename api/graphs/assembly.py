@@ -31,6 +31,7 @@ from lanewise.ir.nodes import (
     parameter,
     walk,
 )
+from lanewise.ir.records import fields_of
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, Scalar, Tuple, element_of
 from lanewise.lowering import budget
@@ -248,6 +249,8 @@ class _Renamer(Rewriter, ABC):
         return dims.substitute(formula, keys)
 
     def buffer(self, old: Buffer) -> Buffer:
+        if old.field:
+            return fields_of(self.buffer(old.field.whole))[old.field.position]
         return self._buffers.get(old, old)
 
     def function(self, old: Function) -> Function:

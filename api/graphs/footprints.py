@@ -62,7 +62,9 @@ def _analyse(program: Program) -> Footprint:
         frozenset(
             b.slot
             for b, insts in stored.items()
-            if not b.writable and len(insts) == 1 and insts[0] in straight and insts[0].op == "load"
+            if not (b.writable or b.field or insts[1:])
+            and insts[0] in straight
+            and insts[0].op == "load"
         ),
         frozenset(
             b.slot if b in stored else ""
@@ -95,12 +97,16 @@ def _with_indices_in_view(program: Program) -> Kernel:
 
 def _is_own(loop: Loop, buffer: Buffer, uses: list[Inst]) -> bool:
     own, indices = set(walk(loop.body.body)), loop.body.params
-    return buffer.rank == len(indices) and all(
-        use in own
-        and use.op in ("load", "store")
-        and isinstance(use.attr, Access)
-        and use.args[: buffer.rank] == indices
-        for use in uses
+    return (
+        not buffer.field
+        and buffer.rank == len(indices)
+        and all(
+            use in own
+            and use.op in ("load", "store")
+            and isinstance(use.attr, Access)
+            and use.args[: buffer.rank] == indices
+            for use in uses
+        )
     )
 
 

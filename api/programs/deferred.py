@@ -22,9 +22,9 @@ from lanewise.ir.nodes import (
     Site,
     Space,
     constant,
-    new_buffer,
     parameter,
 )
+from lanewise.ir.records import new_buffer
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import BOOL, I32, I64, MAX_SIZE, U32, Scalar
 from lanewise.programs.driver import Program

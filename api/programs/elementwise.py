@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
 
+from lanewise.ir import records
 from lanewise.ir.builder import Builder, new_function
 from lanewise.ir.callgraph import calls_in
 from lanewise.ir.host import Host
@@ -15,11 +16,10 @@ from lanewise.ir.nodes import (
     Loop,
     Space,
     constant,
-    new_buffer,
     parameter,
 )
 from lanewise.ir.target import Options
-from lanewise.ir.types import I32, Scalar, Type, Vector, leaves, nested
+from lanewise.ir.types import I32, Scalar, Struct, Type, leaves, nested
 from lanewise.programs.driver import Program
 
 COUNT = "<count>"
@@ -69,13 +69,14 @@ def elementwise_kernel(
         buffer = next((known for known in host.buffers if known.slot == name), None)
         if buffer is None:
             shown = name.replace("<out>", "out")
-            buffer = new_buffer(shown, type_, [length], Space.STORAGE, writable, function.span)
+            buffer = records.new_buffer(
+                shown, type_, [length], Space.STORAGE, writable, function.span
+            )
             buffer.slot = name
             host.buffers.append(buffer)
-        access = Access.checking(buffer) if checked else Access(buffer)
-        if isinstance(type_, Vector):
-            return [(access, [at, constant(I32, k)]) for k in range(type_.size)]
-        return [(access, [at])]
+        access = Access.checking if checked else Access
+        places = records.places_in(records.fields_of(buffer), type_)
+        return [(access(field), [at, *inner]) for field, inner in places]
 
     remaining = iter(spreads)
 
@@ -94,7 +95,7 @@ def elementwise_kernel(
         in_place = spread is Spread.IN_PLACE
         places = elements("<out>" if in_place else name, type_, length, at, in_place)
         parts = [b.load(access, *where) for access, where in places]
-        return b.construct(parts, type_) if isinstance(type_, Vector) else parts[0]
+        return records.put_together(b, type_, iter(parts))
 
     args = [
         nested(p.type, (operand(key, t) for key, t, _ in leaves(p.name or "", p.type)), b.construct)
@@ -103,7 +104,7 @@ def elementwise_kernel(
     result = b.call(function, *args)
     for name, type_, value in leaves("<out>", result.type, result, lambda _, x: b.components(x)):
         places = elements(name, type_, count, index, True)
-        for (access, where), part in zip(places, b.components(value), strict=True):
+        for (access, where), part in zip(places, records.taken_apart(b, value), strict=True):
             b.store(access, where, part)
     loops = (Loop(body, (count,)),)
     return Kernel(body.name, function.span, tuple(host.arguments), tuple(host.buffers), loops)
@@ -122,9 +123,18 @@ def function_of(kernel: Kernel) -> Function | None:
 
 
 @cache
-def conversion(source: Scalar, to: Scalar) -> Program:
+def conversion(source: Scalar | Struct, to: Scalar | Struct) -> Program:
     """Converts the array in slot `x` into the one in slot `<out>`."""
     value = parameter(source, "x")
     function, b = new_function(f"{source}_as_{to}", [value], to)
-    b.emit("return", [b.cast(value, to)])
+    b.emit("return", [_converted(b, value, to)])
     return Program(elementwise_kernel(function, [Spread.FULL], 0), Options())
+
+
+def _converted(b: Builder, value: Inst, to: Type) -> Inst:
+    if isinstance(to, Scalar):
+        return b.cast(value, to)
+    items = b.components(value)
+    if isinstance(to, Struct) and isinstance(value.type, Struct):
+        items = [items[value.type.fields.index(name)] for name in to.fields]
+    return b.construct([_converted(b, *pair) for pair in zip(items, to.items, strict=True)], to)

@@ -8,21 +8,24 @@ from collections import abc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
+from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
+from math import prod
 from types import CellType, FrameType, FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.base import limits
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
 from lanewise.calls.interface import builtin_for
 from lanewise.calls.recipes import Capture, refused
-from lanewise.calls.words import Word
-from lanewise.frontend.check import builtins, complex_builtins
+from lanewise.calls.struct_types import StructType
+from lanewise.calls.words import Shaped, WeakShaped, Word
+from lanewise.frontend.check import builtins, complex_builtins, constructors
 from lanewise.frontend.embedded import Snippet, default_of
 from lanewise.ir.types import (
     C64,
@@ -33,14 +36,37 @@ from lanewise.ir.types import (
     INT,
     NAMED_SCALARS,
     Scalar,
+    Vector,
+    axes_of,
     from_dtype,
 )
 from lanewise.module import compile as compile_text
 
 MISSING = object()
 _LARGEST_TABLE = 65_536
-_VALUES = (int, float, complex, str, tuple, list, np.generic, np.ndarray, Compiled, Word)
-_IN_SIGNATURES = ("int", "scalar", "built-in", "vector", "type variable")
+_VALUES = (
+    int,
+    float,
+    complex,
+    str,
+    tuple,
+    list,
+    np.generic,
+    np.ndarray,
+    Compiled,
+    Word,
+    StructType,
+)
+_TYPES = ("vector", "matrix", "fixed", "struct", "module struct", "enclosing struct")
+_IN_SIGNATURES = ("int", "scalar", "built-in", "type variable", *_TYPES)
+_FROM_NUMPY = {
+    **{name: name for name in ("dot", "cross", "outer", "sum", "any", "all", "where")},
+    **{name: name for name in ("trace", "det", "inv")},
+    "norm": "length",
+}
+
+OfDefinition: TypeAlias = Callable[[Any], Capture]
+"""Captures a kernel, a function, or the description of a decorated struct."""
 
 
 class Surroundings:
@@ -83,12 +109,10 @@ class Surroundings:
             found, used = getattr(found, path[used], MISSING), used + 1
         return used, found
 
-    def captures(self, of_function: Callable[[Compiled], Capture]) -> tuple[Any, ...]:
-        return tuple(dict(self._captures(of_function)).items())
+    def captures(self, of_definition: OfDefinition) -> tuple[Any, ...]:
+        return tuple(dict(self._captures(of_definition)).items())
 
-    def _captures(
-        self, of_function: Callable[[Compiled], Capture]
-    ) -> Iterator[tuple[str, Capture]]:
+    def _captures(self, of_definition: OfDefinition) -> Iterator[tuple[str, Capture]]:
         snippet = self._snippet
         for path in snippet.references:
             used, found = self._follow(path)
@@ -97,7 +121,7 @@ class Surroundings:
                 if used > 1:
                     yield name, refused("is not defined", "check its spelling")
                 continue
-            capture = _capture(found, of_function)
+            capture = _capture(found, of_definition)
             # A script may have its own `grid` or `n`, but a kernel usually means the built-in or a
             # dimension.
             is_data = capture[0] not in ("function", "built-in", "complex function")
@@ -122,13 +146,20 @@ class Surroundings:
 def can_change_within(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(can_change_within, value))
+    if description := description_of(value):
+        return not isinstance(value, type) or bool(description.is_live)
     return isinstance(value, list | np.ndarray) or (isinstance(value, Compiled) and value._is_live)
 
 
 def _is_followed(value: Any, attribute: str) -> bool:
     """Whether Python should look up `attribute`. If not, the language does, as for `t.shape`."""
     is_field = isinstance(value, Enum) or attribute in getattr(type(value), "_fields", ())
-    return is_field or not isinstance(value, _VALUES)
+    return is_field or not (isinstance(value, _VALUES) or description_of(value))
+
+
+def description_of(value: Any) -> Any:
+    """What `@lw.struct` noted about `value` or its class, or None."""
+    return vars(value if isinstance(value, type) else type(value)).get("_lanewise")
 
 
 def _is_numpys(value: Any) -> bool:
@@ -146,9 +177,14 @@ def _defining_locals(function: FunctionType) -> dict[str, Any]:
     return dict(frame.f_locals) if frame and frame.f_locals is not frame.f_globals else {}
 
 
-def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
+def _capture(value: Any, of_definition: OfDefinition) -> Capture:
     if isinstance(value, Compiled):
-        return of_function(value)
+        return of_definition(value)
+    if isinstance(value, Shaped) and value.ndim in (1, 2) and 2 <= max(value.shape) <= 4:
+        items = value.ravel().tolist() if isinstance(value, WeakShaped) else value.flat
+        return "shaped", value.shape, *(_capture(item, of_definition) for item in items)
+    if found := _structs(value, of_definition):
+        return found
     if isinstance(value, bool | np.generic | np.ndarray | list):
         return _numbers(value)
     if isinstance(value, int):
@@ -161,22 +197,23 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
     if isinstance(value, str):
         return "text", str(value)
     if isinstance(value, tuple) and len(value) <= limits.TUPLE_ITEMS:
-        return "tuple", *(_capture(item, of_function) for item in value)
+        return "tuple", *(_capture(item, of_definition) for item in value)
     if isinstance(value, typing.TypeVar):
         return _type_variable(value.__name__, *value.__constraints__)
     if isinstance(value, Word) and value.name == "TypeVar" and value.arguments:
         return _type_variable(*value.arguments)
-    is_vector = isinstance(value, Word) and value.name in builtins.VECTORS
-    if is_vector and len(value.arguments) == 1 and _built_in(value.arguments[0]) in NAMED_SCALARS:
-        return "vector", _built_in(value.arguments[0]), int(value.name[-1])
+    if (found := type_capture(value, of_definition)) and found[0] in _TYPES:
+        return found
     if value is math.pow:
-        return of_function(_float_power())
+        return of_definition(_float_power())
     if name := _complex_function(value):
         return "complex function", name
     if name := _built_in(value):
         return "built-in", name
     if isinstance(value, FunctionType) and not _is_numpys(value):
         return refused("is a plain Python function", "decorate it with `@lw.function`")
+    if isinstance(value, type) and is_dataclass(value):
+        return refused("is a plain dataclass", "decorate it with `@lw.struct`")
     if callable(value):
         return refused(
             "has no built-in of its name",
@@ -184,6 +221,46 @@ def _capture(value: Any, of_function: Callable[[Compiled], Capture]) -> Capture:
         )
     fix = "a kernel sees numbers, tuples, tables and Lanewise functions; pass anything else in"
     return refused(f"is a Python {type(value).__name__}", fix)
+
+
+def type_capture(value: Any, of_definition: OfDefinition) -> Capture | None:
+    """If `value` is the type of a field."""
+    if isinstance(value, StructType):
+        return value._capture()
+    if isinstance(value, type) and (description := description_of(value)):
+        return of_definition(description)
+    if not isinstance(value, Word) or not value.arguments:
+        name = _built_in(value)
+        return ("built-in", name) if name in (*NAMED_SCALARS, "int") else None
+    *before, last = value.arguments
+    first, *sizes = last if isinstance(last, tuple) and last else (last,)
+    if not all(type(size) is int and 0 < size <= limits.TUPLE_ITEMS for size in sizes):
+        return None
+    if before or value.name not in constructors.GENERIC:
+        inner = Word(value.name, tuple(before), value.struct)
+        element = type_capture(inner if before else value.struct or inner, of_definition)
+        is_small = type(first) is int and 0 < prod([first, *sizes]) <= limits.TUPLE_ITEMS
+        return ("fixed", element, first, *sizes) if element and is_small else None
+    form = constructors.FORMS.get(value.name)
+    sizes = [*axes_of(form)[1], *sizes] if form else sizes
+    is_sound = len(sizes) == (1 if isinstance(form, Vector) else 2) and value.name != "tuple"
+    if not is_sound or _built_in(first) not in (*NAMED_SCALARS, "int"):
+        return None
+    return "matrix" if sizes[1:] else "vector", _built_in(first), *sizes
+
+
+def _structs(value: Any, of_definition: OfDefinition) -> Capture | None:
+    """If `value` is an instance of a decorated struct, or a list of them."""
+    first = value
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(first, type) or not (description := description_of(first)):
+        return None
+    try:
+        array = records.input_array(value, description.type, "it")
+    except ArgumentError as problem:
+        return refused(f"cannot be a constant: {problem}", "correct its fields")
+    return "records", of_definition(description), array.shape, array.tobytes()
 
 
 @cache
@@ -254,5 +331,7 @@ def _built_in(value: Any) -> Any:
         with suppress(ArgumentError):
             return host_values.named_type(value, "it").name
     name = getattr(value, "__name__", None)
+    if _is_numpys(value) and name in _FROM_NUMPY and not isinstance(value, np.ufunc):
+        return _FROM_NUMPY[name]
     from_math = isinstance(name, str) and getattr(math, name, None) is value
     return "bool" if value is bool else builtin_for(name if from_math else value)

@@ -20,6 +20,7 @@ from lanewise.module import callable_for, options_from
 from lanewise.python import source_text
 from lanewise.python.captures import Surroundings, can_change_within
 from lanewise.python.methods import Method, instance_parameter
+from lanewise.python.structs import Description
 
 _MOST_VERSIONS = 32
 _COMPILED_STATE = ("_interface", "_programs", "_plans")
@@ -118,7 +119,7 @@ class _Decorated(Compiled):
         found, latest = self._scope.look_up(), self._latest[0]
         if latest and all(map(is_, found, latest[0])):
             return latest[1]
-        recipe = self._recipe(())
+        recipe = self._recipe((), ())
         with frontend_lock:
             compiled = self._versions.get(
                 recipe, lambda: callable_for(recipes.declaration_of(recipe), self._options)
@@ -126,18 +127,10 @@ class _Decorated(Compiled):
         self._latest[0] = None if any(map(can_change_within, found)) else (found, compiled)
         return compiled
 
-    def _recipe(self, callers: tuple["_Decorated", ...]) -> Recipe:
-        chain = (*callers, self)
-
-        def of_function(callee: Compiled) -> Capture:
-            if not isinstance(callee, _Decorated):
-                return "function", recipes.recipe_of(callee._interface.declaration)
-            if callee not in chain:
-                return "function", callee._recipe(chain)
-            cycle = " -> ".join(each.__name__ for each in (*chain[chain.index(callee) :], callee))
-            return recipes.refused(f"is recursive: {cycle}", "write it as a loop", Code.CYCLE)
-
-        return *self._head, self._scope.captures(of_function)
+    def _recipe(
+        self, callers: tuple["_Decorated", ...], structs: tuple[Description, ...]
+    ) -> Recipe:
+        return *self._head, self._scope.captures(partial(_captured, (*callers, self), structs))
 
     def __getattr__(self, name: str) -> Any:
         if name not in _COMPILED_STATE:
@@ -162,3 +155,20 @@ class _DecoratedKernel(_Decorated, Kernel):
 
 class _DecoratedFunction(_Decorated, Function):
     """What `@lw.function` gives."""
+
+
+def _captured(
+    chain: tuple[_Decorated, ...], structs: tuple[Description, ...], found: Compiled | Description
+) -> Capture:
+    """`chain` are the functions through which it was reached, and `structs` are the classes."""
+    if isinstance(found, Description):
+        if found in structs:
+            return "enclosing struct", found.name
+        # To name a struct is not to call its methods, so they start a new chain.
+        return found.capture(partial(_captured, (), (*structs, found)))
+    if not isinstance(found, _Decorated):
+        return "function", recipes.recipe_of(found._interface.declaration)
+    if found not in chain:
+        return "function", found._recipe(chain, structs)
+    cycle = " -> ".join(each.__name__ for each in (*chain[chain.index(found) :], found))
+    return recipes.refused(f"is recursive: {cycle}", "write it as a loop", Code.CYCLE)

@@ -4,10 +4,10 @@ from lanewise.base.source import NOWHERE, Span
 from lanewise.emit.resources import Resources
 from lanewise.emit.shader import PARAMS_BINDING
 from lanewise.emit.wgsl import spelling
-from lanewise.emit.wgsl.names import Names
+from lanewise.emit.wgsl.names import Names, members_of
 from lanewise.emit.wgsl.spelling import Expression
 from lanewise.ir.nodes import Argument, Buffer, Function, Inst, Space, constant
-from lanewise.ir.types import BOOL, U32, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import BOOL, U32, Fixed, Matrix, Scalar, Struct, Tuple, Type, Vector
 
 
 class Declarations:
@@ -42,6 +42,8 @@ class Declarations:
         return self._names.fresh(node.name or "")
 
     def _fresh_struct(self, type_: Tuple) -> str:
+        if isinstance(type_, Struct):
+            return self._names.fresh(type_.name)
         return self._names.fresh({2: "Pair", 3: "Triple"}.get(len(type_.items), "Tuple"))
 
     def type(self, type_: Type) -> str:
@@ -49,8 +51,11 @@ class Declarations:
             return type_.name
         if isinstance(type_, Vector):
             return f"vec{type_.size}<{type_.element}>"
+        if isinstance(type_, Fixed | Matrix):
+            return f"array<{self.type(type_.items[0])}, {len(type_.items)}>"
         if type_ not in self._structs:
-            members = ", ".join(f"_{k}: {self.type(item)}" for k, item in enumerate(type_.items))
+            pairs = zip(members_of(type_), map(self.type, type_.items), strict=True)
+            members = ", ".join(f"{member}: {item}" for member, item in pairs)
             name = self._structs[type_] = self._fresh_struct(type_)
             self._struct_lines.append(f"struct {name} {{ {members} }}")
         return self._structs[type_]

@@ -2,11 +2,12 @@
 
 from lanewise.emit.wgsl import spelling
 from lanewise.emit.wgsl.declarations import Declarations
+from lanewise.emit.wgsl.names import members_of
 from lanewise.emit.wgsl.schedule import Schedule
 from lanewise.emit.wgsl.spelling import Expression
 from lanewise.ir.nodes import Access, Inst, Var
 from lanewise.ir.ops import OPS, Trait
-from lanewise.ir.types import BOOL, Scalar, Vector, element_of
+from lanewise.ir.types import BOOL, Fixed, Matrix, Scalar, Vector, element_of
 
 _COMPONENTS = "xyzw"
 _CAS_MEMBERS = ("old_value", "exchanged")
@@ -96,8 +97,11 @@ class ExpressionWriter:
             if positions == list(range(whole.type.size)):
                 return self.use(whole)
             member = "".join(_COMPONENTS[position] for position in positions)
+        elif isinstance(whole.type, Fixed | Matrix):
+            return Expression(f"{self.use(whole).enclosed}[{positions[0]}]")
         else:
-            member = _CAS_MEMBERS[positions[0]] if whole.op == "weak_cas" else f"_{positions[0]}"
+            members = _CAS_MEMBERS if whole.op == "weak_cas" else members_of(whole.type)
+            member = members[positions[0]]
         return Expression(f"{self.use(whole).enclosed}.{member}")
 
     def _construct(self, inst: Inst) -> Expression:

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
+
+from lanewise.ir.types import Struct, Tuple
 
 _KEYWORDS = """
     alias break case const const_assert continue continuing default diagnostic discard else enable
@@ -86,3 +89,11 @@ class Names:
         """Frees the names given out since `mark`, whose scope has ended."""
         while len(self._taken) > mark:
             self._taken.popitem()
+
+
+@lru_cache(maxsize=256)
+def members_of(type_: Tuple) -> tuple[str, ...]:
+    """The members of the WGSL struct that holds a struct or a tuple."""
+    if isinstance(type_, Struct):
+        return tuple(map(Names().fresh, type_.fields))
+    return tuple(f"_{k}" for k in range(len(type_.items)))

@@ -1,18 +1,11 @@
 """What to write in place of names and attributes that other languages have and this one lacks."""
 
-from lanewise.ir.types import Vector
-
-COMPONENTS = ("x", "y", "z", "w")
+from lanewise.ir.types import Matrix, Struct, Tuple, Type, Vector, is_tuple
 
 FORMULAS = {
-    "cross": "vec3[f32](a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)",
-    "dot": "a.x * b.x + a.y * b.y + a.z * b.z",
-    **dict.fromkeys(("length", "norm"), "hypot(hypot(a.x, a.y), a.z)"),
-    "distance": "hypot(hypot(a.x - b.x, a.y - b.y), a.z - b.z)",
-    "normalize": "a / hypot(hypot(a.x, a.y), a.z)",
-    **dict.fromkeys(("mix", "lerp"), "x + (y - x) * t"),
-    **dict.fromkeys(("where", "select"), "x if condition else y"),
     "fract": "x - floor(x)",
+    "reflect": "a - 2 * dot(a, b) * b",
+    "step": "f32(y >= x)",
 }
 """Functions that are not built in, each with an expression that does its work."""
 
@@ -30,6 +23,14 @@ _SPELLINGS = {
     **{name: f"z.{name}" for name in ("real", "imag")},
     **dict.fromkeys(("angle", "phase"), "atan2(z.imag, z.real)"),
     **{f"complex{bits}": f"c{bits}" for bits in (64, 128)},
+    "norm": "length",
+    "lerp": "mix",
+    "select": "where",
+    "identity": "eye",
+    "inverse": "inv",
+    "determinant": "det",
+    "matmul": "a @ b",
+    "transpose": "m.T",
     "inverseSqrt": "rsqrt",
     **dict.fromkeys(("fabs", "absolute"), "abs"),
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
@@ -42,20 +43,41 @@ FOR_NAMES = {
     **{name: f"write `{ours}`" for name, ours in _SPELLINGS.items()},
     **{name: f"there is no such built-in; write `{text}`" for name, text in FORMULAS.items()},
     **dict.fromkeys(("np", "numpy", "math", "cmath"), _MATH_IS_BUILT_IN),
-    **dict.fromkeys(("any", "all"), "join the conditions with `or` or `and`, or use a loop"),
     **dict.fromkeys(("i128", "i256", "u512"), "beyond 64 bits there are only `u128` and `u256`"),
-    **dict.fromkeys(("mat2", "mat3", "mat4"), "there are no matrices; use a tuple of vectors"),
+    **dict.fromkeys(("svd", "eigh", "polar"), "import it from `lanewise.linalg`"),
     **dict.fromkeys(("random", "rand", "randn"), "import a stream from `lanewise.random`"),
     "float": "write `f32` or `f64`",
-    "sum": "add the values in a loop",
 }
 
 
-def for_vector_attribute(vector: str, type_: Vector, name: str) -> str:
-    """Suggests a fix for a vector's unknown attribute. `vector` is the vector's source text."""
-    own = COMPONENTS[: type_.size]
-    if 2 <= len(name) <= 4 and set(name) <= set(own):
-        parts = ", ".join(f"{vector}.{letter}" for letter in name)
-        built = f"{Vector(type_.element, len(name))}({parts})"
-        return f"there are no swizzles; read `{built}`, or assign to `{parts}`"
-    return f"its components are {', '.join(f'`.{letter}`' for letter in own)}"
+# Methods that vectors and matrices have elsewhere, and the built-ins that do their work.
+_FUNCTIONS = {
+    **{
+        name: name
+        for name in ("dot", "cross", "length", "sum", "any", "all", "min", "max", "trace")
+    },
+    "norm": "length",
+    "normalized": "normalize",
+    "outer_product": "outer",
+    "determinant": "det",
+    "inverse": "inv",
+}
+
+
+def for_attribute(text: str, type_: Type | None, name: str, is_array: bool) -> str:
+    """Suggests a fix for an unknown attribute of the value whose source is `text`."""
+    if isinstance(type_, Struct):
+        return f"its fields are {', '.join(f'`.{field}`' for field in type_.fields)}"
+    if is_array:
+        return "an array has `.shape`, and `len(x)`; index it to reach an element"
+    if name in ("astype", "cast"):
+        return f"cast with a call, as in `i32({text})`"
+    if is_tuple(type_):
+        return f"take an item by its position, as in `{text}[0]`"
+    if not isinstance(type_, Vector | Tuple):
+        return "a number has `.real` and `.imag`; for anything else, call a built-in"
+    if name in _FUNCTIONS:
+        return f"call the built-in `{_FUNCTIONS[name]}`"
+    if isinstance(type_, Vector):
+        return f"its components are {', '.join(f'`.{letter}`' for letter in 'xyzw'[: type_.size])}"
+    return f"index it, as in `{text}[0]`" + ("; it has `.T`" if isinstance(type_, Matrix) else "")

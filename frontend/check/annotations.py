@@ -2,11 +2,12 @@
 
 from lanewise.base import limits
 from lanewise.base.errors import Code
-from lanewise.frontend.check import builtins
+from lanewise.frontend.check import constructors
 from lanewise.frontend.check.arrays import known_integer
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values.aggregates import shape_of
 from lanewise.frontend.values.arithmetic import OPERATORS
 from lanewise.frontend.values.conversions import convert
 from lanewise.frontend.values.declarations import CALLABLE, WEAK_FLOAT, Declaration, constant_value
@@ -22,21 +23,32 @@ from lanewise.frontend.values.kinds import (
 from lanewise.ir import dims
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Kind, Parameter, unnamed_axis
-from lanewise.ir.types import INT, MAX_SIZE, Scalar, Tuple, Type, scalars_in
+from lanewise.ir.types import INT, MAX_SIZE, Scalar, Type, is_tuple, scalars_in
 
 _WRAPPERS = {"Out": Kind.OUT, "InOut": Kind.INOUT, "ReadOnce": Kind.IN, "Const": Kind.CONST}
 
 
 def value_type(cx: Context, node: s.Node) -> Type:
-    """Reads an annotation that must be a scalar, vector or tuple type."""
-    if array_parts(cx, node):
-        fix = "arrays are parameters such as `x: f32[m, n]`, or come from `local` or `shared`"
+    """Reads an annotation that must be the type of a value."""
+    if isinstance(node, s.Constant) and cx.unit.defines(str(node.value)):
+        node = s.Name(node.start, node.end, str(node.value))  # as a method names its own class
+    _, sizes = array_parts(cx, node) or (None, ())
+    parts = (part for size in sizes for part in s.nodes_in(size))
+    if any(isinstance(part, s.WholeAxis) or _is_dimension(cx, part) for part in parts):
+        fix = (
+            "give it a constant size; other arrays are parameters such as `x: f32[m, n]`, or come "
+            "from `local` or `shared`"
+        )
         cx.fail(Code.ANNOTATION, "an array type cannot be used here", node, fix)
     value = evaluate(cx, node)
     if not isinstance(value, TypeRef):
         fix = "write a type such as `u32`, `vec2[f32]` or `tuple[u64, u64]`, without quotes"
         cx.fail(Code.ANNOTATION, f"{describe(value)} is not a type", node, fix)
     return value.type
+
+
+def _is_dimension(cx: Context, node: s.Node) -> bool:
+    return isinstance(node, s.Name) and not cx.is_local(node.id) and not cx.unit.knows(node.id)
 
 
 def builtin_named(cx: Context, node: s.Node) -> str | None:
@@ -50,7 +62,7 @@ def array_parts(cx: Context, node: s.Node) -> tuple[s.Node, list[s.Node]] | None
     """The element and the axes of `T[...]`, if `node` is an array type."""
     if not isinstance(node, s.Subscript):
         return None
-    if builtin_named(cx, node.base) in (*builtins.VECTORS, "tuple"):
+    if builtin_named(cx, node.base) in constructors.GENERIC:
         return None
     if isinstance(node.base, s.Name):
         evaluate(cx, node.base)  # `Tuple[...]` is better explained as an unknown name
@@ -59,8 +71,9 @@ def array_parts(cx: Context, node: s.Node) -> tuple[s.Node, list[s.Node]] | None
 
 def element_type(cx: Context, node: s.Node) -> Type:
     element = value_type(cx, node)
-    if isinstance(element, Tuple):
-        cx.fail(Code.ANNOTATION, "an array cannot hold tuples", node, "use one array for each item")
+    if is_tuple(element):
+        fix = "use a struct, or one array for each item"
+        cx.fail(Code.ANNOTATION, "an array cannot hold tuples", node, fix)
     return element
 
 
@@ -157,11 +170,11 @@ def _default(cx: Context, parameter: Parameter, node: s.Node) -> Value:
     if parameter.kind is Kind.CONST:
         return constant_value(cx.b, parameter, value)
     if any(isinstance(scalar, TypeVariable) for scalar in scalars_in(parameter.type)):
-        if not isinstance(value, Literal | Typed):
+        if not isinstance(value, Literal | Typed) and not shape_of(value):
             cx.fail(Code.ANNOTATION, "this default must be a number", node, "write a number")
         return value
     inst = convert(cx.b, value, parameter.type, f"`{parameter.name}`")
-    return Typed(inst, parameter.type) if not isinstance(parameter.type, Tuple) else value
+    return Typed(inst, parameter.type) if not is_tuple(parameter.type) else value
 
 
 def _axis(cx: Context, node: s.Node, parameters: list[str]) -> Dim:
@@ -177,7 +190,9 @@ def _dim(cx: Context, node: s.Node, parameters: list[str], depth: int) -> Dim:
             return name
         case s.Name() | s.Constant() | s.Unary():
             return known_integer(cx.b, evaluate(cx, node), "a size")
-        case s.Binary(op=op, left=left, right=right) if depth and OPERATORS[op] in dims.OPERATIONS:
+        case s.Binary(op=op, left=left, right=right) if (
+            depth and OPERATORS.get(op) in dims.OPERATIONS
+        ):
             op = OPERATORS[op]
         case s.Call(callee=s.Name(id=name), args=[left, right]) if depth and (
             op := cx.unit.aliases.get(name, name)

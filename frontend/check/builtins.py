@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays, complex_builtins, modular, scaling
+from lanewise.frontend.check import arrays, atomics, complex_builtins, geometry, modular, scaling
+from lanewise.frontend.check.atomics import takes_element
+from lanewise.frontend.check.constructors import FORMS, infer
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.lanes import existing_lane
 from lanewise.frontend.values import bit_fields
+from lanewise.frontend.values.aggregates import each_scalar, scalars_of, shape_of
 from lanewise.frontend.values.arithmetic import apply, boolean, truth
-from lanewise.frontend.values.complex_numbers import part, with_part
 from lanewise.frontend.values.conversions import (
     as_type,
     cast,
@@ -37,9 +39,10 @@ from lanewise.frontend.values.kinds import (
     Value,
     describe,
     is_float,
+    type_of,
 )
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Access, Inst, Site, Space, constant
+from lanewise.ir.nodes import Inst, Site
 from lanewise.ir.ops import BUILT_INS, MACHINE_OPS, OPS, PAIRS, Op, Trait
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import (
@@ -53,8 +56,9 @@ from lanewise.ir.types import (
     INT,
     NAMED_SCALARS,
     U32,
-    VOID,
+    Fixed,
     Scalar,
+    Struct,
     Vector,
     stored,
 )
@@ -62,12 +66,11 @@ from lanewise.ir.types import (
 ALLOCATORS = ("local", "shared", "scratch")
 AS_INDEX = "as an index"
 """No program can spell it. It makes a rounded float an `int`, and leaves an integer as it is."""
-VECTORS = {"vec2": 2, "vec3": 3, "vec4": 4}
 # Names that are valid in only one position. Each maps to the fix that is shown for any other use.
 _SYNTAX = {
     **{name: f"write `for i in {name}(n):`" for name in ("range", "grid", "groups")},
     **{name: f"write `name = {name}(u32, 256)`" for name in ALLOCATORS},
-    **{name: f"write `{name}[f32](...)`" for name in VECTORS},
+    "mat": "write `mat[f32, 2, 3](...)`",
     **dict.fromkeys(
         ("Out", "InOut", "ReadOnce", "Const", "Callable", "tuple"), "use it in an annotation"
     ),
@@ -171,24 +174,6 @@ def _local_id(cx: Context) -> Value:
     return Pack((Typed(lane, INT), *position)) if position else Typed(lane, INT)
 
 
-def _element(b: Builder, name: str, place: Value) -> tuple[ArrayRef, Scalar]:
-    if not isinstance(place, ArrayRef) or not isinstance(place.element, Scalar):
-        message = f"`{name}` needs a scalar element of an array, not {describe(place)}"
-        raise error(Code.CALL, message, b.span, f"write it like `{name}(a[i]...)`")
-    return place, place.element
-
-
-def _uniform(cx: Context, place: Value) -> Value:
-    b = cx.b
-    array, element = _element(b, "uniform", place)
-    if array.buffer.space is not Space.SHARED:
-        message = "`uniform` reads an element of a `shared` array"
-        raise error(Code.CALL, message, b.span, "let one lane copy the value into a shared array")
-    return Typed(
-        b.emit("uniform", array.indices, stored(element), arrays.access(b, array)), element
-    )
-
-
 def _print(cx: Context, *values: Value) -> Value:
     pieces, args = [""], list[Inst]()
 
@@ -196,8 +181,14 @@ def _print(cx: Context, *values: Value) -> Value:
         if isinstance(value, Text | Literal):
             pieces[-1] += value.text if isinstance(value, Text) else str(value.value)
         elif (items := items_of(cx.b, value)) is not None:
-            pieces[-1] += "("
+            opening, closing = "[]" if isinstance(type_of(value), Fixed) else "()"
+            pieces[-1] += opening
             add_all(items, ", ")
+            pieces[-1] += closing
+        elif isinstance(value, Typed) and isinstance(value.type, Struct):
+            for k, (name, item) in enumerate(zip(value.type.fields, value.type.items, strict=True)):
+                pieces[-1] += f"{', ' if k else f'{value.type}('}{name}="
+                add(Typed(cx.b.extract(value.inst, k), item))
             pieces[-1] += ")"
         else:
             scalar_type(cx.b, value, "what `print` shows")
@@ -213,6 +204,14 @@ def _print(cx: Context, *values: Value) -> Value:
     site = Site(cx.b.span, types=tuple(arg.scalar for arg in args), pieces=tuple(pieces))
     cx.b.emit("print", args, attr=site)
     return NOTHING
+
+
+def _with_builder(build: Callable[..., Value], cx: Context, *args: Value) -> Value:
+    return build(cx.b, *args)
+
+
+def _by_components(build: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda cx, *args: each_scalar(cx.b, args, partial(build, cx))
 
 
 def _pair(name: str, group: str, doc: str) -> Special:
@@ -234,8 +233,12 @@ SPECIALS = {
     ),
     "divmod": _pair("divmod", "General", "`(a // b, a % b)`."),
     "len": Special("General", "a", "The size of an array's first axis, a tuple or a vector.", _len),
-    "bitcast": Special("General", "x, T", "The bits of `x` as a `T` of the same size.", _bitcast),
-    "saturate": Special("General", "x, T", "`x` as a `T`, clamped to its finite range.", _saturate),
+    "bitcast": Special(
+        "General", "x, T", "The bits of `x` as a `T` of the same size.", _by_components(_bitcast),
+    ),
+    "saturate": Special(
+        "General", "x, T", "`x` as a `T`, clamped to its finite range.", _by_components(_saturate),
+    ),
     "print": Special("General", "*values", "Prints strings and values on the host.", _print),
     "mul_wide": _pair("mul_wide", "Integer", "The full product, as `(low, high)`."),
     "add_carry": _pair("add_carry", "Integer", "`(a + b, carry)`. A third argument is a carry in."),
@@ -251,12 +254,19 @@ SPECIALS = {
     "conj": Special("Complex", "z", "`z` with `-z.imag`.", complex_builtins.conjugate),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
-    "uniform": Special("Group", "element", "A barrier that reads one shared element.", _uniform),
+    "uniform": Special(
+        "Group", "element", "A barrier that reads one shared element.",
+        lambda cx, place: atomics.call(cx.b, OPS["uniform"], place, [], is_used=True),
+    ),
 }
 # fmt: on
+SPECIALS |= {
+    name: Special("Vector and matrix", parameters, doc, partial(_with_builder, build))
+    for name, (parameters, doc, build) in geometry.BUILT_INS.items()
+}
 
 NAMES: dict[str, Value] = {
-    **{name: Builtin(name) for name in (*BUILT_INS, *SPECIALS, *_SYNTAX)},
+    **{name: Builtin(name) for name in (*BUILT_INS, *SPECIALS, *_SYNTAX, *FORMS)},
     **{name: TypeRef(type_) for name, type_ in {**NAMED_SCALARS, "int": INT}.items()},
     **{name: Literal(getattr(math, name), NOWHERE) for name in ("inf", "nan", "pi")},
 }
@@ -267,13 +277,10 @@ PRELUDE_NAMES |= {name: Builtin(name) for name in ("field", "with_field")}
 PRELUDE_NAMES |= {type_.name: TypeRef(type_) for type_ in (I128, I256)}
 
 
-def takes_element(name: str) -> bool:
-    """Whether the first argument names a place in memory, rather than the value there."""
-    return name in OPS and OPS[name].signature.attribute is Access
-
-
-def call(cx: Context, name: str, args: list[Value]) -> Value:
+def call(cx: Context, name: str, args: list[Value], is_used: bool = True) -> Value:
     b = cx.b
+    if name in FORMS:
+        return infer(b, name, args)
     if name in _SYNTAX:
         raise error(Code.MISPLACED, f"`{name}` cannot be called here", b.span, _SYNTAX[name])
     if cx.instance is None and name.startswith(("local_id", "barrier", "print", "group_")):
@@ -291,30 +298,34 @@ def call(cx: Context, name: str, args: list[Value]) -> Value:
         return complex_builtins.call_from_python(cx, name, args)
     if name in SPECIALS:
         parameters = SPECIALS[name].parameters
-        if not parameters.startswith("*"):
-            _count(b, name, args, len(parameters.split()))
+        most = len(parameters.split())
+        if not parameters.startswith("*") and not most - parameters.count("=") <= len(args) <= most:
+            _count(b, name, args, most)
         return SPECIALS[name].build(cx, *args)
     if name in ("min", "max"):
-        args = (items_of(b, args[0]) or args) if len(args) == 1 else args
+        if len(args) == 1:
+            args = scalars_of(b, args[0]) if shape_of(args[0]) else items_of(b, args[0]) or args
         _count(b, name, args[:2], 2)
         return reduce(lambda x, y: apply(b, name, [x, y]), args)
     if name == AS_INDEX:
         if isinstance(args[0], Literal) and abs(args[0].value) < math.inf:
             return Literal(int(args[0].value), b.span)
-        return cast(b, args[0], INT) if is_float(args[0]) else args[0]
+        return each_scalar(b, args, lambda x: cast(b, x, INT) if is_float(x) else x)
     if name == "round" and len(args) == 2:
-        return scaling.round_to_digits(b, *args)
+        return each_scalar(b, args, partial(scaling.round_to_digits, b))
     if name == "ldexp":
         _count(b, name, args, 2)
-        return scaling.ldexp(b, *args)
+        return each_scalar(b, args, partial(scaling.ldexp, b))
     if name in PRELUDE_NAMES and name not in ("carry", "borrow"):
         return _machine(b, name, args)
     op = OPS[name]
     _count(b, name, args, op.arity + takes_element(name))
     if takes_element(name):
-        return _atomic(b, op, args)
+        return atomics.call(b, op, args[0], args[1:], is_used)
     if op.has(Trait.SUBGROUP):
-        return _subgroup(b, op, args, cx.unit.is_prelude)
+        if name == "subgroup_ballot":
+            return _subgroup(b, op, cx.unit.is_prelude, *args)
+        return each_scalar(b, args, partial(_subgroup, b, op, cx.unit.is_prelude))
     if name == "group_broadcast":
         args = [args[0], existing_lane(cx, name, args[1])]
     return apply(b, name, args)
@@ -327,34 +338,7 @@ def _count(b: Builder, name: str, args: list[Value], wanted: int) -> None:
         raise error(Code.CALL, message, b.span, f"call it as `{name}({example})`")
 
 
-def _atomic(b: Builder, op: Op, args: list[Value]) -> Value:
-    array, element = _element(b, op.name, args[0])
-    if array.part is not None and "c" in op.kinds:
-        # The other part is given the zero that changes nothing, not even a sign.
-        whole, zero = arrays.whole_element(array), -0.0 if op.combines == "add" else 0.0
-        new = convert(b, args[1], element, f"a part of an element of `{array.buffer.name}`")
-        operand = with_part(b, constant(whole.element, (zero, zero)), array.part, new)
-        return part(b, _atomic(b, op, [whole, Typed(operand, whole.element)]), array.part)
-    if element.bits < 32 or element.kind not in op.kinds or element.is_wide:
-        allowed = "u32, i32, u64 or i64" + (", or f32 or f64" if "f" in op.kinds else "")
-        message = f"`{op.name}` does not work on an array of {element}"
-        raise error(Code.OPERANDS, message, b.span, f"use an array of {allowed}")
-    if array.buffer.space is Space.PRIVATE:
-        message = "no other lane can see a `local` array, so it has no atomics"
-        raise error(Code.MISPLACED, message, b.span, "use a plain assignment")
-    if not array.writable and op.name == "atomic_load":
-        return arrays.load(b, array)
-    target = arrays.access(b, array, writing=True)
-    operands = [
-        convert(b, arg, element, f"an element of `{array.buffer.name}`") for arg in args[1:]
-    ]
-    if op.name == "atomic_store":
-        b.emit(op.name, [*array.indices, *operands], VOID, target)
-        return NOTHING
-    return Typed(b.emit(op.name, [*array.indices, *operands], stored(element), target), element)
-
-
-def _subgroup(b: Builder, op: Op, args: list[Value], in_prelude: bool) -> Value:
+def _subgroup(b: Builder, op: Op, in_prelude: bool, *args: Value) -> Value:
     if not args:
         return Typed(b.emit(op.name, (), I32), INT)
     if op.name == "subgroup_ballot":

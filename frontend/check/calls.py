@@ -1,11 +1,14 @@
 """Calls of the user's functions: matching arguments, and choosing the specialisation."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from lanewise.base.errors import Code, counted, suggestion
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values import places
+from lanewise.frontend.values.aggregates import any_component
 from lanewise.frontend.values.conversions import convert, wrap
 from lanewise.frontend.values.declarations import Declaration, constant_value
 from lanewise.frontend.values.kinds import (
@@ -20,18 +23,20 @@ from lanewise.frontend.values.kinds import (
     type_of,
 )
 from lanewise.ir.headings import Kind, Parameter
-from lanewise.ir.nodes import Inst
+from lanewise.ir.nodes import Inst, Space, constant
 from lanewise.ir.types import (
     C64,
     F32,
     I32,
     INT,
     VOID,
+    Fixed,
     Scalar,
-    Tuple,
     Type,
-    Vector,
+    axes_of,
+    fixed,
     holds,
+    is_tuple,
     promote,
     stored,
 )
@@ -44,6 +49,8 @@ class Given:
     keyword: s.Name | None
     node: s.Node
     value: Value
+    change: Callable[[Value], None] | None = None
+    """Assigns to it, if it is a variable, an element, or a part of one."""
 
 
 def _rank(type_: Scalar) -> int:
@@ -81,7 +88,7 @@ class Evidence:
         return min(fitting, key=lambda t: (t.kind == "c", t.bits, t.kind == "f"), default=None)
 
 
-def call(cx: Context, node: s.Call, declaration: Declaration, given: list[Given]) -> Value:
+def call(cx: Context, node: s.Node, declaration: Declaration, given: list[Given]) -> Value:
     name = declaration.name
     if declaration.is_kernel:
         fix = "move the shared code into a plain `def`, or call each kernel from Python"
@@ -90,6 +97,7 @@ def call(cx: Context, node: s.Call, declaration: Declaration, given: list[Given]
         fix = "write the value out, or compute it inside the kernel"
         cx.fail(Code.NOT_CONSTANT, "a constant cannot call a function", node, fix)
     matched = _match(cx, node, declaration, given)
+    copies = {p: x for p, x in matched.items() if p.is_array and _is_fixed_array(x.value)}
     types = _infer(cx, node, declaration, matched)
     statics: dict[str, Value] = {}
     args = []
@@ -101,20 +109,42 @@ def call(cx: Context, node: s.Call, declaration: Declaration, given: list[Given]
         elif parameter.kind is Kind.CONST:
             statics[parameter.name] = constant_value(b, parameter, argument.value)
         else:
+            if parameter in copies:
+                argument = replace(argument, value=_in_memory(cx, parameter, type_, argument))
             statics[parameter.name] = _array(cx, parameter, type_, argument, destination)
     instances = cx.instance.owner if cx.instance else cx.unit.instances
     instance = instances.get(declaration, types, statics, cx.workgroup, cx.instance)
     b = cx.at(node)
     result = b.call(instance.function, *args)
+    for parameter, argument in copies.items():
+        array = statics[parameter.name]
+        if parameter.is_written and argument.change and isinstance(array, ArrayRef):
+            argument.change(places.load(b, places.whole(array) or array))
     return NOTHING if instance.result == VOID else wrap(b, result, instance.result)
 
 
+def _is_fixed_array(value: Value) -> bool:
+    return isinstance(type_of(value), Fixed)
+
+
+def _in_memory(cx: Context, parameter: Parameter, element: Type, given: Given) -> ArrayRef:
+    """A copy of a fixed array, for a parameter that is a reference."""
+    b, type_, sizes = cx.b, type_of(given.value), list[int]()
+    while isinstance(type_, Fixed) and len(sizes) < len(parameter.shape):
+        type_, sizes = type_.items[0], [*sizes, len(type_.items)]
+    value = convert(b, given.value, fixed(element, *sizes), f"`{parameter.name}`")
+    shape = [constant(I32, size) for size in sizes]
+    array = places.new_array(parameter.name, element, shape, Space.PRIVATE, True, b.span)
+    places.fill(b, places.whole(array) or array, value)
+    return array
+
+
 def _match(
-    cx: Context, node: s.Call, declaration: Declaration, given: list[Given]
+    cx: Context, node: s.Node, declaration: Declaration, given: list[Given]
 ) -> dict[Parameter, Given]:
     by_name = {parameter.name: parameter for parameter in declaration.parameters}
     usage = f"call it as `{declaration.name}({', '.join(by_name)})`"
-    if len(node.args) > len(by_name):
+    if sum(argument.keyword is None for argument in given) > len(by_name):
         wanted = counted(len(by_name), "argument")
         cx.fail(Code.CALL, f"`{declaration.name}` takes {wanted}, not {len(given)}", node, usage)
     found: dict[str, Given] = {}
@@ -143,6 +173,9 @@ def _known_size(
     """The size of an axis that a `Const` stands for, if it is known while compiling."""
     for name, axis in declaration.axes_sized_by(parameter):
         array = given[name].value if name in given else None
+        type_ = array and type_of(array)
+        if isinstance(type_, Fixed) and axis < len(sizes := axes_of(type_)[1]):
+            return constant(I32, sizes[axis])
         if (
             isinstance(array, ArrayRef)
             and axis < len(array.shape)
@@ -153,7 +186,7 @@ def _known_size(
 
 
 def _infer(
-    cx: Context, node: s.Call, declaration: Declaration, matched: dict[Parameter, Given]
+    cx: Context, node: s.Node, declaration: Declaration, matched: dict[Parameter, Given]
 ) -> TypeBindings:
     evidence = Evidence({}, {}, {})
     for parameter, argument in matched.items():
@@ -171,15 +204,14 @@ def _infer(
 
 
 def _gather(evidence: Evidence, pattern: Type, value: Value) -> None:
-    if isinstance(pattern, Tuple):
+    if is_tuple(pattern):
         for item, part in zip(
             pattern.items, value.items if isinstance(value, Pack) else (), strict=False
         ):
             _gather(evidence, item, part)
         return
-    actual = value.element if isinstance(value, ArrayRef) else type_of(value)
-    if isinstance(pattern, Vector) and isinstance(actual, Vector):
-        pattern, actual = pattern.element, actual.element
+    pattern, value = axes_of(pattern)[0], any_component(value)
+    actual = axes_of(value.element)[0] if isinstance(value, ArrayRef) else type_of(value)
     if not isinstance(pattern, TypeVariable) or not isinstance(actual, Scalar):
         return
     if isinstance(value, ArrayRef):
@@ -201,6 +233,6 @@ def _array(cx: Context, parameter: Parameter, element: Type, given: Given, what:
         fix = "arrays are passed by reference, so the types must match exactly"
         cx.fail(Code.CALL, f"{what} must be {wanted}, not of {actual}", given.node, fix)
     if parameter.is_written and not array.writable:
-        message = f"{what} is written, but `{array.buffer.name}` is read-only here"
+        message = f"{what} is written, but `{array.name}` is read-only here"
         cx.fail(Code.READ_ONLY, message, given.node, "declare it as `Out[...]` or `InOut[...]`")
-    return ArrayRef(array.buffer, element, parameter.is_written)
+    return replace(array, element=element, writable=parameter.is_written)

@@ -1,40 +1,26 @@
-"""The built-ins and attributes of complex numbers, on values, vectors and elements of arrays."""
+"""The built-ins of complex numbers."""
 
 import cmath
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 from lanewise.base.errors import Code, counted, error
-from lanewise.frontend.check import arrays
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.values import complex_numbers
-from lanewise.frontend.values.arithmetic import apply, vector_of
-from lanewise.frontend.values.complex_numbers import PARTS
-from lanewise.frontend.values.conversions import items_of
+from lanewise.frontend.values.aggregates import each_scalar
+from lanewise.frontend.values.arithmetic import apply
 from lanewise.frontend.values.kinds import (
-    ArrayRef,
-    Builtin,
     Literal,
     Pack,
     Value,
     is_complex,
-    type_of,
 )
 from lanewise.ir.builder import Builder
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import Scalar, Vector
-
-ATTRIBUTES = (*PARTS, "conj", "conjugate")
 
 
 def _each(b: Builder, function: Callable[..., Value], *values: Value) -> Value:
-    """Applies `function` to scalars, or to the components of vectors of one size."""
-    types = [type_of(value) for value in values]
-    if len({getattr(type_, "size", 0) for type_ in types}) > 1 or not isinstance(types[0], Vector):
-        return function(b, *values)
-    rows = zip(*(items_of(b, value) or [] for value in values), strict=True)
-    return vector_of(b, [function(b, *row) for row in rows])
+    return each_scalar(b, values, partial(function, b))
 
 
 def build(cx: Context, *args: Value) -> Value:
@@ -57,18 +43,6 @@ def real(cx: Context, value: Value) -> Value:
 
 def imag(cx: Context, value: Value) -> Value:
     return _each(cx.b, lambda b, x: complex_numbers.part(b, x, 1), value)
-
-
-def attribute(cx: Context, base: Value, name: str) -> Value:
-    """One of `ATTRIBUTES`. A part of an array's element stays a place in memory."""
-    if isinstance(base, ArrayRef):
-        element = base.element
-        if name in PARTS and isinstance(element, Scalar) and element.kind == "c":
-            return replace(base, element=element.plain, part=PARTS.index(name))
-        base = arrays.load(cx.b, base)
-    if name in PARTS:
-        return (real, imag)[PARTS.index(name)](cx, base)
-    return Builtin("conj", receiver=base)
 
 
 def _angle(cx: Context, value: Value) -> Value:

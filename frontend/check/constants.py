@@ -14,10 +14,11 @@ from lanewise.frontend.check.annotations import (
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values import places
 from lanewise.frontend.values.conversions import convert, settle, wrap
 from lanewise.frontend.values.kinds import ArrayRef, Literal, Pack, Typed, Value, WeakOp
-from lanewise.ir.nodes import Inst, Space, constant
-from lanewise.ir.types import I32, INT, Scalar, Type
+from lanewise.ir.nodes import Inst, constant
+from lanewise.ir.types import INT, Scalar, Type
 
 
 def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:
@@ -64,7 +65,7 @@ def _table(cx: Context, name: str, element: Type, axes: list[s.Node], source: s.
         if axis == len(sizes):
             inst = convert(cx.b, evaluate(cx, node), element, f"an element of `{name}`")
             _require_constant(cx, Typed(inst, element), node)
-            entries.extend(cx.b.components(inst))
+            entries.append(inst)
             return
         if not isinstance(node, s.Display) or not node.items:
             cx.fail(Code.CONVERSION, "a table needs a list here", node, "write `[1, 2, 3]`")
@@ -76,7 +77,4 @@ def _table(cx: Context, name: str, element: Type, axes: list[s.Node], source: s.
             collect(item, axis + 1)
 
     collect(source, 0)
-    shape = [constant(I32, size) for size in sizes]
-    table = arrays.new_array(name, element, shape, Space.CONSTANT, False, cx.span(source))
-    table.buffer.data = tuple(entries)
-    return table
+    return places.new_table(name, element, [size or 0 for size in sizes], entries, cx.span(source))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NoReturn
 
 from lanewise.base import limits
 from lanewise.base.errors import Code, Diagnostic, error
 from lanewise.base.source import Span
+from lanewise.frontend.check.lost_stores import lost_stores
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.kinds import (
     Abandoned,
@@ -85,6 +86,14 @@ class Context:
     def concrete(self, type_: Type) -> Type:
         bindings = self.instance.types if self.instance else {}
         return map_scalars(type_, lambda scalar: bindings.get(scalar, scalar))
+
+    def keep_in_memory(self, name: str) -> None:
+        if self.host is None or self.outer:  # the host's own variables travel as arguments
+            self.scope.keep_in_memory(name)
+
+    @cached_property
+    def lost_stores(self) -> set[s.Node]:
+        return lost_stores(self.instance.declaration.node.body if self.instance else ())
 
     def is_local(self, name: str) -> bool:
         scopes = filter(None, (self.scope, self.outer))

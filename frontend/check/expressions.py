@@ -4,13 +4,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from lanewise.base import limits
-from lanewise.base.errors import Code, counted
-from lanewise.frontend.check import arrays, builtins, calls, complex_builtins
-from lanewise.frontend.check.advice import COMPONENTS, for_vector_attribute
+from lanewise.base.errors import Code
+from lanewise.frontend.check import (
+    arrays,
+    atomics,
+    builtins,
+    calls,
+    changes,
+    constructors,
+    geometry,
+    selection,
+    structs,
+)
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.check.selection import Selection
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values import aggregates
 from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose, truth
-from lanewise.frontend.values.conversions import cast, convert, items_of, scalar_type
+from lanewise.frontend.values.conversions import items_of, scalar_type
 from lanewise.frontend.values.kinds import (
     NOTHING,
     ArrayRef,
@@ -19,23 +30,29 @@ from lanewise.frontend.values.kinds import (
     Literal,
     Pack,
     Text,
-    Typed,
     TypeRef,
     Value,
     describe,
     type_of,
-    variables_in,
 )
 from lanewise.ir.nodes import Inst, constant
-from lanewise.ir.types import BOOL, I32, INT, Scalar, Tuple, Vector, require_package, stored
+from lanewise.ir.types import (
+    BOOL,
+    INT,
+    Struct,
+    require_package,
+)
 
 
 def evaluate(cx: Context, node: s.Node) -> Value:
     """Gives the value of `node`, and leaves the builder's span at `node`."""
     value = locate(cx, node)
-    if isinstance(value, ArrayRef) and not value.shape:
-        return arrays.load(cx.b, value)
-    return value
+    return selection.loaded(cx.b, value)
+
+
+def perform(cx: Context, node: s.Node) -> None:
+    """Evaluates `node` for its effects alone."""
+    _call(cx, node, is_used=False) if isinstance(node, s.Call) else evaluate(cx, node)
 
 
 def locate(cx: Context, node: s.Node) -> Value:
@@ -81,29 +98,35 @@ def _value(cx: Context, node: s.Node) -> Value:
             return _choose(cx, node, test, arms)
         case s.Call():
             return _call(cx, node)
-        case s.Subscript():
-            return _subscript(cx, node)
-        case s.Attribute():
-            return _attribute(cx, node)
+        case s.Subscript() | s.Attribute():
+            return select(cx, node).get(cx)
         case s.Display(is_list=False):
             pack = Pack(tuple(evaluate(cx, item) for item in node.items))
-            _limit_size(cx, node, pack)
+            aggregates.check_size(cx.at(node), pack)
             return pack
         case s.Display():
-            fix = "use a tuple, `local(T, n)`, or a table at the top level: `T: u32[2] = [1, 2]`"
-            cx.fail(Code.UNSUPPORTED, "Lanewise has no lists", node, fix)
+            items = [evaluate(cx, item) for item in node.items]
+            return aggregates.listed(cx.at(node), items)
     cx.fail(Code.UNSUPPORTED, "Lanewise has no slices", node, "index one element at a time")
 
 
-def _limit_size(cx: Context, node: s.Node, whole: Pack | Tuple) -> None:
-    parts: list[object] = list(whole.items)
-    for part in parts:
-        parts += part.items if isinstance(part, Pack | Tuple) else ()
-        if len(parts) > limits.TUPLE_ITEMS:
-            message = (
-                f"a tuple may hold {limits.TUPLE_ITEMS} values, those of inner tuples included"
-            )
-            cx.fail(Code.LIMIT, message, node, "use a table or a `local` array")
+def operate(cx: Context, node: s.Binary | s.Augmented, left: Value, right: Value) -> Value:
+    if node.op == "@":
+        return geometry.matmul(cx.at(node), left, right)
+    return apply(cx.at(node), OPERATORS[node.op], [left, right])
+
+
+def _with_list(cx: Context, node: s.Binary, left: Value, right: Value) -> Value | None:
+    """`[0] * 4` and `[a] + [b]`, which mean what they do in Python."""
+    b, sides = cx.at(node), (node.left, node.right)
+    are_lists = [isinstance(side, s.Display) and side.is_list for side in sides]
+    if node.op == "+" and all(are_lists):
+        return aggregates.listed(b, [x for side in (left, right) for x in items_of(b, side) or []])
+    items, count = (left, right) if are_lists[0] else (right, left)
+    if node.op != "*" or not any(are_lists) or type_of(count) is not INT:
+        return None
+    times = min(arrays.known_integer(b, count, "the length of a list"), limits.TUPLE_ITEMS + 1)
+    return aggregates.listed(b, (items_of(b, items) or []) * times)
 
 
 def _binary(cx: Context, node: s.Binary) -> Value:
@@ -113,7 +136,7 @@ def _binary(cx: Context, node: s.Binary) -> Value:
     value = evaluate(cx, chain[-1].left)
     for link in reversed(chain):
         right = evaluate(cx, link.right)
-        value = apply(cx.at(link), OPERATORS[link.op], [value, right])
+        value = _with_list(cx, link, value, right) or operate(cx, link, value, right)
     return value
 
 
@@ -124,7 +147,7 @@ def _unary(cx: Context, node: s.Unary) -> Value:
     value = evaluate(cx, node.operand)
     if node.op != "+":
         return apply(cx.at(node), "neg" if node.op == "-" else "not", [value])
-    if not isinstance(type_of(value), Vector):
+    if not aggregates.shape_of(value):
         scalar_type(cx.b, value, "the operand of `+`")
     return value
 
@@ -172,113 +195,89 @@ def _comparison(cx: Context, node: s.Comparison) -> Value:
     return rest(evaluate(cx, node.operands[0]), 0)
 
 
-def _call(cx: Context, node: s.Call) -> Value:
-    callee = evaluate(cx, node.callee)
+def _call(cx: Context, node: s.Call, is_used: bool = True) -> Value:
+    receivers: list[calls.Given] = []
+    if isinstance(node.callee, s.Attribute):
+        base = select(cx, node.callee.base)
+        callee, receivers = _method(cx, base, node.callee) or (None, [])
+        callee = callee or selection.loaded(cx.b, _attribute(cx, base, node.callee).get(cx))
+    else:
+        callee = evaluate(cx, node.callee)
     if isinstance(callee, FunctionRef):
-        given = [*((None, arg) for arg in node.args), *((k.name, k.value) for k in node.keywords)]
-        arguments = [calls.Given(name, arg, evaluate(cx, arg)) for name, arg in given]
-        return calls.call(cx, node, callee.declaration, arguments)
+        return calls.call(cx, node, callee.declaration, [*receivers, *_given(cx, node)])
+    if isinstance(callee, TypeRef) and isinstance(callee.type, Struct):
+        return structs.construct(cx, node, callee.type, _given(cx, node))
     if not isinstance(callee, Builtin | TypeRef):
         fix = "index it with `[...]`, or rename it if it hides a function"
         cx.fail(Code.CALL, f"{describe(callee)} cannot be called", node.callee, fix)
     if node.keywords:
         message = f"{describe(callee)} takes no keyword arguments"
         cx.fail(Code.CALL, message, node.keywords[0], "pass it by position")
-    by_place = isinstance(callee, Builtin) and builtins.takes_element(callee.name)
+    by_place = isinstance(callee, Builtin) and atomics.takes_element(callee.name)
     args = [(locate if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
     cx.at(node)
     if isinstance(callee, Builtin):
-        return builtins.call(cx, callee.name, [*filter(None, [callee.receiver]), *args])
-    return _construct(cx, node, callee, args)
+        return builtins.call(cx, callee.name, [*filter(None, [callee.receiver]), *args], is_used)
+    return constructors.construct(cx.b, callee.type, args)
 
 
-def _construct(cx: Context, node: s.Call, callee: TypeRef, args: list[Value]) -> Value:
-    b, type_ = cx.b, callee.type
-    if type_ is BOOL and len(args) == 1 and variables_in(args[0]):
-        return boolean(truth(b, args[0]))
-    if isinstance(type_, Scalar) and len(args) == 1:
-        return cast(b, args[0], type_)
-    if isinstance(type_, Scalar) and type_.kind == "c" and len(args) == 2:
-        return Typed(b.construct([cast(b, arg, type_.real).inst for arg in args], type_), type_)
-    if isinstance(type_, Vector):
-        items = items_of(b, args[0]) if len(args) == 1 else None
-        if items is not None and len(items) == type_.size:
-            parts = [cast(b, item, type_.element).inst for item in items]
-            return Typed(b.construct(parts, stored(type_)), type_)
-        if len(args) in (1, type_.size):
-            parts = [convert(b, arg, type_.element, f"a component of {type_}") for arg in args]
-            return Typed(b.construct(parts * (type_.size // len(args)), stored(type_)), type_)
-    wanted = counted(1 if isinstance(type_, Scalar) else len(type_.items), "argument")
-    fix = "write `(a, b)`" if isinstance(type_, Tuple) else "add or remove arguments"
-    cx.fail(Code.CALL, f"`{type_}` takes {wanted}, not {len(args)}", node, fix)
+def _given(cx: Context, node: s.Call) -> list[calls.Given]:
+    given = []
+    for name, arg in [*((None, x) for x in node.args), *((k.name, k.value) for k in node.keywords)]:
+        place = select(cx, arg)
+        value = selection.loaded(cx.at(arg), place.get(cx))
+        is_place = isinstance(place.root.node, s.Name) or isinstance(place.root.value, ArrayRef)
+        change = partial(changes.change, cx, place, statement=node) if is_place else None
+        given.append(calls.Given(name, arg, value, change))
+    return given
 
 
-def _subscript(cx: Context, node: s.Subscript) -> Value:
-    base = locate(cx, node.base)
-    if isinstance(base, Builtin) and (base.name in builtins.VECTORS or base.name == "tuple"):
-        return _type_application(cx, node, base.name)
+def _method(
+    cx: Context,
+    base: Selection,
+    node: s.Attribute,
+    decorators: Sequence[str] = ("", "staticmethod"),
+) -> tuple[Value, list[calls.Given]] | None:
+    """The method that `node` names, and its `self` if that is given."""
+    owner = base.get(cx)
+    is_type = isinstance(owner, TypeRef)
+    type_ = owner.type if isinstance(owner, TypeRef) else selection.type_at(owner)
+    method = structs.methods_of(type_).get(node.name.id)
+    if method is None or method.decorator not in decorators:
+        return None
+    if is_type or method.decorator == "staticmethod":
+        return method.resolve(), []
+    return method.resolve(), [calls.Given(None, node.base, selection.loaded(cx.at(node), owner))]
+
+
+def select(cx: Context, node: s.Node) -> Selection:
+    """Like `locate`, but it tells what the value is a part of, so that it can be changed."""
+    if isinstance(node, s.Attribute):
+        return _attribute(cx, select(cx, node.base), node)
+    if not isinstance(node, s.Subscript):
+        return Selection(node, locate(cx, node))
+    base = select(cx, node.base)
+    whole = base.get(cx)
+    if isinstance(whole, Builtin) and whole.name in constructors.GENERIC:
+        values = [evaluate(cx, index) for index in node.indices]
+        return Selection(node, constructors.applied(cx.at(node), whole.name, values))
+    if isinstance(whole, TypeRef):
+        values = [evaluate(cx, index) for index in node.indices]
+        return Selection(node, constructors.fixed_array(cx.at(node), whole.type, values))
     for index in node.indices:
-        value = evaluate(cx, index)
-        if not isinstance(base, ArrayRef):
-            items = items_of(cx.b, base)
-            if items is None:
-                fix = "index an array, a tuple or a vector"
-                cx.fail(Code.INDEX, f"{describe(base)} cannot be indexed", node.base, fix)
-            base = items[position_in(cx, index, value, len(items))]
-        elif not base.shape and isinstance(base.element, Vector):
-            base = arrays.component(base, position_in(cx, index, value, base.element.size))
+        if isinstance(index, s.WholeAxis):
+            base = selection.by_whole_axis(cx, base, node, index)
         else:
-            for part in value.items if isinstance(value, Pack) else [value]:
-                base = arrays.select(cx.b, base, part)
+            base = selection.by_index(cx, base, node, index, evaluate(cx, index))
     return base
 
 
-def position_in(cx: Context, node: s.Node, index: Value, size: int) -> int:
-    position = arrays.known_integer(cx.b, index, "an index into a tuple or vector")
-    if not -size <= position < size:
-        message = f"index {position} is out of bounds for {counted(size, 'item')}"
-        cx.fail(Code.INDEX, message, node, f"use an index below {size}")
-    return position % size
-
-
-def _type_application(cx: Context, node: s.Subscript, name: str) -> TypeRef:
-    values = [evaluate(cx, index) for index in node.indices]
-    types = [value.type for value in values if isinstance(value, TypeRef)]
-    if name == "tuple" and len(types) == len(values):
-        _limit_size(cx, node, Tuple(tuple(types)))
-        return TypeRef(Tuple(tuple(types)))
-    if len(types) == len(values) == 1 and isinstance(types[0], Scalar):
-        return TypeRef(Vector(types[0], builtins.VECTORS[name]))
-    example = "tuple[u32, f32]" if name == "tuple" else f"{name}[f32]"
-    cx.fail(Code.ANNOTATION, f"`{name}[...]` takes types", node, f"write it like `{example}`")
-
-
-def _attribute(cx: Context, node: s.Attribute) -> Value:
-    base, name = locate(cx, node.base), node.name.id
-    what = describe(base)
-    if isinstance(base, ArrayRef) and base.shape:
-        if name == "shape":
-            return Pack(tuple(Typed(size, INT) for size in base.shape))
-        fix = "an array has `.shape`, and `len(x)`; index it to reach an element"
-    else:
-        type_ = base.element if isinstance(base, ArrayRef) else type_of(base)
-        if isinstance(type_, Scalar | Vector) and name in complex_builtins.ATTRIBUTES:
-            return complex_builtins.attribute(cx, base, name)
-        if isinstance(type_, Vector) and name in COMPONENTS[: type_.size]:
-            position = COMPONENTS.index(name)
-            if isinstance(base, ArrayRef):
-                return arrays.component(base, position)
-            return (items_of(cx.b, base) or [])[position]
-        what = str(type_) if isinstance(base, ArrayRef) else what
-        text = cx.span(node.base).text
-        text = text if isinstance(node.base, s.Name | s.Subscript | s.Call) else f"({text})"
-        if name == "astype":
-            example = Vector(I32, type_.size) if isinstance(type_, Vector) else I32
-            fix = f"cast with a call, as in `{example}({text})`"
-        elif isinstance(type_, Vector):
-            fix = for_vector_attribute(text, type_, name)
-        elif isinstance(base, Pack):
-            fix = f"take an item by its position, as in `{text}[0]`"
-        else:
-            fix = "a number has `.real` and `.imag`; for anything else, call a built-in"
-    cx.fail(Code.UNKNOWN_NAME, f"{what} has no `.{name}`", node.name, fix)
+def _attribute(cx: Context, base: Selection, node: s.Attribute) -> Selection:
+    function, given = _method(cx, base, node, (*structs.DECORATORS, "")) or (None, [])
+    if not isinstance(function, FunctionRef):
+        return selection.by_name(cx, base, node)
+    if not given:
+        return Selection(node, function)
+    if _method(cx, base, node, ("property",)) is None:
+        cx.fail(Code.CALL, f"`{function.declaration.name}` is a method", node, "call it")
+    return Selection(node, calls.call(cx, node, function.declaration, given))

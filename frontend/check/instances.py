@@ -86,7 +86,7 @@ class Instances:
             by_value = (p for p in declaration.parameters if p.kind is Kind.SCALAR)
             params = [parameter(stored(p.concrete(types)), p.name) for p in by_value]
             function = Function(
-                "_".join([declaration.name, *map(str, types.values())]),
+                "_".join([declaration.identifier, *map(str, types.values())]),
                 () if declaration.is_kernel else tuple(params),
                 stored(result),
                 span=declaration.span,
@@ -153,6 +153,9 @@ def _build(instance: Instance) -> None:
             pass
         cx.errors += lessons.widths.errors
         lessons.changed |= lessons.widths.finish_round()
+        if not lessons.changed and not cx.errors and lessons.indexed - lessons.in_memory:
+            lessons.in_memory |= lessons.indexed
+            lessons.changed = True
         if not lessons.changed or any(found.code is Code.LIMIT for found in cx.errors):
             break
         # A type may travel back through a row of variables, one variable a round.

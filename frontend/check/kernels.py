@@ -6,8 +6,9 @@ from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.check.functions import open_scope
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values.conversions import wrap
-from lanewise.frontend.values.kinds import ArrayRef, Pack, Typed
+from lanewise.frontend.values import places
+from lanewise.frontend.values.conversions import items_of, wrap
+from lanewise.frontend.values.kinds import Pack, Typed
 from lanewise.frontend.values.variables import Scope, assigned_names
 from lanewise.ir import schedule
 from lanewise.ir.builder import Builder
@@ -64,7 +65,7 @@ def _declare_arrays(cx: Context, host: Host, heading: Heading) -> None:
             message = f"these constants give `{p.name}` a size outside 0 to {MAX_SIZE:,}"
             raise error(Code.ANNOTATION, message, p.span, "pass other values")
         if p.is_array:
-            statics[p.name] = ArrayRef(host.array(p), p.type, p.is_written)
+            statics[p.name] = places.in_storage(host.array(p), p.type)
 
 
 def _workgroup(cx: Context, node: s.Node | None) -> tuple[int, ...]:
@@ -89,8 +90,8 @@ def _parallel_loop(
     call = node.iterable
     assert isinstance(call, s.Call) and cx.instance is not None
     values = [evaluate(cx, arg) for arg in call.args]
-    if len(values) == 1 and isinstance(values[0], Pack):
-        values = list(values[0].items)
+    if len(values) == 1 and (several := items_of(cx.b, values[0])) is not None:
+        values = several
     if call.keywords or not 1 <= len(values) <= MOST_EXTENTS[kind]:
         message = f"`{kind}` takes one to {MOST_EXTENTS[kind]} extents"
         cx.fail(

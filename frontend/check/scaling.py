@@ -9,7 +9,9 @@ import numpy as np
 from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE
 from lanewise.frontend.check import arrays
-from lanewise.frontend.values.arithmetic import apply, choose, truth, vector_of
+from lanewise.frontend.values import places
+from lanewise.frontend.values.aggregates import assemble, scalars_of, shape_of
+from lanewise.frontend.values.arithmetic import apply, choose, truth
 from lanewise.frontend.values.complex_numbers import join, part
 from lanewise.frontend.values.conversions import as_type, cast, items_of, scalar_type, settle
 from lanewise.frontend.values.kinds import (
@@ -26,23 +28,12 @@ from lanewise.frontend.values.kinds import (
     type_of,
 )
 from lanewise.ir.builder import Builder
-from lanewise.ir.nodes import Inst, Space, constant
-from lanewise.ir.types import BF16, F16, F32, F64, I32, I64, INT, U64, Scalar, Vector, promote
+from lanewise.ir.nodes import Inst, constant
+from lanewise.ir.types import BF16, F16, F32, F64, I32, I64, INT, U64, Scalar, promote
 
 # Any larger power has the same effect, on every type.
 _LARGEST_POWER = 4096
 _FRACTION_BITS = {F16: 10, BF16: 7, F32: 23, F64: 52}
-
-
-def _rows(b: Builder, *values: Value) -> list[tuple[Value, ...]]:
-    """The operands for each component, if any operand is a vector."""
-    sizes = {t.size for t in map(type_of, values) if isinstance(t, Vector)}
-    if len(sizes) > 1:
-        message = f"{' and '.join(map(describe, values))} have different sizes"
-        raise error(Code.OPERANDS, message, b.span, "build one from the other's components")
-    parts = [items_of(b, v) if isinstance(type_of(v), Vector) else None for v in values]
-    pairs = list(zip(parts, values, strict=True))
-    return [tuple(p[k] if p else v for p, v in pairs) for k in range(max(sizes, default=0))]
 
 
 def _power(b: Builder, value: Value, role: str) -> Inst:
@@ -74,8 +65,6 @@ def _float_type(b: Builder, value: Value, role: str) -> Scalar:
 
 
 def ldexp(b: Builder, x: Value, exponent: Value) -> Value:
-    if rows := _rows(b, x, exponent):
-        return vector_of(b, [ldexp(b, *row) for row in rows])
     type_ = _float_type(b, x, "the first argument of `ldexp`")
     power = _power(b, exponent, "the exponent of `ldexp`")
     if isinstance(x, Literal) and power.is_constant:
@@ -87,9 +76,9 @@ def ldexp(b: Builder, x: Value, exponent: Value) -> Value:
 
 
 def frexp(b: Builder, x: Value) -> Value:
-    if rows := _rows(b, x):
-        pairs = [items_of(b, frexp(b, *row)) or [] for row in rows]
-        return Pack(tuple(vector_of(b, column) for column in zip(*pairs, strict=True)))
+    if shape_of(x) and (like := type_of(x)):
+        pairs = [items_of(b, frexp(b, each)) or [] for each in scalars_of(b, x)]
+        return Pack(tuple(assemble(b, like, column) for column in zip(*pairs, strict=True)))
     x = x.literal if isinstance(x, WeakRead) and x.literal else x
     type_ = _float_type(b, x, "the argument of `frexp`")
     type_ = F64 if isinstance(x, Literal) else type_
@@ -110,8 +99,6 @@ def frexp(b: Builder, x: Value) -> Value:
 
 
 def round_to_digits(b: Builder, x: Value, digits: Value) -> Value:
-    if rows := _rows(b, x, digits):
-        return vector_of(b, [round_to_digits(b, *row) for row in rows])
     type_ = scalar_type(b, x, "the first argument of `round`")
     if type_.kind == "c":
         return join(b, *(round_to_digits(b, part(b, x, k), digits) for k in (0, 1)))
@@ -171,7 +158,7 @@ def _power_of_ten(b: Builder, type_: Scalar, exponent: Inst) -> Typed:
     """The exponent is clamped to those that the type has."""
     table = _powers_of_ten(type_)
     index = b.op("min", b.op("max", exponent, 0), table.shape[0].attr - 1)
-    return arrays.load(b, arrays.select(b, table, Typed(index, INT)))
+    return places.load(b, arrays.select(b, table, Typed(index, INT)))
 
 
 @cache
@@ -183,7 +170,5 @@ def _powers_of_ten(type_: Scalar) -> ArrayRef:
             entries = list(takewhile(lambda x: np.isfinite(type_.dtype.type(x)), powers))
     else:
         entries = list(takewhile(lambda x: x <= type_.max, powers))
-    shape = [constant(I32, len(entries))]
-    table = arrays.new_array("POWERS_OF_TEN", type_, shape, Space.CONSTANT, False, NOWHERE)
-    table.buffer.data = tuple(constant(type_, entry) for entry in entries)
-    return table
+    data = [constant(type_, entry) for entry in entries]
+    return places.new_table("POWERS_OF_TEN", type_, [len(data)], data, NOWHERE)

@@ -10,7 +10,7 @@ from lanewise.base.errors import Code, CompileError
 from lanewise.frontend.check import assignments
 from lanewise.frontend.check.annotations import builtin_named
 from lanewise.frontend.check.context import Context, Exits
-from lanewise.frontend.check.expressions import condition, evaluate
+from lanewise.frontend.check.expressions import condition, evaluate, perform
 from lanewise.frontend.check.iteration import (
     Axis,
     axes_of,
@@ -101,16 +101,7 @@ def _statement(cx: Context, node: s.Node) -> None:
         case s.Augmented():
             assignments.augmented(cx, node)
         case s.ExpressionStatement():
-            value = evaluate(cx, node.value)
-            callee = (
-                builtin_named(cx, node.value.callee) if isinstance(node.value, s.Call) else None
-            )
-            is_atomic = "atomic_" in (callee or "")
-            if is_atomic and isinstance(value, Typed) and value.inst.op == "extract":
-                whole = cx.b.block.pop().args[0]  # of an atomic on a `.real` or an `.imag`
-                value = Typed(whole, whole.type)
-            if isinstance(value, Typed) and value.inst.op == callee and "atomic_" in value.inst.op:
-                value.inst.type = VOID  # an atomic is cheaper to emulate if its result is unused
+            perform(cx, node.value)
         case s.If():
             _if(cx, node)
         case s.While():

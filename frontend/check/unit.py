@@ -6,16 +6,18 @@ from contextlib import suppress
 from lanewise.base import limits
 from lanewise.base.errors import Code, CompileError, Diagnostic, error, suggestion
 from lanewise.base.source import Source, Span
-from lanewise.frontend.check import advice, annotations, arrays, builtins, constants
+from lanewise.frontend.check import advice, annotations, builtins, classes, constants
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.check.instances import Instance, Instances
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.syntax.parser import parse
+from lanewise.frontend.values import places
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import Abandoned, FunctionRef, Literal, Typed, Value
 from lanewise.ir.builder import Builder
 from lanewise.ir.host import Host
 from lanewise.ir.nodes import Space
+from lanewise.ir.records import new_buffer
 from lanewise.ir.types import I32
 
 
@@ -50,18 +52,24 @@ class Unit:
 
     def _collect(self, statement: s.Node) -> None:
         match statement:
-            case s.Import(module=s.Name(id="__future__")):
+            case s.Import(module=s.Name(id="__future__" | "dataclasses")):
                 return
             case s.Import():
                 self.imports.append(statement)
                 names = [alias for _, alias in statement.names]
+            case s.Class(name=name):
+                names = [name]
+                for method in classes.methods_of(statement):
+                    self._definitions.setdefault(method.name.id, method)
             case s.Def(name=name) | s.Unparsed(name=name):
                 names = [name]
             case s.Assignment(targets=[s.Name() as name]) | s.Annotated(target=s.Name() as name):
                 names = [name]
             case _:
                 if not s.is_docstring(statement):
-                    message = "only functions, constants and imports can stand at the top level"
+                    message = (
+                        "only functions, classes, constants and imports can stand at the top level"
+                    )
                     fix = "move it into a function; write each constant as `NAME = value`"
                     self.errors.append(
                         Diagnostic(Code.MISPLACED, message, self.span(statement), fix)
@@ -78,12 +86,14 @@ class Unit:
 
     def adopt(self, declaration: Declaration) -> None:
         """Defines a kernel or function that needs no checking."""
-        self._definitions[declaration.name] = declaration.node
-        self._values[declaration.name] = FunctionRef(declaration)
+        self.adopt_value(declaration.name, FunctionRef(declaration), declaration.node)
+
+    def adopt_value(self, name: str, value: Value, node: s.Node | None = None) -> None:
+        self._definitions[name], self._values[name] = node or s.Name(0, 0, name), value
 
     @property
     def names(self) -> list[str]:
-        return list(self._definitions)
+        return [name for name in self._definitions if "." not in name]  # the others are methods
 
     @property
     def declarations(self) -> list[Declaration]:
@@ -106,7 +116,9 @@ class Unit:
 
     def defines_number(self, name: str) -> bool:
         node = self._definitions.get(name)
-        return not isinstance(node, s.Def | None) and isinstance(self.value(name), Literal | Typed)
+        return not isinstance(node, s.Def | s.Class | None) and isinstance(
+            self.value(name), Literal | Typed
+        )
 
     def link(self, modules: Mapping[str, "Unit | None"]) -> None:
         """Resolves the imports. A module is None if its own error has been reported."""
@@ -135,7 +147,7 @@ class Unit:
             found = builtins.PRELUDE_NAMES.get(name) or self._prelude(name)
         if found is not None:
             return found
-        known = [*local_names, *self._definitions, *builtins.NAMES]
+        known = [*local_names, *self.names, *builtins.NAMES]
         fix = advice.FOR_NAMES.get(name) or suggestion(name, known) or "define it, or import it"
         raise error(Code.UNKNOWN_NAME, f"`{name}` is not defined", self.span(node), fix)
 
@@ -160,6 +172,8 @@ class Unit:
         try:
             if isinstance(node, s.Def):
                 return FunctionRef(annotations.declare(cx, node))
+            if isinstance(node, s.Class):
+                return classes.define(cx, node)
             if isinstance(node, s.Assignment | s.Annotated):
                 return constants.define(cx, name, node)
         except RecursionError:
@@ -188,8 +202,7 @@ class Unit:
         for p in () if declaration.is_kernel else declaration.parameters:
             if p.is_array:
                 shape = [host.argument(p.name, p.name, I32, is_size=True) for _ in p.shape]
-                array = arrays.new_array(
-                    p.name, p.concrete(types), shape, Space.STORAGE, p.is_written, p.span
-                )
-                statics[p.name] = array
+                element = p.concrete(types)
+                buffer = new_buffer(p.name, element, shape, Space.STORAGE, p.is_written, p.span)
+                statics[p.name] = places.in_storage(buffer, element)
         return self.instances.get(declaration, types, statics)

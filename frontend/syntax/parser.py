@@ -15,7 +15,8 @@ from lanewise.frontend.syntax.syntax_errors import Tokens, explain_character, ex
 from lanewise.frontend.syntax.tree_builder import TreeBuilder
 
 _DEFINITION = re.compile(
-    r"^(?:(?:@.*\n+){0,4}def[ \t]+(\w+)|(?:class|from|import)[ \t]+(\w+)|([^\W\d]\w*)[ \t]*[:=])",
+    r"^(?:(?:@.*\n+){0,4}(?:def|class)[ \t]+(\w+)|"
+    r"(?:from|import)[ \t]+(\w+)|([^\W\d]\w*)[ \t]*[:=])",
     re.M,
 )
 

@@ -14,7 +14,6 @@ _NO_GLOBALS = "mutable globals", "pass the value as a parameter, and return the 
 _NO_COROUTINES = "generators or coroutines", "write a loop, and store its results in an array"
 _LACKING_KEYWORDS = {
     "lambda": ("`lambda`", "write a `def` at the top level, and pass it as a `Const[Callable]`"),
-    "class": ("classes", "group values in a tuple or a vector"),
     "with": ("`with`", "write the statements without it"),
     "del": ("`del`", "remove the statement"),
     "is": ("`is`", "compare with `==` or `!=`"),
@@ -124,8 +123,6 @@ def _python_only(token: Token, line: str, rest: str, expected: set[str]) -> tupl
         return "slices", "index one element at a time"
     if token in ("*", "**") or (token == "/" and "def " in line):
         return "`*` unpacking or parameter markers", "name each value"
-    if token == "@":
-        return "`@` operator", "write the product as loops"
     if token == "." and rest.startswith(".."):
         return "`...`", "write `pass`, or give each index"
     if re.match(r"\s*match\s*$", line):

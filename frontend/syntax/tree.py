@@ -1,7 +1,7 @@
 """The syntax tree. `start` and `end` are offsets into the source text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 
 @dataclass(eq=False, slots=True)
@@ -216,6 +216,16 @@ class Def(Node):
 
 
 @dataclass(eq=False, slots=True)
+class Class(Node):
+    """A `class`, with its decorators."""
+
+    decorators: list[Node]
+    name: Name
+    bases: list[Node]
+    body: list[Node]
+
+
+@dataclass(eq=False, slots=True)
 class Import(Node):
     """`from module import name as alias`."""
 
@@ -242,6 +252,18 @@ def statements_in(block: Sequence[Node]) -> Iterator[Node]:
         yield statement
         for inner in blocks_of(statement):
             yield from statements_in(inner)
+
+
+def nodes_in(node: Node) -> Iterator[Node]:
+    """`node` and all under it, except the names of attributes and keywords."""
+    pending: list[object] = [node]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, list | tuple):
+            pending += part
+        elif isinstance(part, Node):
+            yield part
+            pending += (getattr(part, own.name) for own in fields(part) if own.name != "name")
 
 
 def targets_of(statement: Node) -> list[Name]:

@@ -79,10 +79,13 @@ class TreeBuilder(Transformer[Token, list[s.Node]]):
     def start(self, c: Children) -> Children:
         return c
 
-    suite = decorators = parameters = start
+    suite = decorators = parameters = bases = start
 
     def function(self, c: Children) -> s.Def:
         return s.Def(c[1].start, c[1].end, *c)
+
+    def class_definition(self, c: Children) -> s.Class:
+        return s.Class(c[1].start, c[1].end, *c)
 
     def parameter(self, c: Children) -> s.Parameter:
         return s.Parameter(*_extent(c), *c)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from lanewise.base.errors import Code, error
-from lanewise.frontend.values import complex_numbers, literals, signs
+from lanewise.frontend.values import aggregates, complex_numbers, literals, signs
 from lanewise.frontend.values.collectives import across_group
 from lanewise.frontend.values.conversions import (
     as_type,
@@ -54,10 +54,12 @@ from lanewise.ir.types import (
     U64,
     WHOLES,
     Scalar,
+    Type,
     Vector,
     complex_of,
+    is_tuple,
+    map_scalars,
     promote,
-    stored,
 )
 
 OPERATORS = {
@@ -75,8 +77,8 @@ _MOST_SPECULATED = 16
 
 
 def apply(b: Builder, op: str, values: Sequence[Value]) -> Value:
-    if any(isinstance(type_of(value), Vector) for value in values):
-        return _on_vectors(b, op, values)
+    if any(map(aggregates.shape_of, values)):
+        return _on_components(b, op, values)
     if OPS[op].has(Trait.GROUP):
         takes_condition = OPS[op].kinds == "b"
         return across_group(b, op, [boolean(truth(b, values[0]))] if takes_condition else values)
@@ -268,31 +270,21 @@ def _shift_by_any_count(b: Builder, op: str, values: Sequence[Value], type_: Sca
     return Typed(b.op(op, *args), type_)
 
 
-def vector_of(b: Builder, items: Sequence[Value]) -> Typed:
-    first = scalar_type(b, items[0], "a vector's component")
-    type_ = Vector(first, len(items))
-    return Typed(b.construct([as_type(b, item, first) for item in items], stored(type_)), type_)
+def _on_components(b: Builder, op: str, values: Sequence[Value]) -> Value:
+    like = aggregates.form_of(b, values)
+    is_in_wgsl = op in ("add", "sub", "mul", "neg") and isinstance(like, Vector)
+    if not is_in_wgsl or aggregates.common_element(b, values, f"`{_SPELLING[op]}`") is not F32:
+        return aggregates.each(b, values, partial(apply, b, op))
+    # An op on whole vectors reads better than one for each component.
+    floats = Vector(F32, *aggregates.shape_of(max(values, key=aggregates.shape_of)))
 
+    def as_floats(value: Value) -> Inst:
+        if isinstance(value, Typed) and value.type == floats:
+            return value.inst
+        parts = [as_type(b, item, F32) for item in items_of(b, value) or [value]]
+        return b.construct(parts * (floats.size // len(parts)), floats)
 
-def _on_vectors(b: Builder, op: str, values: Sequence[Value]) -> Value:
-    vectors = [type_ for type_ in map(type_of, values) if isinstance(type_, Vector)]
-    size = vectors[0].size
-    if any(vector.size != size for vector in vectors):
-        message = f"{' and '.join(map(str, vectors))} have different sizes"
-        raise error(Code.OPERANDS, message, b.span, "build one from the other's components")
-    parts = [items_of(b, v) if isinstance(type_of(v), Vector) else None for v in values]
-    rows = [[p[k] if p else v for p, v in zip(parts, values, strict=True)] for k in range(size)]
-    floats = Vector(F32, size)
-    is_real = not any(map(is_complex, values))
-    if op in ("add", "sub", "mul", "neg") and set(vectors) == {floats} and is_real:
-        # WGSL has these ops on whole vectors, which read better than one op for each component.
-        common_type(b, rows[0], f"`{_SPELLING[op]}`")
-        args = [
-            settle(b, value) if part else b.construct([as_type(b, value, F32)] * size, floats)
-            for part, value in zip(parts, values, strict=True)
-        ]
-        return Typed(b.op(op, *args), floats)
-    return vector_of(b, [apply(b, op, row) for row in rows])
+    return Typed(b.op(op, *map(as_floats, values)), floats)
 
 
 def choose(b: Builder, condition: Inst, arms: Sequence[Callable[[], Value]]) -> Value:
@@ -308,23 +300,23 @@ def choose(b: Builder, condition: Inst, arms: Sequence[Callable[[], Value]]) -> 
     cheap = len(code) <= _MOST_SPECULATED and all(inst.op in _CHEAP for inst in code)
     if cheap and not any(map(may_fault, values)):
         b.block += code
-        return _merge(b, condition, values, ())
+        return merge(b, condition, values)
     # The arms get their last instructions later, once the result's type is known.
     b.emit("if", [condition], regions=tuple(blocks))
-    return _merge(b, condition, values, tuple(blocks))
+    return merge(b, condition, values, tuple(blocks))
 
 
-def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, ...]) -> Value:
+def merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, ...] = ()) -> Value:
+    """The first value if `condition`, else the second. Each is finished in its own of `arms`."""
     first, second = values
     if (
         isinstance(first, Pack)
         and isinstance(second, Pack)
-        and len(first.items) == len(second.items)
+        and (len(first.items), first.form) == (len(second.items), second.form)
     ):
         pairs = zip(first.items, second.items, strict=True)
-        return Pack(tuple(_merge(b, condition, list(pair), arms) for pair in pairs))
-    vector = type_of(first) if isinstance(type_of(first), Vector) else None
-    type_ = vector or common_type(b, values, "a choice")
+        return Pack(tuple(merge(b, condition, list(pair), arms) for pair in pairs), first.form)
+    type_ = _type_of_choice(b, values)
     if type_ is None:
         # A choice between literals adapts to the other operand as a literal does: `x + (1 if c else
         # 0)`.
@@ -343,3 +335,14 @@ def _merge(b: Builder, condition: Inst, values: list[Value], arms: tuple[Block, 
     if signs.can_hold_ints(type_) and any(map(signs.may_be_int, values)):
         return Typed(result, type_, sign=signs.sign_of_choice(b, condition, values, arms, result))
     return Typed(result, type_)
+
+
+def _type_of_choice(b: Builder, values: list[Value]) -> Type | None:
+    first = type_of(values[0])
+    if first is None or isinstance(first, Scalar) or is_tuple(first):
+        return common_type(b, values, "a choice")
+    if not all(map(aggregates.shape_of, values)):
+        return first
+    element = aggregates.common_element(b, values, "a choice")
+    weak = F32 if any(is_float(aggregates.any_component(x)) for x in values) else INT
+    return map_scalars(first, lambda _: element or weak)

@@ -6,7 +6,10 @@ An unsigned variable that is also assigned `int`s has cells for its `Sign` inste
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 
+from lanewise.base.source import Span
+from lanewise.frontend.values import places
 from lanewise.frontend.values.conversions import convert, fits
 from lanewise.frontend.values.kinds import (
     Literal,
@@ -21,11 +24,11 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.signs import NO_SIGN, can_hold_ints, may_be_int, sign_of
 from lanewise.frontend.values.widths import Place, Widths, copy_type
 from lanewise.ir.builder import Builder, named
-from lanewise.ir.nodes import Inst, Var, constant, parameter
-from lanewise.ir.types import BOOL, C64, F32, INT, Scalar, Tuple, Type, stored
+from lanewise.ir.nodes import Inst, Space, Var, constant, parameter
+from lanewise.ir.types import BOOL, C64, F32, INT, Scalar, Type, axes_of, is_tuple, stored
 
 Path = tuple[int, ...]
-"""The position of a scalar in a variable: empty, unless the variable is a tuple."""
+"""The position of a scalar in a variable: empty, if the variable is a scalar."""
 Source = Inst | Var
 WEAK_TYPES = (INT, F32, C64)
 """The types that a weak variable may have. Each holds the values of those before it."""
@@ -55,7 +58,7 @@ class Cells:
         self._literal: Literal | None = None
         self._weak = {
             path: scalar
-            for path, scalar in (_scalars(type_) if weak else ())
+            for path, scalar in (_components(type_) if weak else ())
             if scalar in WEAK_TYPES and self._place(path) not in widths.strong
         }
         self._copies: dict[tuple[Path, Scalar], Cell] = {}
@@ -77,6 +80,10 @@ class Cells:
     def _place(self, path: Path) -> Place:
         return self._key, self._name, self._type, path
 
+    @property
+    def has_copies(self) -> bool:
+        return bool(self._copies)
+
     def stop_being_weak(self) -> None:
         self._weak, self._copies = {}, {}
 
@@ -96,9 +103,9 @@ class Cells:
     def _item(
         self, b: Builder, path: Path, type_: Type, fetch: Callable[[Source], Inst], adapts: bool
     ) -> Value:
-        if isinstance(type_, Tuple):
-            parts = enumerate(type_.items)
-            return Pack(tuple(self._item(b, (*path, k), part, fetch, adapts) for k, part in parts))
+        if not isinstance(type_, Scalar) and self._is_kept_apart(type_):
+            items = (self._item(b, (*path, k), x, fetch, adapts) for k, x in enumerate(type_.items))
+            return Pack(tuple(items), type(type_))
         main, place = self.main.source, self._place(path)
         extracted = reduce(b.extract, path, fetch(main)) if path else None
         if path not in self._weak:
@@ -115,6 +122,9 @@ class Cells:
         read = self._widths.reader(place, default, get)
         is_float, is_complex = default is not INT, default is C64
         return WeakRead(self._widths, place, is_float, read, adapts, self._literal, is_complex)
+
+    def _is_kept_apart(self, type_: Type) -> bool:
+        return is_tuple(type_) or (bool(self._weak) and not is_tuple(self._type))
 
     def _sign(self, path: Path, fetch: Callable[[Source], Inst]) -> Sign | None:
         known = self._widths.holds_ints.get(self._place(path))
@@ -145,7 +155,7 @@ class Cells:
                 item = reduce(_item_at, path, value) if keeps_sign else Typed(converted, scalar)
                 results += self._compute_sign(b, path, item, converted)
         for cell, inst in results:
-            if for_good and isinstance(inst.type, Scalar):
+            if for_good:
                 cell.value = named(inst, cell.var.name)
             else:
                 b.set(cell.var, inst)
@@ -164,11 +174,12 @@ class Cells:
         self, b: Builder, path: Path, type_: Type, value: Value, results: list[tuple[Cell, Inst]]
     ) -> Value:
         """Adds the new value of each copy to `results`, and gives the value for the main cell."""
-        if isinstance(type_, Tuple) and isinstance(value, Pack):
+        if not isinstance(type_, Scalar) and isinstance(value, Pack) and self._is_kept_apart(type_):
             if len(value.items) != len(type_.items):
                 return value
             pairs = enumerate(zip(type_.items, value.items, strict=True))
-            return Pack(tuple(self._compute_copies(b, (*path, k), *p, results) for k, p in pairs))
+            items = (self._compute_copies(b, (*path, k), *pair, results) for k, pair in pairs)
+            return Pack(tuple(items), value.form)
         if path not in self._weak:
             return value
         default, place = self._weak[path], self._place(path)
@@ -181,6 +192,23 @@ class Cells:
         return Typed(main, default)
 
 
+class CellsInMemory(Cells):
+    """A variable that is kept in a `local` array, so that a computed index can reach its items."""
+
+    def __init__(self, key: Hashable, name: str, type_: Type, widths: Widths, span: Span) -> None:
+        super().__init__(key, name, type_, widths, weak=False)
+        self._array = places.new_array(name, type_, (), Space.PRIVATE, True, span)
+
+    def snapshot(self, b: Builder) -> Mapping[Source, Inst]:
+        return {}
+
+    def read(self, b: Builder, fetch: Callable[[Source], Inst], adapts: bool = False) -> Value:
+        return self._array
+
+    def write(self, b: Builder, value: Value, for_good: bool, keeps_sign: bool) -> None:
+        places.fill(b, self._array, convert(b, value, self._type, f"`{self._name}`"))
+
+
 def _item_at(value: Value, position: int) -> Value:
     return value.items[position] if isinstance(value, Pack) else value
 
@@ -188,6 +216,14 @@ def _item_at(value: Value, position: int) -> Value:
 def _scalars(type_: Type, path: Path = ()) -> Iterator[tuple[Path, Scalar]]:
     if isinstance(type_, Scalar):
         yield path, type_
-    elif isinstance(type_, Tuple):
+    elif is_tuple(type_):
         for position, item in enumerate(type_.items):
             yield from _scalars(item, (*path, position))
+
+
+def _components(type_: Type) -> Iterator[tuple[Path, Scalar]]:
+    """Those that may be weak. In a tuple, a vector takes its type when the tuple is assigned."""
+    if is_tuple(type_):
+        return _scalars(type_)
+    core, shape = axes_of(type_)
+    return ((path, core) for path in product(*map(range, shape)) if isinstance(core, Scalar))

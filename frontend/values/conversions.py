@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TypeVar
 
 from lanewise.base.errors import Code, CompileError, error
+from lanewise.frontend.values import places
 from lanewise.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -43,11 +44,13 @@ from lanewise.ir.types import (
     WHOLES,
     WIDE,
     Scalar,
+    Struct,
     Tuple,
     Type,
     Vector,
     complex_of,
     holds,
+    is_tuple,
     promote,
     stored,
 )
@@ -67,18 +70,18 @@ FOR_INVERSES = "for an inverse modulo a prime `p`, write `pow(a, p - 2, p)`"
 
 
 def wrap(b: Builder, inst: Inst, type_: Type) -> Value:
-    if isinstance(type_, Tuple):
+    if is_tuple(type_):
         parts = zip(b.components(inst), type_.items, strict=True)
         return Pack(tuple(wrap(b, *part) for part in parts))
     return Typed(inst, type_)
 
 
 def items_of(b: Builder, value: Value) -> list[Value] | None:
-    """The parts of a tuple or vector."""
+    """The parts of a tuple, a vector, a matrix or a fixed array."""
     if isinstance(value, Pack):
         return list(value.items)
-    if isinstance(value, Typed) and isinstance(value.type, Vector):
-        return [Typed(part, value.type.element) for part in b.components(value.inst)]
+    if isinstance(value, Typed) and not isinstance(value.type, Scalar | Struct):
+        return list(map(Typed, b.components(value.inst), value.type.items))
     return None
 
 
@@ -86,6 +89,10 @@ def scalar_type(b: Builder, value: Value, role: str) -> Scalar:
     type_ = type_of(value)
     if not isinstance(type_, Scalar):
         fix = _NOT_A_NUMBER.get(type(value), "use one number here")
+        if isinstance(type_, Struct):
+            fix = f"take one of its fields, such as `.{type_.fields[0]}`"
+        elif type_ is not None and not is_tuple(type_):
+            fix = "pick one component, or combine them with `sum`, `any` or `all`"
         raise error(Code.OPERANDS, f"{role} must be a number, not {describe(value)}", b.span, fix)
     return type_
 
@@ -176,6 +183,9 @@ def settle(b: Builder, value: Value) -> Inst:
 
 def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
     """Converts `value` implicitly, as an assignment, a store or an argument does."""
+    has_axes = not (isinstance(to, Scalar | Struct) or is_tuple(to))
+    if has_axes and isinstance(value, ArrayRef) and (whole := places.whole(value)):
+        value = places.load(b, whole)
     source = type_of(value)
     if isinstance(to, Scalar) and isinstance(source, Scalar):
         if _converts(value, source, to):
@@ -184,7 +194,7 @@ def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
             return as_type(b, value.literal, to)
     elif isinstance(value, Typed) and source == to:
         return value.inst
-    elif type(source) is type(to) and not isinstance(to, Scalar):
+    elif not isinstance(to, Scalar) and (has_axes or (is_tuple(to) and _is_tuple(value))):
         items = items_of(b, value) or []
         if len(items) == len(to.items):
             parts = [convert(b, *part, destination) for part in zip(items, to.items, strict=True)]
@@ -193,9 +203,14 @@ def convert(b: Builder, value: Value, to: Type, destination: str) -> Inst:
         way = _TAKE_A_REAL if source.kind == "c" != to.kind else f"cast it with `{to}(...)`"
         fix = f"{way}, or change the type of {destination}"
     else:
-        fix = f"build a {to}" if isinstance(to, Vector) else f"give it a value of type {to}"
+        is_built = isinstance(to, Vector | Struct)
+        fix = f"build a {to}" if is_built else f"give it a value of type {to}"
     message = f"{destination} is {to}, which cannot hold {describe(value)}"
     raise error(Code.CONVERSION, message, b.span, fix)
+
+
+def _is_tuple(value: Value) -> bool:
+    return isinstance(value, Pack) and value.form is Tuple
 
 
 def _converts(value: Value, source: Scalar, to: Scalar) -> bool:

@@ -56,6 +56,11 @@ class Declaration:
         return self.node.name.id
 
     @property
+    def identifier(self) -> str:
+        """Its name, without the dot that a method's has."""
+        return self.name.replace(".", "_")
+
+    @property
     def span(self) -> Span:
         return Span(self.unit.source, self.node.start, self.node.end)
 
@@ -101,7 +106,7 @@ class Declaration:
             if p.kind is not Kind.CONST
         )
         result = map_scalars(self.result, lambda scalar: types.get(scalar, scalar))
-        return Heading(self.name, parameters, result, self.docstring)
+        return Heading(self.identifier, parameters, result, self.docstring)
 
     def __str__(self) -> str:
         result = "" if self.result == VOID else f" -> {self.result}"
@@ -112,7 +117,7 @@ def constant_value(b: Builder, parameter: Parameter, value: Value) -> Value:
     """`value` as the argument of a `Const` parameter, in a form that compares by content."""
     type_, what = parameter.type, f"`{parameter.name}`"
     if type_ is CALLABLE:
-        if isinstance(value, FunctionRef | Builtin):
+        if isinstance(value, FunctionRef) or (isinstance(value, Builtin) and not value.receiver):
             return value
         message = f"{what} must be a function, not {describe(value)}"
         raise error(Code.CALL, message, b.span, "pass the name of a function or a built-in")

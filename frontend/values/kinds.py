@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lanewise.base.source import Span
 from lanewise.ir.nodes import Block, Buffer, Inst
-from lanewise.ir.types import C64, F32, INT, Scalar, Tuple, Type
+from lanewise.ir.types import C64, F32, INT, Scalar, Tuple, Type, Vector, element_of
 
 if TYPE_CHECKING:
     from lanewise.frontend.values.declarations import Declaration
@@ -104,24 +104,34 @@ class Pack:
     """A tuple, whose items are kept apart until it must be one value."""
 
     items: tuple["Value", ...]
+    form: type[Vector | Tuple] = Tuple
+    """It may be a vector, a matrix or a fixed array instead, whose components are all weak."""
 
 
 @dataclass(frozen=True, slots=True)
 class ArrayRef:
-    """An array, or what the leading `indices` select from it. Vectors add an axis to the buffer."""
+    """An array, or what `indices` select from it: a row, an element, or a part of an element."""
 
-    buffer: Buffer
+    name: str
+    buffers: tuple[Buffer, ...]
+    """One for each field of `element`. After `rank` axes, each has those of that field."""
     element: Type
+    rank: int
     writable: bool
     indices: tuple[Inst, ...] = ()
     from_end: tuple[int, ...] = ()
     part: int | None = None
     """Set if it is only the `.real` or the `.imag` of the element."""
+    meets_f64: Callable[[Span], object] | None = field(default=None, compare=False)
+    """That of the values that are loaded from it."""
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.buffers[0]
 
     @property
     def shape(self) -> tuple[Inst, ...]:
-        axes = self.buffer.shape if isinstance(self.element, Scalar) else self.buffer.shape[:-1]
-        return axes[len(self.indices) :]
+        return self.buffer.shape[len(self.indices) : self.rank]
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +242,9 @@ def type_of(value: Value) -> Type | None:
         return C64 if is_complex(value) else F32 if is_float(value) else INT
     if isinstance(value, Pack):
         items = tuple(filter(None, map(type_of, value.items)))
-        return Tuple(items) if len(items) == len(value.items) else None
+        if issubclass(value.form, Vector):
+            return Vector(element_of(items[0]), len(items))
+        return value.form(items) if len(items) == len(value.items) else None
     return None
 
 
@@ -243,7 +255,7 @@ def describe(value: Value) -> str:
         case Literal(number):
             return "a float literal" if isinstance(number, float) else "an integer literal"
         case ArrayRef():
-            return f"the array `{value.buffer.name}`"
+            return f"the array `{value.name}`"
         case TypeRef(type_):
             return f"the type {type_}"
         case FunctionRef(declaration):

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from lanewise.base.errors import Code, error
-from lanewise.base.source import Span
+from lanewise.base.source import NOWHERE, Span
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values.cells import WEAK_TYPES, Cells, Source
+from lanewise.frontend.values.cells import WEAK_TYPES, Cells, CellsInMemory, Source
 from lanewise.frontend.values.conversions import check
 from lanewise.frontend.values.kinds import (
     Abandoned,
@@ -33,7 +33,24 @@ from lanewise.frontend.values.kinds import (
 from lanewise.frontend.values.widths import Widths
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, Site, Var
-from lanewise.ir.types import BOOL, C64, F32, I32, INT, U32, Scalar, Tuple, Type, holds, promote
+from lanewise.ir.types import (
+    BOOL,
+    C64,
+    F32,
+    I32,
+    INT,
+    U32,
+    Scalar,
+    Tuple,
+    Type,
+    axes_of,
+    holds,
+    is_tuple,
+    map_scalars,
+    promote,
+    scalars_in,
+    stored,
+)
 
 
 @dataclass(slots=True)
@@ -51,6 +68,11 @@ class Lessons:
     """Where a variable met an f64 in this round, before the assignment that makes it an f32."""
     fed_by_floats: set[Hashable] = field(default_factory=set)
     """Variables computed from a weak float variable, which `+=` therefore may not narrow."""
+    changed_in_part: set[Hashable] = field(default_factory=set)
+    indexed: set[Hashable] = field(default_factory=set)
+    """Variables with many items, from which a computed index picks."""
+    in_memory: set[Hashable] = field(default_factory=set)
+    """The same, once their types have settled."""
     widths: Widths = field(default_factory=Widths)
     changed: bool = False
 
@@ -187,10 +209,24 @@ class Scope:
             raise error(Code.REDEFINED, message, b.span, "use another name for this index")
         variable.only_literals &= acts_as_literal(value)
         for_good = self.assignments[name] == 1 and self.depth == 0 and not variable.is_set
+        for_good &= (self._key, name) not in self._findings.changed_in_part
         keeps_sign = (self._key, name) not in self._findings.declared
         variable.cells.write(b, value, for_good, keeps_sign)
         if variable.is_set:
             b.set(variable.is_set, True)
+
+    def note_change_in_part(self, name: str) -> None:
+        """`v[k] = x` is not among the `assignments`, since `v` might have been an array."""
+        if self.assignments[name] == 1 and (self._key, name) not in self._findings.changed_in_part:
+            self._findings.changed_in_part.add((self._key, name))
+            self._findings.changed = True
+
+    def keep_in_memory(self, name: str) -> None:
+        variable = self.variables.get(name)
+        if variable and not is_tuple(variable.type):
+            # Memory holds one width, so a variable that is needed at two stays out of it.
+            indexed = self._findings.indexed
+            (indexed.discard if variable.cells.has_copies else indexed.add)((self._key, name))
 
     def poison(self, name: str) -> None:
         """Marks `name` as assigned by a statement with an error."""
@@ -204,6 +240,8 @@ class Scope:
         self._findings.changed |= flag is not None and key not in self._findings.types
         weak = not decided and self._findings.types.get(key, (type_, None))[1] is None
         cells = Cells(self._key, name, type_, self._findings.widths, weak)
+        if key in self._findings.in_memory:
+            cells = CellsInMemory(self._key, name, type_, self._findings.widths, NOWHERE)
         variable = self.variables[name] = Variable(type_, cells, decided, flag)
         return variable
 
@@ -230,7 +268,7 @@ class Scope:
             self._findings.types[self._key, name] = (earlier, decider) if weak else (own, where)
         if variable.decided or isinstance(decider, s.Annotated):
             return variable
-        if isinstance(value, Pack):
+        if is_tuple(own):
             self._decide(name, _refined(variable.type, value), None)
         elif not weak:
             if variable.at_least_f32 and isinstance(own, Scalar):
@@ -255,6 +293,8 @@ class Scope:
 
 
 def _outgrows(weak: Type, type_: Type) -> bool:
+    if not is_tuple(weak) and not is_tuple(type_) and axes_of(weak)[1] == axes_of(type_)[1]:
+        weak, type_ = axes_of(weak)[0], axes_of(type_)[0]
     return type_ in WEAK_TYPES and weak in WEAK_TYPES[WEAK_TYPES.index(type_) + 1 :]
 
 
@@ -265,14 +305,11 @@ def _holds_index(type_: Type, index: Value) -> bool:
 
 def _refined(type_: Type, value: Value) -> Type:
     """A tuple variable's type, with the items that were only `int` taken from `value`."""
-    if (
-        isinstance(type_, Tuple)
-        and isinstance(value, Pack)
-        and len(type_.items) == len(value.items)
-    ):
+    if is_tuple(type_) and isinstance(value, Pack) and len(type_.items) == len(value.items):
         return Tuple(tuple(map(_refined, type_.items, value.items)))
     own = type_of(value)
-    return own if type_ is INT and isinstance(own, Scalar) else type_
+    is_alike = own is not None and stored(map_scalars(own, lambda _: INT)) == stored(type_)
+    return own if own and is_alike and set(scalars_in(type_)) == {INT} else type_
 
 
 def check_is_set(b: Builder, name: str, flag: Inst) -> None:

@@ -20,11 +20,12 @@ from lanewise.ir.interpreter.shadow import Shadow, Touch, TouchKind
 from lanewise.ir.nodes import Buffer, Inst, Loop, Site, Space
 from lanewise.ir.ops import OPS, Effect, is_arithmetic
 from lanewise.ir.reports import explain, leaf_value
-from lanewise.ir.types import Lanes
+from lanewise.ir.types import Lanes, element_of
 
 _KINDS = {
     "load": TouchKind.READ,
     "uniform": TouchKind.READ,
+    "in_bounds": TouchKind.READ,
     "store": TouchKind.WRITE,
     "atomic_load": TouchKind.ATOMIC_READ,
 }
@@ -122,7 +123,7 @@ class _CheckedBatch(Batch):
     def locate(self, inst: Inst, indices: list[Lanes], mask: Lanes) -> tuple[Lanes, Lanes]:
         cells, mask = super().locate(inst, indices, mask)
         checker, buffer = self._checker, inst.attr.buffer
-        if buffer in checker.written:
+        if buffer in checker.written and inst.op != "in_bounds":
             if buffer not in checker.shadows:
                 elements, stored = len(self.memory.elements(buffer)), buffer.space is Space.STORAGE
                 checker.shadows[buffer] = Shadow(elements, self.group_size, stored)
@@ -136,8 +137,12 @@ class _CheckedBatch(Batch):
         return cells, mask
 
     def _race(self, buffer: Buffer, cell: int, first: Touch, second: Touch) -> RaceError:
-        shape = [leaf_value(size, self.launch.values) for size in buffer.shape]
-        element = f"`{buffer.name}[{_position(cell % np.prod(shape), shape).strip('()')}]`"
+        whole = buffer.declared_for(0)
+        if buffer.field:
+            cell = cell * (element_of(buffer.element).plain.bits // 8) // buffer.field.record_bytes
+        shape = [leaf_value(size, self.launch.values) for size in whole.declared_shape]
+        position = _position(cell % np.prod(shape), shape).strip("()")
+        element = f"`{whole.name}[{position}]{buffer.name.removeprefix(whole.name)}`"
         if first.site == second.site and first.lane > second.lane:
             first, second = second, first
         spans = [list(self._checker.sites)[touch.site].span for touch in (first, second)]

@@ -180,8 +180,10 @@ class HostCode:
                 position = position * size + r[index]
             if inst.op == "load":
                 r[out] = r[array][position]
-            else:
+            elif inst.op == "store":
                 r[array][position] = r[args[-1]]
+            else:
+                r[out] = True
 
         return access
 

@@ -48,6 +48,11 @@ class LaneMemory:
             return to_words(entries, whole) if whole.is_wide else entries
         if whole.is_wide:
             dtype, row = whole.plain.dtype, (len(whole.items),)
+        if buffer.field:
+            # An element starts at every step, since a compound scalar is aligned only as its parts.
+            memory, step = self._storage[buffer.slot], whole.plain.bits // 8
+            count = max(0, (memory.nbytes - whole.bits // 8) // step + 1)
+            return np.ndarray((count, *row), dtype, memory, strides=(step,) * (1 + len(row)))
         if buffer.space is Space.STORAGE:
             return self._storage[buffer.slot].view(dtype).reshape(-1, *row)
         copies = self._lanes // self._sharers(buffer)

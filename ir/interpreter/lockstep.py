@@ -374,6 +374,7 @@ class Batch:
         launch, buffer = self.launch, inst.attr.buffer
         shape = [leaf_value(size, launch.values) for size in buffer.shape]
         position: Any = 0
+        field, inside = buffer.field, 0
         for axis, size in enumerate(shape or [len(self.memory.elements(buffer))]):
             index = indices[axis]
             bad = mask & ((index < 0) | (index >= size))
@@ -385,7 +386,13 @@ class Batch:
                     self.fault(site, bad, axis, int(self._active(index, bad)[0]))
                 mask = mask & ~bad
             index = np.where(mask, index, 0) if index.dtype.hasobject else index
-            position = position * size + index.astype(np.intp)
+            if field and axis >= field.rank:
+                inside = inside + index.astype(np.intp) * field.strides[axis - field.rank]
+            else:
+                position = position * size + index.astype(np.intp)
+        if field:
+            start = position * field.record_bytes + field.start + inside
+            position = start // (element_of(buffer.element).plain.bits // 8)
         return self._active(position + self.memory.offsets(buffer), mask), mask
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from lanewise.base.errors import Code
 from lanewise.base.source import Source
-from lanewise.ir import verifier
+from lanewise.ir import records, verifier
 from lanewise.ir.builder import Builder
 from lanewise.ir.dims import Dim
 from lanewise.ir.headings import Heading, Kind, Parameter, unnamed_axis
@@ -29,7 +29,7 @@ from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.text import spelling, syntax
 from lanewise.ir.text.code import CodeReader, Declared, is_string, read_wholes, split_pieces
 from lanewise.ir.text.terms import Node, Scope, Terms, parts_of, word_of
-from lanewise.ir.types import I32, IR_SCALARS, VOID, Scalar, Type, stored
+from lanewise.ir.types import I32, IR_SCALARS, VOID, Scalar, Struct, Type, stored
 
 _KINDS = {"Out": Kind.OUT, "InOut": Kind.INOUT}
 _DECLARATIONS = ("constant", "array", "function")
@@ -37,14 +37,34 @@ _DECLARATIONS = ("constant", "array", "function")
 
 def read(source: Source) -> list[Kernel | Function]:
     terms, nodes = Terms(source), syntax.parse_module(source).children
+    for node in parts_of(nodes, "struct"):
+        terms.structs.define(node.children[0], _struct(terms, node))
     exported: Scope[Function] = Scope(terms, "function")
     for node in parts_of(nodes, "function"):
         exported.define(node.children[0], _function(terms, node, is_exported=True))
-    members = [_Member(terms, exported).read(node) for node in nodes]
+    members = [_Member(terms, exported).read(x) for x in parts_of(nodes, "kernel", "function")]
     for member in members:
         verifier.verify(member)
     verifier.check_names(members)
     return members
+
+
+def _struct(terms: Terms, node: Node) -> Struct:
+    name, *lines = node.children
+    types: dict[str, Type] = {}
+    defaults = {}
+    for field, written, default in (line.children for line in lines):
+        own = terms.hint(field)
+        if own in types or not own.isidentifier():
+            message = "each field needs an identifier of its own"
+            terms.fail(Code.REDEFINED, message, field, "rename it")
+        types[own] = terms.declared_type(written)
+        if default is not None:
+            defaults[own] = _default(terms, default, types[own])
+    if name in (*IR_SCALARS, "int", "None") or not terms.hint(name).isidentifier():
+        terms.fail(Code.REDEFINED, "a struct cannot have this name", name, "rename it")
+    made = Struct(tuple(types.values()), terms.hint(name), tuple(types), defaults)
+    return terms.limited(made, name)
 
 
 def _function(terms: Terms, node: Node, is_exported: bool = False) -> Function:
@@ -123,7 +143,8 @@ class _Member:
         for part in parts_of(parts, "argument"):
             self._leaves.define(part.children[0], self._argument(part))
         for p in filter(lambda p: p.is_array, parameters):
-            self._arrays.nodes[spelling.word(p.name)] = host.array(p)
+            self._arrays.nodes[spelling.word(p.name)] = array = host.array(p)
+            self._name_fields(array, spelling.word(p.name))
         self._declare(parts, in_kernel=True)
 
         setup = None
@@ -223,11 +244,15 @@ class _Member:
             if spelling.SPACES[word_of(part.children[0])] is Space.STORAGE and not in_kernel:
                 message = "only a kernel has arrays in storage"
                 terms.fail(Code.MISPLACED, message, part, "move this function into the kernel")
-            self._arrays.define(part.children[1], self._array(part))
+            array = self._arrays.define(part.children[1], self._array(part))
+            self._name_fields(array, word_of(part.children[1]))
         nodes = list(parts_of(parts, "function"))
         made_first = [self._functions.define(x.children[0], _function(terms, x)) for x in nodes]
         for function, node in zip(made_first, nodes, strict=True):
             self._fill(function, node)
+
+    def _name_fields(self, array: Buffer, word: str) -> None:
+        self._arrays.nodes |= {text: x for x, text in spelling.field_words(array, word).items()}
 
     def _fill(self, function: Function, node: Node, is_exported: bool = False) -> None:
         _, *parts = node.children[-1].children
@@ -250,6 +275,11 @@ class _Member:
             data.append(as_value(reader.operand(entry), element, terms.span(entry)))
         where, span = spelling.SPACES[keyword], terms.span(node)
         buffer = Buffer(own, element, sizes, where, data=tuple(data), span=span, **fields)
+        if isinstance(element, Struct) and verifier.can_be_on_host(element, in_array=True):
+            words = records.new_buffer(own, element, sizes, where, buffer.writable, span)
+            buffer.element, buffer.shape = words.element, words.shape
+            buffer.record, buffer.holds_parts = element, True
+            records.fields_of(buffer)
         verifier.check_array(buffer)
         if keyword in ("scratch", "array"):
             self._host.buffers.append(buffer)

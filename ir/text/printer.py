@@ -27,6 +27,7 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.text import spelling
 from lanewise.ir.text.spelling import Namespace, literal, quoted, word
+from lanewise.ir.text.type_words import TypeWords
 from lanewise.ir.types import I32, INT, VOID, Scalar
 
 Line: TypeAlias = tuple[str, Span | None]
@@ -43,12 +44,17 @@ def text_of(members: Sequence[Kernel | Function]) -> str:
 def listing(members: Sequence[Kernel | Function]) -> list[Line]:
     """Each line of the text, with where it came from."""
     exported = [member for member in members if isinstance(member, Function)]
-    lines: list[Line] = [(spelling.HEADER, None)]
+    types = TypeWords()
+    headings = (x.heading if isinstance(x, Kernel) else heading_of(x) for x in members)
+    for heading in filter(None, headings):
+        for type_ in (*(p.type for p in heading.parameters), heading.result):
+            types.of(type_, in_heading=True)
+    lines: list[Line] = []
     for member in members:
-        printer = _Member(exported)
+        printer = _Member(exported, types)
         own = printer.kernel(member) if isinstance(member, Kernel) else printer.exported(member)
         lines += [_BLANK, *((t, member.span if s and s.is_nowhere else s) for t, s in own)]
-    return lines
+    return [*((text, None) for text in (spelling.HEADER, *types.lines())), *lines]
 
 
 def _indented(lines: Iterable[Line]) -> list[Line]:
@@ -69,10 +75,10 @@ def _attributes(node: object, defaults: Mapping[str, Any], **more: Any) -> str:
     return f" with {', '.join(texts)}" if texts else ""
 
 
-def _parameter(p: Parameter) -> str:
+def _parameter(p: Parameter, types: TypeWords) -> str:
     words = {name: word(name) for axis in p.shape for name in dims.names(axis)}
     axes = (":" if is_unnamed(a) else dims.show(dims.substitute(a, words)) for a in p.shape)
-    return f"{word(p.name)}: {p.annotation(axes)}{_default(p)}"
+    return f"{word(p.name)}: {p.annotation(axes, types.of(p.type))}{_default(p)}"
 
 
 def _default(p: Parameter) -> str:
@@ -92,7 +98,8 @@ def _wholes(site: Site) -> str:
 class _Member:
     """Prints one kernel or exported function, and declares in it all that it uses."""
 
-    def __init__(self, exported: Sequence[Function]) -> None:
+    def __init__(self, exported: Sequence[Function], types: TypeWords) -> None:
+        self._types, self.type = types, types.of
         self._leaves, self._arrays, self._functions = Namespace("$"), Namespace(), Namespace()
         for function in exported:
             self._functions.reserve(function, word(heading_of(function).name))
@@ -113,6 +120,7 @@ class _Member:
         own = {p.name for p in parameters if p.is_array}
         for buffer in (buffer for buffer in kernel.buffers if buffer.slot in own):
             self._arrays.reserve(buffer, word(buffer.slot))
+            self._name_fields(buffer)
         for position, buffer in enumerate(kernel.buffers):
             if is_scratch(buffer):
                 self.array(buffer, "scratch", scratch_slot(position))
@@ -124,15 +132,18 @@ class _Member:
             parts.append([("host:", kernel.span), *_Code(self, setup).body()])
         parts += (self._loop(loop, kernel.name) for loop in kernel.loops)
         sites = [(f"site {k}: {self._site(s)}", s.span) for k, s in enumerate(kernel.sites)]
-        head = f"kernel {word(kernel.name)}({', '.join(map(_parameter, parameters))}):"
+        written = ", ".join(_parameter(p, self._types) for p in parameters)
+        head = f"kernel {word(kernel.name)}({written}):"
         inside = self._together(heading.doc if heading else None, sites, parts)
         return [(head, kernel.span), *_indented(inside)]
 
     def exported(self, function: Function) -> list[Line]:
         heading, code, self._span = heading_of(function), _Code(self, function), function.span
         pairs = zip(function.params, heading.parameters, strict=True)
-        inputs = ", ".join(f"{code.value(value)}: {p.type}{_default(p)}" for value, p in pairs)
-        result = "" if heading.result == VOID else f" -> {heading.result}"
+        inputs = ", ".join(
+            f"{code.value(value)}: {self.type(p.type)}{_default(p)}" for value, p in pairs
+        )
+        result = "" if heading.result == VOID else f" -> {self.type(heading.result)}"
         parts = self._callees([function])
         body = [(text.removeprefix(_STEP), span) for text, span in code.body()]
         inside = self._together(heading.doc, [], [*parts, body])
@@ -161,7 +172,7 @@ class _Member:
 
     def _function(self, function: Function) -> list[Line]:
         code = _Code(self, function)
-        result = "" if function.result == VOID else f" -> {function.result}"
+        result = "" if function.result == VOID else f" -> {self.type(function.result)}"
         attributes = _attributes(function, spelling.FUNCTION_FIELDS)
         head = f"def {self.callee(function)}({code.inputs()}){result}{attributes}:"
         doc = [(_STEP + quoted(function.comment), function.span)] if function.comment else []
@@ -199,12 +210,12 @@ class _Member:
         text = literal(leaf.attr, leaf.type)
         if leaf.name is not None:
             if leaf not in self._leaves.words:
-                line = f"const {self._leaves.of(leaf, leaf.name)}: {leaf.type} = {text}"
+                line = f"const {self._leaves.of(leaf, leaf.name)}: {self.type(leaf.type)} = {text}"
                 self._declared["leaves"].append((line, self._span))
             return self._leaves.of(leaf, leaf.name)
         if isinstance(leaf.type, Scalar):
             return text if is_implied else f"{leaf.type}({text})"
-        return f"{leaf.type}{text}"
+        return self.type(leaf.type) + text
 
     def _argument(self, argument: Argument) -> str:
         if argument not in self._leaves.words:
@@ -235,13 +246,21 @@ class _Member:
         texts = (str(x.attr) if x.is_constant else self._argument(x.attr)[1:] for x in leaves)
         return ", ".join(texts)
 
+    def _name_fields(self, whole: Buffer) -> None:
+        for field, text in spelling.field_words(whole, self._arrays.words[whole]).items():
+            self._arrays.reserve(field, text)
+
     def array(self, buffer: Buffer, keyword: str = "view", slot: str | None = None) -> str:
         if buffer not in self._arrays.words:
             if buffer.space is not Space.STORAGE:
                 keyword = next(k for k, space in spelling.SPACES.items() if space is buffer.space)
             name = self._arrays.of(buffer, buffer.name)
-            head = f"{keyword} {name}: {buffer.element}[{self._sizes(buffer.shape)}]"
-            tail = _attributes(buffer, spelling.array_fields(keyword, slot or buffer.name))
+            self._name_fields(buffer)
+            shape = buffer.declared_shape if buffer.record else buffer.shape
+            head = f"{keyword} {name}: {self.type(buffer.record or buffer.element)}"
+            head += f"[{self._sizes(shape)}]"
+            usual = spelling.array_fields(keyword, slot or buffer.name)
+            tail = _attributes(buffer, usual | {"holds_parts": bool(buffer.record)})
             data = [self.leaf(entry, is_implied=True) for entry in buffer.data]
             count = max(1, _ROW_WIDTH // (2 + max(map(len, data), default=0)))
             rows = [", ".join(data[k : k + count]) for k in range(0, len(data), count)]
@@ -266,7 +285,8 @@ class _Code:
 
     def inputs(self) -> str:
         return ", ".join(
-            f"{self.value(p)}: {p.type}" + (f" = {quoted(p.attr)}" if p.attr else "")
+            f"{self.value(p)}: {self._member.type(p.type)}"
+            + (f" = {quoted(p.attr)}" if p.attr else "")
             for p in self._function.params
         )
 
@@ -276,7 +296,8 @@ class _Code:
 
     def _variable(self, variable: Var, span: Span) -> str:
         if variable not in self._variables.words:
-            line = f"{_STEP}var {self._variables.of(variable, variable.name)}: {variable.type}"
+            name, type_ = self._variables.of(variable, variable.name), variable.type
+            line = f"{_STEP}var {name}: {self._member.type(type_)}"
             self._declared.append((line + _attributes(variable, spelling.VARIABLE_FIELDS), span))
         return self._variables.of(variable, variable.name)
 
@@ -287,7 +308,7 @@ class _Code:
             text = self._instruction(inst)
             if inst.type != VOID or inst in self._used:
                 type_ = INT if inst.is_int and inst.type is I32 else inst.type
-                text = f"{self.value(inst)}: {type_} = {text}"
+                text = f"{self.value(inst)}: {self._member.type(type_)} = {text}"
             yield indent + text + (":" if inst.regions else ""), inst.span
             for position, region in enumerate(inst.regions):
                 if position and not region:

@@ -18,7 +18,7 @@ HEADER = f"{FORMAT} {VERSION}"
 # The keywords that the grammar does not also take as names.
 RESERVED = frozenset({
     "def", "else", "for", "if", "in", "pass", "unchecked", "with", "tuple", "vec2", "vec3", "vec4",
-    "Out", "InOut", "ReadOnce", "True", "False", "inf", "nan",
+    "Out", "InOut", "ReadOnce", "True", "False", "inf", "nan", "fixed", "mat",
 })  # fmt: skip
 SPACES = {
     "scratch": Space.STORAGE,
@@ -77,19 +77,35 @@ def unquoted(text: str) -> str:
 
 
 def word(name: str) -> str:
-    return name if name.isidentifier() and name not in RESERVED else quoted(name, "`")
+    first, *fields = name.split(".")
+    is_plain = first.isidentifier() and all(_is_plain_field(field) for field in fields)
+    return name if is_plain and name not in RESERVED else quoted(name, "`")
+
+
+def _is_plain_field(name: str) -> bool:
+    return name.isidentifier() and name != "shape"  # `x.shape[0]` is one word
+
+
+def field_words(whole: Buffer, own_word: str) -> dict[Buffer, str]:
+    """The arrays that an array of structs implies, such as `ps.x`."""
+    paths = {x: x.name.removeprefix(whole.name).split(".")[1:] for x in whole.fields}
+    return {
+        field: ".".join([own_word, *(x if _is_plain_field(x) else quoted(x, "`") for x in path)])
+        for field, path in paths.items()
+    }
 
 
 def hint(token: str) -> str:
     """The name that a token stands for, without the suffix that makes it unique."""
-    stem = token[: token.rindex("`") + 1] if token[0] == "`" else token.partition(".")[0]
+    stem = token[: token.rindex("`") + 1] if token[0] == "`" else _SUFFIXES.sub("", token)
     return unquoted(stem) if stem[0] == "`" else stem
 
 
 def key_word(key: str) -> str:
     """An argument that a parameter implies, such as `pair.0` or `x.shape[1]`."""
     stem, dot, rest = key.partition(".")
-    return word(stem) + dot + rest if _SUFFIXES.match(dot + rest) else word(key)
+    is_plain = all(x.isidentifier() or _SUFFIXES.match(f".{x}") for x in rest.split(".") if dot)
+    return word(stem) + dot + rest if is_plain else word(key)
 
 
 def literal(value: Any, type_: Type | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from math import prod
 from typing import Any, Generic, NoReturn, TypeVar
 
 from lark import Token
@@ -20,13 +21,17 @@ from lanewise.ir.types import (
     IR_SCALARS,
     MAX_SIZE,
     VOID,
+    Fixed,
     Scalar,
+    Struct,
     Tuple,
     Type,
     Vector,
+    matrix,
     require_package,
     stored,
 )
+from lanewise.ir.verifier import check_size_of
 
 _OPERATIONS = {symbol: op for op, symbol in dims.SYMBOLS.items()}
 _MOST_TERMS = 1000
@@ -36,6 +41,7 @@ _WORDS = {"True": True, "False": False}
 Node = Any
 """A tree or a token, as lark gives them."""
 T = TypeVar("T")
+W = TypeVar("W", bound=Tuple)
 
 
 class Terms:
@@ -43,6 +49,7 @@ class Terms:
 
     def __init__(self, source: Source) -> None:
         self._source = source
+        self.structs: Scope[Struct] = Scope(self, "struct")
 
     def span(self, node: Node) -> Span:
         if isinstance(node, Token):
@@ -69,8 +76,12 @@ class Terms:
     def declared_type(self, node: Node) -> Type:
         """A type in a heading, where `int` is not yet i32."""
         if node.data == "tuple_type":
-            return Tuple(tuple(map(self.declared_type, node.children)))
+            return self.limited(Tuple(tuple(map(self.declared_type, node.children))), node)
+        if node.data in ("fixed_type", "matrix_type"):
+            return self._with_axes(node)
         name = node.children[-1]
+        if node.data == "type" and name in self.structs:
+            return self.structs.find(name)
         if node.data == "type" and name == "None":
             return VOID
         known: dict[str, Scalar] = {**IR_SCALARS, "int": INT}
@@ -81,6 +92,24 @@ class Terms:
         if node.data == "vector_type":
             return Vector(known[name], int(word_of(node.children[0])[-1]))
         return known[name]
+
+    def _with_axes(self, node: Node) -> Type:
+        element = self.declared_type(node.children[0])
+        sizes = [int(x) if x.isdecimal() and len(x) < 9 else 0 for x in node.children[1:]]
+        if not 0 < prod(sizes) <= limits.TUPLE_ITEMS or element == VOID:
+            message = f"this takes a type, and from 1 to {limits.TUPLE_ITEMS} values of it"
+            self.fail(Code.ANNOTATION, message, node, "write it like `fixed[f32, 4]`")
+        if node.data == "fixed_type":
+            return self.limited(Fixed((element,) * sizes[0]), node)
+        if not isinstance(element, Scalar):
+            fix = "write it like `mat[f32, 3, 3]`"
+            self.fail(Code.ANNOTATION, "a matrix holds scalars", node, fix)
+        return self.limited(matrix(element, *sizes), node)
+
+    def limited(self, type_: W, node: Node) -> W:
+        """A few short lines could describe an enormous type."""
+        check_size_of(type_, self.span(node))
+        return type_
 
     def type(self, node: Node) -> Type:
         return stored(self.declared_type(node))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from lanewise.ir import effects
 from lanewise.ir.analysis.ranges import fits_within
-from lanewise.ir.callgraph import accesses
+from lanewise.ir.callgraph import accesses, sharing_a_slot
 from lanewise.ir.nodes import Access, Buffer, Inst, Loop, Space, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.types import Type, Vector, element_of
@@ -67,9 +67,13 @@ def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
             break
         always.append(inst)
     streams = []
-    for buffer, uses in accesses(loop.body).items():
+    found = accesses(loop.body)
+    overlaid = sharing_a_slot(found)
+    for buffer, uses in found.items():
         shape, extents = buffer.declared_shape, loop.extents
         if buffer.space is not Space.STORAGE or len(shape) != len(extents):
+            continue
+        if buffer.field or buffer in overlaid or not _is_one_vector(buffer, uses):
             continue
         same = [_same_size(*pair) for pair in zip(extents, shape, strict=True)]
         at_own_index = all(
@@ -85,6 +89,13 @@ def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
             overwritten = same[0] and (is_set_first or (written and buffer.slot in zeros))
             streams.append(Stream(buffer, written, overwritten, same[0], is_set_first))
     return streams
+
+
+def _is_one_vector(buffer: Buffer, uses: list[Inst]) -> bool:
+    """Whether a lane can hold the parts of an element, if it has any, as a vector."""
+    fits = _parts(buffer) in (2, 4) and element_of(buffer.element).bits >= 32
+    columns = (use.args[buffer.rank - 1] for use in uses)
+    return not buffer.holds_parts or (fits and all(column.is_constant for column in columns))
 
 
 def _same_size(extent: Inst, size: Inst) -> bool:

@@ -17,7 +17,7 @@ from math import prod
 from lanewise.ir import effects
 from lanewise.ir.analysis import linear
 from lanewise.ir.analysis.linear import Linear
-from lanewise.ir.callgraph import accesses, callees_first
+from lanewise.ir.callgraph import accesses, callees_first, sharing_a_slot
 from lanewise.ir.nodes import (
     Access,
     Block,
@@ -79,8 +79,9 @@ class _Chunk:
 
 def _widened(loop: Loop, settings: Settings) -> Loop:
     chunks = []
-    for buffer, uses in accesses(loop.body).items():
-        if len(uses) > 1 and _can_widen(buffer, uses):
+    overlaid = sharing_a_slot(touched := accesses(loop.body))
+    for buffer, uses in touched.items():
+        if len(uses) > 1 and buffer not in overlaid and _can_widen(buffer, uses):
             for size in _CHUNK_BYTES:
                 width = size * 8 // element_of(buffer.element).bits
                 found = list(_Finder(buffer, width).chunks(loop)) if width > 1 else []

@@ -94,7 +94,8 @@ class _Compounds(Rewriter):
             return old
         if isinstance(old, Scalar):
             return Vector(old.plain, len(old.items))
-        return Tuple(tuple(map(self.type, old.items)))
+        items = tuple(map(self.type, old.items))
+        return old.holding(items) if isinstance(old, Tuple) else Tuple(items)
 
     def leaf(self, old: Inst) -> Inst:
         type_ = self.type(old.type)
@@ -123,8 +124,16 @@ class _Compounds(Rewriter):
         if old not in self._buffers:
             data = (constant(whole.plain, x) for entry in old.data for x in whole.split(entry.attr))
             shape = (*old.shape, constant(I32, len(whole.items)))
+            field = old.field and replace(
+                old.field, strides=(*old.field.strides, whole.plain.bits // 8)
+            )
             self._buffers[old] = replace(
-                old, element=whole.plain, shape=shape, data=tuple(data), holds_parts=True
+                old,
+                element=whole.plain,
+                shape=shape,
+                data=tuple(data),
+                holds_parts=True,
+                field=field,
             )
         return self._buffers[old]
 
@@ -137,8 +146,7 @@ class _Compounds(Rewriter):
         if inst.op == "print":
             return self._print(inst, args)
         if inst.op == "select" and isinstance(type_, Tuple):
-            sides = zip(b.components(args[1]), b.components(args[2]), strict=True)
-            return b.construct([b.select(args[0], *side) for side in sides], type_)
+            return b.select(*args)
         if inst.op in _BY_PARTS and inst.scalar.parts:
             return b.construct([b.op(inst.op, x, args[1]) for x in b.components(args[0])], type_)
         if OPS[inst.op].form is Form.OTHER:
@@ -162,6 +170,8 @@ class _Compounds(Rewriter):
         b, whole = self.b, inst.attr.buffer
         access = replace(inst.attr, buffer=self.buffer(whole))
         indices, values = args[: whole.rank], args[whole.rank :]
+        if inst.op == "in_bounds":
+            return b.emit(inst.op, [*indices, constant(I32, 0)], inst.type, access)
         result = VOID if inst.type == VOID else access.buffer.element
         positions = range(len(whole.element.items))
         before = self._block[: self._block.index(inst)] if inst.op == "store" else []

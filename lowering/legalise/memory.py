@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from lanewise.ir import wide_atomics
-from lanewise.ir.callgraph import accesses
+from lanewise.ir.callgraph import accesses, sharing_a_slot
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
@@ -85,8 +85,12 @@ class _Memory(Rewriter):
             if any(wide_atomics.needs_doors(use, self._target) for use in uses)
         ]
         self._views |= extremes.views_for(self._kernel, emulated, self._options.checks_bounds)
+        overlaid = sharing_a_slot(found)
         for buffer, uses in found.items():
-            if buffer not in self._tables and buffer not in emulated:
+            if buffer in overlaid:
+                others = (x for other in found if other.slot == buffer.slot for x in found[other])
+                self._views[buffer] = self._overlaid_view(buffer, list(others))
+            elif buffer not in self._tables and buffer not in emulated:
                 self._views[buffer] = self._view(buffer, uses)
         self._ordering = ordering_barriers(loop.body) if loop.cooperative else set()
         loop = super().loop(loop)
@@ -131,6 +135,18 @@ class _Memory(Rewriter):
             else:
                 self._known[key] = WordView(flat, element) if in_words else View(flat)
         return self._known[key]
+
+    def _overlaid_view(self, buffer: Buffer, uses: list[Inst]) -> View:
+        """Fields of several types share one array of words. `uses` are those of them all."""
+        stores = [use for use in uses if use.op != "load"]
+        atomic = any(use.op != "store" or use.args[-1].scalar.bits < 32 for use in stores)
+        key = buffer.slot, bool(stores), atomic
+        if key not in self._known:
+            flat = replace(buffer, element=U32, shape=(), writable=bool(stores), atomic=atomic)
+            self._known[key] = View(replace(flat, holds_parts=False))
+        view = WordView(self._known[key].buffer, element_of(buffer.element))
+        view.name = f"{buffer.name}_{buffer.element}"
+        return self._known.setdefault((*key, buffer.element), view)
 
     def _chunk_view(self, buffer: Buffer, chunk: Type, written: bool) -> View:
         key = buffer, chunk, written

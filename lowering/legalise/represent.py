@@ -38,7 +38,7 @@ class _Represent(Rewriter):
         items = tuple(map(self.type, old.items))
         if isinstance(old, Vector) and isinstance(items[0], Scalar):
             return Vector(items[0], old.size)
-        return Tuple(items)
+        return old.holding(items) if isinstance(old, Tuple) else Tuple(items)
 
     def _contents(self, type_: Type, value: Any) -> Any:
         if not isinstance(type_, Scalar):
@@ -75,8 +75,7 @@ class _Represent(Rewriter):
         if inst.op == "bitcast" and inst.scalar.bits == 64 and not self._splits:
             return b.bitcast(args[0], element_of(type_))
         if inst.op == "select" and isinstance(type_, Tuple):
-            sides = zip(b.components(args[1]), b.components(args[2]), strict=True)
-            return b.construct([b.select(args[0], *side) for side in sides], type_)
+            return b.select(*args)
         return super().rewrite(inst, args)
 
     def _through_native(self, value: Inst, to: Type) -> Inst:

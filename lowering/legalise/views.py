@@ -10,6 +10,7 @@ from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, constant, parameter
 from lanewise.ir.ops import OPS
 from lanewise.ir.types import BOOL, U32, U64, VOID, Scalar, Tuple, Type, Vector
+from lanewise.ir.wide_atomics import EXTREMES
 from lanewise.lowering import words
 from lanewise.lowering.lanes.combine import identity_of
 
@@ -21,6 +22,8 @@ class View:
 
     def __init__(self, buffer: Buffer) -> None:
         self.buffer = buffer
+        self.name = buffer.name
+        """How the names of its helpers begin."""
         self._helpers: dict[str, Function] = {}
 
     def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
@@ -40,7 +43,7 @@ class View:
         if op not in self._helpers:
             names = ["index", *["expected", "value"][3 - len(args) :]]
             params = [parameter(arg.type, name) for arg, name in zip(args, names, strict=True)]
-            name = f"{self.buffer.name}_{op.removeprefix('atomic_')}"
+            name = f"{self.name}_{op.removeprefix('atomic_')}"
             self._helpers[op], body = new_function(name, params, result, b.span)
             build(body, *params)
         return b.call(self._helpers[op], *args)
@@ -66,8 +69,10 @@ class WordView(View):
 
     def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
         element = self._element
-        # Arithmetic on a float's bits takes a loop; anything else is the same on a whole word.
-        if element.bits == self._word.bits and not OPS[op].combines:
+        # A float's arithmetic and a signed order take a loop; the rest is the same on a word.
+        is_signed_order = element.kind == "i" and op in EXTREMES
+        needs_loop = bool(OPS[op].combines) and (element.kind == "f" or is_signed_order)
+        if element.bits == self._word.bits and not needs_loop:
             parts = [b.bitcast(operand, self._word) for operand in operands]
             at = b.op("add", index, self._offset)
             found = super().access(b, op, at, parts, VOID if result == VOID else self._word)
