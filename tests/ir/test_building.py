@@ -74,8 +74,7 @@ def test_a_variable_of_the_host_is_not_read_as_zero_in_a_loop():
     out, seven = b.output("out", ir.I32, 1), b.variable("seven", 7)
     with b.grid(1) as (i,):
         b.store(out, [i], b.get(seven))
-    with pytest.raises(lw.CompileError, match="`seven` belongs to another"):
-        b.finish()
+    assert lw.compile(b.finish()).f()[0] == 7
 
 
 def test_a_module_has_one_member_of_each_name():

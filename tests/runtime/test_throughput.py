@@ -145,7 +145,7 @@ def test_zeros_and_empty(runtime):
         (-1, "u1"),
         (2.5, "u8"),
         ((2**40, 2**40), "u8"),
-        (3, "complex64"),
+        (3, "U4"),
         (3, None),
     ]:
         with pytest.raises(lw.ArgumentError):
