@@ -9,7 +9,7 @@ NOTES = {
     "General": "These work on vectors too, one component at a time.",
     "Integer": "The result has the operands' type.",
     "Float": "The constants are `inf`, `nan` and `pi`. [Floats](floats.md) has the accuracy.",
-    "Vector and matrix": "Sums run from the first component to the last, each step rounded as written.",
+    "Vector and matrix": "Sums run from the first component to the last.",
     "Complex": "[Complex numbers](language.md#complex-numbers) lists the others that take them.",
     "Group": "These need a `groups` loop. [The language](language.md#groups) has their rules.",
     "Atomic": (

@@ -48,6 +48,8 @@ def likes_large_tiles(device: Device) -> bool:
 @lru_cache(maxsize=1024)
 def supported(dtype: Any, what: str) -> np.dtype[Any]:
     element = from_dtype(np.dtype(dtype))
+    if np.dtype(dtype).names:
+        raise ArgumentError(f"{what} is a structured array, where numbers are needed")
     if element is None:
         raise ArgumentError(f"{what} would be {np.dtype(dtype).name}, which Lanewise lacks")
     return element.dtype
@@ -100,6 +102,7 @@ class Location:
 
     def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> Array:
         if isinstance(value, Array):
+            supported(value.dtype, what)
             return value
         array = host_values.with_times(value, what)
         if not allows_nat:

@@ -34,6 +34,7 @@ from lanewise.ir.types import (
     INT,
     Scalar,
     Type,
+    axes_of,
     element_of,
     matrix,
     row,
@@ -87,8 +88,8 @@ def _converted(b: Builder, value: Value, to: Scalar) -> Value:
 @lru_cache(maxsize=256)
 def _function(name: str, build: Build, types: tuple[Type, ...]) -> tuple[Function, Type]:
     params = [parameter(stored(type_), letter) for type_, letter in zip(types, "ab", strict=False)]
-    suffix = "_".join("x".join(map(str, shape_of(Typed(p, p.type)))) for p in params[:1])
-    function, b = new_function(f"{name}_{element_of(types[0])}x{suffix}", params)
+    shapes = dict.fromkeys("x".join(map(str, axes_of(type_)[1])) for type_ in types)
+    function, b = new_function("_".join([name, *shapes, str(element_of(types[0]))]), params)
     value = build(b, *map(Typed, params, types))
     result = type_of(value)
     assert result is not None

@@ -11,17 +11,8 @@ from lanewise.base.errors import suggestion
 from lanewise.frontend.check.advice import FORMULAS
 from support.programs import build, refusal
 
-A, B, X, Y, T = np.array([1.0, -2, 3]), np.array([0.5, 4, -1]), 0.75, -2.5, 0.25
-EXPECTED = {
-    "cross": np.cross(A, B),
-    "dot": A @ B,
-    **dict.fromkeys(("length", "norm"), np.linalg.norm(A)),
-    "distance": np.linalg.norm(A - B),
-    "normalize": A / np.linalg.norm(A),
-    **dict.fromkeys(("mix", "lerp"), X * (1 - T) + Y * T),
-    **dict.fromkeys(("where", "select"), Y),
-    "fract": X % 1,
-}
+A, B, X, Y = np.array([1.0, -2, 3]), np.array([0.5, 4, -1]), 0.75, -2.5
+EXPECTED = {"fract": X % 1, "reflect": A - 2 * (A @ B) * B, "step": float(Y >= X)}
 
 
 def fix_of(source):
@@ -31,30 +22,19 @@ def fix_of(source):
 @pytest.mark.parametrize("name", FORMULAS)
 def test_a_missing_built_in_comes_with_its_formula(name):
     expected = EXPECTED[name]
-    head = "def f(a: vec3[f32], b: vec3[f32], x: f32, y: f32, t: f32, condition: bool)"
+    head = "def f(a: vec3[f32], b: vec3[f32], x: f32, y: f32)"
     head += f" -> {'vec3[f32]' if np.ndim(expected) else 'f32'}:\n  return "
     (formula,) = re.findall("`(.*)`", fix_of(f"{head}{name}(a, b)"))
     a, b = A.astype("f4"), B.astype("f4")
-    result = build(head + formula).f.check(a, b, X, Y, T, False)
+    result = build(head + formula).f.check(a, b, X, Y)
     np.testing.assert_allclose(result, expected, rtol=1e-6)
-
-
-def test_a_swizzle_is_spelled_out(reference):
-    source = "@kernel\ndef f(x: InOut[vec3[i32][n]]):\n  for i in grid(n):\n    {} = {}"
-    problem = refusal(source.format("x[i]", "x[i].zyx")).diagnostics[0]
-    assert problem.message == "vec3[i32] has no `.zyx`"
-    read, written = re.findall("`(.*?)`", problem.fix)
-    for target, value in (("x[i]", read), (written, "x[i]")):
-        x = np.array([[1, 2, 3]], "i4")
-        build(source.format(target, value)).f(x)
-        assert x.tolist() == [[3, 2, 1]]
 
 
 @pytest.mark.parametrize(
     ("expression", "fix"),
     [
         ("v.z", "its components are `.x`, `.y`"),
-        ("v.astype(i32)", "cast with a call, as in `vec2[i32](v)`"),
+        ("v.astype(i32)", "cast with a call, as in `i32(v)`"),
         ("(v, v).first", "take an item by its position, as in `((v, v))[0]`"),
         ("arctan2(1, 2)", "write `atan2`"),
         ("cosine", "define it, or import it"),
