@@ -86,7 +86,7 @@ __all__ = [
 
 def __getattr__(name: str) -> _Any:
     """What is imported on first use, and the language's own names, such as `u64` and `grid`."""
-    if name in ("ops", "random", "testing"):
+    if name in ("linalg", "ops", "random", "testing"):
         return _import_module(f"lanewise.{name}")
     if name in _LAZY:
         return getattr(_import_module(f"lanewise.{_LAZY[name]}"), name)

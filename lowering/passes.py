@@ -47,6 +47,7 @@ from lanewise.lowering.optimise import (
     simplify,
     strides,
     unroll,
+    write_backs,
 )
 from lanewise.lowering.settings import Settings
 
@@ -70,6 +71,7 @@ PASSES = (
     Pass("scalarise", scalarise.run, optional=True),
     Pass("forward", promote.forward, optional=True),
     Pass("simplify", simplify.run, optional=True),
+    Pass("write-backs", write_backs.run, optional=True),
     Pass("prove", prove.run, optional=True),
     Pass("constants", constants.run, optional=True),
     Pass("reciprocals", reciprocals.run, optional=True),

@@ -11,7 +11,7 @@ from lanewise.array import host_values, records
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError, counted, suggestion
 from lanewise.calls.words import Word
-from lanewise.frontend.check import builtins
+from lanewise.frontend.check import builtins, overloads
 from lanewise.frontend.check.calls import Evidence
 from lanewise.frontend.check.context import TypeBindings
 from lanewise.frontend.values.declarations import CALLABLE, WEAK_FLOAT, Declaration
@@ -99,7 +99,7 @@ class Interface:
         """Whether Python can call the declaration, given values for only these `Const`s."""
         takes_arrays = any(p.is_array for p in self.parameters.values())
         by_reference = takes_arrays and not self.declaration.is_kernel
-        return not by_reference and not self.lacking_constants(constants)
+        return not (by_reference or self.declaration.overloads or self.lacking_constants(constants))
 
     def bind(
         self, args: Sequence[Any], keywords: Mapping[str, Any], extra: Sequence[str]
@@ -157,8 +157,32 @@ class Interface:
                 given[parameter.name] = parameter.default and python_value(parameter.default)
         return given
 
+    def overload_for(self, given: Mapping[str, Any]) -> Declaration:
+        """The one whose parameters have the shapes that the arguments' last axes have."""
+        shapes: dict[str, tuple[int, ...]] = {}
+
+        def fits(name: str, own: tuple[int, ...]) -> bool:
+            value, what = given[name], self.label(name)
+            array = value if isinstance(value, Array) else host_values.as_ndarray(value, what)
+            shapes[name] = array.shape
+            return not own or array.shape[-len(own) :] == own
+
+        found = overloads.fitting(self.declaration, fits)
+        if len(found) == 1:
+            return found[0]
+        seen = ", ".join(f"`{name}` of shape {shape}" for name, shape in shapes.items())
+        if found:
+            raise ArgumentError(f"{overloads.listed(found)} all fit {seen}; call one by its name")
+        members = overloads.listed(self.declaration.overloads)
+        raise ArgumentError(f"no overload of `{self.name}` fits {seen}; it has {members}")
+
     def specialise(self, given: Mapping[str, Any]) -> Specialisation:
         declaration = self.declaration
+        if declaration.overloads:
+            raise ArgumentError(
+                f"`{self.name}` stands for {overloads.listed(declaration.overloads)}, and only a "
+                "call chooses; use one of those, or a function that calls it"
+            )
         if not declaration.is_generic:
             return _NOT_GENERIC
         evidence = Evidence({}, {}, {})

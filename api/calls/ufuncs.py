@@ -1,6 +1,7 @@
 """Calling a plain function from Python, as numpy calls a ufunc."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -15,6 +16,7 @@ from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.kernels import scalar_values
 from lanewise.calls.shapes import Shape
 from lanewise.frontend.program import raise_any
+from lanewise.frontend.values.declarations import Declaration
 from lanewise.ir import nodes
 from lanewise.ir.headings import Kind
 from lanewise.ir.placement import check_kernel
@@ -42,6 +44,8 @@ class Function(Compiled):
     def _call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         self._refuse_arrays()
         given = self._interface.bind(args, keywords, ["out"])
+        if self._interface.declaration.overloads:
+            return self._overloads[self._interface.overload_for(given)]._call(args, keywords)
         choice = self._interface.specialise(given)
         inputs = list(self._inputs(given, choice))
         result = map_scalars(self._interface.declaration.result, lambda t: choice.types.get(t, t))
@@ -86,6 +90,10 @@ class Function(Compiled):
             for array, new in zip(arrays, allocated, strict=True)
         ]
         return nested(result, iter(arrays)) if arrays else None
+
+    @cached_property
+    def _overloads(self) -> dict[Declaration, "Function"]:
+        return {x: Function(x, self._options) for x in self._interface.declaration.overloads}
 
     def _refuse_arrays(self) -> None:
         for parameter in self._interface.declaration.parameters:

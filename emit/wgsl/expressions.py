@@ -7,10 +7,20 @@ from lanewise.emit.wgsl.schedule import Schedule
 from lanewise.emit.wgsl.spelling import Expression
 from lanewise.ir.nodes import Access, Inst, Var
 from lanewise.ir.ops import OPS, Trait
-from lanewise.ir.types import BOOL, Fixed, Matrix, Scalar, Vector, element_of
+from lanewise.ir.types import BOOL, Fixed, Matrix, Scalar, Tuple, Type, Vector, element_of
 
 _COMPONENTS = "xyzw"
 _CAS_MEMBERS = ("old_value", "exchanged")
+
+
+def member(whole: Type, *positions: int) -> str:
+    """What selects an item, or several components of a vector."""
+    if isinstance(whole, Vector):
+        return "." + "".join(_COMPONENTS[position] for position in positions)
+    if isinstance(whole, Fixed | Matrix):
+        return f"[{positions[0]}]"
+    assert isinstance(whole, Tuple)
+    return f".{members_of(whole)[positions[0]]}"
 
 
 class ExpressionWriter:
@@ -93,16 +103,11 @@ class ExpressionWriter:
         return spelling.call("select", [self.use(x, True) for x in (if_false, if_true, condition)])
 
     def _extract(self, whole: Inst, positions: list[int]) -> Expression:
-        if isinstance(whole.type, Vector):
-            if positions == list(range(whole.type.size)):
-                return self.use(whole)
-            member = "".join(_COMPONENTS[position] for position in positions)
-        elif isinstance(whole.type, Fixed | Matrix):
-            return Expression(f"{self.use(whole).enclosed}[{positions[0]}]")
-        else:
-            members = _CAS_MEMBERS if whole.op == "weak_cas" else members_of(whole.type)
-            member = members[positions[0]]
-        return Expression(f"{self.use(whole).enclosed}.{member}")
+        if isinstance(whole.type, Vector) and positions == list(range(whole.type.size)):
+            return self.use(whole)
+        if whole.op == "weak_cas":
+            return Expression(f"{self.use(whole).enclosed}.{_CAS_MEMBERS[positions[0]]}")
+        return Expression(self.use(whole).enclosed + member(whole.type, *positions))
 
     def _construct(self, inst: Inst) -> Expression:
         if not isinstance(inst.type, Vector):

@@ -8,7 +8,7 @@ import numpy as np
 from lanewise.base.source import Span
 from lanewise.emit.wgsl import spelling
 from lanewise.emit.wgsl.declarations import Declarations
-from lanewise.emit.wgsl.expressions import ExpressionWriter
+from lanewise.emit.wgsl.expressions import ExpressionWriter, member
 from lanewise.emit.wgsl.names import Names
 from lanewise.emit.wgsl.schedule import Schedule
 from lanewise.emit.wgsl.wrapping import wrapped
@@ -175,6 +175,12 @@ class _FunctionWriter:
         return self._line(f"{text};", inst.span)
 
     def _assignment(self, name: str, value: Inst) -> str:
+        if value.op == "construct" and value in self._schedule.inlined:
+            members = (name + member(value.type, k) for k in range(len(value.args)))
+            pairs = zip(members, value.args, strict=True)
+            changed = [(part, item) for part, item in pairs if self._values.use(item).text != part]
+            if len(changed) == 1 and len(value.args) > 1:
+                return self._assignment(*changed[0])
         expression = self._values.use(value)
         if expression.operator in _COMPOUND and expression.operands[0].text == name:
             return f"{name} {expression.operator}= {expression.operands[1].text}"

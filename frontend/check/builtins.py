@@ -78,6 +78,7 @@ _SYNTAX = {
     "unroll": "write `for i in unroll(range(8)):`",
     "kernel": "write `@kernel` above a `def`",
     "TypeVar": 'write `T = TypeVar("T")` at the top level',
+    "overload": "write `name = overload(f, g)` at the top level of a `.lw` file",
 }
 
 

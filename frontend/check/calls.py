@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from lanewise.base.errors import Code, counted, suggestion
+from lanewise.frontend.check import overloads
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values import places
@@ -96,6 +97,8 @@ def call(cx: Context, node: s.Node, declaration: Declaration, given: list[Given]
     if cx.instance is None:
         fix = "write the value out, or compute it inside the kernel"
         cx.fail(Code.NOT_CONSTANT, "a constant cannot call a function", node, fix)
+    if declaration.overloads:
+        declaration = _overload(cx, node, declaration, given)
     matched = _match(cx, node, declaration, given)
     copies = {p: x for p, x in matched.items() if p.is_array and _is_fixed_array(x.value)}
     types = _infer(cx, node, declaration, matched)
@@ -121,6 +124,18 @@ def call(cx: Context, node: s.Node, declaration: Declaration, given: list[Given]
         if parameter.is_written and argument.change and isinstance(array, ArrayRef):
             argument.change(places.load(b, places.whole(array) or array))
     return NOTHING if instance.result == VOID else wrap(b, result, instance.result)
+
+
+def _overload(cx: Context, node: s.Node, whole: Declaration, given: list[Given]) -> Declaration:
+    values = {p.name: x.value for p, x in _match(cx, node, whole, given).items()}
+    found = overloads.fitting(
+        whole, lambda x, shape: overloads.shape_of(type_of(values[x])) == shape
+    )
+    if not found:
+        arguments = ", ".join(describe(argument.value) for argument in given)
+        message = f"no overload of `{whole.name}` fits the arguments ({arguments})"
+        cx.fail(Code.CALL, message, node, f"it has {overloads.listed(whole.overloads)}")
+    return found[0]
 
 
 def _is_fixed_array(value: Value) -> bool:

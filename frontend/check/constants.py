@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lanewise.base.errors import Code, counted
-from lanewise.frontend.check import arrays
+from lanewise.frontend.check import arrays, overloads
 from lanewise.frontend.check.annotations import (
     array_parts,
     builtin_named,
@@ -33,6 +33,8 @@ def define(cx: Context, name: str, node: s.Assignment | s.Annotated) -> Value:
         value = wrap(cx.b, convert(cx.b, evaluate(cx, source), type_, f"`{name}`"), type_)
     elif isinstance(source, s.Call) and builtin_named(cx, source.callee) == "TypeVar":
         return type_variable(cx, name, source)
+    elif isinstance(source, s.Call) and builtin_named(cx, source.callee) == "overload":
+        return overloads.define(cx, name, source, [evaluate(cx, arg) for arg in source.args])
     else:
         value = evaluate(cx, source)
         if isinstance(value, WeakOp):

@@ -50,6 +50,8 @@ class Declaration:
     """For a `def` in a Python file, the plain data from which it can be built again."""
     prebuilt: Kernel | Function | None = None
     """Its IR, if it was given as IR. Then `node` has only its name and its docstring."""
+    overloads: tuple["Declaration", ...] = ()
+    """The functions among which a call chooses, if it is made by `overload`."""
 
     @property
     def name(self) -> str:

@@ -9,16 +9,16 @@ does not lead back to it.
 """
 
 from dataclasses import replace
-from itertools import takewhile
 
 from lanewise.ir.builder import named
-from lanewise.ir.nodes import Access, Argument, Block, Buffer, Function, Inst, Kernel, constant
-from lanewise.ir.ops import OPS, Trait
+from lanewise.ir.nodes import Access, Argument, Buffer, Function, Inst, Kernel, constant
+from lanewise.ir.ops import OPS
 from lanewise.ir.parts import Part, in_parts
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
 from lanewise.ir.types import I32, VOID, Scalar, Tuple, Type, Vector, scalars_in
 from lanewise.lowering.legalise import integer_calls
+from lanewise.lowering.optimise import write_backs
 from lanewise.lowering.prelude_loader import definitions, prelude_function
 from lanewise.lowering.settings import Settings
 
@@ -27,7 +27,10 @@ _BY_PARTS = ("subgroup_shuffle", "subgroup_broadcast")
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
-    return _Compounds().kernel(integer_calls.run(kernel, settings))
+    whole = integer_calls.run(kernel, settings)
+    parts = _Compounds().kernel(whole)
+    # Different lanes may write different parts of one element, so this is no mere optimisation.
+    return parts if parts is whole else write_backs.run(parts, settings)
 
 
 def _has_compounds(type_: Type) -> bool:
@@ -38,24 +41,10 @@ def _family(type_: Scalar) -> str:
     return type_.parts.family if type_.parts else "plain"
 
 
-def _changes_nothing(inst: Inst, position: int, before: Block) -> bool:
-    """Whether an access leaves this part as it is, as one that sets another part alone does.
-
-    Leaving it out lets different lanes write different parts of one element.
-    """
-    value = inst.args[-1]
-    if value.op != "construct":
-        return False
-    part = value.args[position]
-    if inst.op != "store":
-        zero = _IDENTITIES.get(inst.op) if inst.type == VOID else None
-        return zero is not None and part is constant(part.type, zero)
-    if (part.op, part.attr) != ("extract", position) or part.args[0].op != "load":
-        return False
-    load = part.args[0]
-    is_same_place = load.attr == inst.attr and load.args == inst.args[:-1]
-    since = takewhile(lambda x: x is load or OPS[x.op].has(Trait.FREE), reversed(before))
-    return is_same_place and load in since
+def _adds_nothing(inst: Inst, part: Inst) -> bool:
+    """Whether it is an atomic that leaves this part as it is, as one of another part alone does."""
+    zero = _IDENTITIES.get(inst.op) if inst.type == VOID else None
+    return zero is not None and part is constant(part.type, zero)
 
 
 class _Compounds(Rewriter):
@@ -65,7 +54,6 @@ class _Compounds(Rewriter):
         super().__init__()
         self._buffers: dict[Buffer, Buffer] = {}
         self._arguments: dict[Argument, list[Inst]] = {}
-        self._block: Block = []
 
     def applies_to(self, inst: Inst) -> bool:
         types = [x.type for x in (inst, *inst.args)]
@@ -83,11 +71,6 @@ class _Compounds(Rewriter):
         # The passes treat these as they do a user's code: floats are guarded, and NaN is minded.
         new.from_prelude = False
         self.block(old.body)
-
-    def block(self, block: Block) -> None:
-        outer, self._block = self._block, block
-        super().block(block)
-        self._block = outer
 
     def type(self, old: Type) -> Type:
         if not _has_compounds(old):
@@ -174,8 +157,9 @@ class _Compounds(Rewriter):
             return b.emit(inst.op, [*indices, constant(I32, 0)], inst.type, access)
         result = VOID if inst.type == VOID else access.buffer.element
         positions = range(len(whole.element.items))
-        before = self._block[: self._block.index(inst)] if inst.op == "store" else []
-        changed = [k for k in positions if not (values and _changes_nothing(inst, k, before))]
+        changed = [
+            k for k in positions if not (values and _adds_nothing(inst, b.extract(values[-1], k)))
+        ]
         parts = []
         for k in changed or positions:
             operands = [*indices, constant(I32, k), *(b.extract(value, k) for value in values)]

@@ -21,7 +21,7 @@ from itertools import islice
 import numpy as np
 
 from lanewise.ir.builder import named
-from lanewise.ir.nodes import Buffer, Inst, Kernel
+from lanewise.ir.nodes import Buffer, Inst, Kernel, constant
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.target import BITS_GUARD, FMA_GUARD
 from lanewise.ir.types import F32, F64, Scalar, Tuple, element_of
@@ -34,6 +34,7 @@ _FUSED = ("fma", "raw_fma")
 _PLAIN_SOURCES = ("const", "cast", "bitcast", "load")
 # Following each operand further than this would make long kernels slow to compile.
 _MOST_FOLLOWED = 64
+_LEAST_NORMAL = 2.0**-126
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
@@ -66,6 +67,15 @@ def _is_ordinary_constant(value: Inst) -> bool:
     if not value.is_constant or isinstance(value.type, Tuple):
         return False
     return bool(np.all(value.attr) and np.all(np.isfinite(value.attr)))
+
+
+def _scales_an_integer(inst: Inst) -> bool:
+    """Whether it is a whole number times a positive constant, which cannot give -0.0."""
+    if inst.op != "mul" or inst.type is not F32:
+        return False
+    number, factor = sorted(inst.args, key=lambda arg: arg.is_constant)
+    is_whole = number.op == "cast" and number.args[0].scalar.kind in "bui"
+    return is_whole and _is_ordinary_constant(factor) and factor.attr >= _LEAST_NORMAL
 
 
 class _Decisions:
@@ -118,12 +128,13 @@ class _Decisions:
         regroupable = {s for s in sources(_operands(exact)) if s.op not in _PLAIN_SOURCES}
 
         # `x * 0.5` comes out right even if the driver knows that `x` is zero. As an `fma` it would
-        # not: the driver would drop the product, and leave the guard's -0.0.
+        # not: the driver would drop the product, and leave the guard's -0.0. A product that
+        # cannot be -0.0 is guarded with 0.0 instead.
         minds_zero = (
             inst
             for inst in exact
             if inst.op in _FUSED
-            or (inst.op == "mul" and inst in self.as_fma)
+            or (inst.op == "mul" and inst in self.as_fma and not _scales_an_integer(inst))
             or not any(map(_is_ordinary_constant, inst.args))
         )
         maybe_zero = {s for s in sources(_operands(minds_zero)) if not _is_ordinary_constant(s)}
@@ -199,8 +210,10 @@ class _Guard(Rewriter):
         b, plan = self.b, self._plan
         if inst in plan.kept_apart:
             args[1] = b.op("distinct", args[1])
-        if inst in plan.as_fma:
-            result: Inst | None = b.op(f"guarded_{inst.op}", *args)
+        if inst in plan.as_fma and _scales_an_integer(inst):
+            result: Inst | None = b.op("raw_fma", *args, b.op("opaque", constant(F32, 0)))
+        elif inst in plan.as_fma:
+            result = b.op(f"guarded_{inst.op}", *args)
         else:
             result = super().rewrite(inst, args)
         return self._hidden(result) if result and inst in plan.hidden else result

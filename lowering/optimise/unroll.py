@@ -1,7 +1,7 @@
 """Unrolls short `range` loops whose bounds are constant, innermost first."""
 
 from lanewise.ir import effects
-from lanewise.ir.nodes import Function, Inst, Kernel, Var, constant
+from lanewise.ir.nodes import Function, Inst, Kernel, Var, constant, walk
 from lanewise.ir.rewriter import Rewriter
 from lanewise.lowering import budget
 from lanewise.lowering.settings import Settings
@@ -9,6 +9,8 @@ from lanewise.lowering.settings import Settings
 MOST_TRIPS, LARGEST_UNROLLED = 16, 160
 # In a driver's instructions, once every op is lowered.
 _LARGEST_EXPANDED = 400
+# Both limits are so many times larger where the copies would no longer pick among a value's items.
+_WORTH_OF_PICKING = 4
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
@@ -19,6 +21,21 @@ def _trips(inst: Inst) -> range | None:
     if inst.op != "for" or not all(arg.is_constant for arg in inst.args) or not inst.args[2].attr:
         return None
     return range(*(arg.attr for arg in inst.args))[: MOST_TRIPS + 1]
+
+
+def _picks_by_index(loop: Inst) -> bool:
+    """Whether it has a `select` that its index alone decides, as `weights[i]` of a value has."""
+    known = {loop.attr}
+    for inst in walk(loop.regions[0]):
+        if inst.op == "select" and inst.args[0] in known:
+            return True
+        if (
+            inst.args
+            and not effects.of(inst)
+            and all(x.is_constant or x in known for x in inst.args)
+        ):
+            known.add(inst)
+    return False
 
 
 class _Unroll(Rewriter):
@@ -37,8 +54,9 @@ class _Unroll(Rewriter):
         if loop is None or trips is None or len(trips) > MOST_TRIPS:
             return loop
         (body,) = loop.regions
-        is_large = len(trips) * budget.size(body) > LARGEST_UNROLLED
-        is_large |= (len(trips) - 1) * self._expansion.size(body) > _LARGEST_EXPANDED
+        worth = _WORTH_OF_PICKING if _picks_by_index(loop) else 1
+        is_large = len(trips) * budget.size(body) > worth * LARGEST_UNROLLED
+        is_large |= (len(trips) - 1) * self._expansion.size(body) > worth * _LARGEST_EXPANDED
         if is_large or effects.exits_of(body) - {"return"}:
             return loop
         self.b.block.pop()
