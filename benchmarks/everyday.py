@@ -4,6 +4,7 @@ It needs an NVIDIA GPU and CuPy. Options are the defaults unless a row says othe
 kernels to keep to them. With `--spirv`, each also runs with `emit="spirv"`.
 """
 
+import runpy
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from timing import Cupy, compare, has_cuda_peers, print_head, print_row, print_s
 import lanewise as lw
 
 HERE = Path(__file__).parent
+EXAMPLES = HERE.parent / "examples"
 N, SIDE = 2**26, 2**13
 
 
@@ -38,6 +40,11 @@ class Row:
     source: Path = HERE / "everyday.lw"
     tolerance: float | None = None
     """The relative error allowed, where the usual one would hide a fault."""
+    struct: str = ""
+    """The type of the first argument's elements, which are drawn as rows of f32."""
+    cuda: str = "everyday.cu"
+    launches: Callable | None = None
+    """What stands for `in_cuda`, where a call is more than one launch."""
 
 
 class Draw:
@@ -72,6 +79,44 @@ def field_elements(r, count=2**22):
     return [r.words(4 * count).reshape(count, 4) >> r.cupy.array([0, 0, 0, 3], "u8") for _ in "xy"]
 
 
+def particles(r, cells=1024):
+    """Four to a cell, in the cells' order, a little squeezed and stirred; then `cells` and `steps`."""
+    side = 3 * cells // 2
+    rows, k = r.floats(side**2, 13, low=-0.5) * F(0.04), r.cupy.arange(side**2)
+    rows[:, 0] = 0.125 + (k // side + r.floats(side**2)) / (2 * cells)
+    rows[:, 1] = 0.125 + (k % side + r.floats(side**2)) / (2 * cells)
+    rows[:, 8:] += r.cupy.asarray(F([1, 0, 0, 1, 0.03]))
+    return rows, np.int32(cells), np.int32(4)
+
+
+def material_steps(cupy, row, inputs, like):
+    rows, cells, steps = inputs
+    nodes, velocity = cupy.zeros((cells, cells, 3), F), cupy.zeros((cells, cells, 2), F)
+    args = rows, nodes, velocity, cells, F(1 / cells), F(0.0128 / cells), np.int32(len(rows))
+    extents = {"scatter": (len(rows),), "update": (int(cells),) * 2, "gather": (len(rows),)}
+    launches = [launcher(cupy, row.cuda, name, own, args) for name, own in extents.items()]
+
+    def call():
+        nodes.fill(0)
+        for launch in launches * int(steps):
+            launch()
+
+    return call, rows
+
+
+def scene(r):
+    spheres = runpy.run_path(str(EXAMPLES / "path_tracer.py"))["SCENE"]
+    return r.cupy.asarray(F([np.hstack(sphere) for sphere in spheres])), np.int32(64)
+
+
+def bodies(r, count=2**22):
+    return [r.floats(count, 16) * F(0.6)]
+
+
+SIMULATION = {"source": EXAMPLES / "material_points.lw", "struct": "Particle", "cuda": "structs.cu"}
+TRACER = {"source": EXAMPLES / "path_tracer.lw", "struct": "Sphere", "cuda": "structs.cu"}
+TRACER |= {"grid": (1080, 1920), "output": ((1080, 1920, 3), "f4"), "wrong": 0.02}
+CONTRACT = {"fast_math": "contract"}
 NATIVE, SQUARE, F = {"int64": "native"}, (SIDE, SIDE), np.float32
 # fmt: off
 ROWS = [
@@ -107,27 +152,36 @@ ROWS = [
     Row("`group_scan` of each 256 u32", "block_scans", lambda r: [r.integers(N)], (N,)),
     Row("64-bit depth buffer, 2^24 points", "depth_buffer", lambda r: [r.integers(2**24, below=2**21, dtype="i4"), r.integers(2**24)], (2**24,), (2**24,), accumulates=True, tolerance=0),
     Row("f64 histogram, 2^24", "weighted_histogram", lambda r: [r.integers(2**24, below=256, dtype="u1"), r.floats(2**24, dtype="f8")], (2**24,), (2**24,), accumulates=True, tolerance=1e-11),
+    Row("Four material-point steps, 2.4 million points", "simulate", particles, (), launches=material_steps, wrong=1e-3, **SIMULATION),
+    Row("Path tracer, 1920x1080, 64 samples", "render", scene, (6, 1080, 1920), **TRACER),
+    Row('Path tracer, with `fast_math="contract"`', "render", scene, (6, 1080, 1920), options=CONTRACT, **TRACER),
+    Row("32 steps of 2^22 bodies, in structs and matrices", "coast_structs", bodies, (2**22,), (2**22,), struct="Body", cuda="structs.cu"),
+    Row("32 steps of 2^22 bodies, in scalars", "coast_scalars", bodies, (2**22,), (2**22,), cuda="structs.cu"),
 ]
 # fmt: on
 
 
 @cache
-def cuda_module(cupy):
-    return cupy.RawModule(code=(HERE / "everyday.cu").read_text())
+def cuda_module(cupy, file):
+    return cupy.RawModule(code=(HERE / file).read_text())
+
+
+def launcher(cupy, file, name, extents, args):
+    block = (256,) if len(extents) == 1 else (32, 8, 1)[: len(extents)]
+    grid = tuple(-(-size // lanes) for size, lanes in zip(extents[::-1], block, strict=True))
+    return partial(cuda_module(cupy, file).get_function(name), grid, block, args)
 
 
 def in_cuda(cupy, row, inputs, like):
     """The call, and the array that it fills."""
-    kernel, out = cuda_module(cupy).get_function(row.name), cupy.zeros(like.shape, like.dtype)
-    extents = (row.grid or like.shape)[::-1]
-    block = (256,) if len(extents) == 1 else (32, 8, 1)[: len(extents)]
-    grid = tuple(-(-size // lanes) for size, lanes in zip(extents, block, strict=True))
+    out = cupy.zeros(like.shape, like.dtype)
     args = (*inputs, out, *map(np.int32, row.sizes))
+    launch = launcher(cupy, row.cuda, row.name, row.grid or like.shape, args)
 
     def call():
         if row.accumulates:
             out.fill(0)
-        kernel(grid, block, args)
+        launch()
 
     return call, out
 
@@ -135,15 +189,19 @@ def in_cuda(cupy, row, inputs, like):
 def measure(row, peer, languages):
     """The seconds of a call in each language, and then CUDA's."""
     cupy = peer.module
-    inputs = row.inputs(Draw(cupy))
-    ours_in = [lw.to_device(x.get()) if x.ndim else x for x in inputs]
     sides = []
     for emit in languages:
-        kernel = lw.load(row.source, emit=emit, **row.options)[row.name]
+        module = lw.load(row.source, emit=emit, **row.options)
+        inputs, kernel = row.inputs(Draw(cupy)), module[row.name]  # a row may change its inputs
+        on_host = [x.get() if x.ndim else x for x in inputs]
+        if row.struct:
+            on_host[0] = on_host[0].view(module[row.struct].dtype)[:, 0]
+        ours_in = [lw.to_device(x) if x.ndim else x for x in on_host]
         # A kernel with no array on the device would send its result to the host.
         call = partial(kernel, *ours_in, *([lw.empty(*row.output)] if row.output else []))
-        got = peer.send(call().numpy())
-        theirs, expected = in_cuda(cupy, row, inputs, got)
+        got = call().numpy()
+        got = peer.send(got.view(F).reshape(len(got), -1) if got.dtype.names else got)
+        theirs, expected = (row.launches or in_cuda)(cupy, row, inputs, got)
         theirs()
         if row.tolerance is not None:
             same = abs(got - expected) <= row.tolerance * abs(expected)

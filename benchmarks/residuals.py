@@ -10,7 +10,9 @@ from support.decompositions import errors, hard_matrices
 
 
 def main(each=5000):
-    print(f"Device: {lw.device()}.\n\n| Function | Product | Orthogonality | Values |\n|---|---|---|---|")
+    print(
+        f"Device: {lw.device()}.\n\n| Function | Product | Orthogonality | Values |\n|---|---|---|---|"
+    )
     for name in lw.linalg.__all__:
         for n in (2, 3):
             matrices = [hard_matrices(n, dtype, int(each)) for dtype in ("f4", "f8")]

@@ -8,13 +8,14 @@ from PIL import Image
 
 import lanewise as lw
 
+FAR = 1e6
 SCENE = [  # centre, radius, colour, glow and polish
-    ((0, -100, 0), 100, (0.7, 0.7, 0.65), 0, 0),
+    ((0, -100, 0), 100, (0.45, 0.45, 0.4), 0, 0),
     ((0, 1, 1), 1, (0.9, 0.9, 0.9), 0, 1),
     ((-1.7, 0.68, 0), 0.7, (0.85, 0.2, 0.15), 0, 0),
     ((1.6, 0.58, -0.2), 0.6, (0.95, 0.7, 0.3), 0, 0.8),
     ((-0.4, 0.29, -1.2), 0.3, (0.2, 0.45, 0.9), 0, 0),
-    ((-5, 8, -3), 4, (1, 0.9, 0.75), 5, 0),
+    ((-6, 9, -4), 6, (1, 0.9, 0.75), 2.5, 0),
 ]
 
 
@@ -22,49 +23,52 @@ def unit(v):
     return v / np.linalg.norm(v, axis=-1, keepdims=True)
 
 
-def numpy_pixel_row(m, spheres, samples, y, h, w):
-    x, light = np.arange(w), np.zeros((w, 3))
-    state = (y * w + x).astype(np.uint32) * 0x9E3779B9
-
-    def uniform(lanes):
-        own = state[lanes] = state[lanes] * 747796405 + 2891336453
-        word = (own >> (own >> 28) + 4 ^ own) * 277803737
-        return ((word >> 22 ^ word) >> 8) / 2**24
-
-    for _ in range(samples):
-        aim = np.c_[x + uniform(x) - w / 2, h / 2 - y - uniform(x), np.full(w, 1.5 * h)]
-        lanes, origin, ray, tint = x, np.tile([0, 1, -5], (w, 1)), unit(aim), np.ones((w, 3))
-        for _ in range(m.BOUNCES):
-            way = spheres["centre"] - origin[:, None]
-            middle = np.vecdot(way, ray[:, None])
-            square = middle**2 - np.vecdot(way, way) + spheres["radius"] ** 2
-            t = middle - np.sqrt(abs(square))
-            t[(square <= 0) | (t <= m.NEAR)] = np.inf
-            hits = t.min(1) < np.inf
-            light[lanes[~hits]] += tint[~hits] * m.SKY
-            lanes, origin, ray, tint, t = (each[hits] for each in (lanes, origin, ray, tint, t))
-            sphere, origin = spheres[t.argmin(1)], origin + t.min(1)[:, None] * ray
-            tint *= sphere["colour"]
-            light[lanes] += tint * sphere["glow"][:, None]
-            z, turn = 2 * uniform(lanes) - 1, np.exp(2j * np.pi * uniform(lanes))
-            scatter = np.c_[np.sqrt(1 - z * z) * turn.real, np.sqrt(1 - z * z) * turn.imag, z]
-            normal, polish = unit(origin - sphere["centre"]), sphere["polish"][:, None]
-            mirrored = ray - 2 * np.vecdot(ray, normal)[:, None] * normal
-            ray = unit((normal + 0.999 * scatter) * (1 - polish) + mirrored * polish)
-    return light / samples
+def scramble(x):
+    state = x * 747796405 + 2891336453
+    word = (state >> (state >> 28) + 4 ^ state) * 277803737
+    return word >> 22 ^ word
 
 
-def main(path="path_tracer.png", samples=64, height=240):
+def in_square(bits):
+    return np.c_[bits >> 16, bits & 0xFFFF] / 65536
+
+
+def numpy_colours(m, spheres, samples, pixels, h, w):
+    bits = scramble((pixels[:, None] * samples + np.arange(samples)).astype(np.uint32).ravel())
+    y, x = np.divmod(pixels.repeat(samples), w)
+    ray = unit(np.c_[np.c_[x - w / 2, h / 2 - y] + in_square(bits), np.full(len(x), 1.5 * h)])
+    origin, tint, light = np.array([[0, 1, -5]]), np.ones_like(ray), np.zeros_like(ray)
+    for _ in range(m.BOUNCES):
+        way = spheres["centre"] - origin[:, None]
+        middle = np.vecdot(way, ray[:, None])
+        square = middle**2 - np.vecdot(way, way) + spheres["radius"] ** 2
+        t = middle - np.sqrt(abs(square))
+        t[(square <= 0) | (t <= m.NEAR)] = FAR
+        sphere, nearest, bits = spheres[t.argmin(1)], t.min(1, keepdims=True), scramble(bits)
+        light += tint * m.SKY * (nearest == FAR)
+        tint *= sphere["colour"] * (nearest < FAR)
+        light += tint * sphere["glow"][:, None]
+
+        origin, (z, turn) = origin + nearest * ray, 2 * in_square(bits).T - 1
+        around = np.sqrt(1 - z * z) * np.exp(1j * np.pi * turn)
+        normal, polish = unit(origin - sphere["centre"]), sphere["polish"][:, None]
+        mirrored = ray - 2 * np.vecdot(ray, normal)[:, None] * normal
+        matte = normal + 0.999 * np.c_[around.real, around.imag, z]
+        ray = unit(matte * (1 - polish) + mirrored * polish)
+    return light.reshape(-1, samples, 3).mean(1)
+
+
+def main(path="path_tracer.png", samples=32, height=240):
     m = lw.load(Path(__file__).with_suffix(".lw"))
     spheres, samples, h = np.array(SCENE, m.Sphere.dtype), int(samples), int(height)
 
     image = m.render(spheres, samples, h=h, w=h * 3 // 2)
 
-    rows = range(h // 12, h, h // 6)
-    expected = [numpy_pixel_row(m, spheres, samples, y, *image.shape[:2]) for y in rows]
-    # Rounding can tip a ray past an edge, and the pixel's later rays then draw other numbers.
-    share = np.isclose(image[rows], expected, atol=1e-3).all(2).mean()
-    assert share > 0.95, share
+    pixels = np.random.default_rng(0).integers(image.size // 3, size=1000)
+    expected = numpy_colours(m, spheres, samples, pixels, *image.shape[:2])
+    # Rounding can tip a ray past an edge.
+    share = np.isclose(image.reshape(-1, 3)[pixels], expected, atol=1e-3).all(1).mean()
+    assert share > 0.98, share
     Image.fromarray((255 * image.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)).save(path)
     print(f"Wrote {path}. In {share:.1%} of the pixels checked, the colour equals numpy's.")
 

@@ -1,8 +1,11 @@
 """Breaks long lines at the commas of their longest argument list."""
 
+import re
 from itertools import pairwise
 
 _WIDTH = 100
+# The comma in `array<f32, 4>` belongs to no list.
+_ARRAY_SIZE = re.compile(r",( \d+>)")
 
 
 def wrapped(line: str) -> list[str]:
@@ -22,7 +25,7 @@ def _longest_list(line: str) -> list[int]:
     """The positions of a list's opening bracket, its commas and its closing bracket."""
     best: list[int] = []
     open_lists: list[list[int]] = []
-    for position, character in enumerate(line):
+    for position, character in enumerate(_ARRAY_SIZE.sub(r" \1", line)):
         if character == "(":
             open_lists.append([position])
         elif character == "," and open_lists:

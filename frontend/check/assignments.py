@@ -8,6 +8,7 @@ from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate, operate, select
 from lanewise.frontend.check.lost_stores import root_of
 from lanewise.frontend.check.selection import Selection
+from lanewise.frontend.check.structs import methods_of
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values import places
 from lanewise.frontend.values.conversions import items_of
@@ -19,7 +20,7 @@ from lanewise.frontend.values.kinds import (
     describe,
     type_of,
 )
-from lanewise.ir.types import Fixed, Matrix, Struct
+from lanewise.ir.types import Fixed, Matrix, Struct, Tuple, Type
 
 
 def assignment(cx: Context, node: s.Assignment) -> None:
@@ -104,4 +105,22 @@ def _change(cx: Context, target: s.Node, place: Selection, value: Value, stateme
         message = f"`{name}` is a copy, and nothing reads it after this store"
         fix = f"store into the array itself, or store or return `{name}` afterwards"
         cx.fail(Code.READ_ONLY, message, target, fix)
+    if isinstance(type_, Struct) and _is_receiver(cx, name, type_) and not _holds(cx.result, type_):
+        message = f"`{name}` is a copy, so the method's caller would not see this store"
+        fix = f"return `{name}` too, for the caller to assign; or copy it to another name"
+        cx.fail(Code.READ_ONLY, message, target, fix)
     change(cx, place, value, statement)
+
+
+def _is_receiver(cx: Context, name: str, type_: Struct) -> bool:
+    """Whether it is a method's `self`, through which Python would change the caller's object."""
+    declaration = cx.instance.declaration if cx.instance else None
+    if declaration is None or "." not in declaration.name:
+        return False
+    method = methods_of(type_).get(declaration.name.rpartition(".")[2])
+    is_static = method is not None and method.decorator == "staticmethod"
+    return not is_static and [p.name for p in declaration.parameters[:1]] == [name]
+
+
+def _holds(whole: Type | None, part: Type) -> bool:
+    return whole == part or (isinstance(whole, Tuple) and any(_holds(x, part) for x in whole.items))

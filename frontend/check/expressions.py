@@ -204,6 +204,10 @@ def _call(cx: Context, node: s.Call, is_used: bool = True) -> Value:
     else:
         callee = evaluate(cx, node.callee)
     if isinstance(callee, FunctionRef):
+        if receivers and not is_used and callee.declaration.result == type_of(receivers[0].value):
+            message = f"`{callee.declaration.name}` gives a new struct, which nothing keeps here"
+            fix = f"assign it, as in `{cx.span(receivers[0].node).text} = {cx.span(node).text}`"
+            cx.fail(Code.READ_ONLY, message, node, fix)
         return calls.call(cx, node, callee.declaration, [*receivers, *_given(cx, node)])
     if isinstance(callee, TypeRef) and isinstance(callee.type, Struct):
         return structs.construct(cx, node, callee.type, _given(cx, node))

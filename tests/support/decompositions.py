@@ -8,7 +8,17 @@ import numpy as np
 def hard_matrices(n, dtype, each=40):
     """Of every rank, with repeated, close and graded singular values, at huge and tiny scales too."""
     rng, info = np.random.default_rng(n), np.finfo(dtype)
-    sizes = [0, 1, -1, 1 + 3 * info.eps, 1 + info.eps**0.5, 0.3, info.eps**0.5, info.eps, info.tiny**0.5]
+    sizes = [
+        0,
+        1,
+        -1,
+        1 + 3 * info.eps,
+        1 + info.eps**0.5,
+        0.3,
+        info.eps**0.5,
+        info.eps,
+        info.tiny**0.5,
+    ]
     left, right = np.linalg.qr(rng.normal(size=(2, 4 * each, n, n)))[0]
     values = rng.choice(np.float64(sizes), (4 * each, 1, n))
     parts = [
