@@ -199,7 +199,8 @@ def measure(row, peer, languages):
         ours_in = [lw.to_device(x) if x.ndim else x for x in on_host]
         # A kernel with no array on the device would send its result to the host.
         call = partial(kernel, *ours_in, *([lw.empty(*row.output)] if row.output else []))
-        got = call().numpy()
+        result = call()
+        got = (ours_in[0] if result is None else result).numpy()
         got = peer.send(got.view(F).reshape(len(got), -1) if got.dtype.names else got)
         theirs, expected = (row.launches or in_cuda)(cupy, row, inputs, got)
         theirs()

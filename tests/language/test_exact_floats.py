@@ -207,3 +207,22 @@ def test_a_known_zero_is_hidden_from_a_product_that_is_spelled_as_an_fma():
     source = "@kernel\ndef f(out: Out[f32[n]]):\n for i in grid(n):\n  out[i] = out[i] * 3 * 3"
     target = replace(WEBGPU, f32_guard=FMA_GUARD, fuses_fma=True)
     assert "mul(mul(rounded(" in build(source).f._shown({}).shader(target).text
+
+
+def test_a_scaled_integer_needs_no_guard_of_its_own():
+    source = "def f(k: u32) -> f32:\n return f32(k >> 8) * 0.3 * 3"
+    target = replace(WEBGPU, f32_guard=FMA_GUARD, fuses_fma=True)
+    assert "mul(fma(f32(k >> 8u), 0.3f, " in build(source).f._shown({}).shader(target).text
+
+
+@pytest.mark.parametrize("factor", [0.3, -0.3])
+def test_a_scaled_integer_that_a_driver_knows_to_be_zero_keeps_its_sign(factor, device):
+    source = f"""
+@kernel
+def f(out: Out[f32[n, 20]]):
+    for i in grid(n):
+        for k in range(20):
+            out[i, k] = f32(k - 2) * {factor} * 3
+"""
+    expected = np.arange(-2, 18, dtype="f4") * np.float32(factor) * 3
+    assert build(source).f(n=1)[0].tobytes() == expected.tobytes()

@@ -542,6 +542,15 @@ def test_mistakes_in_a_kernel(body, message):
         ("class B:\n  x: f32\nclass A(B):\n  y: f32", "no base class"),
         ("class A:\n  x: f32\n  def __add__(self, o: A) -> A:\n    return o", "no special methods"),
         ("class A:\n  x: f32\n  def grow(self):\n    self.x += 1", "`self` is a copy"),
+        (
+            "class A:\n  x: u32\n  def next(self) -> u32:\n    self.x += 1\n    return self.x",
+            "caller would not see this store",
+        ),
+        (
+            "class A:\n  x: f32\n  def grown(self) -> A:\n    self.x += 1\n    return self\n"
+            "def f(a: A) -> A:\n  a.grown()\n  return a",
+            "`a = a.grown()`",
+        ),
         ("class A:\n  x: f32\n  def f(self) -> f32:\n    return self.f()", "recursion"),
         ("def f():\n  class A:\n    x: f32", "belong at the top level"),
     ],

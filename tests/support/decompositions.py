@@ -30,14 +30,15 @@ def hard_matrices(n, dtype, each=40):
         np.eye(n) + rng.normal(size=(each, n, n)) * info.eps ** rng.random((each, 1, 1)),
         rng.normal(size=(2 * each, n, n)) * info.tiny ** rng.random((2 * each, n, n)) ** 4,
         [np.diag(signs)[::step] for signs in product([1, -1], repeat=n) for step in (1, -1)],
-        [np.zeros((n, n)), np.ones((n, n))],
+        [np.ones((n, n))],
     ]
     plain = np.concatenate(parts)
+    plain = plain[abs(np.tril(plain)).max((1, 2)) >= abs(plain).max((1, 2)) / 4]  # `eigh` sees only that
     largest = abs(plain).max((1, 2), keepdims=True)
     unit = plain / np.where(largest > 0, largest, 1)
-    scales = [info.max / 4, info.max**0.5, info.tiny**0.5, info.tiny / info.eps * 64]
+    scales = [info.max / 4, info.max**0.5, info.tiny**0.5, info.tiny / info.eps * 256]
     scaled = unit * rng.choice(np.float64(scales), largest.shape)
-    return np.concatenate([plain[largest.ravel() > info.tiny**0.5], scaled]).astype(dtype)
+    return np.concatenate([plain[largest.ravel() > info.tiny**0.5], scaled, np.zeros((1, n, n))]).astype(dtype)
 
 
 def errors(name, a, results):
