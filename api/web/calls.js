@@ -21,7 +21,7 @@ function exported(name) {
 
 function claim(call, given) {
   const dataIn = (value, type) =>
-    type.tuple && Array.isArray(value) ? type.tuple.flatMap((item, k) => dataIn(value[k], item)) : [isShaped(value) ? value.data : value].filter(isData);
+    type.tuple && Array.isArray(value) ? type.tuple.flatMap((item, k) => dataIn(value[k], item)) : [value?.data?.[STRUCT_OF] ? value.data.data : isShaped(value) ? value.data : value].filter(isData);
   const wanted = call.parameters.flatMap(({ name, type, kind }) =>
     dataIn(given.get(name), type).map((data) => ({ name, data, isWritten: kind.endsWith("Out") })));
   const busy = wanted.find((mine) => [...claims].some((other) => (mine.isWritten || other.isWritten) && overlap(mine, other)));
@@ -31,18 +31,21 @@ function claim(call, given) {
   return kept;
 }
 
-/** A last argument that is a plain object holds keywords. */
+/** A last plain object holds keywords. In the place of a struct, it must have a key that only a keyword can be. */
 function bindArguments(call, args) {
   const last = args.at(-1), isPlain = typeof last === "object" && last && [Object.prototype, null].includes(Object.getPrototypeOf(last));
-  const isKeywords = isPlain && !isShaped(last);
-  const positional = isKeywords ? args.slice(0, -1) : args, names = call.parameters.map((p) => p.name);
+  const names = call.parameters.map((p) => p.name), keywords = [...names, ...call.dimensions, ...Object.keys(call.types)];
+  const place = call.parameters[args.length - 1], fields = place?.kind === "scalar" && isStruct(place.type) && structOf(place.type).fields;
+  const isOnlyKeyword = (key) => keywords.includes(key) && !fields.some(({ name }) => name === key);
+  const isKeywords = isPlain && !isShaped(last) && !isStructs(last) && (!fields || Object.keys(last).some(isOnlyKeyword));
+  const positional = isKeywords ? args.slice(0, -1) : args;
   if (positional.length > names.length) {
     throw new ArgumentError(`\`${call.signature}\` takes ${names.length} argument${names.length === 1 ? "" : "s"}, and ${positional.length} were given`);
   }
   const given = new Map(positional.map((value, k) => [names[k], value]).filter(([, value]) => value != null));
   for (const [name, value] of Object.entries(isKeywords ? last : {})) {
     if (given.has(name)) throw new ArgumentError(`\`${name}\` of \`${call.name}\` is given twice`);
-    if (![...names, ...call.dimensions, ...Object.keys(call.types)].includes(name)) {
+    if (!keywords.includes(name)) {
       throw new ArgumentError(`\`${call.name}\` has no parameter \`${name}\`; its signature is \`${call.signature}\``);
     }
     if (value != null) given.set(name, value);
@@ -73,13 +76,7 @@ function chooseVariant(variants, given) {
   throw new ArgumentError(`these arguments do not suit \`${name}\`, where ${choices}`);
 }
 
-function argumentOf(parameter, given) {
-  const fromManifest = (value, type) =>
-    type.wide ? joined([value].flat())
-    : Array.isArray(value) ? value.map((item, k) => fromManifest(item, type.vector ?? type.tuple[k]))
-    : type === "bool" ? value === "1" : parsed(value, type);
-  return given.get(parameter.name) ?? fromManifest(parameter.default, parameter.type);
-}
+const argumentOf = (parameter, given) => given.get(parameter.name) ?? fromManifest(parameter.default, parameter.type);
 
 /** The scalars, as a launch's values, and the arrays by parameter. */
 function readArguments(call, given) {
@@ -90,7 +87,7 @@ function readArguments(call, given) {
   for (const parameter of call.parameters) {
     const { name, kind, type, wide } = parameter, what = `\`${name}\` of \`${call.name}\``;
     if (kind === "scalar") setScalars(values, name, type, argumentOf(parameter, given), what);
-    else if (given.has(name)) arrays.set(parameter, { ...(wide ? wideArgument : arrayArgument)(given.get(name), wide ?? type, kind !== "array", what), kind });
+    else if (given.has(name)) arrays.set(parameter, { ...readArray(given.get(name), { own: type, wide }, kind !== "array", what), kind });
   }
   solveDimensions(call, arrays, values);
   return { values, arrays };
@@ -122,21 +119,27 @@ async function runSetup({ program, binds }, values) {
   readScalars(words, 0, binds.map(({ type }) => type)).forEach((value, k) => setValue(values, binds[k].key, binds[k].type, value));
 }
 
+/** Whether a function's argument is one value of `type`, rather than an array of them. */
+function isOneValue(value, type) {
+  const { own, axes, wide } = layoutOf(type), sizes = wide ? axes.slice(0, -1) : axes;
+  if (!Array.isArray(value)) return typeof value !== "object" || (isStruct(type) && isObject(value) && !isStructs(value));
+  if (depthOf(value) === 1 && (!isStruct(own) || sizes.length)) return sizes.length > 0 && value.length === product(sizes);
+  return depthOf(value) === sizes.length && value.length === sizes[0];
+}
+
 /** Its arrays have one length, and a scalar stands for that many copies. */
 function prepareFunction(call, given) {
-  const slots = new Map(), singles = [];
+  const slots = new Map();
   const visit = (slot, type, value, what, isResult) => {
     if (type.tuple) {
       if (value != null && value.length !== type.tuple.length) throw new ArgumentError(`${what} must be a sequence of ${type.tuple.length} values`);
       return type.tuple.map((item, k) => visit(`${slot}.${k}`, item, value?.[k], what, isResult));
     }
-    const own = type.vector ?? type, width = type.size ?? 1, kind = isResult ? "Out" : "array";
-    const isSingle = !isResult && (typeof value !== "object" || (width > 1 && !type.wide && Array.isArray(value) && value.length === width && !Array.isArray(value[0])));
-    if (isSingle && width > 1 && !type.wide && !Array.isArray(value)) throw new ArgumentError(`${what} must be a sequence of ${width} values`);
-    const read = type.wide ? wideArgument : arrayArgument;
-    const array = isResult && value == null ? { type: own, what } : read(isSingle ? [value].flat() : value, type.wide ?? own, isResult, what);
-    slots.set(slot, Object.assign(array, { kind, width, isWide: Boolean(type.wide) }));
-    if (isSingle) singles.push(array);
+    const layout = layoutOf(type), { own, axes, wide } = layout, isSingle = !isResult && isOneValue(value, type);
+    const array = isSingle ? { type: own, what, single: packed(type, value, what) }
+      : isResult && value == null ? { type: own, what }
+      : readArray(value, layout, isResult, what);
+    slots.set(slot, Object.assign(array, { kind: isResult ? "Out" : "array", axes, isWide: Boolean(wide) }));
     return array;
   };
   let results;
@@ -146,18 +149,19 @@ function prepareFunction(call, given) {
     else visit(p.name, p.type, argumentOf(p, given), what, false);
   }
   results ??= visit("<out>", call.result, undefined, `the result of \`${call.name}\``, true);
-  const arrays = [...slots.values()], sized = arrays.filter((array) => array.data && !singles.includes(array));
-  const outer = ({ shape, count, width }) => (shape ? shape.slice(0, width > 1 ? -1 : undefined) : [count / width]);
+  const arrays = [...slots.values()], sized = arrays.filter((array) => array.data);
+  const outer = ({ shape, count, axes }) => (shape ? shape.slice(0, Math.max(shape.length - axes.length, 0)) : [count / product(axes)]);
   const shape = sized.length ? outer(sized.find((array) => array.shape) ?? sized[0]) : [], count = product(shape);
-  const isWrong = (array) => array.count !== count * array.width || (array.shape && String(outer(array)) !== String(shape));
+  const isWrong = (array) => array.count !== count * product(array.axes) || (array.shape && String(array.shape) !== String([...shape, ...array.axes]));
   if (!Number.isInteger(count) || sized.some(isWrong)) {
     const listed = sized.map((array) => `${array.what.split(" ")[0]} ${showShape(array.shape ?? [array.count])}`);
-    throw new ArgumentError(`the arrays given to \`${call.name}\` must have one shape, in whole vectors: ${listed.join(", ")}`);
+    const units = sized.some(({ axes }) => axes.length > 1) ? "matrices or fixed arrays" : "vectors";
+    throw new ArgumentError(`the arrays given to \`${call.name}\` must have one shape, in whole ${units}: ${listed.join(", ")}`);
   }
   for (const array of arrays) {
-    const { data, width } = array;
-    Object.assign(array, { count: count * width, shape: width > 1 ? [...shape, width] : shape, isScalar: !sized.length && (width === 1 || array.isWide) });
-    if (singles.includes(array)) array.data = new data.constructor(array.count).map((_, k) => data[k % width]);
+    const { single, axes, type, isWide } = array;
+    Object.assign(array, { count: count * product(axes), shape: [...shape, ...axes], isScalar: !sized.length && axes.length === Number(isWide) });
+    if (single) array.data = repeated(single, type, count);
   }
   const values = new Map([["<count>", BigInt(count)]]);
   return { arrays, steps: [{ file: call.program, values, slots, cleared: [] }], results };
@@ -252,7 +256,7 @@ async function execute({ arrays, steps, results, mustBeApart, onLine }) {
     if (isBuffer(data)) return array.isDirect || batch.copy(buffer, data, bytes);
     if (!data && resident) ownBuffers.set((array.data = buffer), type);
     else {
-      const into = (array.data ??= new ARRAYS[type](array.count));
+      const into = (array.data ??= newData(type, array.count));
       batch.download(buffer, bytes, (got) => new Uint8Array(into.buffer, into.byteOffset, bytes).set(got));
     }
     if (!data) Object.defineProperty(array.data, "shape", { value: shape, configurable: true });
@@ -268,8 +272,10 @@ async function execute({ arrays, steps, results, mustBeApart, onLine }) {
     });
     arrays.filter((array) => array.kind !== "array" && (array.data || returned.has(array))).forEach(deliver);
   });
+  const structsOf = ({ type, data, shape, isScalar, whole = new StructArray(type, data, Object.freeze(shape)) }) => (isScalar && !resident ? whole.get(0) : whole);
   const unwrapped = (tree) =>
     Array.isArray(tree) ? tree.map(unwrapped)
+    : isStruct(tree?.type) && !isBuffer(tree.data) ? structsOf(tree)
     : !tree?.isScalar || resident ? tree?.data
     : tree.isWide ? joined(tree.data)
     : fromElement(tree.data[0], tree.type);

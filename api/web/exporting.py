@@ -15,8 +15,9 @@ from lanewise.module import Module, callable_alone
 from lanewise.web import typings
 from lanewise.web.graphs import describe_graph
 from lanewise.web.manifest import Manifest
+from lanewise.web.type_names import distinct
 
-_RUNTIME = ("values.js", "shapes.js", "launches.js", "steps.js", "calls.js")
+_RUNTIME = ("values.js", "structs.js", "shapes.js", "launches.js", "steps.js", "calls.js")
 _HEADER = "// Exported by Lanewise. It needs WebGPU, and nothing else."
 _UNUSABLE_NAMES = {
     "lanewise": "the module's own object has that name",
@@ -102,8 +103,11 @@ def _script(data: Any) -> str:
 
 def _exports(manifest: Manifest) -> str:
     """Writes the `export` statement. It uses aliases, as a user's name may be a reserved word."""
-    names = ", ".join(f"${k} as {name}" for k, name in enumerate(manifest.exports))
-    return f"export {{ {names} }};"
+    symbols = {name: f"${k}" for k, name in enumerate(manifest.exports)}
+    for key, symbol in typings.struct_symbols(manifest.types.structs).items():
+        name = key if key.isidentifier() else "Struct"
+        symbols[distinct(name, symbols | _UNUSABLE_NAMES)] = symbol
+    return f"export {{ {', '.join(f'{symbol} as {name}' for name, symbol in symbols.items())} }};"
 
 
 def _module(manifest: Manifest) -> str:
@@ -112,22 +116,23 @@ def _module(manifest: Manifest) -> str:
     compact = json.dumps(json.loads(manifest.text()), separators=(",", ":"))
     shaders = "".join(f"  {_script(k)}: {_script(text)},\n" for k, text in manifest.wgsl.items())
     functions = (f"const ${k} = exported({_script(n)});" for k, n in enumerate(manifest.exports))
+    symbols = typings.struct_symbols(manifest.types.structs)
+    structs = (f"const {symbol} = exportedStruct({_script(k)});" for k, symbol in symbols.items())
     parts = [
         _HEADER,
         *map(str.rstrip, map(_resource, _RUNTIME)),
         f"const MANIFEST = JSON.parse({_script(compact)});",
         f"const WGSL = {{\n{shaders}}};",
-        "\n".join([*functions, "export { lanewise };", _exports(manifest)]),
+        "\n".join([*structs, *functions, "export { lanewise };", _exports(manifest)]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
 def _types(manifest: Manifest) -> str:
+    writer = typings.Declarations(manifest.types.structs)
     functions = (
-        "\n".join(typings.declarations(f"${k}", described))
+        "\n".join(writer.function(f"${k}", described))
         for k, described in enumerate(manifest.exports.values())
     )
-    return (
-        "\n\n".join([_HEADER, _resource("base.d.ts").rstrip(), *functions, _exports(manifest)])
-        + "\n"
-    )
+    parts = [_HEADER, _resource("base.d.ts").rstrip(), *writer.structs(), *functions]
+    return "\n\n".join([*parts, _exports(manifest)]) + "\n"

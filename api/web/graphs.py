@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import records
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
+from lanewise.calls.callables import Compiled
 from lanewise.calls.staging import Allocation, Stage, StagedLaunch, allocation_of
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
 from lanewise.ir.target import WEBGPU
-from lanewise.ir.types import F64, I64, U64, U128, U256, Scalar, from_dtype
+from lanewise.ir.types import F64, I64, U64, U128, U256, Scalar, Struct, axes_of, from_dtype, leaves
 from lanewise.ops.elementwise import as_operand
-from lanewise.web.manifest import Json, Manifest, keys_of, number, parts_axis, type_of
+from lanewise.web.manifest import Manifest, keys_of
+from lanewise.web.type_names import STRUCT_PREFIX, Json, TypeNames, added_axes, number
 
 
 def describe_graph(graph: Graph, manifest: Manifest) -> Json:
@@ -35,8 +38,9 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
         raise ArgumentError(f"`{name}` cannot be exported: {obstacle}")
 
     sources, fixed = _scalar_sources(graph)
-    parameters = [_parameter(graph, k, value, k in fixed) for k, value in enumerate(inputs)]
-    described = [_given(graph, block) for block in placement.given]
+    types = manifest.types
+    parameters = [_parameter(graph, k, x, k in fixed, types) for k, x in enumerate(inputs)]
+    described = [_given(graph, block, types) for block in placement.given]
     described += [{"type": "u8", "shape": [size]} for size in placement.sizes]
     shown: dict[int, Any] = {}
 
@@ -52,7 +56,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
             )
         if array is None:
             return None
-        place, form = placement.places[allocation_of(array)], _form(array)
+        place, form = placement.places[allocation_of(array)], _form(graph, array, types)
         is_input = "parameter" in described[place] and value.number >= len(inputs)
         if shown.setdefault(place, form) != form or is_input:
             raise ArgumentError(f"`{name}` cannot be exported: it returns a view; return its copy")
@@ -110,17 +114,27 @@ def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
     return {register: source for register, source in sources.items() if source not in fixed}, fixed
 
 
-def _form(array: Array) -> Json:
-    element = from_dtype(array.dtype)
-    assert element is not None
-    return {"type": str(element.plain), "shape": [*array.shape, *parts_axis(element)]}
+def _element(graph: Graph, dtype: np.dtype[Any]) -> Scalar | Struct:
+    """A struct gets its name and defaults from a kernel that takes or gives it."""
+    element = records.element_argument(dtype)
+    steps = (step.function for step in graph._recording.steps)
+    called = [each._interface.declaration for each in steps if isinstance(each, Compiled)]
+    declared = (t for each in called for t in (*(p.type for p in each.parameters), each.result))
+    cores = (axes_of(leaf)[0] for type_ in declared for _, leaf, _ in leaves("", type_))
+    return next((x for x in cores if isinstance(x, Struct) and x.dtype == element.dtype), element)
 
 
-def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
+def _form(graph: Graph, array: Array, types: TypeNames) -> Json:
+    element = _element(graph, array.dtype)
+    return {"type": types.element(element), "shape": [*array.shape, *added_axes(element)]}
+
+
+def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool, types: TypeNames) -> Json:
     name = graph._recording.names[register]
     if isinstance(value, Array):
-        kind, form = "InOut" if allocation_of(value) in graph._written else "array", _form(value)
-        text = f"{name}: {form['type']}{form['shape']}"
+        kind = "InOut" if allocation_of(value) in graph._written else "array"
+        form = _form(graph, value, types)
+        text = f"{name}: {form['type'].removeprefix(STRUCT_PREFIX)}{form['shape']}"
         return {"name": name, "text": text, "kind": kind, **form}
     type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
     if isinstance(value, complex | np.complexfloating):
@@ -129,7 +143,7 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool) -> Json:
     if type_ is None:
         # A Python int has no width, so it takes the type of the parameter that it reaches.
         type_ = F64 if isinstance(value, float) else _integer_type(graph, register)
-    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": type_of(type_)}
+    found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": types.of(type_)}
     return found | ({"only": number(value), "default": number(value)} if is_fixed else {})
 
 
@@ -147,12 +161,12 @@ def _integer_type(graph: Graph, register: int) -> Scalar:
     return I64
 
 
-def _given(graph: Graph, block: Allocation) -> Json:
+def _given(graph: Graph, block: Allocation, types: TypeNames) -> Json:
     recording = graph._recording
     if block.register is not None and block.register < len(recording.names):
         return {
             "parameter": recording.names[block.register],
-            **_form(graph._registers[block.register]),
+            **_form(graph, graph._registers[block.register], types),
         }
     data = block.data if block.register is None else recording.captured[block.register].numpy()
     assert data is not None

@@ -236,9 +236,11 @@ class Batch {
     if (status[LOG_LENGTH] > LOG_WORDS) console.warn("lanewise: more was printed than the log's 64 KiB hold; the rest was dropped");
     if (!status[FAULTED]) return;
     const { program, values } = this.#launches[status[FAULT_LAUNCH] - 1];
-    const { message, before, after, array, shape, fromEnd, types } = program.sites[status[FAULT_SITE]];
-    if (array === undefined) throw new KernelError(before + message + after);
-    const axis = status[FAULT_AXIS], sizes = shape.map((size) => evaluate(size, values));
+    const { message, before, after, array: name, whole, shape, fromEnd, types } = program.sites[status[FAULT_SITE]];
+    if (name === undefined) throw new KernelError(before + message + after);
+    // The first axes of a field are those of its array of structs.
+    const axis = status[FAULT_AXIS], { array, rank } = axis < whole?.rank ? whole : { array: name };
+    const sizes = shape.slice(0, rank).map((size) => evaluate(size, values));
     const index = wrapped((BigInt(status[FAULT_HIGH]) << 32n) | BigInt(status[FAULT_LOW]), types[axis]) - (fromEnd.includes(axis) ? sizes[axis] : 0n);
     const where = sizes.length > 1 ? `axis ${axis} of ` : "";
     throw new BoundsError(`${before}index ${index} is out of bounds for ${where}\`${array}\` with shape ${showShape(sizes)}${after}`);

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,26 +22,16 @@ from lanewise.ir.analysis import work
 from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.nodes import Argument, Inst, Site
 from lanewise.ir.parts import in_parts
-from lanewise.ir.types import (
-    F32,
-    VOID,
-    Scalar,
-    Tuple,
-    Type,
-    Vector,
-    element_of,
-    map_scalars,
-    stored,
-)
+from lanewise.ir.types import F32, VOID, Scalar, axes_of, element_of, is_tuple, map_scalars
 from lanewise.lowering import passes
 from lanewise.programs.driver import Program
 from lanewise.programs.setups import MOST_LISTED_WORDS, Event, listing_program, setup_program
-
-Json: TypeAlias = dict[str, Any]
+from lanewise.web.type_names import Json, TypeNames, added_axes, number
 
 VERSION = 1
-# A reader of version 1 would run each entry of a scheduled kernel once, in order.
-SCHEDULED_VERSION = 2
+# A reader of version 1 would run each entry of a scheduled kernel once, in order. Nor does it
+# know structs, or matrices and fixed arrays as values.
+LATER_VERSION = 2
 _MOST_VARIANTS = 32
 _LONGEST_STEM = 200
 # Windows keeps these for devices, whatever the extension.
@@ -55,12 +45,14 @@ class Manifest:
         self.exports: dict[str, Json] = {}
         self.programs: dict[str, Json] = {}
         self.wgsl: dict[str, str] = {}
+        self.types = TypeNames()
         self._files: dict[Program, str] = {}
         self._schedules: dict[Program, Json] = {}
 
     def text(self) -> str:
-        version = SCHEDULED_VERSION if self._schedules else VERSION
+        version = LATER_VERSION if self._schedules or self.types.has_aggregates else VERSION
         whole = {"format": "lanewise", "version": version, "exports": self.exports}
+        whole |= {"structs": self.types.structs} if self.types.structs else {}
         return json.dumps(whole | {"programs": self.programs}, indent=1) + "\n"
 
     def add(self, name: str, compiled: Compiled, consts: Mapping[str, Any]) -> None:
@@ -81,12 +73,12 @@ class Manifest:
             "name": declaration.name,
             "signature": str(declaration),
             "types": {str(variable): str(type_) for variable, type_ in choice.types.items()},
-            "parameters": [_parameter(p, choice.types, known) for p in parameters],
+            "parameters": [_parameter(p, choice.types, known, self.types) for p in parameters],
             "dimensions": declaration.dimensions,
             "program": self.file_of(program, stem),
         }
         if not declaration.is_kernel:
-            call["result"] = type_of(
+            call["result"] = self.types.of(
                 map_scalars(declaration.result, lambda t: choice.types.get(t, t))
             )
             if "out" not in compiled._interface.parameters and declaration.result != VOID:
@@ -138,14 +130,6 @@ def _variants(compiled: Compiled, consts: Mapping[str, Any]) -> Iterator[dict[st
         yield {**consts, **{t.name: type_.name for t, type_ in zip(open_, types, strict=True)}}
 
 
-def number(value: Any) -> Any:
-    """Writes a number as text that JavaScript's `BigInt` or `Number` reads exactly."""
-    if isinstance(value, tuple):
-        return list(map(number, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    return json.dumps(value if isinstance(value, float) else int(value))
-
-
 def keys_of(argument: Argument) -> list[str]:
     """The module takes a compound scalar as it does a vector, with a value for each part."""
     return [f"{argument.key}.{k}" for k in range(len(argument.type.items))] or [argument.key]
@@ -157,35 +141,19 @@ def _binds(argument: Argument) -> list[Json]:
     return [{"key": key, "type": str(argument.type.plain)} for key in keys_of(argument)]
 
 
-def parts_axis(type_: Type) -> list[int]:
-    """The last axis that an array of compound scalars has there."""
-    return [len(element.items)] if (element := element_of(type_)).parts else []
-
-
-def type_of(type_: Type) -> Any:
-    if isinstance(type_, Tuple):
-        return {"tuple": list(map(type_of, type_.items))}
-    if isinstance(type_, Scalar) and type_.parts:
-        wide = {"wide": type_.name} if type_.is_wide else {}
-        return {"vector": str(type_.plain), "size": len(type_.items)} | wide
-    if element_of(type_).parts:
-        raise ArgumentError(f"an export can take or give a {type_} only in a kernel's array")
-    name = str(stored(element_of(type_)))
-    return {"vector": name, "size": type_.size} if isinstance(type_, Vector) else name
-
-
-def _parameter(p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str, Any]) -> Json:
+def _parameter(
+    p: Parameter, types: dict[Scalar, Scalar], constants: Mapping[str, Any], names: TypeNames
+) -> Json:
     type_ = p.concrete(types)
     found: Json = {"name": p.name, "text": str(p), "kind": p.kind.value}
-    found["type"] = type_of(element_of(type_).plain if p.is_array else type_)
-    if not isinstance(p.type, Tuple) and isinstance(element_of(p.type), TypeVariable):
-        found["variable"] = str(element_of(p.type))
+    found["type"] = names.element(type_) if p.is_array else names.of(type_)
+    if not is_tuple(p.type) and isinstance(variable := axes_of(p.type)[0], TypeVariable):
+        found["variable"] = str(variable)
     if p.is_array:
         sizes = {name: int(v) for name, v in constants.items() if isinstance(v, int)}
-        shape = [dims.substitute(axis, sizes) for axis in p.shape]
-        shape += [type_.size] if isinstance(type_, Vector) else []
-        found["shape"] = shape + parts_axis(type_)
-        found |= {"wide": str(element_of(type_))} if element_of(type_).is_wide else {}
+        found["shape"] = [dims.substitute(axis, sizes) for axis in p.shape] + added_axes(type_)
+        if isinstance(core := axes_of(type_)[0], Scalar) and core.is_wide:
+            found["wide"] = str(core)
     if p.default is not None:
         found["default"] = number(in_parts(type_, python_value(p.default)))
     return found
@@ -235,7 +203,7 @@ def _program(program: Program) -> tuple[str, Json]:
                 "slot": b.slot,
                 "name": b.name,
                 "type": str(element_of(b.element).plain),
-                "shape": [*map(_size, b.shape), *parts_axis(b.element)],
+                "shape": [*map(_size, b.shape), *added_axes(b.element)],
             }
             for b in program.kernel.buffers
         ],
@@ -284,4 +252,6 @@ def _site(site: Site) -> Json:
         return found | {"message": site.message}
     array = site.access.buffer
     shape = list(map(_size, array.declared_shape))
+    if array.field:
+        found["whole"] = {"array": array.field.whole.name, "rank": array.field.rank}
     return found | {"array": array.name, "shape": shape, "fromEnd": site.access.from_end}

@@ -26,7 +26,7 @@ const FLOATS = { f16: [11, -14, 15], bf16: [8, -126, 127], f32: [24, -126, 127],
 // How many u64 words each wide integer has.
 const WIDE = { u128: 2, u256: 4 };
 
-const bytesOf = (type) => 8 * WIDE[type] || ARRAYS[type].BYTES_PER_ELEMENT;
+const bytesOf = (type) => 8 * WIDE[type] || (ARRAYS[type]?.BYTES_PER_ELEMENT ?? structOf(type).bytes);
 const isSigned = (type) => type[0] === "i";
 const widened = (type) => (bytesOf(type) >= 4 ? type : type in FLOATS ? "f32" : isSigned(type) ? "i32" : "u32");
 const wrapped = (value, type) => (isSigned(type) ? BigInt.asIntN : BigInt.asUintN)(8 * bytesOf(type), value);
@@ -52,6 +52,7 @@ function holds(to, from) {
 
 /** To the nearest value of `type`, ties to even. */
 function rounded(value, type) {
+  if (type === "f32") return Math.fround(value);
   if (type === "f64" || !Number.isFinite(value) || value === 0) return value;
   const [bits, least, greatest] = FLOATS[type];
   const field = Number(new BigUint64Array(Float64Array.of(Math.abs(value)).buffer)[0] >> 52n);
@@ -111,16 +112,6 @@ function wideArgument(value, type, isWritten, what) {
     throw new ArgumentError(`${what} is ${type}, so it must have ${WIDE[type]} words for each value, not the shape ${showShape(array.shape ?? [array.count])}`);
   }
   return array;
-}
-
-/** Sets the launch's values that carry a scalar, a vector or a tuple. */
-function setScalars(values, key, type, value, what) {
-  if (typeof type === "string" || type.wide) return setValue(values, key, type.wide ?? type, scalar(value, type.wide ?? type, what));
-  const items = type.tuple ?? Array(type.size).fill(type.vector);
-  if (typeof value !== "object" || value?.length !== items.length) {
-    throw new ArgumentError(`${what} must be a sequence of ${items.length} values`);
-  }
-  items.forEach((item, k) => setScalars(values, `${key}.${k}`, item, value[k], what));
 }
 
 /** What the typed array of `type` holds for a value that `scalar` gave. */

@@ -25,21 +25,24 @@ CLASSES = {np.dtype(code): name for code, name in TYPED_ARRAYS.items()}
 CLASSES[np.dtype(ml_dtypes.bfloat16)] = "Uint16Array"
 DTYPES = {name: np.dtype(code) for code, name in TYPED_ARRAYS.items() if code not in ("?", "f2")}
 CALL = """async ([address, name, sent]) => {
+    const module = await import(address);
     const receive = (x) =>
         Array.isArray(x) ? x.map(receive)
         : x?.integer ? BigInt(x.integer)
+        : x?.struct ? { data: module[x.struct].view(Uint8Array.fromBase64(x.bytes)), shape: x.shape }
         : x?.typed ? { data: new globalThis[x.typed](Uint8Array.fromBase64(x.bytes).buffer), shape: x.shape }
         : x?.keywords ? Object.fromEntries(x.keywords.map(([key, value]) => [key, receive(value)]))
         : x;
     const send = (x, shape = x?.shape) =>
         Array.isArray(x) ? x.map((item) => send(item))
         : typeof x === "bigint" ? { integer: String(x) }
+        : x?.field ? send(x.data, [-1])
         : ArrayBuffer.isView(x) ? { typed: x.constructor.name, bytes: new Uint8Array(x.buffer).toBase64(), shape }
         : x;
     const args = receive(sent);
     const after = () => args.map((x) => x?.data && send(x.data, x.shape));
     try {
-        const result = await (await import(address))[name](...args);
+        const result = await module[name](...args);
         return { result: send(result), after: after() };
     } catch (error) {
         return { error: error.name, message: error.message, after: after() };
@@ -47,14 +50,18 @@ CALL = """async ([address, name, sent]) => {
 }"""
 
 
-def sent(value):
+def sent(value, structs=()):
+    """`structs` names the struct of each structured dtype."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        data = b64encode(value.tobytes()).decode()
+        return {"struct": structs[value.dtype], "bytes": data, "shape": list(value.shape)}
     if isinstance(value, np.ndarray) and value.dtype.kind == "c":
         value = np.stack([value.real, value.imag], axis=-1)
     if isinstance(value, np.ndarray):
         data = b64encode(value.tobytes()).decode()
         return {"typed": CLASSES[value.dtype], "bytes": data, "shape": list(value.shape)}
     if isinstance(value, list | tuple):
-        return list(map(sent, value))
+        return [sent(item, structs) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return {"integer": str(value)} if type(value) is int else value
 
@@ -71,16 +78,22 @@ def received(value):
 
 
 class Exported:
-    """Each attribute calls that export, and updates its arrays or raises as it did."""
+    """Each attribute calls that export, and updates its arrays or raises as it did.
 
-    def __init__(self, browser, what, folder, **consts):
+    An array of structs comes back as its bytes.
+    """
+
+    def __init__(self, browser, what, folder, structs=None, **consts):
         lw.export(what, folder, **consts)
+        self._structs = structs or {}
         self._page, self._address = browser.page, browser.serve(folder) + "index.js"
 
     def __getattr__(self, name):
         def call(*args, **keywords):
             named = [{"keywords": sent(list(keywords.items()))}] * bool(keywords)
-            reply = self._page.evaluate(CALL, [self._address, name, [*sent(args), *named]])
+            reply = self._page.evaluate(
+                CALL, [self._address, name, [*sent(args, self._structs), *named]]
+            )
             for mine, theirs in zip(args, reply["after"], strict=False):
                 if theirs and mine.tobytes() != received(theirs).tobytes():
                     mine[...] = received(theirs).view(mine.dtype).reshape(mine.shape)
