@@ -2,8 +2,8 @@
 
 `device_array` has `Array`: some memory and one of the `array_types`. `creation` makes empty ones,
 and `operators` hands their arithmetic to `lanewise.ops`. `host_values` checks and converts data
-from the host, with `columns` for tables. `recorder` is the hook by which `lw.fuse` intercepts
-calls.
+from the host, with `columns` for tables and `records` for structs. `recorder` is the hook by which
+`lw.fuse` intercepts calls.
 """
 
 from lanewise.array.device_array import to_device

@@ -16,13 +16,20 @@ from lanewise.ir.callgraph import accesses, sharing_a_slot
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import F32, F64, I32, U32, U64, Scalar, Type, element_of, scalars_in
+from lanewise.ir.types import BOOL, F32, F64, I32, U32, U64, Scalar, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
 from lanewise.lowering.lanes.combine import combines_by
 from lanewise.lowering.legalise import extremes
 from lanewise.lowering.legalise.fences import ordering_barriers
-from lanewise.lowering.legalise.views import ChunkView, ExchangeView, View, WordView, with_seed
+from lanewise.lowering.legalise.views import (
+    ChunkView,
+    ExchangeView,
+    FlagView,
+    View,
+    WordView,
+    with_seed,
+)
 from lanewise.lowering.settings import Settings
 
 # Drivers copy a constant array to index it, and Mesa takes seconds to compile a long one.
@@ -122,16 +129,21 @@ class _Memory(Rewriter):
             in_words = packed or (
                 atomic and ((element.kind == "f" and not adds_floats) or emulated)
             )
+            is_flags = element is BOOL and buffer.space in (Space.SHARED, Space.PRIVATE)
             size = buffer.fixed_size * (2 if in_words and emulated else 1) if not stored else 0
             flat = replace(
                 buffer,
-                element=(U64 if element is F64 else U32) if in_words else buffer.element,
+                element=(U64 if element is F64 else U32)
+                if in_words or is_flags
+                else buffer.element,
                 shape=() if stored else (constant(I32, size),),
                 writable=written or buffer.space is Space.SHARED,
                 atomic=atomic,
             )
             if in_words and exchanges:
                 self._known[key] = ExchangeView(flat, element, self._seed)
+            elif is_flags:
+                self._known[key] = FlagView(flat)
             else:
                 self._known[key] = WordView(flat, element) if in_words else View(flat)
         return self._known[key]

@@ -58,6 +58,14 @@ class View:
         b.emit("return", [b.get(found)])
 
 
+class FlagView(View):
+    """Bools in a group's or a lane's memory, a word each. NVIDIA's driver misplaces real ones."""
+
+    def access(self, b: Builder, op: str, index: Inst, operands: list[Inst], result: Type) -> Inst:
+        found = self._raw(b, op, index, *(b.cast(operand, U32) for operand in operands))
+        return found if result == VOID else b.op("ne", found, 0)
+
+
 class WordView(View):
     """Elements of any type, kept in u32 words from `offset` on; or atomic f64s in u64 words."""
 

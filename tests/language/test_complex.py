@@ -46,7 +46,11 @@ def check_function(expression, name):
     result = f"f{DTYPES[name].itemsize * 4}" if expression == "abs(a)" else name
     f = function(expression, result, *[name] * len(special))
     with np.errstate(all="ignore"):
-        assert_same_parts(f(*special), EXACT[expression](*special), 1e-5)
+        got, expected = f(*special), EXACT[expression](*special)
+        if expression == "a ** b":  # C leaves these zeros' signs open, and its libraries differ
+            is_open = ~np.isfinite(special).all(axis=0)
+            got, expected = (np.where(is_open, z + 0j, z) for z in (got, expected))
+        assert_same_parts(got, expected, 1e-5)
     if np.finfo(np.longdouble).nmant > 60:
         columns = complex_functions.inputs(expression, name, 300)
         errors = complex_functions.errors(expression, columns, f(*columns))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from support.devices import IN_SPIRV
 from support.programs import build, refusal
 
 SOURCE = '''
@@ -333,7 +334,7 @@ def test_structs_of_three_bytes_from_a_table(device):
 
 
 def test_atomics_on_fields_of_several_types(device):
-    if "spirv" in device.name:
+    if device in IN_SPIRV:
         pytest.skip("wgpu cannot take SPIR-V that has a compare-exchange")
     m, rng = build(SOURCE), np.random.default_rng(1)
     key, value = rng.integers(0, 5, 600, "i4"), rng.integers(-99, 99, 600, "i4")
