@@ -250,7 +250,12 @@ class _Widen(Rewriter):
     def _number(self, chunk: _Chunk) -> Inst:
         """Which chunk of the flattened array it is."""
         b, flat, offset = self.b, constant(I32, 0), 0
-        shape, forms = chunk.buffer.shape, [*map(_form, chunk.leading), chunk.start]
+        shape, forms = list(chunk.buffer.shape), [*map(_form, chunk.leading), chunk.start]
+        width, last = chunk.width, shape[-1]
+        if last.is_constant and last.attr % width == 0 and not chunk.start.terms:
+            # Each row is whole chunks, so those can be counted with no division.
+            shape[-1] = constant(I32, last.attr // width)
+            forms[-1], width = Linear({}, chunk.start.constant // width), 1
         for axis, form in enumerate(forms):
             # A constant is added last, where a driver can fold it into the address.
             later = shape[axis + 1 :]
@@ -264,7 +269,8 @@ class _Widen(Rewriter):
                 assert isinstance(value, Inst)
                 flat = b.op("add", flat, b.op("mul", b.cast(self.value(value), I32), factor))
             flat = flat if apart else b.op("add", flat, form.constant)
-        return b.cast(b.op("add", self._divided(flat, chunk), offset // chunk.width), U32)
+        flat = self._divided(flat, chunk) if width > 1 else flat
+        return b.cast(b.op("add", flat, offset // width), U32)
 
     def _divided(self, position: Inst, chunk: _Chunk) -> Inst:
         return self.b.op("raw_shr", position, constant(U32, chunk.width.bit_length() - 1))

@@ -38,7 +38,8 @@ _MOST_FOLLOWED = 64
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
     plan = _Decisions(FloatFlow(kernel), settings)
-    return _Guard(plan).kernel(kernel) if plan.hidden or plan.as_fma or plan.kept_apart else kernel
+    has_work = plan.hidden or plan.as_fma or plan.kept_apart or plan.shielded
+    return _Guard(plan).kernel(kernel) if has_work else kernel
 
 
 def _guard_of(inst: Inst, settings: Settings) -> str | None:
@@ -82,6 +83,8 @@ class _Decisions:
         """The operations whose second operand goes through `distinct`."""
         self.hidden = self._exposed_results() | self._predictable_operands()
         """The values that go through `opaque`."""
+        self.shielded = {x for x in self._negations if any(map(self._is_fma, flow.sources(x.args)))}
+        """The negations whose operand does. Moved into an `fma`, one would change a zero's sign."""
 
     def _spelled_as_fma(self) -> set[Inst]:
         """With that guard, each operation that does not stand alone between loads and a store."""
@@ -102,15 +105,12 @@ class _Decisions:
             for inst in self._flow.users
             for arg in inst.args[: 1 if inst in self.kept_apart else None]
         )
-        # Moving a negation into an `fma` would change the sign of a zero.
-        negated = self._flow.sources(_operands(self._negations))
-        found = set()
-        for inst in exposed & self._guards.keys():
-            is_fma = inst in self.as_fma or (self._guards[inst] == FMA_GUARD and inst.op in _FUSED)
-            # Rounding to 16 bits goes through integers, which hides the result already.
-            if element_of(inst.type).bits >= 32 and (not is_fma or inst in negated):
-                found.add(inst)
-        return found
+        # Rounding to 16 bits goes through integers, which hides the result already.
+        wide = (x for x in exposed & self._guards.keys() if element_of(x.type).bits >= 32)
+        return {inst for inst in wide if not self._is_fma(inst)}
+
+    def _is_fma(self, inst: Inst) -> bool:
+        return inst in self.as_fma or (self._guards.get(inst) == FMA_GUARD and inst.op in _FUSED)
 
     def _predictable_operands(self) -> set[Inst]:
         """The sources that a driver could know enough about to change an exact operation."""
@@ -199,6 +199,8 @@ class _Guard(Rewriter):
         b, plan = self.b, self._plan
         if inst in plan.kept_apart:
             args[1] = b.op("distinct", args[1])
+        if inst in plan.shielded:
+            args[0] = self._hidden(args[0])
         if inst in plan.as_fma:
             result: Inst | None = b.op(f"guarded_{inst.op}", *args)
         else:
