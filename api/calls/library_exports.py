@@ -48,7 +48,8 @@ def exports_of(
 def _chosen(members: Mapping[str, Any], names: Iterable[str] | None) -> dict[str, Function]:
     functions = {name: each for name, each in members.items() if isinstance(each, Function)}
     if names is None:
-        return {name: each for name, each in functions.items() if not name.startswith("_")}
+        single = (x for x in functions.items() if not x[1]._interface.declaration.overloads)
+        return {name: each for name, each in single if not name.startswith("_")}
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
     if not listed or not all(isinstance(name, str) for name in listed):
         raise ArgumentError(f'`functions` must list one name or more, as in ["f"], not {names!r}')

@@ -17,6 +17,7 @@ from support.exports import Exported
 EXAMPLES = Path(__file__).parents[3] / "examples"
 WITH_KERNELS = [p for p in sorted(EXAMPLES.glob("*.py")) if "lw.load(" in p.read_text()]
 SMALLER = {"hash_keys": [100_000]}  # arrays reach the browser as text
+SMALLER |= {"material_points": ["points.png", 10], "path_tracer": ["paths.png", 4, 30]}
 
 
 class Resident(np.ndarray):
