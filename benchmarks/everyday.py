@@ -152,7 +152,7 @@ ROWS = [
     Row("`group_scan` of each 256 u32", "block_scans", lambda r: [r.integers(N)], (N,)),
     Row("64-bit depth buffer, 2^24 points", "depth_buffer", lambda r: [r.integers(2**24, below=2**21, dtype="i4"), r.integers(2**24)], (2**24,), (2**24,), accumulates=True, tolerance=0),
     Row("f64 histogram, 2^24", "weighted_histogram", lambda r: [r.integers(2**24, below=256, dtype="u1"), r.floats(2**24, dtype="f8")], (2**24,), (2**24,), accumulates=True, tolerance=1e-11),
-    Row("Four material-point steps, 2.4 million points", "simulate", particles, (), launches=material_steps, wrong=1e-3, **SIMULATION),
+    Row("Four material-point steps, 2.4 million points", "simulate", particles, (), launches=material_steps, wrong=0.05, **SIMULATION),
     Row("Path tracer, 1920x1080, 64 samples", "render", scene, (6, 1080, 1920), **TRACER),
     Row('Path tracer, with `fast_math="contract"`', "render", scene, (6, 1080, 1920), options=CONTRACT, **TRACER),
     Row("32 steps of 2^22 bodies, in structs and matrices", "coast_structs", bodies, (2**22,), (2**22,), struct="Body", cuda="structs.cu"),

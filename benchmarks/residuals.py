@@ -10,13 +10,11 @@ from support.decompositions import errors, hard_matrices
 
 
 def main(each=5000):
-    print(
-        f"Device: {lw.device()}.\n\n| Function | Product | Orthogonality | Values |\n|---|---|---|---|"
-    )
+    print(f"Device: {lw.device()}.\n\n| Function | Product | Orthogonality |\n|---|---|---|")
     for name in lw.linalg.__all__:
         for n in (2, 3):
             matrices = [hard_matrices(n, dtype, int(each)) for dtype in ("f4", "f8")]
-            found = [errors(name, a, getattr(lw.linalg, name)(a)) for a in matrices]
+            found = [errors(name, a, getattr(lw.linalg, name)(a))[:2] for a in matrices]
             cells = [f"{narrow:.1f}, {wide:.1f}" for narrow, wide in zip(*found, strict=True)]
             print(f"| `{name}`, {n}x{n} | {' | '.join(cells)} |", flush=True)
 

@@ -92,7 +92,9 @@ def f(x: vec2[f32][n], field: vec3[f32][h, w], out: Out[vec3[f32][n]]):
 
 
 def test_a_long_line_is_not_broken_inside_a_type():
-    source = "def f(a: mat3[f32], b: mat3[f32]) -> mat3[f32]:\n    return (a * b + a.T) @ (b.T * a - b)"
+    source = (
+        "def f(a: mat3[f32], b: mat3[f32]) -> mat3[f32]:\n    return (a * b + a.T) @ (b.T * a - b)"
+    )
     text = build(source).f.wgsl()
     assert "array<vec3<f32>, 3>(\n" in text
     assert not re.search(r"^ *\d+>", text, re.M)

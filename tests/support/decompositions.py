@@ -33,12 +33,16 @@ def hard_matrices(n, dtype, each=40):
         [np.ones((n, n))],
     ]
     plain = np.concatenate(parts)
-    plain = plain[abs(np.tril(plain)).max((1, 2)) >= abs(plain).max((1, 2)) / 4]  # `eigh` sees only that
+    plain = plain[
+        abs(np.tril(plain)).max((1, 2)) >= abs(plain).max((1, 2)) / 4
+    ]  # `eigh` sees only that
     largest = abs(plain).max((1, 2), keepdims=True)
     unit = plain / np.where(largest > 0, largest, 1)
     scales = [info.max / 4, info.max**0.5, info.tiny**0.5, info.tiny / info.eps * 256]
     scaled = unit * rng.choice(np.float64(scales), largest.shape)
-    return np.concatenate([plain[largest.ravel() > info.tiny**0.5], scaled, np.zeros((1, n, n))]).astype(dtype)
+    return np.concatenate(
+        [plain[largest.ravel() > info.tiny**0.5], scaled, np.zeros((1, n, n))]
+    ).astype(dtype)
 
 
 def errors(name, a, results):

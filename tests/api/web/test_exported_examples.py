@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import lanewise as lw
+from lanewise.calls.struct_types import StructType
 from lanewise.cli.commands import commands
 from lanewise.ir.types import C64
 from support.exports import Exported
@@ -30,6 +31,7 @@ class Resident(np.ndarray):
 class InBrowser:
     def __init__(self, browser, module, folder):
         self._browser, self._module, self._folder, self._known = browser, module, folder, {}
+        self._structs = {module[x].dtype: x for x in module if isinstance(module[x], StructType)}
         self.calls = 0
 
     def __getattr__(self, name):
@@ -41,7 +43,7 @@ class InBrowser:
             consts = {"tile": keywords.pop("tile")} if "tile" in keywords else {}
             if (key := (name, *consts.values())) not in self._known:
                 folder = mkdtemp(dir=self._folder)
-                self._known[key] = Exported(self._browser, member, folder, **consts)
+                self._known[key] = Exported(self._browser, member, folder, self._structs, **consts)
             self.calls += 1
             result = getattr(self._known[key], name)(*args, **keywords)
             declaration = member._interface.declaration
