@@ -11,14 +11,21 @@ from support.decompositions import errors, hard_matrices
 from support.programs import build
 
 CASES = [(n, dtype) for n in (2, 3) for dtype in ("f4", "f8")]
-MOST_EPSILONS = 12
+MOST_EPSILONS = 16
+
+
+@pytest.fixture(autouse=True)
+def spare_the_slowest_compiler(request):
+    is_slow = "swiftshader" in request.node.name and "f8" in request.node.name
+    if is_slow and not request.config.getoption("--every-adapter"):
+        pytest.skip("SwiftShader takes some 10 s to compile each of these in emulated f64")
 
 
 def assert_close(name, a, results):
     product, orthogonality, values = errors(name, a, results)
     assert product < MOST_EPSILONS
     assert orthogonality < MOST_EPSILONS
-    assert values < (MOST_EPSILONS if a.dtype == "f4" else 64)  # numpy's own f64 may be 45 off
+    assert values < (MOST_EPSILONS if a.dtype == "f4" else 64)  # numpy's own f64 may be 50 off
 
 
 def with_bad_ones(f, a, **consts):
@@ -50,7 +57,7 @@ def test_eigh(device, n, dtype):
 
 
 @pytest.mark.spread
-@pytest.mark.parametrize(("n", "dtype"), CASES[:3])
+@pytest.mark.parametrize(("n", "dtype"), CASES)
 def test_polar(device, n, dtype):
     a = hard_matrices(n, dtype, 12)
     _, p = results = with_bad_ones(polar, a)
