@@ -27,6 +27,8 @@ def fold(b: "Builder", inst: Inst) -> Inst | None:
         return _construct(inst)
     if inst.op == "load":
         return _table_entry(inst)
+    if inst.op == "in_bounds" and not inst.attr.checked:
+        return constant(BOOL, True)
     if not is_arithmetic(OPS[inst.op]):
         return None
     if inst.op in ("cast", "bitcast", "recast") and inst.args[0].type == inst.type:

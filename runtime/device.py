@@ -148,6 +148,8 @@ class Counters:
     pipeline_evictions: int = 0
     dispatches: int = 0
     submissions: int = 0
+    uploads: int = 0
+    downloads: int = 0
 
 
 class Device(ABC):
@@ -221,7 +223,7 @@ class Device(ABC):
         entered.set(entered.get()[:-1])
 
     def stats(self) -> Stats:
-        """Counts since the process started: pipeline cache, dispatches and submissions."""
+        """Counts since the process started: pipeline cache, dispatches, submissions, transfers."""
         return Stats(asdict(self.counters))
 
     def wait(self) -> None:
@@ -305,6 +307,9 @@ class Device(ABC):
 
     def watch_setup(self, program: Program, values: Values) -> None:  # noqa: B027
         """Lets a device that watches its launches see the host code first. It may raise."""
+
+    def forbid_plans(self) -> None:  # noqa: B027
+        """Tells a device that takes notes that no replay can stand for the current call."""
 
     def prefetch(self, launch: Launch) -> None:  # noqa: B027
         """Starts compiling what `launch` will need, if the driver can do so on another thread."""

@@ -41,14 +41,17 @@ class ReferenceDevice(Device):
 
     def write(self, memory: Lanes, offset: int, data: Lanes) -> None:
         memory[offset : offset + len(data)] = data
+        self.counters.uploads += 1
 
     def read(self, memory: Lanes, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
         into[:] = memory[offset : offset + len(into)]
+        self.counters.downloads += 1
         self.collect_reports()
         return iter(())
 
     def duplicate(self, memory: Lanes) -> Lanes:
-        twin: Lanes = self.upload(memory)
+        twin = self.allocate(len(memory))
+        twin[:] = memory
         return twin
 
     def prepare(

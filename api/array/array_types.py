@@ -1,10 +1,13 @@
 """All that there is to know about a device array, other than its contents."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+
+from lanewise.array.layouts import Layout, c_strides
 
 if TYPE_CHECKING:
     from lanewise.runtime.device import Device
@@ -22,13 +25,34 @@ class ArrayType:
     dtype: np.dtype[Any]
     time: np.dtype[Any] | None
     """The datetime64 or timedelta64 dtype whose counts the array holds, if it does."""
+    layout: Layout | None
+    """None if the array is the whole of its memory, in C order. Otherwise it is called a view."""
+    refusal: str | None
+    """Why no item may be assigned to, if it is a copy of what numpy would give as a view."""
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.layout.strides if self.layout else c_strides(self.shape, self.dtype.itemsize)
+
+    @property
+    def extent(self) -> int:
+        """The bytes of its memory."""
+        return self.layout.extent if self.layout else prod(self.shape) * self.dtype.itemsize
+
+    def but(self, **changed: Any) -> "ArrayType":
+        return array_type(**{name: getattr(self, name) for name in self.__match_args__} | changed)
 
 
 _in_use: WeakValueDictionary[Any, ArrayType] = WeakValueDictionary()
 
 
 def array_type(
-    device: "Device", shape: tuple[int, ...], dtype: np.dtype[Any], time: Any = None
+    device: "Device",
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    time: Any = None,
+    layout: Layout | None = None,
+    refusal: str | None = None,
 ) -> ArrayType:
-    key = device, shape, dtype, time
+    key = device, shape, dtype, time, layout, refusal
     return _in_use.get(key) or _in_use.setdefault(key, ArrayType(*key))

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, layouts, views
 from lanewise.array.array_types import ArrayType, array_type
-from lanewise.array.operators import Operators
+from lanewise.array.items import Items
+from lanewise.array.layouts import Layout, Region, Shape
+from lanewise.array.operators import Operators, library
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
 from lanewise.ir.types import SCALARS, Lanes, from_dtype
@@ -20,16 +22,19 @@ from lanewise.runtime.faults import History
 _LOCK_RETRY_SECONDS = 1e-3
 
 
-class Array(Operators):
-    """A C-ordered array in a device's memory. Make one with `to_device`.
+class Array(Operators, Items):
+    """An array in a device's memory. Make one with `to_device`.
 
     A call that is given one returns its results as `Array`s, without waiting for them.
     """
 
-    __slots__ = ("__weakref__", "_history", "_memory", "_type")
+    __slots__ = ("__weakref__", "_history", "_memory", "_offset", "_type")
 
-    def __init__(self, type_: ArrayType, memory: Any, history: History | None = None) -> None:
-        """Arrays that share `memory` must share its `history`."""
+    def __init__(
+        self, type_: ArrayType, memory: Any, history: History | None = None, offset: int = 0
+    ) -> None:
+        """Arrays that share `memory` must share its `history`. A view starts at byte `offset`."""
+        self._offset = offset
         self._type = type_
         self._memory = memory
         self._history = history or History()
@@ -57,6 +62,10 @@ class Array(Operators):
     @property
     def nbytes(self) -> int:
         return self.size * self._type.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._type.strides
 
     def __len__(self) -> int:
         if not self._type.shape:
@@ -119,20 +128,59 @@ class Array(Operators):
         return self.numpy().item()
 
     def reshape(self, *shape: Any) -> "Array":
-        """The same memory with another shape, in which one size may be -1."""
+        """It with another shape, in which one size may be -1. As in numpy, a view if it can be."""
         sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
         if prod(sizes) != self.size:
             raise ArgumentError(f"an array of shape {self.shape} cannot take the shape {sizes}")
-        return self._view(sizes, self._type.dtype, self._type.time)
+        view = views.reshaped(self, sizes)
+        return self.copy().reshape(sizes) if view is None else view
 
     def view(self, dtype: Any) -> "Array":
         """The same memory, read as another type of the same size."""
         element = host_values.dtype_argument(dtype)
         if element.dtype.itemsize != self._type.dtype.itemsize:
             raise ArgumentError(f"{self._type.dtype.name} and {element} are not of one size")
-        return self._view(self._type.shape, element.dtype)
+        type_ = self._type.but(dtype=element.dtype, time=None)
+        return Array(type_, self._memory, self._history, self._offset)
+
+    def _contiguous(self) -> "Array":
+        """It, unless it is a view: then a copy. Kernels take views, so few callers need this."""
+        return self if self._type.layout is None else self.copy()
+
+    def _strided(
+        self,
+        shape: Shape,
+        strides: Shape,
+        offset: int | None = None,
+        dtype: np.dtype[Any] | None = None,
+        parts: tuple[Shape, ...] | None = None,
+        keeps_refusal: bool = True,
+    ) -> "Array":
+        """Any view of its memory, which the caller must keep inside it. `offset` is in bytes."""
+        old, count = self._type, prod(shape)
+        offset = 0 if not count else self._offset if offset is None else offset
+        dtype, time = (old.dtype, old.time) if dtype is None else (dtype, None)
+        extent, layout = old.extent, None
+        is_all = not offset and not parts and count * dtype.itemsize == extent
+        if extent and not (is_all and layouts.is_in_c_order(shape, strides, dtype.itemsize)):
+            layout = Layout(strides, extent, parts, old.layout and old.layout.anchor)
+        refusal = old.refusal if keeps_refusal else None
+        type_ = array_type(old.device, shape, dtype, time, layout, refusal)
+        return Array(type_, self._memory, self._history, offset)
+
+    @property
+    def _region(self) -> Region:
+        type_ = self._type
+        parts = type_.layout and type_.layout.parts
+        sizes = layouts.joined(parts) if parts else type_.shape
+        return Region(self._offset, sizes, type_.strides, type_.dtype.itemsize)
+
+    def _base(self) -> "Array":
+        """All its memory, as bytes."""
+        return self._view((self._type.extent,), np.dtype(np.uint8))
 
     def _view(self, shape: tuple[int, ...], dtype: np.dtype[Any], time: Any = None) -> "Array":
+        """All its memory, in C order."""
         return Array(array_type(self._type.device, shape, dtype, time), self._memory, self._history)
 
     def _window(self, first: int, length: int) -> "Array":
@@ -148,16 +196,21 @@ class Array(Operators):
 
     def _set_time(self, time: np.dtype[Any] | None) -> None:
         """Notes which dates or durations its elements count."""
-        self._type = array_type(self._type.device, self._type.shape, self._type.dtype, time)
+        self._type = self._type if time is self._type.time else self._type.but(time=time)
 
     @recorded
     def copy(self) -> "Array":
+        if self._type.layout is not None:
+            copy: Array = library()._items.copied(self)
+            return copy
         device, history = self._type.device, History()
         with device.lock:
             memory = device.ledger.call(
                 [self._history], [history], False, False, device.duplicate, self._memory
             )
-        return Array(self._type, memory, history)
+        return Array(
+            self._type.but(refusal=None) if self._type.refusal else self._type, memory, history
+        )
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -182,7 +235,7 @@ class Array(Operators):
                     if pauses is None:
                         # Other tasks may write to the array while this one waits.
                         contents = [self._history.now()]
-                        pauses = device.read(self._memory, 0, into, meanwhile=True)
+                        pauses = device.read(*self._in_one_piece(), into, meanwhile=True)
                     if (pause := next(pauses, None)) is None:
                         delivery = device.delivery(contents)
             finally:
@@ -204,6 +257,8 @@ class Array(Operators):
             rows = rows[start:stop]
         except TypeError:
             raise ArgumentError("`start` and `stop` must be integers") from None
+        if self._type.layout is not None:
+            return views.sliced(self, (slice(start, stop),)).numpy()
         return self._download(rows.start * self._row_bytes, (len(rows), *self._type.shape[1:]))
 
     def write(self, data: Any, start: int = 0) -> None:
@@ -213,7 +268,7 @@ class Array(Operators):
         element = from_dtype(self._type.dtype)
         assert element is not None
         if self._type.time is not None:
-            data = _in_unit(data, self._type.time)
+            data = in_unit(data, self._type.time)
         rows = host_values.input_array(data, element, "`data`")
         try:
             start = operator.index(start)
@@ -226,6 +281,9 @@ class Array(Operators):
                 f"data of shape {rows.shape} does not fit from row {start} of an array of shape "
                 f"{self._type.shape}"
             )
+        if self._type.layout is not None:
+            self[first : first + len(rows)] = rows
+            return
         new, begin = host_values.as_bytes(rows), first * self._row_bytes
         end = begin + len(new)
         # Devices write whole words, so the neighbours in the first and last are read back first.
@@ -249,8 +307,16 @@ class Array(Operators):
         """Like `numpy`, but it leaves any fault for later."""
         result = np.empty(self._type.shape, self._type.dtype)
         with self._type.device.lock:
-            self._type.device.download(self._memory, host_values.as_bytes(result))
+            memory, start = self._in_one_piece()
+            self._type.device.download(memory, host_values.as_bytes(result), start)
         return result
+
+    def _in_one_piece(self) -> tuple[Any, int]:
+        """A memory that has its elements in C order, and the byte at which they start."""
+        if self._type.layout is None or layouts.is_in_c_order(*self._region[1:]):
+            return self._memory, self._offset
+        with self._type.device:
+            return self.copy()._memory, 0
 
     def _rows(self, fix: str) -> int:
         if not self._type.shape:
@@ -265,7 +331,8 @@ class Array(Operators):
         refuse_contents()
         result = np.empty(shape, self._type.dtype)
         with self._type.device.lock:
-            self._type.device.download(self._memory, host_values.as_bytes(result), offset)
+            memory, start = self._in_one_piece()
+            self._type.device.download(memory, host_values.as_bytes(result), start + offset)
             delivery = self._type.device.delivery([self._history.now()], is_tentative)
         delivery()
         return result
@@ -315,7 +382,19 @@ def may_overlap(a: Any, b: Any) -> bool:
     """Whether a write to one of two arrays, on the host or on a device, could change the other."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return bool(np.shares_memory(a, b))
-    return isinstance(a, Array) and a._shares_memory(b)
+    if not isinstance(a, Array) or not a._shares_memory(b):
+        return False
+    return a._type.layout is None or b._type.layout is None or a._region.overlaps(b._region)
+
+
+def are_same_elements(a: Any, b: Any) -> bool:
+    """Whether two device arrays are the same elements, in the same shape and dtype."""
+    if not isinstance(a, Array) or not a._shares_memory(b) or a._offset != b._offset:
+        return False
+    return a._type is b._type or (
+        (a.shape, a.dtype) == (b.shape, b.dtype)
+        and a._region.in_fewest_axes() == b._region.in_fewest_axes()
+    )
 
 
 def time_of(value: Any) -> np.dtype[Any] | None:
@@ -326,7 +405,7 @@ def time_of(value: Any) -> np.dtype[Any] | None:
     return dtype.newbyteorder("=") if dtype is not None and dtype.kind in "mM" else None
 
 
-def _in_unit(data: Any, to: np.dtype[Any]) -> Any:
+def in_unit(data: Any, to: np.dtype[Any]) -> Any:
     """What to write to an array of times. As in numpy, integers on the host are counts of `to`."""
     if isinstance(data, Array) and data._type.time is None:
         raise ArgumentError(

@@ -49,6 +49,10 @@ def _ops() -> Any:
     return _load_library()
 
 
+def library() -> Any:
+    return _ops()
+
+
 @cache
 def _names() -> frozenset[str]:
     return frozenset(_ops().__all__)
@@ -150,6 +154,10 @@ class Operators(NDArrayOperatorsMixin):
     astype, dot, take = map(_method, ("astype", "dot", "take"))
     conj, conjugate = map(_method, ("conj", "conjugate"))
     real, imag = property(_method("real")), property(_method("imag"))
+
+    diagonal, nonzero, ravel = map(_method, ("diagonal", "nonzero", "ravel"))
+    squeeze, swapaxes = map(_method, ("squeeze", "swapaxes"))
+    mT = property(_method("matrix_transpose"))
 
     def transpose(self, *axes: Any) -> Any:
         """A copy with its axes reordered."""

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, views
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, may_overlap
+from lanewise.array.layouts import Region
 from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.calls.rehearsal import check_extents, rehearse
+from lanewise.calls.view_binding import ViewBinding, is_view
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Argument, Buffer
@@ -105,27 +107,23 @@ def output_data(value: Any, element: Scalar, what: str) -> Lanes | Array:
         )
     if isinstance(value, np.ndarray):
         check_writable(value, what)
+    elif value._type.layout and value._region.overlaps_itself():
+        raise _shares_elements(what)
     return value
 
 
+def _shares_elements(what: str) -> ArgumentError:
+    return ArgumentError(f"{what} is written, but some of its elements share memory")
+
+
 def check_writable(array: Lanes, what: str) -> None:
-    if _overlaps_itself(array):
-        raise ArgumentError(f"{what} is written, but some of its elements share memory")
+    region = Region(0, array.shape, array.strides, array.itemsize)
+    if not array.flags.c_contiguous and region.overlaps_itself():
+        raise _shares_elements(what)
     if not array.flags.writeable:
         staging = (chosen := entered.get()) and chosen[-1].is_staging
         fix = "make it an argument of the fused function" if staging else "pass a copy"
         raise ArgumentError(f"{what} is written, but the array is read-only; {fix}")
-
-
-def _overlaps_itself(array: Lanes) -> bool:
-    """Whether elements of `array` share memory, as in a broadcast or a sliding window."""
-    reach = array.itemsize
-    axes = zip(map(abs, array.strides), array.shape, strict=True)
-    for step, size in sorted(axes) if array.size and not array.flags.c_contiguous else ():
-        if size > 1 and step < reach:
-            return True
-        reach += step * (size - 1)
-    return False
 
 
 class Call:
@@ -146,8 +144,14 @@ class Call:
         self._deferred = {key: array for key, array in scalars.items() if key not in known}
         self._written = [operand for operand in operands if operand.kind is not Kind.IN]
         check_apart(self._written)
-        self.program, self.operands = program, operands
+        self._results = [operand for operand in operands if operand.kind is Kind.OUT]
         self.device = device or device_for(self._resident)
+        self._views = None
+        if any(is_view(operand.data) for operand in operands):
+            bound = self._views = ViewBinding(program, operands, copy_into)
+            program, operands, known = bound.program, bound.operands, {**known, **bound.values}
+            self._written = [operand for operand in operands if operand.kind is not Kind.IN]
+        self.program, self.operands = program, operands
         self._stays = bool(self._resident) or self.device.is_staging
         self.is_resident = self._stays and not any(
             isinstance(operand.data, np.ndarray) for operand in self._written
@@ -193,6 +197,8 @@ class Call:
             memories = {o: _memory(device, o, self._written) for o in self.buffers}
             counted = self._count_on_device(read) if self._deferred else None
             launch = device.prepare(self.program, self.values, self.zeroed, (), counted)
+            for view in self._views.cleared if self._views else ():
+                _zero(view)
             for operand in self._written:
                 if operand.data is None and self._stays:
                     type_ = array_type(device, operand.shape, operand.element.dtype)
@@ -203,11 +209,14 @@ class Call:
             device.ledger.call(
                 read, written, in_place, can_fault(launch), launch, list(memories.values()), ()
             )
+            for copy, view in self._views.copied_back if self._views else ():
+                device.forbid_plans()  # a plan takes the last launch for the call's own
+                copy_into(copy, view)
             if not self.is_resident:
                 self._read_back(memories)
         if not self.is_resident:
             device.deliver(written)
-        return [operand.data for operand in self._written if operand.kind is Kind.OUT]
+        return [operand.data for operand in self._results]
 
     def _read_back(self, memories: Mapping[Operand, Any]) -> None:
         """Downloads the results for the host, without harming the caller's data if that fails."""
@@ -236,7 +245,7 @@ class Call:
         """
         prologue = self._prologue()
         operands = [
-            Operand(key, key, Kind.IN, _element(array), (1,), array)
+            Operand(key, key, Kind.IN, _element(array), (1,), array.reshape(1))
             for key, array in self._deferred.items()
         ]
         operands.append(Operand(deferred.RESULT, "", Kind.OUT, U32, (prologue.words,), None))
@@ -301,10 +310,26 @@ def _memory(device: Device, operand: Operand, written: list[Operand]) -> Any:
         return device.upload(host_values.as_bytes(data.astype(operand.element.dtype, copy=False)))
     if data.dtype != operand.element.dtype:
         return _converted(data, operand)
-    if operand.kind is Kind.IN and any(may_overlap(data, other.data) for other in written):
+    if operand.kind is Kind.IN and any(data._shares_memory(other.data) for other in written):
         # Inputs are read as they were before the call.
         return device.duplicate(data._memory)
     return data._memory
+
+
+def copy_into(source: Array, target: Array) -> None:
+    """Converts an array into another of as many elements. Either may be a view."""
+    count, pair = source.size, (_element(source), _element(target))
+    operands = [
+        Operand(slot, "a view", kind, _element(x), (count,), views.merged(x, (count,)))
+        for slot, kind, x in (("x", Kind.IN, source), ("<out>", Kind.OUT, target))
+    ]
+    Call(elementwise.conversion(*pair), {elementwise.COUNT: count}, operands).run()
+
+
+def _zero(view: Array) -> None:
+    flat = views.merged(view, (view.size,))
+    operand = Operand("<out>", "a view", Kind.OUT, _element(view), flat.shape, flat)
+    Call(elementwise.zeros(_element(view)), {elementwise.COUNT: view.size}, [operand]).run()
 
 
 def _converted(data: Array, operand: Operand) -> Any:

@@ -33,7 +33,7 @@ FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str
 MISSED = object()
 _MOST_FORMS = _MOST_CHOICES = 512
 _MOST_ITEMS = 64
-_PLAIN = (type(None), bool, int, float, complex, str)
+_PLAIN = (type(None), type(...), bool, int, float, complex, str)
 # Equal values of one of these types mean the same. 0.0 and -0.0, or (1,) and (1.0,), do not.
 _COMPARED_AS_THEY_ARE = (type(None), int, str, np.dtype, np.integer, np.bool_)
 
@@ -119,7 +119,7 @@ class Plans:
         """The call's result, or `MISSED` if no plan serves it."""
         values, form = (*args, *keywords.values()) if keywords else args, [*keywords]
         for value in values:
-            form.append(value._type if type(value) is Array else type(value))  # type: ignore[arg-type]
+            form.append((value._type, value._offset) if type(value) is Array else type(value))  # type: ignore[arg-type]
         choices = self._forms.get(tuple(form))
         if choices is not None:
             for plan in choices.plans.get(choices.key(values), ()):
@@ -144,7 +144,10 @@ class Plans:
         device = _device_for_plan(values)
         if device is None:
             return function(args, keywords)
-        form: Any = (*keywords, *[x._type if type(x) is Array else type(x) for x in values])
+        form: Any = (
+            *keywords,
+            *[(x._type, x._offset) if type(x) is Array else type(x) for x in values],
+        )
         others = [trees.comparable(x) for x in values if type(x) is not Array]
         attempts = self._attempts.get((form, *([] if free_scalars else others)), _Attempts)
         attempts.count += 1
@@ -195,6 +198,8 @@ def _is_plain(value: Any) -> bool:
     """Whether it is small, and a key made of it now says what it will mean later."""
     if type(value) in (tuple, list, range):
         return len(value) <= _MOST_ITEMS and all(map(_is_plain, value))
+    if type(value) is slice:
+        return all(map(_is_plain, trees.leaves(value)))
     if isinstance(value, np.generic):
         return value.dtype.kind not in "mM"
     if callable(value):

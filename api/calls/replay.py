@@ -5,7 +5,6 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array
 from lanewise.calls.placement import Placement, plan_memory
 from lanewise.calls.staging import Allocation, StagedLaunch, allocation_of
@@ -56,7 +55,7 @@ class Replay:
         owners = [*given[: len(inputs)], *new]
         self._new_histories = range(len(new))
         self._results = [
-            (array_type(device, x.shape, x.dtype, x._type.time), places[block], owners.index(block))
+            (x._type.but(device=device), places[block], owners.index(block), x._offset)
             for x, block in zip(results, outputs, strict=True)
         ]
         read, written = _traffic(launches if unfused is None else unfused)
@@ -117,8 +116,8 @@ class Replay:
                     scalars,
                 )
         results = []
-        for type_, place, owner in self._results:
-            results.append(Array(type_, memories[place], histories[owner]))
+        for type_, place, owner, offset in self._results:
+            results.append(Array(type_, memories[place], histories[owner], offset))
         return results
 
 

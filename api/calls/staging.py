@@ -6,8 +6,7 @@ made on it with stand-ins for the arrays, and what it noted becomes a `Replay`.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from math import prod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,7 @@ import numpy as np
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, time_of
 from lanewise.array.recorder import data_needed
-from lanewise.ir.builder import new_function
-from lanewise.ir.nodes import constant
 from lanewise.ir.reports import Values
-from lanewise.ir.target import Options
 from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of, from_dtype
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
@@ -111,12 +107,21 @@ class Stage(Device):
         """What the call is given in place of an input: for an array, one on this device."""
         if not isinstance(value, Array | np.ndarray):
             return value
-        time = time_of(value)
-        element = from_dtype(value.dtype) if time is None else I64
+        if isinstance(value, Array):
+            type_, size, offset = value._type.but(device=self), value._type.extent, value._offset
+        else:
+            time = time_of(value)
+            held = from_dtype(value.dtype) if time is None else I64
+            assert held is not None
+            type_, size, offset = array_type(self, value.shape, held.dtype, time), value.nbytes, 0
+        element = from_dtype(type_.dtype)
         assert element is not None
-        new = Allocation(prod(value.shape) * element.bits // 8, element, name, register)
+        new = Allocation(size, element, name, register)
         allocation = self._inputs.setdefault(memory_key(value), new)
-        return Array(array_type(self, value.shape, element.dtype, time), allocation)
+        return Array(type_, allocation, offset=offset)
+
+    def forbid_plans(self) -> None:
+        self.can_be_planned = False
 
     def finish(self) -> None:
         pass
@@ -176,7 +181,9 @@ class Stage(Device):
         del self._cleared[block]
         self.can_be_planned &= block.size <= self.target.max_binding_bytes
         values = {elementwise.COUNT: block.count}
-        self._note(_zeros(block.element), values, {"<out>": block}, {"<out>"}).label = "zeros"
+        self._note(
+            elementwise.zeros(block.element), values, {"<out>": block}, {"<out>"}
+        ).label = "zeros"
 
     def _note(
         self, program: Program, values: Values, blocks: Mapping[str, Allocation], zeroed: set[str]
@@ -195,10 +202,3 @@ class Stage(Device):
         )
         self.launches.append(launch)
         return launch
-
-
-@cache
-def _zeros(element: Scalar) -> Program:
-    function, b = new_function("zeros", [], element)
-    b.emit("return", [constant(element, 0)])
-    return Program(elementwise.elementwise_kernel(function, [], 0), Options())

@@ -12,13 +12,15 @@ def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
         return kind([mapped(change, item) for item in tree])
     if kind is dict:
         return {key: mapped(change, item) for key, item in tree.items()}
+    if kind is slice:
+        return slice(change(tree.start), change(tree.stop), change(tree.step))
     if issubclass(kind, tuple) and hasattr(kind, "_make"):
         return kind._make(mapped(change, item) for item in tree)
     return change(tree)
 
 
 def leaves(tree: Any) -> Iterator[Any]:
-    if not issubclass(type(tree), (tuple, list, dict)):
+    if not issubclass(type(tree), (tuple, list, dict, slice)):
         return iter((tree,))
     found: list[Any] = []
     mapped(found.append, tree)
@@ -36,6 +38,8 @@ def comparable(value: Any) -> Hashable:
         return str(value)
     if issubclass(kind, (tuple, list)):
         return kind, *map(comparable, value)
+    if kind is slice:
+        return kind, *map(comparable, (value.start, value.stop, value.step))
     if kind is dict:
         return kind, *map(comparable, value.items())
     if issubclass(kind, (np.ndarray, np.generic)):

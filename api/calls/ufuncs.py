@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array.device_array import Array
+from lanewise.array import layouts, views
+from lanewise.array.device_array import Array, are_same_elements
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import chunks
 from lanewise.calls.callables import Compiled
@@ -14,6 +15,7 @@ from lanewise.calls.execution import Call, Operand, device_for, input_data, outp
 from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.kernels import scalar_values
 from lanewise.calls.shapes import Shape
+from lanewise.calls.view_binding import is_view
 from lanewise.frontend.program import raise_any
 from lanewise.ir import nodes
 from lanewise.ir.headings import Kind
@@ -54,14 +56,21 @@ class Function(Compiled):
 
         known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
         spreads, full, strided = [], [], {}
+        viewed = [(operand, type_) for operand, type_, _ in outputs if is_view(operand.data)]
         is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
                 spreads.append(Spread.SCALAR)
                 known |= scalar_values(operand.slot, type_, operand.data, operand.label)
-            elif type_ == result and is_whole and _is_same_array(operand.data, outputs[0][0].data):
+            elif (
+                type_ == result and is_whole and are_same_elements(operand.data, outputs[0][0].data)
+            ):
                 spreads.append(Spread.IN_PLACE)
                 outputs[0][0].inputs += (operand.slot,)
+            elif is_view(operand.data):
+                spreads.append(Spread.FULL)
+                full.append(operand)
+                viewed.append((operand, type_))
             elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
                 spreads.append(Spread.STRIDED)
                 strided[operand] = own
@@ -76,15 +85,17 @@ class Function(Compiled):
         for operand, type_, _ in outputs:
             operand.shape = shape + _components(type_)
             full.append(operand)
-        allocated = [operand.data is None for operand, _, _ in outputs]
+        given_outputs = [operand.data for operand, _, _ in outputs]
+        if viewed:
+            _flatten_views(viewed, shape)
         if all(chunks.fits(operand, device) for operand in full):
             arrays = Call(program, known, [*strided, *full], device=device).run()
         else:
             stays = bool(resident) or device.is_staging
             arrays = chunks.run_in_chunks(program, known, full, [*strided], device, stays)
         arrays = [
-            array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
-            for array, new in zip(arrays, allocated, strict=True)
+            _as_result(array) if given is None else given
+            for array, given in zip(arrays, given_outputs, strict=True)
         ]
         return nested(result, iter(arrays)) if arrays else None
 
@@ -178,9 +189,24 @@ class Function(Compiled):
         return (stage == "frontend" and self._function(choice)) or kernel
 
 
-def _is_same_array(a: Any, b: Any) -> bool:
-    is_shared = isinstance(a, Array) and a._shares_memory(b)
-    return is_shared and (a.shape, a.dtype) == (b.shape, b.dtype)
+def _as_result(array: Any) -> Any:
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
+
+
+def _flatten_views(viewed: list[tuple[Operand, Type]], shape: Shape) -> None:
+    """Broadcasts each view to `shape`, and merges those axes into the one that the kernel has."""
+    arrays: list[Any] = [operand.data for operand, _ in viewed]
+    ranks = [x.ndim - len(_components(type_)) for x, (_, type_) in zip(arrays, viewed, strict=True)]
+    arrays = [x._contiguous() if x._type.layout.parts else x for x in arrays]
+    spread = [
+        views.broadcast_strides(x.shape[:rank], x.strides[:rank], len(shape))
+        for x, rank in zip(arrays, ranks, strict=True)
+    ]
+    sizes, strides = layouts.as_parts(shape, spread)
+    for (operand, _), x, rank, own in zip(viewed, arrays, ranks, strides, strict=True):
+        operand.shape = (prod(shape), *x.shape[rank:])
+        parts = (sizes, *((size,) for size in x.shape[rank:]))
+        operand.data = x._strided(operand.shape, own + x.strides[rank:], parts=parts)
 
 
 def _components(type_: Type) -> Shape:

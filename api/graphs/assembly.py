@@ -248,6 +248,8 @@ class _Renamer(Rewriter, ABC):
         return dims.substitute(formula, keys)
 
     def buffer(self, old: Buffer) -> Buffer:
+        if old.space is Space.STORAGE and old not in self._buffers:  # a view's declared array
+            self._buffers[old] = replace(old, shape=tuple(map(self.leaf, old.shape)))
         return self._buffers.get(old, old)
 
     def function(self, old: Function) -> Function:

@@ -49,7 +49,8 @@ def _analyse(program: Program) -> Footprint:
     kernel = _with_indices_in_view(program) if _may_be_element_wise(kernel, declared) else kernel
     bodies = [loop.body for loop in kernel.loops]
     uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
-    stored = {b: insts for b, insts in uses.items() if b.space is Space.STORAGE}
+    # A view's declared array only has its indices checked. Another stands for its memory.
+    stored = {b: insts for b, insts in uses.items() if b in kernel.buffers}
     only = kernel.loops[0] if len(kernel.loops) == 1 and not program.is_scheduled else None
     loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()

@@ -54,4 +54,5 @@ class GraphCache:
         pinned = [
             repr(inputs[k] if k < len(inputs) else recording.numbers[k]) for k in self._pinned
         ]
-        return *[array.shape for array in arrays], *map(memories.index, memories), *pinned
+        forms = [(x._type, x._offset) if type(x) is Array else x.shape for x in arrays]
+        return *forms, *map(memories.index, memories), *pinned

@@ -59,6 +59,11 @@ class TracedArray(Array):
         count: int = self.recorder.compute(_size, self)
         return count
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        strides: tuple[int, ...] = self.recorder.fix(_strides, self)
+        return strides
+
     def __len__(self) -> int:
         length: int = self.recorder.fix(Array.__len__, self)
         return length
@@ -75,6 +80,9 @@ class TracedArray(Array):
     def copy(self) -> Array:
         return self._record(Array.copy)
 
+    def _contiguous(self) -> Array:
+        return self._record(Array._contiguous)
+
     def _record(self, method: Callable[..., Array], *args: Any) -> Array:
         result: Array = self.recorder.call(method, (self, *args), {})
         return result
@@ -83,11 +91,15 @@ class TracedArray(Array):
         self.recorder.check_is_active()
         raise data_needed()
 
-    numpy = numpy_async = read = write = item = _refuse
+    numpy = numpy_async = read = write = item = _strided = _refuse
 
 
 def _size_of_axis(array: Array, axis: int) -> int:
     return array._type.shape[axis]
+
+
+def _strides(array: Array) -> tuple[int, ...]:
+    return array._type.strides
 
 
 def _size(array: Array) -> int:

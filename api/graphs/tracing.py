@@ -10,7 +10,6 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.array import recorder as hook
-from lanewise.array.array_types import array_type
 from lanewise.array.creation import empty, zeros
 from lanewise.array.device_array import Array, to_device
 from lanewise.base.errors import ArgumentError
@@ -165,9 +164,8 @@ class Recorder:
             self._registers[register]._set_time(time)
             return self._registers[register]
         if known is not None:
-            old, type_ = allocation_of(known), known._type
-            new = array_type(self._stage, type_.shape, type_.dtype, type_.time)
-            return Array(new, Allocation(old.size, old.element))
+            old, new = allocation_of(known), known._type.but(device=self._stage)
+            return Array(new, Allocation(old.size, old.element), offset=known._offset)
         result = self._staged_result(step)
         given = trees.leaves((step.args, step.keywords))
         # Numpy arrays may be large, so a launch that takes one is not remembered.
@@ -175,7 +173,8 @@ class Recorder:
             if same := [register for register in used if self._registers[register] is result]:
                 self._outcomes.get(key, lambda: (same[0], result._type.time))
             elif allocation_of(result) not in self._first_registers:
-                self._outcomes.get(key, lambda: Array.reshape(result, result.shape))
+                twin = Array(result._type, result._memory, offset=result._offset)
+                self._outcomes.get(key, lambda: twin)
         return result
 
     @staticmethod
@@ -198,7 +197,7 @@ class Recorder:
             return value if is_plain else TracedScalar(self, number, value)
         self._check_device(value.device.real if isinstance(value.device, Stage) else None)
         first = self._first_registers.setdefault(allocation_of(value), number)
-        self._forms.append((value._type.shape, value._type.dtype, value._type.time, first))
+        self._forms.append((value._type.but(device=self.device), value._offset, first))
         self._on_device.add(number)
         tracer = self._tracers.setdefault(id(value), TracedArray(self, number, value))
         tracer._set_time(value._type.time)

@@ -4,7 +4,8 @@ A result is an `lw.Array` if any argument is one, and otherwise numpy's.
 
 The kernels are in the `.lw` files, which `common` loads. The Python beside them chooses dtypes and
 tiles: `elementwise` for ufuncs, with `times` for dates; `reductions`, on which `scans`, `folds` and
-`sorting` build; `products`, `indexing` and `transposing`.
+`sorting` build; `products`, `indexing` and `transposing`. `views` has the functions that share
+memory, and `items` carries out `a[key]`, with `keys`, `gathers` and `masks`.
 """
 
 from collections.abc import Callable
@@ -14,15 +15,32 @@ import numpy as np
 
 from lanewise.calls.plans import planned as _planned
 from lanewise.ir.ops import OPS as _OPS
+from lanewise.ops import items as _items  # noqa: F401, since arrays call it
 from lanewise.ops.elementwise import apply as _apply
-from lanewise.ops.elementwise import astype, imag, real, where
+from lanewise.ops.elementwise import astype, where
 from lanewise.ops.folds import reduce, scan
 from lanewise.ops.indexing import bincount, compress, take
+from lanewise.ops.masks import flatnonzero, nonzero
 from lanewise.ops.products import dot, matmul
 from lanewise.ops.reductions import all, any, argmax, argmin, max, min, norm, sum
 from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort, sort
 from lanewise.ops.transposing import transpose
+from lanewise.ops.views import (
+    broadcast_to,
+    diagonal,
+    expand_dims,
+    flip,
+    imag,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    ravel,
+    real,
+    reshape,
+    squeeze,
+    swapaxes,
+)
 
 
 def _like(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -74,4 +92,6 @@ __all__ = [
     "transpose",
     "where",
 ]
+__all__ += ["broadcast_to", "diagonal", "expand_dims", "flatnonzero", "flip", "matrix_transpose"]
+__all__ += ["moveaxis", "nonzero", "permute_dims", "ravel", "reshape", "squeeze", "swapaxes"]
 __all__ += [*_UFUNCS, *_ALIASES]

@@ -250,22 +250,12 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return module.unary(array, op=module.positive, Left=name, Result=name)
 
 
-def _part(name: str, x: Any) -> Any:
+@planned
+def copied_part(x: Any, name: str) -> Any:
+    """A copy of the "real" or the "imag" parts."""
     array = as_array(x, "the array")
     result = type_name(host_values.dtype_argument(supported(array.dtype, "the array")).real.dtype)
     return library("elementwise")[name](array, Result=result)
-
-
-@planned
-def real(x: Any) -> Any:
-    """A copy of the real parts."""
-    return _part("real", x)
-
-
-@planned
-def imag(x: Any) -> Any:
-    """A copy of the imaginary parts, which are zeros for a real array."""
-    return _part("imag", x)
 
 
 def converted(array: Array, dtype: Any) -> Array:

@@ -6,17 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array.device_array import Array, may_overlap
+from lanewise.array import views
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
 from lanewise.ops.common import Location, axes_of, library, like, likes_large_tiles
 from lanewise.ops.times import in_unit_of_a
 
 _NARROWEST_TILED = 8
+_IS_A_COPY = (
+    "`.T` and `transpose` give a copy, so assigning to its items would not change the array; "
+    "use `.mT` or `ops.permute_dims`, which give views, or take a `.copy()` of it"
+)
 
 
 def transposed(array: Array, axes: Sequence[int]) -> Array:
     """It is `array`'s own memory if no element has to move."""
+    if array._type.layout is not None:
+        return packed(
+            views.permuted(array._contiguous() if array._type.layout.parts else array, axes)
+        )
     shape = tuple(array.shape[axis] for axis in axes)
     # Axes that stay next to each other move as one.
     sizes: list[int] = []
@@ -32,12 +41,29 @@ def transposed(array: Array, axes: Sequence[int]) -> Array:
         return array.reshape(shape)
     module, out, (n, m) = library("matrices"), like(array, shape), sizes[-2:]
     if len(sizes) <= 3 and strides[-2:] == [1, n] and min(m, n) >= _NARROWEST_TILED:
-        fits = 64 * 65 * max(array.dtype.itemsize, 4) <= array.device.target.max_shared_bytes
-        side = 64 if fits and likes_large_tiles(array.device) else 32
-        module.transpose(array.reshape(-1, m, n), out.reshape(-1, n, m), side)
+        module.transpose(array.reshape(-1, m, n), out.reshape(-1, n, m), _side(array))
     else:
         layout = np.array(sizes, "i4"), np.array(strides, "i4")
         module.permute(array.reshape(-1), *layout, out.reshape(-1), len(sizes))
+    return out
+
+
+def _side(array: Array) -> int:
+    fits = 64 * 65 * max(array.dtype.itemsize, 4) <= array.device.target.max_shared_bytes
+    return 64 if fits and likes_large_tiles(array.device) else 32
+
+
+def packed(view: Array) -> Array:
+    """A view's elements in C order, in a new array."""
+    out, strides = like(view, view.shape), view._type.strides
+    is_plain = view._type.layout is not None and view._type.layout.parts is None
+    is_large = is_plain and view.ndim > 1 and view.size and min(view.shape[-2:]) >= _NARROWEST_TILED
+    if is_large and abs(strides[-2]) == view.dtype.itemsize < abs(strides[-1]):
+        (n, m), turned = view.shape[-2:], [*range(view.ndim - 2), -1, -2]
+        source = views.merged(views.permuted(view, turned), (view.size // (m * n), m, n))
+        library("matrices").transpose(source, out.reshape(-1, n, m), _side(view))
+    else:
+        library("elementwise").positive(view, out=out)
     return out
 
 
@@ -51,4 +77,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> 
     if len(order) != array.ndim:
         raise ArgumentError(f"{axes} is not an order of {array.ndim} axes")
     result = transposed(array, order)
-    return location.give(result.copy() if may_overlap(result, array) else result, out)
+    result = result.copy() if result._shares_memory(array) else result
+    if isinstance(a, Array):
+        result._type = result._type.but(refusal=_IS_A_COPY)
+    return location.give(result, out)

@@ -68,7 +68,19 @@ class Program:
     @cached_property
     def _uses(self) -> list[tuple[str, Inst]]:
         found = accesses(*(loop.body for loop in self.kernel.loops)).items()
-        return [(b.slot, use) for b, uses in found if b.space is Space.STORAGE for use in uses]
+        return [
+            (b.slot, use)
+            for b, uses in found
+            if b.space is Space.STORAGE
+            for use in uses
+            if use.op != "in_bounds"
+        ]
+
+    @cached_property
+    def needs_read_only_inputs(self) -> bool:
+        """Whether its barriers or atomics could be refused if an input's memory were writable."""
+        has_atomics = any(use.op not in ("load", "store") for _, use in self._uses)
+        return has_atomics or any(loop.cooperative for loop in self.kernel.loops)
 
     @cached_property
     def touched_slots(self) -> frozenset[str]:

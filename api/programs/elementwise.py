@@ -128,3 +128,11 @@ def conversion(source: Scalar, to: Scalar) -> Program:
     function, b = new_function(f"{source}_as_{to}", [value], to)
     b.emit("return", [b.cast(value, to)])
     return Program(elementwise_kernel(function, [Spread.FULL], 0), Options())
+
+
+@cache
+def zeros(element: Scalar) -> Program:
+    """Fills the array in slot `<out>`."""
+    function, b = new_function("zeros", [], element)
+    b.emit("return", [constant(element, 0)])
+    return Program(elementwise_kernel(function, [], 0), Options())

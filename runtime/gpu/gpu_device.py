@@ -189,6 +189,7 @@ class GpuDevice(Device):
                 lambda: session.transfers.write(region.buffer, region.offset + offset, data),
                 min(len(data), PIECE_BYTES),
             )
+        self.counters.uploads += 1
 
     def read(self, memory: Memory, offset: int, into: Lanes, meanwhile: bool = False) -> Pauses:
         self.gave_up = True
@@ -196,6 +197,7 @@ class GpuDevice(Device):
             session.check(memory.region)
             if meanwhile and len(into) > PIECE_BYTES // 2:
                 memory = self.duplicate(memory)
+            self.counters.downloads += 1
             # The faults travel in the same submission as the data.
             session.status.snapshot()
             yield from session.transfers.read(

@@ -1,0 +1,129 @@
+"""Views: arrays that share another's memory. The arguments here have been checked, except keys."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lanewise.array import layouts
+from lanewise.array.layouts import Shape
+from lanewise.base.errors import ArgumentError, BoundsError, counted
+
+if TYPE_CHECKING:
+    from lanewise.array.device_array import Array
+
+_MOST_AXES = 64
+
+
+class IndexingError(ArgumentError, IndexError):
+    """A key that no array of this shape can take."""
+
+
+def out_of_bounds(index: int, axis: int, size: int) -> BoundsError:
+    return BoundsError(f"index {index} is out of bounds for axis {axis} with size {size}")
+
+
+def check_count(taken: int, ellipses: int, shape: Shape) -> None:
+    if ellipses > 1:
+        raise IndexingError("an index can have only one `...`")
+    if taken > len(shape):
+        given = counted(taken, "index", "indices")
+        raise IndexingError(f"too many indices: an array of shape {shape} was given {given}")
+
+
+def sliced(array: "Array", items: tuple[Any, ...]) -> "Array":
+    """Basic indexing: each item is an `int`, a slice, None or `...`."""
+    old, steps, offset = array._type.shape, array._type.strides, array._offset
+    ellipses = items.count(...)
+    taken = len(items) - items.count(None) - ellipses
+    if ellipses > 1 or taken > len(old):
+        check_count(taken, ellipses, old)
+    shape: list[int] = []
+    strides: list[int] = []
+    axis = 0
+    for item in items:
+        if type(item) is slice:
+            try:
+                start, stop, step = item.indices(old[axis])
+            except (TypeError, ValueError) as problem:
+                raise _bad_slice(item, problem) from None
+            shape.append(size := len(range(start, stop, step)))
+            strides.append(steps[axis] * step if size > 1 else steps[axis])
+            offset += start * steps[axis]
+            axis += 1
+        elif item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            skipped = slice(axis, axis := axis + len(old) - taken)
+            shape += old[skipped]
+            strides += steps[skipped]
+        else:
+            if not -old[axis] <= item < old[axis]:
+                raise out_of_bounds(item, axis, old[axis])
+            offset += item % old[axis] * steps[axis]
+            axis += 1
+    if len(shape) + len(old) - axis > _MOST_AXES:
+        raise IndexingError(f"an array can have at most {_MOST_AXES} axes")
+    return array._strided((*shape, *old[axis:]), (*strides, *steps[axis:]), offset)
+
+
+def _bad_slice(item: slice, problem: Exception) -> Exception:
+    if isinstance(problem, ArgumentError):  # a bound is a device array that is no index
+        return problem
+    return IndexingError(f"{item} is no index: {problem}")
+
+
+def permuted(array: "Array", axes: Sequence[int]) -> "Array":
+    shape, strides = array._type.shape, array._type.strides
+    return array._strided(tuple(shape[k] for k in axes), tuple(strides[k] for k in axes))
+
+
+def broadcast(array: "Array", shape: Shape) -> "Array":
+    own, new = array._type.shape, len(shape) - array.ndim
+    if new < 0 or any(size not in (1, to) for size, to in zip(own, shape[new:], strict=True)):
+        raise ArgumentError(f"an array of shape {own} cannot be broadcast to the shape {shape}")
+    return array._strided(shape, broadcast_strides(own, array._type.strides, len(shape)))
+
+
+def broadcast_strides(shape: Shape, strides: Shape, ndim: int) -> Shape:
+    own = (stride * (size != 1) for size, stride in zip(shape, strides, strict=True))
+    return (0,) * (ndim - len(shape)) + tuple(own)
+
+
+def reshaped(array: "Array", shape: Shape) -> "Array | None":
+    """A view with that shape, if numpy would give one."""
+    type_ = array._type
+    if type_.layout is None or not prod(shape):
+        return array._view(shape, type_.dtype, type_.time)
+    if type_.layout.parts is not None:
+        return _regrouped(array, shape)
+    strides = layouts.reshaped(type_.shape, type_.strides, shape)
+    return None if strides is None else array._strided(shape, strides, keeps_refusal=False)
+
+
+def merged(array: "Array", shape: Shape) -> "Array":
+    """`array.reshape(shape)` for a kernel, which can read a view in place where axes only merge.
+
+    The result can be reshaped again, and passed to kernels and functions, but not indexed.
+    """
+    found = _regrouped(array, shape) if array._type.layout and prod(shape) else None
+    return array.reshape(shape) if found is None else found
+
+
+def _regrouped(array: "Array", shape: Shape) -> "Array | None":
+    region = array._region
+    groups = layouts.regrouped(region.sizes, region.strides, shape)
+    if groups is None:
+        return None
+    axes = [layouts.as_parts(sizes, [strides]) for sizes, strides in groups]
+    strides = layouts.joined([own for _, (own,) in axes])
+    return array._strided(shape, strides, parts=tuple(sizes for sizes, _ in axes))
+
+
+def part_of_each(array: "Array", dtype: np.dtype[Any], start: int) -> "Array":
+    """The `dtype` at byte `start` of each element. A dtype with a shape adds those axes."""
+    shape = array._type.shape + dtype.shape
+    strides = array._type.strides + layouts.c_strides(dtype.shape, dtype.base.itemsize)
+    return array._strided(shape, strides, array._offset + start, dtype.base)

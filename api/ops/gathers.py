@@ -1,0 +1,103 @@
+"""Reads and writes what index arrays and masks select."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from lanewise.array import views
+from lanewise.array.device_array import Array, to_device
+from lanewise.array.layouts import Shape
+from lanewise.array.views import IndexingError
+from lanewise.ops.common import library, like
+from lanewise.ops.elementwise import converted
+from lanewise.ops.keys import Selection, axes_taken
+from lanewise.ops.masks import Flags
+
+
+def gathered(selection: Selection) -> Array:
+    module, view = library("items"), selection.view
+    outer, n, inner = _sizes(selection)
+    if selection.mask is not None and outer == inner == 1:
+        flags = Flags(selection.mask, view.device)
+        shape = (flags.count,)
+        out = like(view, shape)
+        module.compact(views.merged(view, (n,)), flags.words, flags.ends, out)
+        return out.reshape(selection.before + shape + selection.after)
+    indices, chosen = _flat_indices(selection)
+    if outer == inner == 1:
+        out = module.pick(views.merged(view, (n,)), indices)
+    else:
+        out = module.gather(views.merged(view, (outer, n, inner)), indices)
+    return out.reshape(selection.before + chosen + selection.after)
+
+
+def scatter(selection: Selection, values: Array) -> None:
+    """`values` has the array's dtype, and is yet to be broadcast."""
+    module, view = library("items"), selection.view
+    outer, n, inner = _sizes(selection)
+    if selection.mask is not None and outer == inner == 1:
+        flags = Flags(selection.mask, view.device)
+        spread = broadcast_values(values, (*selection.before, flags.count, *selection.after))
+        flat = views.merged(spread, (flags.count,))
+        module.expand(in_place(view, (n,)), flags.words, flags.ends, flat)
+        return
+    indices, chosen = _flat_indices(selection)
+    spread = broadcast_values(values, selection.before + chosen + selection.after)
+    arguments = in_place(view, (outer, n, inner)), indices, views.merged(spread, (spread.size,))
+    if selection.mask is not None or indices.size < 2 or values.size == 1:
+        module.scatter(*arguments)
+    else:
+        module.scatter_in_order(*arguments, like(view, (n,), np.int32))
+
+
+def in_place(view: Array, shape: Shape) -> Array:
+    merged = views.merged(view, shape)
+    assert merged._shares_memory(view)  # whole axes merge with no copy
+    return merged
+
+
+def broadcast_values(values: Array, shape: Shape) -> Array:
+    """As in numpy, a value that is assigned may have more axes, if those have a size of 1."""
+    extra = max(values.ndim - len(shape), 0)
+    if values.shape[:extra] == (1,) * extra:
+        values = views.sliced(values, (0,) * extra)
+    return views.broadcast(values, shape)
+
+
+def _sizes(selection: Selection) -> tuple[int, int, int]:
+    return prod(selection.before), prod(selection.indexed), prod(selection.after)
+
+
+def _flat_indices(selection: Selection) -> tuple[Array, Shape]:
+    """The positions among the indexed axes in C order, and the shape in which they were given."""
+    device, remaining = selection.view.device, iter(selection.indexed)
+    sizes = [prod(next(remaining) for _ in range(axes_taken(x))) for x in selection.arrays]
+    arrays = [Flags(x, device).positions() if x.dtype == bool else x for x in selection.arrays]
+    try:
+        shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    except ValueError:
+        shapes = ", ".join(str(x.shape) for x in arrays)
+        raise IndexingError(f"index arrays of the shapes {shapes} do not broadcast") from None
+    flat = []
+    for array, size, axis in zip(arrays, sizes, selection.axes, strict=True):
+        if not isinstance(array, Array):
+            array = to_device(_checked(array, size, axis) if prod(shape) else array, device)
+        flat.append(views.merged(views.broadcast(array, shape), (prod(shape),)))
+    if len(flat) == 1:
+        return flat[0], shape
+    positions, module = None, library("items")
+    for indices, size in zip(flat, sizes, strict=True):
+        axis_ = views.broadcast(like(indices, (1,), np.uint32), (size,))
+        so_far = converted(indices, np.int32) if positions is None else positions
+        positions = module.locate(axis_, indices, so_far, is_first=int(positions is None))
+    assert positions is not None
+    return positions, shape
+
+
+def _checked(indices: Any, size: int, axis: int) -> Any:
+    """Indices on the host are checked at once, before anything is written."""
+    for extreme in (int(indices.min()), int(indices.max())):
+        if not -size <= extreme < size:
+            raise views.out_of_bounds(extreme, axis, size)
+    return indices.astype(np.int32)
