@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import records
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, time_of
 from lanewise.array.recorder import data_needed
+from lanewise.ir.records import unit_of
 from lanewise.ir.reports import Values
-from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of, from_dtype
+from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
 from lanewise.runtime import device as runtime
@@ -107,16 +109,13 @@ class Stage(Device):
         """What the call is given in place of an input: for an array, one on this device."""
         if not isinstance(value, Array | np.ndarray):
             return value
+        time = time_of(value)
+        element = records.element_argument(value.dtype.newbyteorder("=")) if time is None else I64
         if isinstance(value, Array):
-            type_, size, offset = value._type.but(device=self), value._type.extent, value._offset
+            type_, offset = value._type.but(device=self), value._offset
         else:
-            time = time_of(value)
-            held = from_dtype(value.dtype) if time is None else I64
-            assert held is not None
-            type_, size, offset = array_type(self, value.shape, held.dtype, time), value.nbytes, 0
-        element = from_dtype(type_.dtype)
-        assert element is not None
-        new = Allocation(size, element, name, register)
+            type_, offset = array_type(self, value.shape, element.dtype, time), 0
+        new = Allocation(type_.extent, unit_of(element), name, register)
         allocation = self._inputs.setdefault(memory_key(value), new)
         return Array(type_, allocation, offset=offset)
 

@@ -14,7 +14,7 @@ from lanewise.array.device_array import Array, may_overlap
 from lanewise.array.layouts import Shape
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Buffer
-from lanewise.ir.types import MAX_SIZE, element_of
+from lanewise.ir.types import MAX_SIZE, Scalar, Struct, element_of
 from lanewise.programs import strided
 from lanewise.programs.driver import Program
 from lanewise.programs.strided import Split, ViewForm
@@ -22,9 +22,6 @@ from lanewise.runtime.device import WINDOW_ALIGNMENT
 
 if TYPE_CHECKING:
     from lanewise.calls.execution import Operand
-
-# Copies its first array into its second, which has the same shape.
-Copier = Callable[[Array, Array], None]
 
 
 class Offset(int):
@@ -41,7 +38,10 @@ def is_view(value: Any) -> bool:
 class ViewBinding:
     """A call's program, values and operands, changed so that every array is a whole one."""
 
-    def __init__(self, program: Program, operands: Sequence["Operand"], copy: Copier) -> None:
+    def __init__(
+        self, program: Program, operands: Sequence["Operand"], copy: Callable[[Array, Array], None]
+    ) -> None:
+        """`copy` converts its first array into its second."""
         self.values: dict[str, int] = {}
         self.cleared: list[Array] = []
         """The views that must be zeroed before the launch."""
@@ -95,7 +95,7 @@ class ViewBinding:
             return False
         (low, high), (first, last) = (_view_of(x)._region.span for x in (operand, output))
         return (
-            self._buffers[operand.slot].element == self._buffers[output.slot].element
+            _held(self._buffers[operand.slot]) == _held(self._buffers[output.slot])
             and max(high, last) - min(low, first) + WINDOW_ALIGNMENT <= _room(operand)
             and (operand.kind is not Kind.IN or not self._program.needs_read_only_inputs)
         )
@@ -128,7 +128,9 @@ class ViewBinding:
         for position, stride in enumerate(layout.strides):
             self.values[strided.stride_key(slot, position)] = stride // unit
         axes = layout.parts or [(size,) for size in view.shape]
-        return ViewForm(slot, memory, tuple(map(self._split, axes[: self._buffers[slot].rank])))
+        return ViewForm(
+            slot, memory, tuple(map(self._split, axes[: len(self._buffers[slot].declared_shape)]))
+        )
 
     def _split(self, sizes: Shape) -> Split | None:
         if len(sizes) == 1:
@@ -143,11 +145,15 @@ def _view_of(operand: "Operand") -> Array:
     return operand.data
 
 
+def _held(buffer: Buffer) -> Scalar | Struct:
+    return buffer.record or element_of(buffer.element)
+
+
 def _unit(buffer: Buffer) -> int:
-    return element_of(buffer.element).bits // 8
+    return _held(buffer).bits // 8
 
 
 def _room(operand: "Operand") -> int:
     """The most bytes that one binding can have."""
-    view = _view_of(operand)
-    return min(view.device.target.max_binding_bytes, MAX_SIZE * view.dtype.itemsize)
+    one = replace(operand, shape=())
+    return min(_view_of(operand).device.target.max_binding_bytes, MAX_SIZE // one.count * one.size)

@@ -50,7 +50,7 @@ def _analyse(program: Program) -> Footprint:
     bodies = [loop.body for loop in kernel.loops]
     uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
     # A view's declared array only has its indices checked. Another stands for its memory.
-    stored = {b: insts for b, insts in uses.items() if b in kernel.buffers}
+    stored = {b: insts for b, insts in uses.items() if _whole(b) in kernel.buffers}
     only = kernel.loops[0] if len(kernel.loops) == 1 and not program.is_scheduled else None
     loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()
@@ -63,7 +63,9 @@ def _analyse(program: Program) -> Footprint:
         frozenset(
             b.slot
             for b, insts in stored.items()
-            if not b.writable and len(insts) == 1 and insts[0] in straight and insts[0].op == "load"
+            if not (b.writable or b.field or insts[1:])
+            and insts[0] in straight
+            and insts[0].op == "load"
         ),
         frozenset(
             b.slot if b in stored else ""
@@ -78,6 +80,10 @@ def _analyse(program: Program) -> Footprint:
         sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
         has_atomics,
     )
+
+
+def _whole(buffer: Buffer) -> Buffer:
+    return buffer.field.whole if buffer.field else buffer
 
 
 def _may_be_element_wise(kernel: Kernel, declared: frozenset[str]) -> bool:
@@ -96,12 +102,16 @@ def _with_indices_in_view(program: Program) -> Kernel:
 
 def _is_own(loop: Loop, buffer: Buffer, uses: list[Inst]) -> bool:
     own, indices = set(walk(loop.body.body)), loop.body.params
-    return buffer.rank == len(indices) and all(
-        use in own
-        and use.op in ("load", "store")
-        and isinstance(use.attr, Access)
-        and use.args[: buffer.rank] == indices
-        for use in uses
+    return (
+        not buffer.field
+        and buffer.rank == len(indices)
+        and all(
+            use in own
+            and use.op in ("load", "store")
+            and isinstance(use.attr, Access)
+            and use.args[: buffer.rank] == indices
+            for use in uses
+        )
     )
 
 

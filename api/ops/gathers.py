@@ -1,5 +1,6 @@
 """Reads and writes what index arrays and masks select."""
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -17,13 +18,16 @@ from lanewise.ops.masks import Flags
 
 def gathered(selection: Selection) -> Array:
     module, view = library("items"), selection.view
+    if view.dtype.names:
+        (words,) = views.as_words(view)
+        found = gathered(replace(selection, view=words))
+        return found._view(found.shape[:-1], view.dtype)
     outer, n, inner = _sizes(selection)
     if selection.mask is not None and outer == inner == 1:
         flags = Flags(selection.mask, view.device)
-        shape = (flags.count,)
-        out = like(view, shape)
+        out = like(view, (flags.count,))
         module.compact(views.merged(view, (n,)), flags.words, flags.ends, out)
-        return out.reshape(selection.before + shape + selection.after)
+        return out.reshape(*selection.before, flags.count, *selection.after)
     indices, chosen = _flat_indices(selection)
     if outer == inner == 1:
         out = module.pick(views.merged(view, (n,)), indices)
@@ -34,6 +38,9 @@ def gathered(selection: Selection) -> Array:
 
 def scatter(selection: Selection, values: Array) -> None:
     """`values` has the array's dtype, and is yet to be broadcast."""
+    if values.dtype.names:
+        words, values = views.as_words(selection.view, values)
+        selection = replace(selection, view=words)
     module, view = library("items"), selection.view
     outer, n, inner = _sizes(selection)
     if selection.mask is not None and outer == inner == 1:
