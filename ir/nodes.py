@@ -187,6 +187,8 @@ class Buffer:
     """Every launch clears it first, as it does an `Out` or a scratch array."""
     is_read_once: bool = False
     """The kernel's author says that it loads each element about once, so fusion may compute it."""
+    holds_views: bool = False
+    """It is the memory behind strided views. That only guides how many indices a lane takes."""
     holds_parts: bool = False
     """Its last axis was added, for the words of a struct or the parts of a compound scalar."""
     record: Struct | None = None

@@ -311,6 +311,9 @@ class Device(ABC):
     def forbid_plans(self) -> None:  # noqa: B027
         """Tells a device that takes notes that no replay can stand for the current call."""
 
+    def note_comparison(self, a: Any, b: Any) -> None:  # noqa: B027
+        """Tells such a device that the call has looked at whether two views overlap."""
+
     def prefetch(self, launch: Launch) -> None:  # noqa: B027
         """Starts compiling what `launch` will need, if the driver can do so on another thread."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.array import host_values, layouts, records, views
 from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.items import Items
-from lanewise.array.layouts import Layout, Region, Shape
+from lanewise.array.layouts import Layout, Region, Relation, Shape
 from lanewise.array.operators import Operators, library
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
@@ -386,19 +386,22 @@ def may_overlap(a: Any, b: Any) -> bool:
     """Whether a write to one of two arrays, on the host or on a device, could change the other."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return bool(np.shares_memory(a, b))
-    if not isinstance(a, Array) or not a._shares_memory(b):
-        return False
-    return a._type.layout is None or b._type.layout is None or a._region.overlaps(b._region)
+    return isinstance(a, Array) and a._shares_memory(b) and _relation(a, b) is not Relation.APART
 
 
 def are_same_elements(a: Any, b: Any) -> bool:
     """Whether two device arrays are the same elements, in the same shape and dtype."""
-    if not isinstance(a, Array) or not a._shares_memory(b) or a._offset != b._offset:
-        return False
-    return a._type is b._type or (
-        (a.shape, a.dtype) == (b.shape, b.dtype)
-        and a._region.in_fewest_axes() == b._region.in_fewest_axes()
+    is_alike = isinstance(a, Array) and a._shares_memory(b)
+    return (
+        is_alike and (a.shape, a.dtype) == (b.shape, b.dtype) and _relation(a, b) is Relation.SAME
     )
+
+
+def _relation(a: Array, b: Array) -> Relation:
+    if a._type.layout is None and b._type.layout is None:
+        return Relation.SAME
+    a._type.device.note_comparison(a, b)
+    return a._region.relation_to(b._region)
 
 
 def time_of(value: Any) -> np.dtype[Any] | None:

@@ -1,6 +1,7 @@
 """Where a view's elements lie in its memory. This is all arithmetic on sizes and strides."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from functools import lru_cache
 from itertools import chain
 from math import prod
@@ -29,6 +30,15 @@ class Layout(NamedTuple):
     """While a plan is staged, the position of the argument whose offset this view's follows."""
 
 
+class Relation(Enum):
+    """How two arrays in one memory lie."""
+
+    APART = auto()
+    SAME = auto()
+    """They have the same elements in the same order."""
+    OVERLAPPING = auto()
+
+
 class Region(NamedTuple):
     """The bytes of one memory that an array has."""
 
@@ -43,8 +53,9 @@ class Region(NamedTuple):
         low, high = reach(self.sizes, self.strides)
         return self.offset + low, self.offset + high + self.itemsize
 
-    def overlaps(self, other: "Region") -> bool:
-        return _overlap(self._replace(offset=0), other._replace(offset=other.offset - self.offset))
+    def relation_to(self, other: "Region", moved: int = 0) -> Relation:
+        """To `other`, if that were `moved` bytes further on."""
+        return _relation(self[1:], other[1:], other.offset + moved - self.offset)
 
     def overlaps_itself(self) -> bool:
         """Whether some of its elements may share memory, as in a broadcast or a sliding window."""
@@ -54,11 +65,6 @@ class Region(NamedTuple):
                 return 0 not in self.sizes
             reached += step * (size - 1)
         return False
-
-    def in_fewest_axes(self) -> "Region":
-        """Equal for two regions that list the same elements in the same order."""
-        sizes, (strides,) = collapsed(self.sizes, [self.strides])
-        return Region(self.offset, sizes, strides, self.itemsize)
 
 
 @lru_cache(maxsize=4096)
@@ -79,14 +85,19 @@ def reach(sizes: Shape, strides: Shape) -> tuple[int, int]:
 
 
 @lru_cache(maxsize=4096)
-def _overlap(a: Region, b: Region) -> bool:
+def _relation(first: tuple[Any, ...], second: tuple[Any, ...], distance: int) -> Relation:
+    a, b = Region(0, *first), Region(distance, *second)
     (a_low, a_high), (b_low, b_high) = a.span, b.span
     if a_high <= b_low or b_high <= a_low or 0 in a.sizes or 0 in b.sizes:
-        return False
+        return Relation.APART
+    is_alike = not distance and a.itemsize == b.itemsize
+    if is_alike and collapsed(a.sizes, [a.strides]) == collapsed(b.sizes, [b.strides]):
+        return Relation.SAME
     try:
-        return bool(np.shares_memory(_addresses(a), _addresses(b), max_work=_MOST_WORK))
+        overlap = np.shares_memory(_addresses(a), _addresses(b), max_work=_MOST_WORK)
     except np.exceptions.TooHardError:
-        return True
+        overlap = True
+    return Relation.OVERLAPPING if overlap else Relation.APART
 
 
 def _addresses(region: Region) -> np.ndarray[Shape, np.dtype[np.void]]:
@@ -116,7 +127,7 @@ def collapsed(sizes: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape
 def as_parts(sizes: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
     """Like `collapsed`, but how many axes remain seldom depends on the sizes."""
     fewer, steps = collapsed(sizes, strides)
-    padding = max(min(len(sizes), _KEPT_AXES), 1) - len(fewer)
+    padding = min(len(sizes), _KEPT_AXES) - len(fewer)
     return (1,) * padding + fewer, [(0,) * padding + each for each in steps]
 
 

@@ -34,6 +34,8 @@ def check_count(taken: int, ellipses: int, shape: Shape) -> None:
 
 def sliced(array: "Array", items: tuple[Any, ...]) -> "Array":
     """Basic indexing: each item is an `int`, a slice, None or `...`."""
+    if (layout := array._type.layout) and layout.parts:
+        array = array.copy()
     old, steps, offset = array._type.shape, array._type.strides, array._offset
     ellipses = items.count(...)
     taken = len(items) - items.count(None) - ellipses
@@ -76,18 +78,46 @@ def _bad_slice(item: slice, problem: Exception) -> Exception:
 
 
 def permuted(array: "Array", axes: Sequence[int]) -> "Array":
-    shape, strides = array._type.shape, array._type.strides
-    return array._strided(tuple(shape[k] for k in axes), tuple(strides[k] for k in axes))
+    shape, strides = tuple(array._type.shape[k] for k in axes), array._type.strides
+    if not has_parts(array):
+        return array._strided(shape, tuple(strides[k] for k in axes))
+    own = parts_of(array)
+    return with_parts(array, [own[k] for k in axes])
+
+
+def has_parts(array: "Array") -> bool:
+    return bool(array._type.layout and array._type.layout.parts)
+
+
+def plain(array: "Array") -> "Array":
+    """It, or a copy if it came from `merged` and so has no stride for each axis."""
+    return array.copy() if has_parts(array) else array
+
+
+def parts_of(array: "Array") -> list[list[tuple[int, int]]]:
+    """For each axis, the size and the stride of each axis that it merges."""
+    type_ = array._type
+    parts = (type_.layout and type_.layout.parts) or [(size,) for size in type_.shape]
+    strides = iter(type_.strides)
+    return [[(size, next(strides)) for size in sizes] for sizes in parts]
+
+
+def with_parts(array: "Array", axes: Sequence[Sequence[tuple[int, int]]]) -> "Array":
+    parts = tuple(tuple(size for size, _ in axis) for axis in axes)
+    strides = tuple(stride for axis in axes for _, stride in axis)
+    return array._strided(tuple(map(prod, parts)), strides, parts=parts)
 
 
 def broadcast(array: "Array", shape: Shape) -> "Array":
     own, new = array._type.shape, len(shape) - array.ndim
     if new < 0 or any(size not in (1, to) for size, to in zip(own, shape[new:], strict=True)):
         raise ArgumentError(f"an array of shape {own} cannot be broadcast to the shape {shape}")
-    return array._strided(shape, broadcast_strides(own, array._type.strides, len(shape)))
+    array = plain(array)
+    return array._strided(shape, broadcast_strides(array, len(shape)))
 
 
-def broadcast_strides(shape: Shape, strides: Shape, ndim: int) -> Shape:
+def broadcast_strides(array: "Array", ndim: int) -> Shape:
+    shape, strides = array._type.shape, array._type.strides
     own = (stride * (size != 1) for size, stride in zip(shape, strides, strict=True))
     return (0,) * (ndim - len(shape)) + tuple(own)
 
@@ -106,7 +136,7 @@ def reshaped(array: "Array", shape: Shape) -> "Array | None":
 def merged(array: "Array", shape: Shape) -> "Array":
     """`array.reshape(shape)` for a kernel, which can read a view in place where axes only merge.
 
-    The result can be reshaped again, and passed to kernels and functions, but not indexed.
+    Kernels, functions, `reshape` and `permuted` take the result as it is. Indexing copies it.
     """
     found = _regrouped(array, shape) if array._type.layout and prod(shape) else None
     return array.reshape(shape) if found is None else found

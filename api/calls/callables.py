@@ -8,6 +8,8 @@ from operator import methodcaller
 from threading import RLock
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import active
 from lanewise.base.errors import DeviceError, LanewiseError
@@ -147,8 +149,9 @@ class Compiled(ABC):
                 return tuple(map(on_host, value)) if type(value) is tuple else value
             copy = next((copy for array, copy in copies if array._shares_memory(value)), None)
             if copy is None:
-                copies.append((value, copy := value.numpy()))
-            return copy.reshape(value.shape).view(value._type.time or value.dtype)
+                copies.append((base := value._base(), copy := base.numpy()))
+            dtype = value._type.time or value.dtype
+            return np.ndarray(value.shape, dtype, copy, value._offset, value.strides)
 
         given = {name: on_host(value) for name, value in keywords.items()}
         positional = list(map(on_host, args))

@@ -19,10 +19,6 @@ from lanewise.programs.driver import Program
 from lanewise.runtime.device import WINDOW_ALIGNMENT, Device
 
 
-def fits(operand: Operand, device: Device) -> bool:
-    return operand.size <= device.target.max_binding_bytes and operand.count <= MAX_SIZE
-
-
 def run_in_chunks(
     program: Program,
     known: Mapping[str, Any],

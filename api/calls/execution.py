@@ -68,6 +68,9 @@ class Operand:
         """Whether its earlier contents matter."""
         return self.kind is not Kind.OUT or bool(self.inputs)
 
+    def fits(self, device: Device) -> bool:
+        return self.size <= device.target.max_binding_bytes and self.count <= MAX_SIZE
+
     def can_be_filled_in_place(self, inputs: Iterable[Any]) -> bool:
         """Whether a download can go straight into `data`, and lose nothing if it fails."""
         data = self.data

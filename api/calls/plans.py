@@ -17,9 +17,10 @@ from lanewise.array.device_array import Array
 from lanewise.array.recorder import active
 from lanewise.base.errors import LanewiseError
 from lanewise.base.lru import FIFO, LRU
-from lanewise.calls import trees
+from lanewise.calls import moving_views, trees
 from lanewise.calls.replay import Picker, Replay, picker
 from lanewise.calls.staging import Stage, allocation_of
+from lanewise.calls.view_binding import is_view
 from lanewise.ir.types import BOOL, F32, F64, Scalar
 from lanewise.programs.driver import Program
 from lanewise.runtime.device import Device, entered
@@ -33,6 +34,8 @@ FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str
 MISSED = object()
 _MOST_FORMS = _MOST_CHOICES = 512
 _MOST_ITEMS = 64
+# For one form and choice there is a plan for each way in which the arguments have overlapped.
+_MOST_PLANS = 16
 _PLAIN = (type(None), type(...), bool, int, float, complex, str)
 # Equal values of one of these types mean the same. 0.0 and -0.0, or (1,) and (1.0,), do not.
 _COMPARED_AS_THEY_ARE = (type(None), int, str, np.dtype, np.integer, np.bool_)
@@ -62,6 +65,8 @@ class _Plan:
         self._shape = trees.mapped(lambda x: positions.get(id(x)), result)
         """The result, with each array's position among the arguments and then the new arrays."""
         self._is_one_new_array = len(new) == 1 and type(result) is Array
+        has_views = any(map(is_view, stand_ins))
+        self._views = moving_views.MovingViews(stage, stand_ins) if has_views else None
         self._replay = Replay(stage.real, stage.launches, new)
 
     def run(self, values: tuple[Any, ...]) -> Any:
@@ -74,7 +79,10 @@ class _Plan:
         for first, second, is_shared in self._sharing:
             if (values[first]._memory is values[second]._memory) is not is_shared:
                 return MISSED
-        new, shape = self._replay.run(values), self._shape
+        registers = self._views.extended(values) if self._views else values
+        if registers is None:
+            return MISSED
+        new, shape = self._replay.run(registers), self._shape
         if self._is_one_new_array:
             return new[0]
         if shape is None:
@@ -119,7 +127,7 @@ class Plans:
         """The call's result, or `MISSED` if no plan serves it."""
         values, form = (*args, *keywords.values()) if keywords else args, [*keywords]
         for value in values:
-            form.append((value._type, value._offset) if type(value) is Array else type(value))  # type: ignore[arg-type]
+            form.append(value._type if type(value) is Array else type(value))  # type: ignore[arg-type]
         choices = self._forms.get(tuple(form))
         if choices is not None:
             for plan in choices.plans.get(choices.key(values), ()):
@@ -146,7 +154,7 @@ class Plans:
             return function(args, keywords)
         form: Any = (
             *keywords,
-            *[(x._type, x._offset) if type(x) is Array else type(x) for x in values],
+            *[x._type if type(x) is Array else type(x) for x in values],
         )
         others = [trees.comparable(x) for x in values if type(x) is not Array]
         attempts = self._attempts.get((form, *([] if free_scalars else others)), _Attempts)
@@ -159,6 +167,7 @@ class Plans:
 
         stage = Stage(device)
         stand_ins = [stage.stand_in(value, k) for k, value in enumerate(values)]
+        moving_views.anchor(stand_ins)
         result = _staged(stage, function, stand_ins, keywords)
         if result is MISSED:
             result = function(args, keywords)
@@ -178,7 +187,7 @@ class Plans:
         if choices is None or choices.fixed != fixed:
             self._forms.put(form, choices := _Choices(fixed, values))
         choice = choices.key(values)
-        choices.plans.put(choice, [*choices.plans.get(choice, ()), plan])
+        choices.plans.put(choice, [*choices.plans.get(choice, ()), plan][-_MOST_PLANS:])
         return plan.run(values)
 
 
@@ -219,7 +228,11 @@ def _staged(
         return MISSED
     stage.close()
     only_arrays = all(x is None or type(x) is Array for x in trees.leaves(result))
-    return result if stage.can_be_planned and only_arrays else MISSED
+    if not (stage.can_be_planned and only_arrays):
+        return MISSED
+    # A new view of a view would have to move with it.
+    new = (x for x in trees.leaves(result) if is_view(x) and not any(x is y for y in values))
+    return MISSED if any(moving_views.anchor_of(x) is not None for x in new) else result
 
 
 def _safe_range(value: Any, to: Scalar) -> tuple[float, float] | None:

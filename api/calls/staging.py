@@ -102,6 +102,8 @@ class Stage(Device):
         self.launches: list[StagedLaunch] = []
         self.can_be_planned = True
         """If not, a replay makes the calls one by one."""
+        self.compared: list[tuple[Array, Array]] = []
+        """The views whose overlap, or lack of it, may have decided what was launched."""
         self._cleared: dict[Allocation, None] = {}
         self._inputs: dict[int, Allocation] = {}
 
@@ -121,6 +123,9 @@ class Stage(Device):
 
     def forbid_plans(self) -> None:
         self.can_be_planned = False
+
+    def note_comparison(self, a: Array, b: Array) -> None:
+        self.compared.append((a, b))
 
     def finish(self) -> None:
         pass

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import layouts, views
 from lanewise.array.device_array import Array, are_same_elements
 from lanewise.base.errors import ArgumentError
-from lanewise.calls import chunks
+from lanewise.calls import chunks, view_elements
 from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
 from lanewise.calls.interface import Specialisation, split_tuples
@@ -55,8 +54,10 @@ class Function(Compiled):
 
         known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
         spreads, full, strided = [], [], {}
-        viewed = [(operand, type_) for operand, type_, _ in outputs if is_view(operand.data)]
-        is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
+        inner = {operand: _components(type_) for operand, type_, _ in (*inputs, *outputs)}
+        has_views = any(map(is_view, resident))
+        in_pieces = has_views and view_elements.are_too_large(inner, shape, device)
+        is_whole = in_pieces or all(operand.fits(device) for operand, _, _ in inputs)
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
                 spreads.append(Spread.SCALAR)
@@ -66,11 +67,10 @@ class Function(Compiled):
             ):
                 spreads.append(Spread.IN_PLACE)
                 outputs[0][0].inputs += (operand.slot,)
-            elif is_view(operand.data):
+            elif in_pieces or is_view(operand.data):
                 spreads.append(Spread.FULL)
                 full.append(operand)
-                viewed.append((operand, type_))
-            elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
+            elif prod(own) != count and count <= MAX_SIZE and operand.fits(device):
                 spreads.append(Spread.STRIDED)
                 strided[operand] = own
             else:
@@ -85,9 +85,12 @@ class Function(Compiled):
             operand.shape = shape + _components(type_)
             full.append(operand)
         given_outputs = [operand.data for operand, _, _ in outputs]
-        if viewed:
-            _flatten_views(viewed, shape)
-        if all(chunks.fits(operand, device) for operand in full):
+        if has_views and not in_pieces:
+            view_elements.flatten({x: inner[x] for x in full if is_view(x.data)}, shape)
+        if in_pieces:
+            elements = {operand: inner[operand] for operand in full}
+            arrays = view_elements.run_in_pieces(program, known, elements, shape, device)
+        elif all(operand.fits(device) for operand in full):
             arrays = Call(program, known, [*strided, *full], device=device).run()
         else:
             stays = bool(resident) or device.is_staging
@@ -190,22 +193,6 @@ class Function(Compiled):
 
 def _as_result(array: Any) -> Any:
     return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
-
-
-def _flatten_views(viewed: list[tuple[Operand, Type]], shape: Shape) -> None:
-    """Broadcasts each view to `shape`, and merges those axes into the one that the kernel has."""
-    arrays: list[Any] = [operand.data for operand, _ in viewed]
-    ranks = [x.ndim - len(_components(type_)) for x, (_, type_) in zip(arrays, viewed, strict=True)]
-    arrays = [x._contiguous() if x._type.layout.parts else x for x in arrays]
-    spread = [
-        views.broadcast_strides(x.shape[:rank], x.strides[:rank], len(shape))
-        for x, rank in zip(arrays, ranks, strict=True)
-    ]
-    sizes, strides = layouts.as_parts(shape, spread)
-    for (operand, _), x, rank, own in zip(viewed, arrays, ranks, strides, strict=True):
-        operand.shape = (prod(shape), *x.shape[rank:])
-        parts = (sizes, *((size,) for size in x.shape[rank:]))
-        operand.data = x._strided(operand.shape, own + x.strides[rank:], parts=parts)
 
 
 def _components(type_: Type) -> Shape:

@@ -6,15 +6,17 @@ converted or that an output overlaps, or if WebGPU's rules on bindings leave no 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import lcm
 from typing import TYPE_CHECKING, Any
 
 from lanewise.array.array_types import array_type
 from lanewise.array.creation import empty
 from lanewise.array.device_array import Array, may_overlap
 from lanewise.array.layouts import Shape
+from lanewise.calls.view_copies import can_be_bound, room_for
 from lanewise.ir.headings import Kind
 from lanewise.ir.nodes import Buffer
-from lanewise.ir.types import MAX_SIZE, Scalar, Struct, element_of
+from lanewise.ir.types import Scalar, Struct, element_of
 from lanewise.programs import strided
 from lanewise.programs.driver import Program
 from lanewise.programs.strided import Split, ViewForm
@@ -80,7 +82,7 @@ class ViewBinding:
 
     def _can_be_bound(self, operand: "Operand") -> bool:
         view, buffer = _view_of(operand), self._buffers[operand.slot]
-        if not view.size or view.dtype != operand.element.dtype:
+        if not view.size or view.dtype != operand.element.dtype or not can_be_bound(view):
             return False
         unit, steps = _unit(buffer), view._region.strides
         if unit > view.dtype.itemsize:  # the last axis has the words of one element
@@ -93,10 +95,9 @@ class ViewBinding:
         """Whether two arrays in one memory can share a binding, as they must if one is written."""
         if not is_view(output.data) or may_overlap(operand.data, output.data):
             return False
-        (low, high), (first, last) = (_view_of(x)._region.span for x in (operand, output))
         return (
             _held(self._buffers[operand.slot]) == _held(self._buffers[output.slot])
-            and max(high, last) - min(low, first) + WINDOW_ALIGNMENT <= _room(operand)
+            and _view_of(operand)._type.extent <= room_for(_view_of(operand))
             and (operand.kind is not Kind.IN or not self._program.needs_read_only_inputs)
         )
 
@@ -105,9 +106,9 @@ class ViewBinding:
         first, unit = sharers[0], _unit(buffer)
         view = _view_of(first)
         start, stop, memory = 0, view._type.extent, view._memory
-        if stop > _room(first):
-            spans = [_view_of(operand)._region.span for operand in sharers]
-            start, stop = min(spans)[0] & -WINDOW_ALIGNMENT, max(high for _, high in spans)
+        if stop > room_for(view):
+            low, stop = view._region.span
+            start = low - low % lcm(WINDOW_ALIGNMENT, unit)
             memory = view.device.window(memory, start, stop - start)
         shape = ((stop - start) // view.dtype.itemsize,)
         whole = Array(array_type(view.device, shape, view.dtype), memory, view._history)
@@ -151,9 +152,3 @@ def _held(buffer: Buffer) -> Scalar | Struct:
 
 def _unit(buffer: Buffer) -> int:
     return _held(buffer).bits // 8
-
-
-def _room(operand: "Operand") -> int:
-    """The most bytes that one binding can have."""
-    one = replace(operand, shape=())
-    return min(_view_of(operand).device.target.max_binding_bytes, MAX_SIZE // one.count * one.size)

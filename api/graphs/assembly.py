@@ -33,7 +33,7 @@ from lanewise.ir.nodes import (
 )
 from lanewise.ir.records import fields_of
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import I32, Scalar, Tuple, element_of
+from lanewise.ir.types import BOOL, I32, Scalar, Tuple, Type, element_of
 from lanewise.lowering import budget
 from lanewise.lowering.optimise.inline import can_inline, inline_where
 
@@ -78,6 +78,7 @@ class _Assembly:
         self.result = Assembled(Kernel(name, self.span, (), (), ()))
         self.arguments: dict[str, Argument] = {}
         self.buffers: list[Buffer] = []
+        self.behind_views: dict[tuple[Allocation, Type], Buffer] = {}
 
     def add_argument(self, argument: Argument, member: Member, origin: str | int) -> Inst:
         self.result.keys[argument.key] = self.everyone.index(member), origin
@@ -209,7 +210,7 @@ class _Renamer(Rewriter, ABC):
     def __init__(self, assembly: _Assembly, member: Member, extents: Sequence[Inst]) -> None:
         super().__init__()
         self._assembly, self._member = assembly, member
-        self._prefix = f"{assembly.everyone.index(member)} "
+        self._position = assembly.everyone.index(member)
         kernel = member.launch.program.kernel
         self._old = {argument.key: argument for argument in kernel.arguments}
         # Sharing the loop's own sizes lets range analysis prove what it could before.
@@ -223,9 +224,20 @@ class _Renamer(Rewriter, ABC):
             used = buffer.slot in member.facts.touched or buffer.slot in member.launch.zeroed
             if used and not self._is_replaced(buffer):
                 new = replace(buffer, shape=tuple(map(self.leaf, buffer.shape)))
-                self._buffers[buffer] = assembly.add_buffer(new, member, buffer.slot)
+                new = self._buffers[buffer] = self._bound(new)
                 if buffer.slot in member.launch.zeroed:
                     assembly.result.zeroed.add(new.slot)
+
+    def _bound(self, buffer: Buffer) -> Buffer:
+        """Adds it to the kernel, unless it is the memory of views and another member has that."""
+        assembly, block = self._assembly, self._member.launch.blocks[buffer.slot]
+        if not buffer.holds_views:
+            return assembly.add_buffer(buffer, self._member, buffer.slot)
+        key = block, buffer.record or buffer.element
+        if key not in assembly.behind_views:
+            buffer.name, buffer.writable = block.name or buffer.name, block in assembly.group.writes
+            assembly.behind_views[key] = assembly.add_buffer(buffer, self._member, buffer.slot)
+        return assembly.behind_views[key]
 
     @abstractmethod
     def _is_replaced(self, buffer: Buffer) -> bool:
@@ -240,9 +252,10 @@ class _Renamer(Rewriter, ABC):
         if argument.key in launch.literals:
             return constant(argument.type, launch.values[argument.key])
         formula = None if argument.formula is None else self._formula(argument.formula)
-        key = self._prefix + argument.key
-        new = Argument(key, argument.name, argument.type, argument.is_size, formula)
-        return self._assembly.add_argument(new, self._member, argument.key)
+        own = self._position, argument.key
+        position, key = self._assembly.group.aliases.get(own, own)
+        new = Argument(f"{position} {key}", argument.name, argument.type, argument.is_size, formula)
+        return self._assembly.add_argument(new, self._assembly.everyone[position], key)
 
     def _formula(self, formula: Dim) -> Dim:
         keys = {name: self.leaf(self._old[name].leaf()).attr.key for name in dims.names(formula)}
@@ -333,4 +346,11 @@ class _Consumer(_Renamer):
         b, (function, inputs) = self.b, self._producers[inst.attr.buffer]
         loads = [b.load(replace(inst.attr, buffer=buffer), *args) for buffer in inputs]
         flat = _flat(b, args, tuple(map(self.leaf, inst.attr.buffer.shape)))
-        return _as(b, b.call(function, flat, *loads), inst.scalar)
+        if not self._assembly.group.feeds[inst.attr.buffer.slot].views:
+            return _as(b, b.call(function, flat, *loads), inst.scalar)
+        # The producer finds its place in a view unchecked, so it must not be given a bad index.
+        inside = b.emit(
+            "in_bounds", args, BOOL, replace(inst.attr, buffer=self.buffer(inst.attr.buffer))
+        )
+        found = b.call(function, b.select(inside, flat, constant(I32, 0)), *loads)
+        return b.select(inside, _as(b, found, inst.scalar), constant(inst.type, 0))

@@ -8,6 +8,7 @@ from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
 from lanewise.ir.ops import OPS, Effect, Trait
 from lanewise.programs.driver import Program
+from lanewise.programs.strided import StridedProgram
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,8 @@ class Footprint:
     has_tables: bool
     local_bytes: int
     has_atomics: bool
+    views_at_own_index: frozenset[str]
+    """Like `at_own_index`, for the slots that are given views."""
 
 
 _known: WeakKeyDictionary[Program, Footprint] = WeakKeyDictionary()
@@ -79,7 +82,14 @@ def _analyse(program: Program) -> Footprint:
         any(b.space is Space.CONSTANT for b in uses),
         sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
         has_atomics,
+        _views_at_own_index(program),
     )
+
+
+def _views_at_own_index(program: Program) -> frozenset[str]:
+    if not isinstance(program, StridedProgram):
+        return frozenset()
+    return _analyse(Program(program.whole_kernel, program.options)).at_own_index
 
 
 def _whole(buffer: Buffer) -> Buffer:

@@ -171,8 +171,10 @@ def _loads_once(consumer: Member, slot: str, producer: Group, block: Allocation)
         return False  # its loops may run many times
     if launch.deferred or not can_pass_between([element_of(buffer.element), *producer.own[block]]):
         return False
-    if not any(read in producer.own for read in producer.reads):
+    if not producer.views and not any(read in producer.own for read in producer.reads):
         return False  # a load must remain, to check the index
+    if buffer.holds_views:
+        return False  # a view may repeat its elements, or skip most
     if slot in facts.declared_once:
         # An array that is smaller than another operand is broadcast, so its elements are loaded
         # many times.

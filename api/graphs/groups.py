@@ -1,13 +1,15 @@
 """Groups of launches that become one launch, and the rules for which launches may merge."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations
 from math import prod
 
 from lanewise.base.limits import LOCAL_BYTES
 from lanewise.calls.staging import Allocation, StagedLaunch
 from lanewise.graphs.footprints import Footprint, footprint
+from lanewise.graphs.view_uses import ViewUse, view_uses
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.target import Options, Target
 from lanewise.ir.types import BOOL, Scalar, element_of
@@ -48,8 +50,13 @@ class Member:
 
     @cached_property
     def others(self) -> list[str]:
-        used = self.facts.touched | self.launch.zeroed
+        """The slots that it uses in some other way, apart from the memory of its views."""
+        used = (self.facts.touched | self.launch.zeroed) - {x.form.memory for x in self.views}
         return [slot for slot in self.launch.blocks if slot in used and slot not in self.own]
+
+    @cached_property
+    def views(self) -> list[ViewUse]:
+        return view_uses(self.launch, self.facts, self.extents)
 
     @property
     def may_report(self) -> bool:
@@ -103,6 +110,26 @@ class Group:
         return [m.launch.blocks[s] for m in self.members for s in m.others if s not in self.feeds]
 
     @cached_property
+    def views(self) -> dict[Allocation, list[ViewUse]]:
+        """The views of each block. Those with one type of element share a binding."""
+        found: dict[Allocation, list[ViewUse]] = {}
+        for use in (use for member in self.members for use in member.views):
+            if use.form.memory not in self.feeds:
+                found.setdefault(use.block, []).append(use)
+        return found
+
+    @cached_property
+    def aliases(self) -> dict[tuple[int, str], tuple[int, str]]:
+        """For a member's position and the key of a view's size or stride, the first of its like."""
+        first: dict[Hashable, tuple[int, str]] = {}
+        return {
+            (position, key): first.setdefault(meaning, (position, key))
+            for position, member in enumerate(self.everyone())
+            for use in member.views
+            for key, meaning in use.meanings()
+        }
+
+    @cached_property
     def options(self) -> Options | None:
         """The compiler options that suit every member, or None if there are none."""
         chosen = [member.launch.program.options for member in self.everyone()]
@@ -124,8 +151,18 @@ class Group:
         return (
             in_step
             and sum(len(shape) > 1 for shape in shapes) <= 1
-            and all(self.others.count(b) + (b in self.own) == 1 for b in self.writes)
+            and all(map(self._can_be_written, self.writes))
             and all(map(can_pass_between, self.own.values()))
+        )
+
+    def _can_be_written(self, block: Allocation) -> bool:
+        uses = self.views.get(block, [])
+        if self.others.count(block) + (block in self.own) + bool(uses) != 1:
+            return False
+        users = [m for m in self.members if any(use.block is block for use in m.views)]
+        return len(users) < 2 or (
+            not any(member.facts.has_atomics for member in users)
+            and all(a.can_share_a_loop(b) for a, b in combinations(uses, 2))
         )
 
     def fits(self, target: Target, stored: Collection[Allocation]) -> bool:
@@ -136,6 +173,7 @@ class Group:
         for part in (self, *self.feeds.values()):
             kept = [b for b in part.own if b in part.reads or (part is self and b in stored)]
             bindings += len(part.others) + len(kept)
+            bindings += sum(len({use.element for use in uses}) for uses in part.views.values())
         # llvmpipe limits the trips of all a lane's loops together, so only one member may have
         # loops.
         loops = sum(f.has_loops for f in facts) if target.cuts_loops else 0

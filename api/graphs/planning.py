@@ -51,6 +51,7 @@ def _structure(group: Group, stored: Collection[Allocation]) -> Hashable:
     numbers = {block: number for number, block in enumerate(blocks)}
     return (
         tuple((block.name, block in stored) for block in blocks),
+        tuple(group.aliases.values()),
         tuple((slot, len(producer.members)) for slot, producer in group.feeds.items()),
         *(
             (

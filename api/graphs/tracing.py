@@ -75,6 +75,7 @@ class Recorder:
         finally:
             hook.active.reset(token)
             self.is_over = True
+            self._stage.compared.clear()
             self._stage.launches.clear()  # a remembered outcome keeps the stage alive
         if trees.mapped(id, (args, keywords)) != before:
             raise ArgumentError(
@@ -233,7 +234,8 @@ class Recorder:
         if isinstance(value, Device):
             return self._check_device(value)  # a call that names no device runs on the current one
         if not isinstance(value, Compiled) and is_host_array(value):
-            original = host_values.with_times(value, "an array")
+            is_plain = kind is np.ndarray  # which may be structured
+            original = value if is_plain else host_values.with_times(value, "an array")
             self.recording.copied.append(original)
             value = original.copy()
             value.flags.writeable = False

@@ -29,11 +29,10 @@ def gathered(selection: Selection) -> Array:
         module.compact(views.merged(view, (n,)), flags.words, flags.ends, out)
         return out.reshape(*selection.before, flags.count, *selection.after)
     indices, chosen = _flat_indices(selection)
-    if outer == inner == 1:
-        out = module.pick(views.merged(view, (n,)), indices)
-    else:
-        out = module.gather(views.merged(view, (outer, n, inner)), indices)
-    return out.reshape(selection.before + chosen + selection.after)
+    is_flat = outer == inner == 1
+    kernel, shape = (module.pick, (n,)) if is_flat else (module.gather, (outer, n, inner))
+    chosen_elements: Array = kernel(views.merged(view, shape), indices)
+    return chosen_elements.reshape(selection.before + chosen + selection.after)
 
 
 def scatter(selection: Selection, values: Array) -> None:

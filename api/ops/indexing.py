@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import views
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import recorded
@@ -40,11 +41,13 @@ def take(
         raise ArgumentError(f"`mode` must be {' or '.join(map(repr, _MODES))}, not {mode!r}")
     location, module = Location(a, indices, out), library("indexing")
     array, at = location.put(a), _integers(location, indices, "the indices")
-    array = array.reshape(-1) if axis is None or not array.ndim else array
+    array = views.merged(array, (array.size,)) if axis is None or not array.ndim else array
     chosen = axis_of(0 if axis is None else axis, array.ndim)
     outer, n, inner = around(array.shape, chosen)
     result = like(array, (outer, at.size, inner))
-    module.take(array.reshape(outer, n, inner), at.reshape(-1), result, module[_MODES[mode]])
+    module.take(
+        views.merged(array, (outer, n, inner)), at.reshape(-1), result, module[_MODES[mode]]
+    )
     shape = array.shape[:chosen] + at.shape + array.shape[chosen + 1 :]
     return _gathered(location, result.reshape(shape), out)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, views
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
@@ -82,6 +82,9 @@ def _asked_for(dtype: Any, *factors: Array) -> np.dtype[Any]:
 
 def _stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
     """With one axis of matrices: a single one, or one for each product."""
+    if array._type.layout is not None and prod(array.shape[:-2]) != 1:
+        spread = views.broadcast(array, stack + array.shape[-2:])
+        return views.merged(spread, (prod(stack), *matrix))
     if prod(array.shape[:-2]) not in (1, prod(stack)):
         spread = like(array, stack + array.shape[-2:])
         array = library("elementwise").positive(array, out=spread)
@@ -146,7 +149,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     axis = max(right.ndim - 2, 0)
     if left.shape[-1] != right.shape[axis]:
         raise ArgumentError(f"`dot` cannot multiply the shapes {left.shape} and {right.shape}")
-    right = transposed(right, [axis, *(k for k in range(right.ndim) if k != axis)])
+    reorder = transposed if right._type.layout is None else views.permuted
+    right = reorder(right, [axis, *(k for k in range(right.ndim) if k != axis)])
     rows, k, columns = left.shape[:-1], right.shape[0], right.shape[1:]
-    result = matmul(left.reshape(prod(rows), k), right.reshape(k, prod(columns)))
+    result = matmul(views.merged(left, (prod(rows), k)), views.merged(right, (k, prod(columns))))
     return location.give(result.reshape(rows + columns), out)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import views
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
@@ -50,8 +51,9 @@ class Reduction:
         self.shape: Shape = tuple(sizes if keepdims else (sizes[k] for k in kept))
         first = axes[0] if axes else array.ndim
         if axes != list(range(first, first + len(axes))):
-            array, first = transposed(array, kept + axes), len(kept)
-        self.x = array.reshape(around(array.shape, first, len(axes)))
+            reorder = transposed if array._type.layout is None else views.permuted
+            array, first = reorder(array, kept + axes), len(kept)
+        self.x = views.merged(array, around(array.shape, first, len(axes)))
 
     def refuse_empty(self, name: str) -> None:
         if self.x.shape[1] == 0:

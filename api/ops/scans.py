@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array import views
 from lanewise.array.device_array import Array
 from lanewise.calls.plans import replayed
 from lanewise.ops.common import Location, around, axis_of, library, like
@@ -37,8 +38,10 @@ def scanned(x: Array, fold: Fold, dtype: np.dtype[Any]) -> Array:
 
 
 def along(array: Array, axis: Any, fold: Fold, dtype: np.dtype[Any]) -> Array:
-    array = array.reshape(-1) if axis is None or not array.ndim else array
-    arranged = array.reshape(around(array.shape, axis_of(0 if axis is None else axis, array.ndim)))
+    array = views.merged(array, (array.size,)) if axis is None or not array.ndim else array
+    arranged = views.merged(
+        array, around(array.shape, axis_of(0 if axis is None else axis, array.ndim))
+    )
     return scanned(arranged, fold, dtype).reshape(array.shape)
 
 

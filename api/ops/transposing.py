@@ -10,6 +10,7 @@ from lanewise.array import views
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
+from lanewise.calls.view_copies import can_be_bound
 from lanewise.ops.common import Location, axes_of, library, like, likes_large_tiles
 from lanewise.ops.times import in_unit_of_a
 
@@ -23,9 +24,7 @@ _IS_A_COPY = (
 def transposed(array: Array, axes: Sequence[int]) -> Array:
     """It is `array`'s own memory if no element has to move."""
     if array._type.layout is not None:
-        return packed(
-            views.permuted(array._contiguous() if array._type.layout.parts else array, axes)
-        )
+        return packed(views.permuted(array, axes))
     shape = tuple(array.shape[axis] for axis in axes)
     # Axes that stay next to each other move as one.
     sizes: list[int] = []
@@ -60,7 +59,7 @@ def packed(view: Array) -> Array:
         source, target = views.as_words(view, out)
         library("elementwise").positive(source, out=target)
         return out
-    is_plain = view._type.layout is not None and view._type.layout.parts is None
+    is_plain = not views.has_parts(view) and can_be_bound(view) and can_be_bound(out)
     is_large = is_plain and view.ndim > 1 and view.size and min(view.shape[-2:]) >= _NARROWEST_TILED
     if is_large and abs(strides[-2]) == view.dtype.itemsize < abs(strides[-1]):
         (n, m), turned = view.shape[-2:], [*range(view.ndim - 2), -1, -2]

@@ -1,14 +1,15 @@
 """How a reduction is shared among lanes and groups, pass by pass.
 
-The tree depends only on the shape and the dtype, so a float result repeats exactly.
+The tree depends only on the shape, the strides and the dtype, so a float result repeats exactly.
 """
 
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
+from lanewise.array import views
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.ops.common import BUSY_GROUPS, Shape, accumulator, cdiv, library, like
@@ -24,6 +25,8 @@ _NEIGHBOURS = 32
 _FEW_STEPS = 16
 # Storing a narrow result takes atomics, which beat a launch to convert it only up to this many.
 _MOST_NARROW_RESULTS = 1 << 14
+# The lifts that use neither an element's index nor a second operand.
+_BLIND_TO_PLACE = ("itself", "magnitude")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,30 @@ def folded(x: Array, fold: Fold) -> Array:
     """Reduces the middle axis to a size of 1. An empty one gives zeros."""
     if not x.size:
         return zeros((x.shape[0], 1, x.shape[2]), fold.dtype, x.device)
+    if x._type.layout is not None and not fold.in_order:
+        return _folded_view(x, fold)
+    return _in_passes(x, fold)
+
+
+def _folded_view(x: Array, fold: Fold) -> Array:
+    """Arranges a view so that neighbouring lanes load the elements that lie closest together."""
+    outer, reduced, inner = views.parts_of(x)
+    if fold.lift in _BLIND_TO_PLACE:
+        reduced.sort(key=lambda part: -abs(part[1]))
+    steps = [
+        min((abs(by) for size, by in axis if size > 1), default=inf)
+        for axis in (outer, reduced, inner)
+    ]
+    is_row, is_column = x.shape[2] == 1, x.shape[0] == 1
+    arranged = views.with_parts(x, [outer, reduced, inner])
+    if (is_row and steps[0] < steps[1]) or (is_column and steps[1] < steps[2]):
+        other = None if fold.other is None else views.permuted(fold.other, (2, 1, 0))
+        totals = _in_passes(views.permuted(arranged, (2, 1, 0)), replace(fold, other=other))
+        return totals.reshape(x.shape[0], 1, x.shape[2])
+    return _in_passes(arranged, fold)
+
+
+def _in_passes(x: Array, fold: Fold) -> Array:
     one_pass = blocks_in_order if fold.in_order else _rows if x.shape[2] == 1 else _columns
     while (x := one_pass(x, fold)).shape[1] > 1:
         fold = replace(fold, lift="itself", other=None)
@@ -147,7 +174,7 @@ def _totals(x: Array, shape: Shape, fold: Fold) -> Array:
 
 def _alignment(x: Array, size: int) -> int:
     """How many neighbours one load can take, along a last axis of this size."""
-    most = _WIDEST_LOAD // x.dtype.itemsize
+    most = 1 if x._type.layout else _WIDEST_LOAD // x.dtype.itemsize
     return next(count for count in (most, max(most // 4, 1), 1) if size % count == 0)
 
 

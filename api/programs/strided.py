@@ -88,6 +88,7 @@ class _Strides(Rewriter):
             writable=any(buffer.writable for buffer in sharers),
             starts_as_zeros=False,
             is_read_once=False,
+            holds_views=True,
         )
 
     def build(self) -> Kernel:
@@ -126,18 +127,19 @@ class _Strides(Rewriter):
 
     def _place(self, form: ViewForm, indices: list[Inst]) -> Inst:
         b, name = self.b, self._declared[form.slot].name
-        place = self._argument(offset_key(form.slot), f"{name}_offset")
+        place = constant(I32, 0)
         pairs = zip(indices, form.axes, strict=True)
         parts = [part for index, split in pairs for part in self._parts(b.cast(index, I32), split)]
         for position, part in enumerate(parts):
             key = stride_key(form.slot, position)
             stride = self._argument(key, f"{name}_stride_{position}", is_size=False)
             place = b.op("add", place, b.op("mul", part, stride))
-        return place
+        # The offset comes last, so that views with the same strides can share the rest.
+        return b.op("add", place, self._argument(offset_key(form.slot), f"{name}_offset"))
 
     def _parts(self, index: Inst, split: Split | None) -> list[Inst]:
-        if split is None:
-            return [index]
+        if split is None or not split.parts:
+            return [] if split else [index]
         b = self.b
         parts = [b.cast(index, U32)]
         for position in range(split.parts - 1, 0, -1):

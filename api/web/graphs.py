@@ -10,6 +10,7 @@ from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.staging import Allocation, Stage, StagedLaunch, allocation_of
+from lanewise.calls.view_binding import is_view
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
@@ -29,6 +30,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
         "an array is too large for one binding, or a kernel prints between its loops": (
             not graph._is_planned
         ),
+        "an argument is a view; make the graph with a copy of it": any(map(is_view, inputs)),
         "two of its arguments are one array": len(set(arrays)) < len(arrays),
     }
     for obstacle in (text for text, applies in obstacles.items() if applies):
@@ -54,7 +56,7 @@ def describe_graph(graph: Graph, manifest: Manifest) -> Json:
             return None
         place, form = placement.places[allocation_of(array)], _form(array)
         is_input = "parameter" in described[place] and value.number >= len(inputs)
-        if shown.setdefault(place, form) != form or is_input:
+        if shown.setdefault(place, form) != form or is_input or is_view(array):
             raise ArgumentError(f"`{name}` cannot be exported: it returns a view; return its copy")
         described[place] |= form
         return place
@@ -154,7 +156,9 @@ def _given(graph: Graph, block: Allocation) -> Json:
             "parameter": recording.names[block.register],
             **_form(graph._registers[block.register]),
         }
-    data = block.data if block.register is None else recording.captured[block.register].numpy()
+    data = (
+        block.data if block.register is None else recording.captured[block.register]._base().numpy()
+    )
     assert data is not None
     return {"type": "u8", "shape": [block.size], "base64": b64encode(data.tobytes()).decode()}
 

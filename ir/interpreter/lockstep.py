@@ -318,6 +318,8 @@ class Batch:
 
     def _access(self, inst: Inst, args: list[Value], mask: Lanes) -> Value:
         buffer = inst.attr.buffer
+        if inst.op == "in_bounds":
+            return self.locate(inst, args, mask)[1]
         cells = self.memory.elements(buffer)
         if inst.op == "clear":
             cells.reshape(self._lanes, -1)[mask] = 0
@@ -325,8 +327,6 @@ class Batch:
         if OPS[inst.op].traits & (Trait.CHUNK | Trait.PART):
             return self._access_flat(inst, args, mask)
         where, mask = self.locate(inst, args[: buffer.rank], mask)
-        if inst.op == "in_bounds":
-            return mask
         operands, whole = args[buffer.rank :], element_of(buffer.element)
         if whole.is_wide:
             operands = [tuple(split_parts(operand, whole)) for operand in operands]

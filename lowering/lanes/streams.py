@@ -18,6 +18,7 @@ from lanewise.lowering.settings import Settings
 CHUNK_BYTES, _PADDING = 16, 32
 # Gathers by neighbouring lanes drift apart as the width grows, and stop sharing cache lines.
 _WIDEST_WITH_GATHERS = 4
+_FEW_VIEW_LOADS = 2
 # Past this many instructions for a lane, wider loads save little, and cost the driver much time.
 LARGEST_LANE = 1300
 # Where copies only widen the loads, a lane stops sooner. Each scatter or check is a branch as well.
@@ -119,6 +120,7 @@ def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[
         return [], 1
     size = budget.Expansion(settings).size(loop.body.body)
     width = _best_width(streams, other_effects(loop, streams), size, settings.target.is_software)
+    width = min(width, max(_widest_with_views(loop), _fewest_for_words(streams)))
     while width > 1 and width * size > LARGEST_LANE:
         width //= 2
     # A lane can keep only whole words, and the last lane must stay within an array's padding.
@@ -129,9 +131,24 @@ def choose(loop: Loop, settings: Settings, zeros: Container[str]) -> tuple[list[
     return streams, width if streams else 1
 
 
+def _widest_with_views(loop: Loop) -> int:
+    """A view's elements move one at a time, so a wide lane leaves gaps between its neighbours'.
+
+    A cache makes up for a few such loads. Such stores each go out as part of a line.
+    """
+    ops = [use.op for x, uses in accesses(loop.body).items() if x.holds_views for use in uses]
+    if "store" in ops:
+        return 1
+    return 2 if ops.count("load") > _FEW_VIEW_LOADS else _PADDING
+
+
+def _fewest_for_words(streams: list[Stream]) -> int:
+    """Whole words save a narrow store its atomics, whatever else the body does."""
+    return max((4 // s.element_bytes for s in streams if s.written), default=1) or 1
+
+
 def _best_width(streams: list[Stream], others: Effect, size: int, is_software: bool) -> int:
-    # Whole words save a narrow store its atomics, whatever else the body does.
-    least = max((4 // s.element_bytes for s in streams if s.written), default=1) or 1
+    least = _fewest_for_words(streams)
     if others & Effect.LOOPS:
         return least  # time goes to the loops, so more lanes beat wider loads
     width = CHUNK_BYTES // max(stream.element_bytes for stream in streams)
