@@ -4,6 +4,8 @@
 and `operators` hands their arithmetic to `lanewise.ops`. `host_values` checks and converts data
 from the host, with `columns` for tables and `records` for structs. `recorder` is the hook by which
 `lw.fuse` intercepts calls.
+
+`items` has `a[key]`. `views` makes arrays that share memory, and `layouts` has their arithmetic.
 """
 
 from lanewise.array.device_array import to_device

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lanewise.array.layouts import Layout, c_strides
+from lanewise.array.layouts import Layout, Shape, c_strides, is_in_c_order
 
 if TYPE_CHECKING:
     from lanewise.runtime.device import Device
@@ -38,6 +38,23 @@ class ArrayType:
     def extent(self) -> int:
         """The bytes of its memory."""
         return self.layout.extent if self.layout else prod(self.shape) * self.dtype.itemsize
+
+    def strided(
+        self,
+        shape: Shape,
+        strides: Shape,
+        dtype: np.dtype[Any] | None = None,
+        parts: tuple[Shape, ...] | None = None,
+        keeps_refusal: bool = True,
+    ) -> "ArrayType":
+        """The type of a view of the same memory."""
+        dtype, time = (self.dtype, self.time) if dtype is None else (dtype, None)
+        extent, layout = self.extent, None
+        is_all = not parts and prod(shape) * dtype.itemsize == extent
+        if extent and not (is_all and is_in_c_order(shape, strides, dtype.itemsize)):
+            layout = Layout(strides, extent, parts, self.layout and self.layout.anchor)
+        refusal = self.refusal if keeps_refusal else None
+        return array_type(self.device, shape, dtype, time, layout, refusal)
 
     def but(self, **changed: Any) -> "ArrayType":
         return array_type(**{name: getattr(self, name) for name in self.__match_args__} | changed)

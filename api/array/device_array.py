@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.array import host_values, layouts, records, views
 from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.items import Items
-from lanewise.array.layouts import Layout, Region, Relation, Shape
+from lanewise.array.layouts import Region, Relation, Shape
 from lanewise.array.operators import Operators, library
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
@@ -151,21 +151,18 @@ class Array(Operators, Items):
         self,
         shape: Shape,
         strides: Shape,
-        offset: int | None = None,
+        distance: int = 0,
         dtype: np.dtype[Any] | None = None,
         parts: tuple[Shape, ...] | None = None,
         keeps_refusal: bool = True,
     ) -> "Array":
-        """Any view of its memory, which the caller must keep inside it. `offset` is in bytes."""
-        old, count = self._type, prod(shape)
-        offset = 0 if not count else self._offset if offset is None else offset
-        dtype, time = (old.dtype, old.time) if dtype is None else (dtype, None)
-        extent, layout = old.extent, None
-        is_all = not offset and not parts and count * dtype.itemsize == extent
-        if extent and not (is_all and layouts.is_in_c_order(shape, strides, dtype.itemsize)):
-            layout = Layout(strides, extent, parts, old.layout and old.layout.anchor)
-        refusal = old.refusal if keeps_refusal else None
-        type_ = array_type(old.device, shape, dtype, time, layout, refusal)
+        """Any view of its memory, which the caller must keep inside it."""
+        type_ = self._type.strided(shape, strides, dtype, parts, keeps_refusal)
+        return self._moved(type_, distance)
+
+    def _moved(self, type_: ArrayType, distance: int) -> "Array":
+        """A view of that type, which starts `distance` bytes further on."""
+        offset = 0 if 0 in type_.shape else self._offset + distance
         return Array(type_, self._memory, self._history, offset)
 
     @property
@@ -201,7 +198,8 @@ class Array(Operators, Items):
     @recorded
     def copy(self) -> "Array":
         if self._type.layout is not None:
-            copy: Array = library()._items.copied(self)
+            with self._type.device:
+                copy: Array = library()._items.copied(self)
             return copy
         device, history = self._type.device, History()
         with device.lock:
@@ -314,8 +312,7 @@ class Array(Operators, Items):
         """A memory that has its elements in C order, and the byte at which they start."""
         if self._type.layout is None or layouts.is_in_c_order(*self._region[1:]):
             return self._memory, self._offset
-        with self._type.device:
-            return self.copy()._memory, 0
+        return self.copy()._memory, 0
 
     def _rows(self, fix: str) -> int:
         if not self._type.shape:

@@ -153,7 +153,6 @@ class Operators(NDArrayOperatorsMixin):
     argmin, argmax, argsort, cumsum = map(_method, ("argmin", "argmax", "argsort", "cumsum"))
     astype, dot, take = map(_method, ("astype", "dot", "take"))
     conj, conjugate = map(_method, ("conj", "conjugate"))
-    real, imag = property(_method("real")), property(_method("imag"))
 
     diagonal, nonzero, ravel = map(_method, ("diagonal", "nonzero", "ravel"))
     squeeze, swapaxes = map(_method, ("squeeze", "swapaxes"))

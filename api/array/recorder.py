@@ -48,8 +48,9 @@ def on_scalars(function: F) -> F:
 def data_needed() -> ArgumentError:
     return ArgumentError(
         "a fused function cannot read or write an array's contents from Python, since it is "
-        "recorded before they exist: no `if` or `while` on them, `.numpy()`, `compress` or "
-        "`bincount`, and no array as a scalar that sets a shape or does not convert safely. "
+        "recorded before they exist: no `if` or `while` on them, `.numpy()`, `x[mask]`, "
+        "`nonzero`, `compress` or `bincount`, and no array as a slice's bound, or as a scalar that "
+        "sets a shape or does not convert safely. "
         "Choose with `ops.where` or in a kernel, use `.astype`, or split the function here"
     )
 

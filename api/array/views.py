@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lanewise.array import layouts
+from lanewise.array.array_types import ArrayType
 from lanewise.array.layouts import Shape
 from lanewise.base.errors import ArgumentError, BoundsError, counted, suggestion
 
@@ -34,9 +35,13 @@ def check_count(taken: int, ellipses: int, shape: Shape) -> None:
 
 def sliced(array: "Array", items: tuple[Any, ...]) -> "Array":
     """Basic indexing: each item is an `int`, a slice, None or `...`."""
-    if (layout := array._type.layout) and layout.parts:
-        array = array.copy()
-    old, steps, offset = array._type.shape, array._type.strides, array._offset
+    array = plain(array)
+    return array._moved(*sliced_type(array._type, items))
+
+
+def sliced_type(type_: ArrayType, items: tuple[Any, ...]) -> tuple[ArrayType, int]:
+    """The type of that view, and how many bytes further on it starts."""
+    old, steps, offset = type_.shape, type_.strides, 0
     ellipses = items.count(...)
     taken = len(items) - items.count(None) - ellipses
     if ellipses > 1 or taken > len(old):
@@ -68,7 +73,7 @@ def sliced(array: "Array", items: tuple[Any, ...]) -> "Array":
             axis += 1
     if len(shape) + len(old) - axis > _MOST_AXES:
         raise IndexingError(f"an array can have at most {_MOST_AXES} axes")
-    return array._strided((*shape, *old[axis:]), (*strides, *steps[axis:]), offset)
+    return type_.strided((*shape, *old[axis:]), (*strides, *steps[axis:])), offset
 
 
 def _bad_slice(item: slice, problem: Exception) -> Exception:
@@ -158,7 +163,7 @@ def part_of_each(array: "Array", dtype: np.dtype[Any], start: int) -> "Array":
     strides = array._type.strides + layouts.c_strides(dtype.shape, dtype.base.itemsize)
     parts = array._type.layout and array._type.layout.parts
     parts = parts and (*parts, *((size,) for size in dtype.shape))
-    return array._strided(shape, strides, array._offset + start, dtype.base, parts)
+    return array._strided(shape, strides, start, dtype.base, parts)
 
 
 def field(array: "Array", name: str) -> "Array":

@@ -7,4 +7,8 @@ then make the launches, and `plans` keeps them for the next call. `trees` walks 
 `recipes` is what pickles hold, and `signatures` and `words` let Python see the language.
 `library_exports` picks a module's functions for a WGSL library. `rehearsal` checks a kernel's steps
 before any is launched.
+
+`view_binding` decides how a call's views reach its kernel, with `view_copies` for those that cannot
+be bound as they are. `view_elements` prepares those of an element-wise call, and `moving_views`
+lets one plan serve any offsets.
 """

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise.array.device_array import Array
+from lanewise.base.lru import FIFO
 from lanewise.calls.staging import Stage
 from lanewise.calls.view_binding import Offset, is_view
+
+_MOST_SEEN = 64
 
 
 def anchor(stand_ins: Sequence[Any]) -> None:
@@ -27,6 +30,8 @@ class MovingViews:
         self._arguments = [
             (k, x._offset, x.dtype.itemsize) for k, x in enumerate(stand_ins) if is_view(x)
         ]
+        self._positions = [position for position, _, _ in self._arguments]
+        self._seen: FIFO[tuple[int, ...], tuple[int, ...]] = FIFO(_MOST_SEEN)
         self._offsets: list[tuple[int, int, int]] = []
         for launch in stage.launches:
             for argument in launch.program.kernel.arguments:
@@ -41,17 +46,26 @@ class MovingViews:
 
     def extended(self, values: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """A later call's arguments and then its offsets, or None if it would have differed."""
+        starts = tuple([values[position]._offset for position in self._positions])
+        if (offsets := self._seen.get(starts)) is None:
+            if (offsets := self._offsets_for(starts)) is None:
+                return None
+            self._seen.put(starts, offsets)
+        return values + offsets
+
+    def _offsets_for(self, starts: tuple[int, ...]) -> tuple[int, ...] | None:
         moved: dict[int | None, int] = {None: 0}
-        for position, staged, itemsize in self._arguments:
-            moved[position] = distance = values[position]._offset - staged
+        for (position, staged, itemsize), start in zip(self._arguments, starts, strict=True):
+            moved[position] = distance = start - staged
             if distance % itemsize:
                 return None
         for first, second, a, b, relation in self._compared:
             distance = moved[second] - moved[first]
             if distance and a.relation_to(b, distance) is not relation:
                 return None
+        offsets = []
         for position, offset, unit in self._offsets:
             if moved[position] % unit:
                 return None
-            values += (offset + moved[position] // unit,)
-        return values
+            offsets.append(offset + moved[position] // unit)
+        return tuple(offsets)

@@ -144,9 +144,10 @@ class Plans:
     ) -> Any:
         """Makes a call that `repeat` missed, through a new plan if it can.
 
-        Without `free_scalars` each new number needs its own plan, so one is made only for a call
-        that has been seen before, or for the first with its dtypes. That one has kernels to
-        compile, and a replay has the driver compile them side by side.
+        A plan costs more than the long way, and slices often have a new size each time. So one is
+        made only for a call that has been seen before, or for the first with its dtypes. That one
+        has kernels to compile, and a replay has the driver compile them side by side. Without
+        `free_scalars`, each new number makes a new call.
         """
         values = (*args, *keywords.values())
         device = _device_for_plan(values)
@@ -162,7 +163,7 @@ class Plans:
         dtypes = tuple(x.dtype for x in values if type(x) is Array)
         is_cold = dtypes not in self._dtypes
         self._dtypes.add(dtypes)
-        if attempts.is_hopeless or (attempts.count == 1 and not free_scalars and not is_cold):
+        if attempts.is_hopeless or (attempts.count == 1 and not is_cold):
             return function(args, keywords)
 
         stage = Stage(device)

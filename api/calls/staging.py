@@ -104,6 +104,11 @@ class Stage(Device):
         """If not, a replay makes the calls one by one."""
         self.compared: list[tuple[Array, Array]] = []
         """The views whose overlap, or lack of it, may have decided what was launched."""
+        self.false_views: dict[Allocation, tuple[Allocation, int]] = {}
+        """The copies that stand for a view at an index that only the device knows. Each has the
+        memory that it should share, and how many launches there had been when it was made."""
+        self.assigned: set[tuple[Allocation, Allocation]] = set()
+        """Each value that was assigned through an index array, and where it went."""
         self._cleared: dict[Allocation, None] = {}
         self._inputs: dict[int, Allocation] = {}
 

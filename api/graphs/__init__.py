@@ -11,8 +11,10 @@ that nothing the function can reach in Python has changed. Failing that, `tracin
 on the stand-ins of `tracers`, and `keeping` replaces any that it stored with real values. Either
 way, `graph_cache` supplies the `graph`, and `running` runs it.
 
-`fusion` sorts a graph's launches into `groups`, using the `footprints` of their programs.
-`planning` makes one launch of each group, `assembly` builds its kernel, and `drawing` shows the
-result. A snapshot watches `places`, which it finds from the `mentions` in each function's code;
+`fusion` sorts a graph's launches into `groups`, using the `footprints` of their programs and their
+`view_uses`. `planning` makes one launch of each group, `assembly` builds its kernel, and `drawing`
+shows the result.
+
+A snapshot watches `places`, which it finds from the `mentions` in each function's code;
 `purity` says what need not be watched.
 """

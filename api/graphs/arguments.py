@@ -62,6 +62,9 @@ class Arguments:
             )
         if is_number(value):
             return self._input(name, value, kind)
+        if kind is slice and not any(isinstance(x, Array) for x in trees.leaves(value)):
+            self.signature.append(trees.comparable(value))
+            return value
         if kind is list and all(map(_is_plain_data, trees.leaves(value))):
             self.signature.append(repr(value))  # it converts by value, like a literal
             return value

@@ -16,6 +16,7 @@ from lanewise.calls.staging import Stage, StagedLaunch, allocation_of
 from lanewise.graphs import fusion, planning
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.recording import Recording, filled
+from lanewise.graphs.view_uses import check_false_views
 from lanewise.runtime.device import padded
 
 
@@ -39,6 +40,7 @@ class Graph:
         blocks = (block for launch in self._before for block in launch.writes)
         self._written = list(dict.fromkeys(b for b in blocks if b.register is not None))
         outputs = list(map(allocation_of, self._results.values()))
+        check_false_views(stage, outputs)
         self._live = self._after = self._before
         if self._is_planned:
             wanted = {*outputs, *self._written}

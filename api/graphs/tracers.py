@@ -91,7 +91,7 @@ class TracedArray(Array):
         self.recorder.check_is_active()
         raise data_needed()
 
-    numpy = numpy_async = read = write = item = _strided = _refuse
+    numpy = numpy_async = read = write = item = _moved = _refuse
 
 
 def _size_of_axis(array: Array, axis: int) -> int:

@@ -1,11 +1,12 @@
 """What fusion knows about the views that a launch is given."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from lanewise.array.layouts import Region, Relation, joined
-from lanewise.calls.staging import Allocation, StagedLaunch
+from lanewise.base.errors import ArgumentError
+from lanewise.calls.staging import Allocation, Stage, StagedLaunch
 from lanewise.graphs.footprints import Footprint
 from lanewise.ir.reports import leaf_value
 from lanewise.ir.types import Type
@@ -70,3 +71,20 @@ def view_uses(launch: StagedLaunch, facts: Footprint, extents: tuple[int, ...]) 
         element = buffer.record or buffer.element
         uses.append(ViewUse(launch, form, element, region, buffer.writable, is_in_step))
     return uses
+
+
+def check_false_views(stage: Stage, results: Collection[Allocation]) -> None:
+    """Refuses a function that could tell that `a[i]` is a copy, where unfused it is a view."""
+    for copy, (source, position) in stage.false_views.items():
+        is_stale = is_wrong = False
+        for launch in stage.launches[position:]:
+            is_wrong |= is_stale and copy in launch.reads
+            # `a[i] += 1` changes the copy, but then assigns it.
+            is_wrong |= copy in launch.writes and (copy, source) not in stage.assigned
+            is_stale |= source in launch.writes
+        if is_wrong or (is_stale and copy in results):
+            raise ArgumentError(
+                "in a fused function, indexing by a 0-dimensional array gives a copy and not a "
+                "view, and this one or its array is then written; take a `.copy()` of it, or put "
+                "all the indices in one key, as in `a[i, j] = x`"
+            )

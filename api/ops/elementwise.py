@@ -200,7 +200,7 @@ def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
     try:
         with np.errstate(over="ignore"):
             return dtype.type(value)
-    except (OverflowError, TypeError):
+    except (OverflowError, TypeError, ValueError):
         raise ArgumentError(f"{value!r:.60} does not fit the {dtype.name} of `{name}`") from None
 
 

@@ -89,15 +89,17 @@ def _flat_indices(selection: Selection) -> tuple[Array, Shape]:
     for array, size, axis in zip(arrays, sizes, selection.axes, strict=True):
         if not isinstance(array, Array):
             array = to_device(_checked(array, size, axis) if prod(shape) else array, device)
+        if array.dtype.itemsize < 4:  # too narrow to count from the end of a long axis
+            array = converted(array, np.int32)
         flat.append(views.merged(views.broadcast(array, shape), (prod(shape),)))
     if len(flat) == 1:
         return flat[0], shape
-    positions, module = None, library("items")
-    for indices, size in zip(flat, sizes, strict=True):
-        axis_ = views.broadcast(like(indices, (1,), np.uint32), (size,))
-        so_far = converted(indices, np.int32) if positions is None else positions
-        positions = module.locate(axis_, indices, so_far, is_first=int(positions is None))
-    assert positions is not None
+    unread, locate = like(flat[0], (), np.int32), library("items").locate
+    positions = views.broadcast(unread, flat[0].shape)
+    for k, (indices, size) in enumerate(zip(flat, sizes, strict=True)):
+        positions = locate(
+            views.broadcast(unread, (size,)), indices, positions, is_first=int(not k)
+        )
     return positions, shape
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from lanewise.array import host_values, records, views
 from lanewise.array.device_array import Array, are_same_elements, in_unit, time_of, to_device
+from lanewise.array.items import basic_view
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
+from lanewise.calls.staging import Stage, allocation_of
 from lanewise.ops import gathers, keys, times
 from lanewise.ops.common import library, like, refuse_lost_part, supported, type_name
 from lanewise.ops.elementwise import as_operand, converted
@@ -19,10 +21,6 @@ _RECORD_IS_A_COPY = (
     "indexing every axis by an integer gives a copy, so assigning to its field would not change "
     "the array; name the field first, as in `a['x'][i] = 1`"
 )
-_IS_A_COPY = (
-    "in a fused function, indexing by a 0-dimensional array gives a copy, so assigning to its "
-    "items would not change the array; put all the indices in one key, as in `a[i, j] = x`"
-)
 
 
 @replayed
@@ -31,8 +29,10 @@ def copied(view: Array) -> Array:
     return result
 
 
-def element(view: Array) -> Array:
-    """What indexing every axis by an integer gives."""
+def element(view: Array, key: Any) -> Array:
+    """What a basic key that leaves no axis gives: a copy, unless it has `...`."""
+    if any(item is ... for item in (key if isinstance(key, tuple) else (key,))):
+        return view
     copy = view.copy()
     if copy.dtype.names:
         copy._type = copy._type.but(refusal=_RECORD_IS_A_COPY)
@@ -46,7 +46,7 @@ def item(array: Array, key: Any) -> Array:
     items = keys.items_of(key)
     if not any(map(keys.is_array, items)):
         view = views.sliced(array, items)
-        return view if view.ndim or ... in items else element(view)
+        return view if view.ndim else element(view, items)
     result: Array = _gathered(array, *items)
     return result
 
@@ -55,8 +55,9 @@ def item(array: Array, key: Any) -> Array:
 def _gathered(array: Array, *items: Any) -> Array:
     selection = keys.select(array, items)
     result: Array = times.marked(gathers.gathered(selection), time_of(array))
-    if result.ndim and all(not x.ndim and x.dtype != bool for x in selection.arrays):
-        result._type = result._type.but(refusal=_IS_A_COPY)
+    are_numbers = all(not x.ndim and x.dtype != bool for x in selection.arrays)
+    if result.ndim and are_numbers and isinstance(stage := array.device, Stage):
+        stage.false_views[allocation_of(result)] = allocation_of(array), len(stage.launches)
     return result
 
 
@@ -65,6 +66,10 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     if isinstance(key, str):
         array, key = item(array, key), ...
     value = _as_value(value, array)
+    if (view := basic_view(array, key)) is not None:
+        _check_assignable(array)
+        _assign(view, value)
+        return
     items = key if isinstance(key, tuple) else (key,)
     if all(map(_is_basic, items)):
         _assign(_target(array, items), value)
@@ -84,6 +89,8 @@ def _is_basic(item: Any) -> bool:
 
 def _as_value(value: Any, array: Array) -> Any:
     """A numpy scalar of the array's dtype, or an array that may have another."""
+    if type(value) is Array and value.dtype == array.dtype and value._type.time is time_of(array):
+        return value
     if array.dtype.names:
         return _as_records(value, array.dtype)
     if (time := time_of(array)) is not None:
@@ -187,4 +194,6 @@ def _scatter(array: Array, key: Any, values: Any) -> None:
 def _scatter_items(array: Array, values: Any, *items: Any) -> None:
     _check_assignable(array)
     values = values if isinstance(values, Array) else to_device(values, array.device)
+    if isinstance(stage := array.device, Stage):
+        stage.assigned.add((allocation_of(values), allocation_of(array)))
     gathers.scatter(keys.select(array, items), converted(values, array.dtype))

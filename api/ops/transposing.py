@@ -54,13 +54,18 @@ def _side(array: Array) -> int:
 
 def packed(view: Array) -> Array:
     """A view's elements in C order, in a new array."""
+    if views.has_parts(view):
+        region = view._region
+        return packed(view._strided(region.sizes, region.strides)).reshape(view.shape)
     out, strides = like(view, view.shape), view._type.strides
     if view.dtype.names:
         source, target = views.as_words(view, out)
         library("elementwise").positive(source, out=target)
         return out
-    is_plain = not views.has_parts(view) and can_be_bound(view) and can_be_bound(out)
-    is_large = is_plain and view.ndim > 1 and view.size and min(view.shape[-2:]) >= _NARROWEST_TILED
+    fits_bindings = can_be_bound(view) and can_be_bound(out)
+    is_large = (
+        fits_bindings and view.ndim > 1 and view.size and min(view.shape[-2:]) >= _NARROWEST_TILED
+    )
     if is_large and abs(strides[-2]) == view.dtype.itemsize < abs(strides[-1]):
         (n, m), turned = view.shape[-2:], [*range(view.ndim - 2), -1, -2]
         source = views.merged(views.permuted(view, turned), (view.size // (m * n), m, n))
