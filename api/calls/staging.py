@@ -6,8 +6,7 @@ made on it with stand-ins for the arrays, and what it noted becomes a `Replay`.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from math import prod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,8 @@ from lanewise.array import records
 from lanewise.array.array_types import array_type
 from lanewise.array.device_array import Array, time_of
 from lanewise.array.recorder import data_needed
-from lanewise.ir.builder import new_function
-from lanewise.ir.nodes import constant
 from lanewise.ir.records import unit_of
 from lanewise.ir.reports import Values
-from lanewise.ir.target import Options
 from lanewise.ir.types import I64, U32, Lanes, Scalar, element_of
 from lanewise.programs import elementwise
 from lanewise.programs.driver import Program
@@ -106,6 +102,13 @@ class Stage(Device):
         self.launches: list[StagedLaunch] = []
         self.can_be_planned = True
         """If not, a replay makes the calls one by one."""
+        self.compared: list[tuple[Array, Array]] = []
+        """The views whose overlap, or lack of it, may have decided what was launched."""
+        self.false_views: dict[Allocation, tuple[Allocation, int]] = {}
+        """The copies that stand for a view at an index that only the device knows. Each has the
+        memory that it should share, and how many launches there had been when it was made."""
+        self.assigned: set[tuple[Allocation, Allocation]] = set()
+        """Each value that was assigned through an index array, and where it went."""
         self._cleared: dict[Allocation, None] = {}
         self._inputs: dict[int, Allocation] = {}
 
@@ -115,9 +118,19 @@ class Stage(Device):
             return value
         time = time_of(value)
         element = records.element_argument(value.dtype.newbyteorder("=")) if time is None else I64
-        new = Allocation(prod(value.shape) * element.bits // 8, unit_of(element), name, register)
+        if isinstance(value, Array):
+            type_, offset = value._type.but(device=self), value._offset
+        else:
+            type_, offset = array_type(self, value.shape, element.dtype, time), 0
+        new = Allocation(type_.extent, unit_of(element), name, register)
         allocation = self._inputs.setdefault(memory_key(value), new)
-        return Array(array_type(self, value.shape, element.dtype, time), allocation)
+        return Array(type_, allocation, offset=offset)
+
+    def forbid_plans(self) -> None:
+        self.can_be_planned = False
+
+    def note_comparison(self, a: Array, b: Array) -> None:
+        self.compared.append((a, b))
 
     def finish(self) -> None:
         pass
@@ -177,7 +190,9 @@ class Stage(Device):
         del self._cleared[block]
         self.can_be_planned &= block.size <= self.target.max_binding_bytes
         values = {elementwise.COUNT: block.count}
-        self._note(_zeros(block.element), values, {"<out>": block}, {"<out>"}).label = "zeros"
+        self._note(
+            elementwise.zeros(block.element), values, {"<out>": block}, {"<out>"}
+        ).label = "zeros"
 
     def _note(
         self, program: Program, values: Values, blocks: Mapping[str, Allocation], zeroed: set[str]
@@ -196,10 +211,3 @@ class Stage(Device):
         )
         self.launches.append(launch)
         return launch
-
-
-@cache
-def _zeros(element: Scalar) -> Program:
-    function, b = new_function("zeros", [], element)
-    b.emit("return", [constant(element, 0)])
-    return Program(elementwise.elementwise_kernel(function, [], 0), Options())

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array.device_array import Array
+from lanewise.array.device_array import Array, are_same_elements
 from lanewise.base.errors import ArgumentError
-from lanewise.calls import chunks
+from lanewise.calls import chunks, view_elements
 from lanewise.calls.callables import Compiled
 from lanewise.calls.execution import Call, Operand, device_for, input_data, output_data
 from lanewise.calls.interface import Specialisation, split_tuples
 from lanewise.calls.kernels import scalar_values
 from lanewise.calls.shapes import Shape
+from lanewise.calls.view_binding import is_view
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.ir import nodes
@@ -57,15 +58,23 @@ class Function(Compiled):
 
         known: dict[str, Any] = {elementwise.COUNT: count, elementwise.FIRST: 0}
         spreads, full, strided = [], [], {}
-        is_whole = all(chunks.fits(operand, device) for operand, _, _ in inputs)
+        inner = {operand: _components(type_) for operand, type_, _ in (*inputs, *outputs)}
+        has_views = any(map(is_view, resident))
+        in_pieces = has_views and view_elements.are_too_large(inner, shape, device)
+        is_whole = in_pieces or all(operand.fits(device) for operand, _, _ in inputs)
         for operand, type_, own in inputs:
             if not own and not isinstance(operand.data, Array):
                 spreads.append(Spread.SCALAR)
                 known |= scalar_values(operand.slot, type_, operand.data, operand.label)
-            elif type_ == result and is_whole and _is_same_array(operand.data, outputs[0][0].data):
+            elif (
+                type_ == result and is_whole and are_same_elements(operand.data, outputs[0][0].data)
+            ):
                 spreads.append(Spread.IN_PLACE)
                 outputs[0][0].inputs += (operand.slot,)
-            elif prod(own) != count and count <= MAX_SIZE and chunks.fits(operand, device):
+            elif in_pieces or is_view(operand.data):
+                spreads.append(Spread.FULL)
+                full.append(operand)
+            elif prod(own) != count and count <= MAX_SIZE and operand.fits(device):
                 spreads.append(Spread.STRIDED)
                 strided[operand] = own
             else:
@@ -79,15 +88,20 @@ class Function(Compiled):
         for operand, type_, _ in outputs:
             operand.shape = shape + _components(type_)
             full.append(operand)
-        allocated = [operand.data is None for operand, _, _ in outputs]
-        if all(chunks.fits(operand, device) for operand in full):
+        given_outputs = [operand.data for operand, _, _ in outputs]
+        if has_views and not in_pieces:
+            view_elements.flatten({x: inner[x] for x in full if is_view(x.data)}, shape)
+        if in_pieces:
+            elements = {operand: inner[operand] for operand in full}
+            arrays = view_elements.run_in_pieces(program, known, elements, shape, device)
+        elif all(operand.fits(device) for operand in full):
             arrays = Call(program, known, [*strided, *full], device=device).run()
         else:
             stays = bool(resident) or device.is_staging
             arrays = chunks.run_in_chunks(program, known, full, [*strided], device, stays)
         arrays = [
-            array[()] if new and isinstance(array, np.ndarray) and not array.ndim else array
-            for array, new in zip(arrays, allocated, strict=True)
+            _as_result(array) if given is None else given
+            for array, given in zip(arrays, given_outputs, strict=True)
         ]
         return nested(result, iter(arrays)) if arrays else None
 
@@ -185,9 +199,8 @@ class Function(Compiled):
         return (stage == "frontend" and self._function(choice)) or kernel
 
 
-def _is_same_array(a: Any, b: Any) -> bool:
-    is_shared = isinstance(a, Array) and a._shares_memory(b)
-    return is_shared and (a.shape, a.dtype) == (b.shape, b.dtype)
+def _as_result(array: Any) -> Any:
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
 
 
 def _components(type_: Type) -> Shape:

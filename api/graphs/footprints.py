@@ -8,6 +8,7 @@ from lanewise.ir.callgraph import accesses, instructions
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
 from lanewise.ir.ops import OPS, Effect, Trait
 from lanewise.programs.driver import Program
+from lanewise.programs.strided import StridedProgram
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,8 @@ class Footprint:
     has_tables: bool
     local_bytes: int
     has_atomics: bool
+    views_at_own_index: frozenset[str]
+    """Like `at_own_index`, for the slots that are given views."""
 
 
 _known: WeakKeyDictionary[Program, Footprint] = WeakKeyDictionary()
@@ -49,7 +52,8 @@ def _analyse(program: Program) -> Footprint:
     kernel = _with_indices_in_view(program) if _may_be_element_wise(kernel, declared) else kernel
     bodies = [loop.body for loop in kernel.loops]
     uses, ops = accesses(*bodies), {inst.op for inst in instructions(*bodies)}
-    stored = {b: insts for b, insts in uses.items() if b.space is Space.STORAGE}
+    # A view's declared array only has its indices checked. Another stands for its memory.
+    stored = {b: insts for b, insts in uses.items() if _whole(b) in kernel.buffers}
     only = kernel.loops[0] if len(kernel.loops) == 1 and not program.is_scheduled else None
     loop = only if only and not only.cooperative else None
     straight = set(_outside_loops(only.body.body)) if only else set()
@@ -78,7 +82,18 @@ def _analyse(program: Program) -> Footprint:
         any(b.space is Space.CONSTANT for b in uses),
         sum(8 * b.fixed_size for b in uses if b.space is Space.PRIVATE),
         has_atomics,
+        _views_at_own_index(program),
     )
+
+
+def _views_at_own_index(program: Program) -> frozenset[str]:
+    if not isinstance(program, StridedProgram):
+        return frozenset()
+    return _analyse(Program(program.whole_kernel, program.options)).at_own_index
+
+
+def _whole(buffer: Buffer) -> Buffer:
+    return buffer.field.whole if buffer.field else buffer
 
 
 def _may_be_element_wise(kernel: Kernel, declared: frozenset[str]) -> bool:

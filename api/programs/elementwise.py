@@ -138,3 +138,11 @@ def _converted(b: Builder, value: Inst, to: Type) -> Inst:
     if isinstance(to, Struct) and isinstance(value.type, Struct):
         items = [items[value.type.fields.index(name)] for name in to.fields]
     return b.construct([_converted(b, *pair) for pair in zip(items, to.items, strict=True)], to)
+
+
+@cache
+def zeros(element: Scalar) -> Program:
+    """Fills the array in slot `<out>`."""
+    function, b = new_function("zeros", [], element)
+    b.emit("return", [constant(element, 0)])
+    return Program(elementwise_kernel(function, [], 0), Options())
