@@ -16,6 +16,7 @@ from lanewise.calls.execution import device_for
 from lanewise.ir.types import from_dtype
 from lanewise.module import Module, load
 from lanewise.ops import times
+from lanewise.ops.nesting import arrays_in, gathered
 from lanewise.runtime.device import Device
 
 Shape = tuple[int, ...]
@@ -79,6 +80,7 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 
 def as_array(value: Any, what: str) -> Any:
+    value = gathered(value)
     return value if isinstance(value, Array) else host_values.as_ndarray(value, what)
 
 
@@ -94,13 +96,13 @@ class Location:
     """Where one call runs. Its result stays on the device if any argument is there."""
 
     def __init__(self, *arguments: Any) -> None:
-        resident = [argument for argument in arguments if isinstance(argument, Array)]
+        resident = arrays_in(arguments)
         self.device, self._arguments = device_for(resident), arguments
-        self._stays = bool(resident) or self.device.is_staging
+        self.stays = bool(resident) or self.device.is_staging
 
     def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> Array:
-        if isinstance(value, Array):
-            return value
+        if isinstance(joined := gathered(value), Array):
+            return joined
         array = host_values.with_times(value, what)
         if not allows_nat:
             times.refuse_nat(array, what)
@@ -111,7 +113,7 @@ class Location:
     def give(self, result: Array, out: Any = None, any_cast: bool = False) -> Any:
         """With `any_cast`, `out` may be of a lower kind than `result`, as in numpy's reductions."""
         if (to := out_dtype(out)) is None:
-            return result if self._stays else result.numpy()[()]
+            return result if self.stays else result.numpy()[()]
         times.check_unit(out, self._arguments, "`out`")
         if out.shape != result.shape:
             raise ArgumentError(f"`out` must be an array of shape {result.shape}")

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from lanewise.array import host_values
-from lanewise.array.device_array import Array
+from lanewise.array.device_array import Array, to_device
 from lanewise.array.recorder import on_scalars
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import planned
 from lanewise.ir.ops import BUILT_IN_OF_UFUNC, OPS
 from lanewise.ops import times
 from lanewise.ops.common import (
+    accumulator,
     as_array,
     dtype_of,
     library,
@@ -23,9 +24,13 @@ from lanewise.ops.common import (
     supported,
     type_name,
 )
+from lanewise.ops.nesting import gathered
 
 _COMPARISONS = [op.ufunc.__name__ for op in OPS.values() if op.opposite and op.ufunc]
 _ORDERING = {*_COMPARISONS, "minimum", "maximum"} - {"equal", "not_equal"}
+_ORDERING |= {"fmin", "fmax"}
+# These take several steps, so as in numpy f16 and bf16 are computed as f32, and rounded once.
+_IN_STEPS = {"reciprocal", "fmod", "logaddexp", "logaddexp2", "deg2rad", "rad2deg"}
 _WEAK = (int, float, complex)
 _READY = (Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
@@ -138,9 +143,10 @@ def _route(
     exact = all(
         isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
     )
-    if exact and final == result and name in module:
+    wide = tuple(map(accumulator, loop)) if name in _IN_STEPS else loop
+    if exact and final == result and wide == loop and name in module:
         return module[name], {}, loop
-    types = dict(zip(("Left", "Right"), loop, strict=False), Result=final)
+    types = dict(zip(("Left", "Right"), wide, strict=False), Result=final)
     names = {key: type_name(value) for key, value in types.items()}
     return (
         module["unary" if ufunc.nin == 1 else "binary"],
@@ -187,6 +193,8 @@ def _is_weak(value: Any) -> bool:
 def _operand(value: Any, name: str) -> Any:
     if isinstance(value, _READY) or _is_weak(value):
         return value
+    if isinstance(value := gathered(value), Array):
+        return value
     array = host_values.with_times(value, f"an operand of `{name}`")
     return array if array.ndim or array.dtype.kind == "O" else array[()]
 
@@ -200,7 +208,7 @@ def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
     try:
         with np.errstate(over="ignore"):
             return dtype.type(value)
-    except (OverflowError, TypeError):
+    except (OverflowError, TypeError, ValueError):
         raise ArgumentError(f"{value!r:.60} does not fit the {dtype.name} of `{name}`") from None
 
 
@@ -240,9 +248,11 @@ def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
 
 
 @planned
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+def astype(x: Any, dtype: Any, *, copy: bool = True, device: Any = None) -> Any:
     """A conversion, as a cast in a kernel makes it: floats saturate, and NaN gives 0."""
     array, to = as_array(x, "the array"), dtype_of(dtype)
+    if device is not None:
+        return to_device(astype(array, to, copy=copy), device)
     if not copy and array.dtype == to:
         return array
     refuse_lost_part(array.dtype, to)

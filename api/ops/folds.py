@@ -18,8 +18,9 @@ from lanewise.ops.reductions import Reduction, reduced_dtype, rounded_for
 from lanewise.ops.scans import along
 from lanewise.ops.trees import Fold, folded
 
-_ASSOCIATIVE = (
+ASSOCIATIVE = (
     *("add", "multiply", "minimum", "maximum", "hypot", "copysign"),
+    *("fmin", "fmax", "logaddexp", "logaddexp2", "gcd", "lcm"),
     *(f"{kind}_{op}" for kind in ("bitwise", "logical") for op in ("and", "or", "xor")),
 )
 _ASSOCIATIVE_ON_BOOLS = ("equal", "not_equal")
@@ -106,9 +107,9 @@ def _ufunc_fold(
 ) -> tuple[Fold, np.dtype[Any]]:
     """How to combine the elements, and the dtype of the result, which is numpy's."""
     name = ufunc.__name__
-    if name not in _ASSOCIATIVE and not (name in _ASSOCIATIVE_ON_BOOLS and source.kind == "b"):
+    if name not in ASSOCIATIVE and not (name in _ASSOCIATIVE_ON_BOOLS and source.kind == "b"):
         raise ArgumentError(
-            f"`reduce` and `scan` take only these associative ufuncs: {', '.join(_ASSOCIATIVE)}; "
+            f"`reduce` and `scan` take only these associative ufuncs: {', '.join(ASSOCIATIVE)}; "
             f"not `{name}`, whose own `reduce` and `accumulate` work on numpy arrays"
         )
     result = reduced_dtype(ufunc, source, dtype, out)

@@ -18,7 +18,7 @@ from lanewise.ops.scans import cumsum
 from lanewise.ops.sorting import argsort
 from lanewise.ops.times import in_unit_of_a
 
-_MODES = {"raise": "from_either_end", "wrap": "wrapped", "clip": "clipped"}
+MODES = {"raise": "from_either_end", "wrap": "wrapped", "clip": "clipped"}
 _MOST_TRIPS = 1 << 15
 
 
@@ -36,15 +36,15 @@ def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Any:
     """The elements at `indices` along an axis. A bad one raises `BoundsError` at the next wait."""
-    if mode not in _MODES:
-        raise ArgumentError(f"`mode` must be {' or '.join(map(repr, _MODES))}, not {mode!r}")
+    if mode not in MODES:
+        raise ArgumentError(f"`mode` must be {' or '.join(map(repr, MODES))}, not {mode!r}")
     location, module = Location(a, indices, out), library("indexing")
     array, at = location.put(a), _integers(location, indices, "the indices")
     array = array.reshape(-1) if axis is None or not array.ndim else array
     chosen = axis_of(0 if axis is None else axis, array.ndim)
     outer, n, inner = around(array.shape, chosen)
     result = like(array, (outer, at.size, inner))
-    module.take(array.reshape(outer, n, inner), at.reshape(-1), result, module[_MODES[mode]])
+    module.take(array.reshape(outer, n, inner), at.reshape(-1), result, module[MODES[mode]])
     shape = array.shape[:chosen] + at.shape + array.shape[chosen + 1 :]
     return _gathered(location, result.reshape(shape), out)
 

@@ -38,12 +38,13 @@ def sort(
     kind: str | None = None,
     *,
     stable: bool | None = None,
+    descending: bool = False,
     return_indices: bool = False,
     out: Any = None,
 ) -> Any:
     """A sorted copy. With `return_indices`, also what `argsort` gives, at little more cost."""
     location = Location(a, out)
-    keys, order = _sorted(location.put(a, allows_nat=False), axis, kind, return_indices)
+    keys, order = _sorted(location.put(a, allows_nat=False), axis, kind, return_indices, descending)
     return (
         (location.give(keys, out), location.give(order))
         if return_indices
@@ -58,17 +59,18 @@ def argsort(
     kind: str | None = None,
     *,
     stable: bool | None = None,
+    descending: bool = False,
     out: Any = None,
 ) -> Any:
     """The indices that sort the array. Equal elements keep their order."""
     location = Location(a, out)
     array = location.put(a, allows_nat=False)
     return location.give(
-        _sorted(array if array.ndim else array.reshape(1), axis, kind, True)[1], out
+        _sorted(array if array.ndim else array.reshape(1), axis, kind, True, descending)[1], out
     )
 
 
-def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool) -> tuple[Array, Array]:
+def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool, descending: bool) -> tuple[Array, Array]:
     refuse_ordering(array.dtype, "sort")
     if kind not in _KINDS:
         raise ArgumentError(f"there is no kind of sort called {kind!r}")
@@ -76,7 +78,11 @@ def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool) -> tuple[Ar
     chosen = axis_of(-1 if axis is None else axis, array.ndim)
     axes = [*(k for k in range(array.ndim) if k != chosen), chosen]
     rows, back = transposed(array, axes), np.argsort(axes).tolist()
-    if array.size:
+    if array.size and descending:
+        # Reversed before and after, equal elements keep their order.
+        keys, order = _sort_rows(rows.reshape(-1, rows.shape[-1])[:, ::-1].copy(), tracks)
+        keys, order = keys[:, ::-1].copy(), rows.shape[-1] - 1 - order[:, ::-1] if tracks else order
+    elif array.size:
         keys, order = _sort_rows(rows.reshape(-1, rows.shape[-1]), tracks)
     else:
         keys, order = like(rows, rows.shape), like(rows, rows.shape, np.intp)
