@@ -11,6 +11,7 @@ from lanewise.array import host_values, layouts, views
 from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.items import Items
 from lanewise.array.layouts import Layout, Region, Shape
+from lanewise.array.methods import Methods
 from lanewise.array.operators import Operators, library
 from lanewise.array.recorder import recorded, refuse_contents
 from lanewise.base.errors import ArgumentError
@@ -22,7 +23,7 @@ from lanewise.runtime.faults import History
 _LOCK_RETRY_SECONDS = 1e-3
 
 
-class Array(Operators, Items):
+class Array(Operators, Items, Methods):
     """An array in a device's memory. Make one with `to_device`.
 
     A call that is given one returns its results as `Array`s, without waiting for them.

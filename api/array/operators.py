@@ -10,9 +10,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from lanewise.array import columns
 from lanewise.base.errors import ArgumentError
 
-_METHODS = {
-    "reduce": {"add": "sum", "minimum": "min", "maximum": "max"},
-    "accumulate": {"add": "cumsum"},
+# The keywords that each of a ufunc's methods takes.
+_KEYWORDS = {
+    **{name: {"out", "dtype", "where"} for name in ("__call__", "outer")},
+    **{name: {"out", "dtype", "axis"} for name in ("accumulate", "reduceat")},
+    "reduce": {"out", "dtype", "axis", "keepdims", "initial", "where"},
+    "at": set(),
 }
 _ARITHMETIC = {
     "add": "add",
@@ -84,19 +87,17 @@ def _operator(stem: str, name: str, side: str = "") -> Any:
 
 
 def _with_keywords(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:
-    is_call = method == "__call__"
-    name = ufunc.__name__ if is_call else _METHODS.get(method, {}).get(ufunc.__name__)
-    allowed = {"out", "dtype"} if is_call else {"out", "dtype", "axis", "keepdims"}
-    if name in ("min", "max"):
-        allowed.remove("dtype")
+    own = getattr(_ops(), ufunc.__name__) if ufunc.__name__ in _names() else None
+    function = own if method == "__call__" else getattr(own, method, None)
     given = {key: value for key, value in keywords.items() if key != "dtype" or value is not None}
-    if name not in _names() or given.keys() - allowed:
-        called = f"np.{ufunc.__name__}" + f".{method}" * (not is_call)
-        extra = "".join(f" with `{key}=`" for key in given.keys() - allowed)
-        raise ArgumentError(f"a device array has no `{called}`{extra}; use its `.numpy()`")
+    extra = given.keys() - _KEYWORDS[method]
+    if function is None or extra or (given and ufunc.nout > 1):
+        called = f"np.{ufunc.__name__}" + f".{method}" * (method != "__call__")
+        called += "`" + "".join(f" with `{key}=`" for key in (extra or given if own else ()))
+        raise ArgumentError(f"a device array has no `{called}; use its `.numpy()`")
     if "out" in given:
         (given["out"],) = given["out"]
-    return getattr(_ops(), str(name))(*inputs, **given if is_call else {"axis": 0, **given})
+    return function(*inputs, **given)
 
 
 def _is_foreign(value: Any) -> bool:

@@ -1,31 +1,76 @@
-"""An array library with numpy's names, arguments and dtypes, written in Lanewise.
+"""The namespace of the Python array API standard, with numpy's names, arguments and dtypes.
 
-A result is an `lw.Array` if any argument is one, and otherwise numpy's.
+A creation function gives an `lw.Array`. Any other gives one if an argument is one, and otherwise
+gives numpy's.
 
-The kernels are in the `.lw` files, which `common` loads. The Python beside them chooses dtypes and
-tiles: `elementwise` for ufuncs, with `times` for dates; `reductions`, on which `scans`, `folds` and
-`sorting` build; `products`, `indexing` and `transposing`. `views` has the functions that share
-memory, and `items` carries out `a[key]`, with `keys`, `gathers` and `masks`.
+The kernels are in the `.lw` files, which `common` loads on first use. The Python beside them
+chooses dtypes and tiles: `elementwise` for `ufuncs`, with `times` for dates; `reductions`, on which
+`scans`, `folds` and `sorting` build; `products`, `indexing` and `transposing`. `views` has the
+functions that share memory, and `items` carries out `a[key]`, with `keys`, `gathers` and `masks`.
+
+The files that list their own `__all__` are each a topic, composed from those with the help of
+`composing`.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any as _Any
 
-import numpy as np
-
-from lanewise.calls.plans import planned as _planned
-from lanewise.ir.ops import OPS as _OPS
+from lanewise.ops import (
+    calculus,
+    creation,
+    data_types,
+    diagonals,
+    histograms,
+    inspection,
+    joining,
+    missing_values,
+    numpys_own,
+    outer_products,
+    padding,
+    pointwise,
+    polynomials,
+    quantiles,
+    ranges,
+    rearranging,
+    searching,
+    selecting,
+    sets,
+    statistics,
+    totals,
+    ufunc_methods,
+    ufuncs,
+)
 from lanewise.ops import items as _items  # noqa: F401, since arrays call it
-from lanewise.ops.elementwise import apply as _apply
-from lanewise.ops.elementwise import astype, where
+from lanewise.ops.calculus import *
+from lanewise.ops.creation import *
+from lanewise.ops.data_types import *
+from lanewise.ops.diagonals import *
+from lanewise.ops.elementwise import astype
 from lanewise.ops.folds import reduce, scan
+from lanewise.ops.histograms import *
 from lanewise.ops.indexing import bincount, compress, take
+from lanewise.ops.inspection import __array_namespace_info__  # noqa: F401
+from lanewise.ops.joining import *
 from lanewise.ops.masks import flatnonzero, nonzero
+from lanewise.ops.missing_values import *
+from lanewise.ops.numpys_own import *
+from lanewise.ops.outer_products import *
+from lanewise.ops.padding import *
+from lanewise.ops.pointwise import *
+from lanewise.ops.polynomials import *
 from lanewise.ops.products import dot, matmul
+from lanewise.ops.quantiles import *
+from lanewise.ops.ranges import *
+from lanewise.ops.rearranging import *
 from lanewise.ops.reductions import all, any, argmax, argmin, max, min, norm, sum
 from lanewise.ops.scans import cumsum
+from lanewise.ops.searching import *
+from lanewise.ops.selecting import *
+from lanewise.ops.sets import *
 from lanewise.ops.sorting import argsort, sort
+from lanewise.ops.statistics import *
+from lanewise.ops.totals import *
 from lanewise.ops.transposing import transpose
+from lanewise.ops.ufuncs import *
 from lanewise.ops.views import (
     broadcast_to,
     diagonal,
@@ -42,56 +87,21 @@ from lanewise.ops.views import (
     swapaxes,
 )
 
+__array_api_version__ = inspection.VERSIONS[-1]
+ufunc_methods.attach()
 
-def _like(ufunc: np.ufunc) -> Callable[..., Any]:
-    def function(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
-        return _apply(ufunc, *operands, out=out, dtype=dtype)
-
-    function.__name__ = function.__qualname__ = ufunc.__name__
-    function.__doc__ = f"`np.{ufunc.__name__}`, with broadcasting, `out=` and `dtype=`."
-    vars(function)["_ufunc"] = ufunc  # for `reduce` and `scan`
-    return _planned(function)
-
-
-# The op table names most ufuncs. These others have only a function in `elementwise.lw`.
-_UFUNCS = [op.ufunc.__name__ for op in _OPS.values() if op.ufunc]
-_UFUNCS += ["logical_and", "logical_not", "logical_or", "logical_xor", "positive", "square"]
-_UFUNCS += ["conjugate"]
-_ALIASES = {"abs": "absolute", "bitwise_not": "invert", "mod": "remainder", "true_divide": "divide"}
-_ALIASES |= {"conj": "conjugate"}
-globals().update({name: _like(getattr(np, name)) for name in _UFUNCS})
-globals().update({alias: globals()[name] for alias, name in _ALIASES.items()})
-
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Callable[..., Any]: ...
-
-
-__all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "argsort",
-    "astype",
-    "bincount",
-    "compress",
-    "cumsum",
-    "dot",
-    "imag",
-    "matmul",
-    "max",
-    "min",
-    "norm",
-    "real",
-    "reduce",
-    "scan",
-    "sort",
-    "sum",
-    "take",
-    "transpose",
-    "where",
-]
+__all__ = ["all", "any", "argmax", "argmin", "argsort", "astype", "bincount", "compress", "cumsum"]
+__all__ += ["dot", "imag", "matmul", "max", "min", "norm", "real", "reduce", "scan", "sort", "sum"]
+__all__ += ["take", "transpose"]
 __all__ += ["broadcast_to", "diagonal", "expand_dims", "flatnonzero", "flip", "matrix_transpose"]
 __all__ += ["moveaxis", "nonzero", "permute_dims", "ravel", "reshape", "squeeze", "swapaxes"]
-__all__ += [*_UFUNCS, *_ALIASES]
+for _topic in (
+    *(calculus, creation, data_types, diagonals, histograms, joining, missing_values, numpys_own),
+    *(outer_products, padding, pointwise, polynomials, quantiles, ranges, rearranging, searching),
+    *(selecting, sets, statistics, totals, ufuncs),
+):
+    __all__ += _topic.__all__
+
+
+def __getattr__(name: str) -> _Any:
+    raise numpys_own.missing(name, __all__)

@@ -41,7 +41,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = axis_of(axis, x.ndim)
     if prepend is not None or append is not None:
         parts = [put(each) for each in (prepend, x, append) if each is not None]
-        x = concatenate([p if p.ndim else full(with_size(x.shape, axis, 1), p) for p in parts], axis)
+        x = concatenate(
+            [p if p.ndim else full(with_size(x.shape, axis, 1), p) for p in parts], axis
+        )
     for _ in range(n):
         later, earlier = _cut(x, axis, 1, None), _cut(x, axis, None, -1)
         x = later != earlier if x.dtype == bool else later - earlier
@@ -64,7 +66,9 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     spacings = list(map(operand, varargs or [1.0]))
     spacings = spacings * len(axes) if len(spacings) == 1 and not np.ndim(spacings[0]) else spacings
     if len(spacings) != len(axes) or edge_order not in (1, 2):
-        raise ArgumentError("`gradient` takes a spacing for each axis, and an `edge_order` of 1 or 2")
+        raise ArgumentError(
+            "`gradient` takes a spacing for each axis, and an `edge_order` of 1 or 2"
+        )
     found = tuple(_derivative(y, k, h, edge_order) for k, h in zip(axes, spacings, strict=True))
     return found[0] if len(found) == 1 else found
 
@@ -83,7 +87,9 @@ def _derivative(y: Any, axis: int, spacing: Any, edge_order: int) -> Any:
         return _cut(y, axis, start, start + 1 if stop is None else stop)
 
     def step(start: int, stop: int | None = None) -> Any:
-        return spacing if is_even else _cut(spacing, axis, start, start + 1 if stop is None else stop)
+        return (
+            spacing if is_even else _cut(spacing, axis, start, start + 1 if stop is None else stop)
+        )
 
     if is_even:
         middle = (at(2, n) - at(0, n - 2)) / (2.0 * spacing)
@@ -122,7 +128,9 @@ def interp(
     """Linear interpolation between the points `(xp, fp)`, whose `xp` rise."""
     at, xs, ys = put(x), asarray(xp, float), put(fp)
     if xs.ndim != 1 or xs.shape != ys.shape or not xs.size:
-        raise ArgumentError(f"`xp` and `fp` must be vectors of one length, not {xs.shape}, {ys.shape}")
+        raise ArgumentError(
+            f"`xp` and `fp` must be vectors of one length, not {xs.shape}, {ys.shape}"
+        )
     if period is not None:
         if not (period := abs(period)):
             raise ArgumentError("`period` cannot be 0")

@@ -44,7 +44,13 @@ def asarray(
         if copy is False and (moves or converts):
             raise ArgumentError("another dtype or device takes a copy, which `copy=False` forbids")
         result = astype(obj, dtype) if converts or (to is None and dtype is not None) else obj
-        return to_device(result, device) if moves else result.copy() if copy and not converts else result
+        return (
+            to_device(result, device)
+            if moves
+            else result.copy()
+            if copy and not converts
+            else result
+        )
     if copy is False:
         raise ArgumentError("data on the host must be copied to a device; `copy=False` forbids it")
     if isinstance(joined := gathered(obj, to), Array):
@@ -94,7 +100,7 @@ def array(
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     """`a` in C order, with at least one axis. It is copied only if it is in another order."""
     result = array(a, dtype, copy=None, ndmin=1)
-    return result if result._is_contiguous else result.copy()
+    return result._contiguous()
 
 
 def copy(a: Any, order: Any = "K") -> Any:

@@ -1,4 +1,4 @@
-"""Questions about dtypes and shapes. The dtypes are numpy's own, and no array's contents are read."""
+"""Questions about dtypes, which are numpy's own, and about shapes. None reads an array."""
 
 from typing import Any
 
@@ -22,7 +22,9 @@ def _described(value: Any) -> Any:
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     """The dtype that numpy promotes these arrays, dtypes and numbers to."""
-    return np.result_type(*(x.__class__() if is_weak(x) else _described(x) for x in arrays_and_dtypes))
+    return np.result_type(
+        *(x.__class__() if is_weak(x) else _described(x) for x in arrays_and_dtypes)
+    )
 
 
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:

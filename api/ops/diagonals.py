@@ -15,7 +15,7 @@ from lanewise.ops.rearranging import resize
 from lanewise.ops.reductions import sum
 from lanewise.ops.searching import searchsorted
 from lanewise.ops.totals import cumprod, cumulative_sum
-from lanewise.ops.VIEWS import diagonal
+from lanewise.ops.views import diagonal
 
 __all__ = [
     *("diag", "diag_indices", "diag_indices_from", "diagflat", "eye", "fill_diagonal", "identity"),

@@ -214,7 +214,7 @@ def as_operand(value: float, dtype: np.dtype[Any], name: str) -> Any:
 
 @planned
 def where(condition: Any, x: Any, y: Any, *, out: Any = None) -> Any:
-    """`x` where `condition` holds, and `y` elsewhere."""
+    """`x` where `condition` holds, and `y` elsewhere. Without them, `nonzero(condition)`."""
     sides = [_operand(v, "where") for v in (x, y)]
     if times.are_among(sides):
         return _where_on_times(condition, sides, out)

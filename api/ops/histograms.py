@@ -157,5 +157,7 @@ def histogram2d(
 ) -> Any:
     """`histogramdd` of points in a plane, and the edges along each axis."""
     is_shared = (isinstance(bins, list | tuple) or np.ndim(bins)) and len(bins) != 2
-    totals, edges = histogramdd([x, y], [bins, bins] if is_shared else bins, range, density, weights)
+    totals, edges = histogramdd(
+        [x, y], [bins, bins] if is_shared else bins, range, density, weights
+    )
     return totals, *edges

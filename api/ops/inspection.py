@@ -25,7 +25,12 @@ class Info:
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, Any]:
         registry.device(device)
-        names = {"real floating": "f8", "complex floating": "c16", "integral": "i8", "indexing": "i8"}
+        names = {
+            "real floating": "f8",
+            "complex floating": "c16",
+            "integral": "i8",
+            "indexing": "i8",
+        }
         return {kind: np.dtype(name) for kind, name in names.items()}
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from lanewise.ops.composing import (
 from lanewise.ops.creation import array, device_of, empty, full, ones
 from lanewise.ops.ranges import arange, range_of
 from lanewise.ops.sorting import argsort
-from lanewise.ops.VIEWS import moveaxis
+from lanewise.ops.views import moveaxis
 
 __all__ = [
     *("append", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "block", "c_"),

@@ -23,7 +23,7 @@ from lanewise.ops.ranges import arange, linspace
 from lanewise.ops.reductions import max as maximum
 from lanewise.ops.reductions import min as minimum
 from lanewise.ops.statistics import mean
-from lanewise.ops.VIEWS import flip
+from lanewise.ops.views import flip
 
 __all__ = ["pad"]
 _STATISTICS = {"maximum": maximum, "minimum": minimum, "mean": mean, "median": median}
@@ -74,7 +74,11 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> A
             if width and mode != "constant" and not x.shape[axis]:
                 raise ArgumentError(f"axis {axis} is empty, so it cannot be padded by {mode!r}")
             if width:
-                new = setting if mode == "constant" else _border(known, axis, side, width, mode, setting)
+                new = (
+                    setting
+                    if mode == "constant"
+                    else _border(known, axis, side, width, mode, setting)
+                )
                 part[along(axis, borders[side])] = new
     return result
 

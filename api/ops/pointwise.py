@@ -1,4 +1,4 @@
-"""Element-wise functions that are not ufuncs in numpy, or that have two results; and comparisons."""
+"""Element-wise functions that are not ufuncs in numpy, or that have two results."""
 
 from typing import Any
 
@@ -38,13 +38,19 @@ def _as(value: Any, dtype: np.dtype[Any], name: str) -> Any:
 
 
 def from_parts(real: Any, imaginary: Any) -> Any:
-    """Complex numbers. Unlike `real + 1j * imaginary`, it keeps infinities and the signs of zeros."""
+    """Complex numbers. `real + 1j * imaginary` would lose infinities and signs of zeros."""
     return library("pointwise").from_parts(real, imaginary, U=type_name(common_dtype(real, 1j)))
 
 
 @pointwise
 def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
 ) -> Any:
     """Each element, limited to the bounds that are given."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
@@ -147,7 +153,9 @@ def nan_to_num(
     infinity = values.dtype.type(np.inf)
     largest = np.nextafter(infinity, values.dtype.type(0))
     given = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
-    result = library("pointwise").nan_to_num(values, *(_as(v, values.dtype, "nan_to_num") for v in given))
+    result = library("pointwise").nan_to_num(
+        values, *(_as(v, values.dtype, "nan_to_num") for v in given)
+    )
     return into(None if copy else x, result)
 
 

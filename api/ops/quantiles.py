@@ -33,13 +33,17 @@ def _read(
         return full((*shares.shape, *sizes), np.nan, inexact(dtype))
     ordered = sort(transposed(x, kept + axes).reshape(prod(sizes), n))
     steps = {"method": module[method], "blend": module[blend], "skips_nan": int(skips_nan)}
-    found = module.quantiles(ordered, shares.reshape(-1), **steps, Result=type_name(accumulator(dtype)))
+    found = module.quantiles(
+        ordered, shares.reshape(-1), **steps, Result=type_name(accumulator(dtype))
+    )
     return converted(found, dtype).reshape((*shares.shape, *sizes))
 
 
 def _median(a: Any, axis: Any, keepdims: bool, skips_nan: bool) -> Any:
     x = put(a)
-    return _read(x, full((), 0.5), axis, keepdims, ("linear", "averaged", skips_nan), inexact(x.dtype))
+    return _read(
+        x, full((), 0.5), axis, keepdims, ("linear", "averaged", skips_nan), inexact(x.dtype)
+    )
 
 
 @composed

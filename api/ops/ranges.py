@@ -23,7 +23,7 @@ from lanewise.ops.composing import (
 )
 from lanewise.ops.creation import asarray, device_of, empty, full
 from lanewise.ops.elementwise import as_operand, converted
-from lanewise.ops.VIEWS import moveaxis
+from lanewise.ops.views import moveaxis
 
 __all__ = [
     *("arange", "fromfunction", "geomspace", "indices", "ix_", "linspace", "logspace"),
@@ -167,7 +167,9 @@ def _stacked_grid(vectors: list[Any], dtype: Any) -> Any:
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     """For each axis of that shape, every element's index along it."""
     vectors = [arange(_count(size), dtype=dtype) for size in dimensions]
-    return meshgrid(*vectors, indexing="ij", sparse=True) if sparse else _stacked_grid(vectors, dtype)
+    return (
+        meshgrid(*vectors, indexing="ij", sparse=True) if sparse else _stacked_grid(vectors, dtype)
+    )
 
 
 def fromfunction(
@@ -183,7 +185,9 @@ def ix_(*sequences: Any) -> Any:
     vectors = [asarray(x, device=device_of(None, *sequences)) for x in sequences]
     if any(x.ndim != 1 for x in vectors):
         raise ArgumentError("each argument of `ix_` must have one axis")
-    vectors = [x.nonzero()[0] if x.dtype == bool else x if x.size else x.astype(int) for x in vectors]
+    vectors = [
+        x.nonzero()[0] if x.dtype == bool else x if x.size else x.astype(int) for x in vectors
+    ]
     return meshgrid(*vectors, indexing="ij", sparse=True, copy=False)
 
 

@@ -16,7 +16,6 @@ from lanewise.ops.composing import (
     composed,
     flat_if_no_axis,
     integer,
-    located,
     put,
     unplanned,
     with_size,
@@ -24,10 +23,10 @@ from lanewise.ops.composing import (
 from lanewise.ops.creation import empty_like, zeros
 from lanewise.ops.ranges import arange
 from lanewise.ops.searching import searchsorted
-from lanewise.ops.VIEWS import broadcast_to, flip, swapaxes
+from lanewise.ops.views import broadcast_to, flip, swapaxes
 
 __all__ = [
-    *("broadcast_arrays", "broadcast_shapes", "fliplr", "flipud", "matrix_transpose", "repeat"),
+    *("broadcast_arrays", "broadcast_shapes", "fliplr", "flipud", "repeat"),
     *("resize", "roll", "rot90", "tile"),
 ]
 
@@ -38,12 +37,6 @@ def broadcast_arrays(*arrays: Any) -> Any:
     parts = list(map(put, arrays))
     shape = broadcast_shapes(*(x.shape for x in parts))
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in parts)
-
-
-@located
-def matrix_transpose(x: Any, /) -> Any:
-    """A view with the last two axes swapped."""
-    return put(x).mT
 
 
 def fliplr(m: Any) -> Any:
@@ -91,7 +84,9 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     outer, n, inner = around(x.shape, axis)
     counts = repeats if isinstance(repeats, Array) else host_values.as_ndarray(repeats, "`repeats`")
     if counts.shape not in ((), (1,), (n,)) or (counts.dtype.kind not in "bui" and counts.size):
-        raise ArgumentError(f"`repeats` must be one integer or {n}, not {counts.dtype}{counts.shape}")
+        raise ArgumentError(
+            f"`repeats` must be one integer or {n}, not {counts.dtype}{counts.shape}"
+        )
     if counts.size and int(counts.min()) < 0:
         raise ArgumentError("`repeats` cannot be negative")
     if counts.size == 1:

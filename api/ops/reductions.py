@@ -24,10 +24,12 @@ from lanewise.ops.common import (
     refuse_ordering,
     supported,
 )
-from lanewise.ops.elementwise import converted
+from lanewise.ops.elementwise import apply, as_operand, converted
+from lanewise.ops.elementwise import where as chosen
 from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import Fold, adding, folded, place_of_extreme
+from lanewise.ops.views import broadcast_to
 
 
 class Reduction:
@@ -87,38 +89,84 @@ def rounded_for(x: Array, dtype: np.dtype[Any]) -> Array:
     return converted(x, dtype) if accumulator(dtype) != dtype else x
 
 
+def masked(a: Any, where: Any, neutral: Any) -> Any:
+    """`a`, with `neutral` in place of the elements that a reduction's `where=` leaves out."""
+    if where is True:
+        return a
+    if neutral is None:
+        raise ArgumentError("this reduction has no identity, so with `where=` it needs `initial=`")
+    array, flags = as_array(a, "the array"), as_array(where, "`where`")
+    if flags.dtype != bool:
+        raise ArgumentError(f"`where` must be of bools, not {flags.dtype.name}")
+    return chosen(broadcast_to(flags, array.shape), array, _number(neutral, array.dtype))
+
+
+def _number(initial: Any, dtype: np.dtype[Any]) -> Any:
+    return (
+        converted(initial, dtype)
+        if isinstance(initial, Array)
+        else as_operand(initial, dtype, "initial")
+    )
+
+
 @replayed
 @in_unit_of_a
 def sum(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Any:
     """The sum. Integers are added in 64 bits, and f16 and bf16 in f32."""
-    reduction = Reduction(a, axis, out, keepdims, allows_nat=dtype is bool)
+    reduction = Reduction(masked(a, where, 0), axis, out, keepdims, allows_nat=dtype is bool)
     result = reduced_dtype(np.add, reduction.x.dtype, dtype, out)
     total = folded(rounded_for(reduction.x, result), replace(adding(result), result=result))
-    return reduction.give(total, result)
+    return reduction.give(total if initial is None else total + _number(initial, result), result)
 
 
-def _extreme(name: str, reduction: Reduction) -> Array:
-    reduction.refuse_empty(name)
-    refuse_ordering(reduction.x.dtype, name)
-    return folded(reduction.x, Fold(name, reduction.x.dtype))
+def _extreme(name: str, reduction: Reduction, initial: Any) -> Any:
+    x = reduction.x
+    refuse_ordering(x.dtype, name)
+    found = folded(x, Fold(name, x.dtype))
+    if initial is None:
+        reduction.refuse_empty(name)
+    elif not x.shape[1]:
+        found[...] = _number(initial, x.dtype)
+    else:
+        found = apply(np.minimum if name == "min" else np.maximum, found, _number(initial, x.dtype))
+    return reduction.give(found, x.dtype)
 
 
 @replayed
 @in_unit_of_a
-def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def min(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     """The least element, or NaN if there is one."""
-    reduction = Reduction(a, axis, out, keepdims, allows_nat=True)
-    return reduction.give(_extreme("min", reduction), reduction.x.dtype)
+    reduction = Reduction(masked(a, where, initial), axis, out, keepdims, allows_nat=True)
+    return _extreme("min", reduction, initial)
 
 
 @replayed
 @in_unit_of_a
-def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def max(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
     """The greatest element, or NaN if there is one."""
-    reduction = Reduction(a, axis, out, keepdims)
-    return reduction.give(_extreme("max", reduction), reduction.x.dtype)
+    return _extreme("max", Reduction(masked(a, where, initial), axis, out, keepdims), initial)
 
 
 def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
@@ -148,15 +196,19 @@ def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
 
 
 @replayed
-def any(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def any(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Any:
     """Whether any element is true."""
-    return sum(a, axis, bool, out, keepdims)
+    return sum(masked(a, where, 0), axis, bool, out, keepdims)
 
 
 @replayed
-def all(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+def all(
+    a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+) -> Any:
     """Whether every element is true."""
-    reduction = Reduction(a, axis, out, keepdims, allows_nat=True)
+    reduction = Reduction(masked(a, where, 1), axis, out, keepdims, allows_nat=True)
     result = folded(reduction.x, Fold("min", np.dtype(bool)))
     return reduction.give(result if reduction.x.shape[1] else ~result, bool)
 

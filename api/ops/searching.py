@@ -1,19 +1,22 @@
 """Finding elements: by their value in a sorted array, and those that are not zero."""
 
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from lanewise.base.errors import ArgumentError
+from lanewise.ops import elementwise
 from lanewise.ops.common import library, refuse_ordering
 from lanewise.ops.composing import check_choice, common_dtype, composed, put, unplanned
 from lanewise.ops.creation import zeros
-from lanewise.ops.elementwise import converted, where
+from lanewise.ops.elementwise import converted
 from lanewise.ops.joining import stack
+from lanewise.ops.masks import flatnonzero, nonzero
 from lanewise.ops.reductions import sum
 from lanewise.ops.times import check_one_unit
 
-__all__ = ["argwhere", "count_nonzero", "digitize", "flatnonzero", "searchsorted", "trim_zeros"]
+__all__ = ["argwhere", "count_nonzero", "digitize", "searchsorted", "trim_zeros", "where"]
 
 
 @composed
@@ -47,10 +50,11 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return sum(converted(put(a), bool), axis, np.intp, keepdims=keepdims)
 
 
-@unplanned
-def flatnonzero(a: Any) -> Any:
-    """The flat indices of the elements that are not zero."""
-    return put(a).reshape(-1).nonzero()[0]
+@wraps(elementwise.where)
+def where(*args: Any, **keywords: Any) -> Any:
+    if len(args) == 1 and not keywords:
+        return nonzero(args[0])
+    return elementwise.where(*args, **keywords)
 
 
 @unplanned

@@ -31,7 +31,7 @@ from lanewise.ops.indexing import MODES, compress
 from lanewise.ops.joining import stack
 from lanewise.ops.ranges import arange
 from lanewise.ops.rearranging import broadcast_arrays, resize
-from lanewise.ops.VIEWS import moveaxis
+from lanewise.ops.views import moveaxis
 
 __all__ = [
     *("apply_along_axis", "choose", "copyto", "extract", "piecewise", "place", "put"),
@@ -183,7 +183,9 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **keywords: Any)
         raise ArgumentError("`piecewise` takes a function for each condition, and at most one more")
     result = zeros_like(values)
     for condition, piece in zip(conditions, funclist, strict=True):
-        result[condition] = piece(values[condition], *args, **keywords) if callable(piece) else piece
+        result[condition] = (
+            piece(values[condition], *args, **keywords) if callable(piece) else piece
+        )
     return result
 
 

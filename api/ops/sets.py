@@ -12,11 +12,11 @@ from lanewise.ops.composing import common_dtype, composed, integer, is_exact, pu
 from lanewise.ops.creation import empty, full, ones, zeros
 from lanewise.ops.elementwise import converted
 from lanewise.ops.joining import concatenate
+from lanewise.ops.masks import flatnonzero
 from lanewise.ops.ranges import arange
-from lanewise.ops.searching import flatnonzero
 from lanewise.ops.selecting import take_along_axis
 from lanewise.ops.sorting import argsort, sort
-from lanewise.ops.VIEWS import moveaxis
+from lanewise.ops.views import moveaxis
 
 __all__ = [
     *("argpartition", "intersect1d", "isin", "lexsort", "partition", "setdiff1d", "setxor1d"),
@@ -187,7 +187,9 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 
 @unplanned
-def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+def intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
     """The distinct values that are in both arrays, and if asked, their first index in each."""
     (a, in_a), (b, in_b) = unique(put(ar1), True), unique(put(ar2), True)
     shared = isin(a, b)

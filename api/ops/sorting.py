@@ -70,7 +70,9 @@ def argsort(
     )
 
 
-def _sorted(array: Array, axis: int | None, kind: Any, tracks: bool, descending: bool) -> tuple[Array, Array]:
+def _sorted(
+    array: Array, axis: int | None, kind: Any, tracks: bool, descending: bool
+) -> tuple[Array, Array]:
     refuse_ordering(array.dtype, "sort")
     if kind not in _KINDS:
         raise ArgumentError(f"there is no kind of sort called {kind!r}")

@@ -17,7 +17,7 @@ from lanewise.ops.pointwise import clip, from_parts
 from lanewise.ops.reductions import Reduction, masked, sum
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding, folded
-from lanewise.ops.VIEWS import diagonal, squeeze
+from lanewise.ops.views import diagonal, squeeze
 
 __all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
 

@@ -51,7 +51,13 @@ def _running(function: Any, first: int | None, a: Any, axis: Any, dtype: Any, ou
 
 @composed
 def cumulative_sum(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
 ) -> Any:
     """The running sum, which may start with the sum of no elements."""
     return _running(cumsum, 0 if include_initial else None, x, axis, dtype, out)
@@ -59,7 +65,13 @@ def cumulative_sum(
 
 @composed
 def cumulative_prod(
-    x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
 ) -> Any:
     """The running product, which may start with the product of no elements."""
     return _running(cumprod, 1 if include_initial else None, x, axis, dtype, out)

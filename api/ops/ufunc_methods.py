@@ -17,7 +17,7 @@ from lanewise.ops.rearranging import repeat
 from lanewise.ops.scans import cumsum
 from lanewise.ops.selecting import in_place
 from lanewise.ops.sorting import sort
-from lanewise.ops.VIEWS import moveaxis
+from lanewise.ops.views import moveaxis
 
 # Each level's pieces are this many times wider than the last's. No array is as long as the widest.
 _PIECES, _WIDEST = 256, 1 << 30
@@ -47,7 +47,6 @@ def _is_associative(ufunc: np.ufunc) -> bool:
     return ufunc.__name__ in folds.ASSOCIATIVE
 
 
-@composed
 def reduce(
     ufunc: np.ufunc,
     array: Any,
@@ -59,16 +58,24 @@ def reduce(
     where: Any = True,
 ) -> Any:
     """Combines the elements along an axis."""
-    x = put(array)
     if ufunc in _SUMS:
-        return _SUMS[ufunc](x, axis, dtype, out, keepdims, initial, where)
+        return _SUMS[ufunc](array, axis, dtype, out, keepdims, initial, where)
     if ufunc in _EXTREMES and dtype is None:
-        return _EXTREMES[ufunc](x, axis, out, keepdims, initial, where)
+        return _EXTREMES[ufunc](array, axis, out, keepdims, initial, where)
     if _is_associative(ufunc):
-        x = reductions.masked(x, where, initial if ufunc.identity is None else ufunc.identity)
+        x = reductions.masked(array, where, initial if ufunc.identity is None else ufunc.identity)
         return folds.reduce(ufunc, x, axis, dtype, out, keepdims, initial)
-    if where is not True or not (found := _in_turn(ufunc, x, axis, dtype, initial)):
-        raise ArgumentError(f"`{ufunc.__name__}.reduce` needs an element, and takes no `where=`")
+    if where is not True:
+        raise ArgumentError(f"`{ufunc.__name__}.reduce` takes no `where=`")
+    return _last_in_turn(ufunc, array, axis, dtype, out, keepdims, initial)
+
+
+@composed
+def _last_in_turn(
+    ufunc: np.ufunc, array: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, initial: Any
+) -> Any:
+    if not (found := _in_turn(ufunc, x := put(array), axis, dtype, initial)):
+        raise ArgumentError(f"`{ufunc.__name__}.reduce` of no elements has no value")
     return into(out, found[-1][along(axis_of(axis or 0, x.ndim), None)] if keepdims else found[-1])
 
 
@@ -104,7 +111,9 @@ def combine_at(ufunc: np.ufunc, target: Any, places: Any, values: Any) -> None:
 @in_place
 def _at(a: Any, ufunc: np.ufunc, indices: Any, b: Any) -> None:
     if (b is None) != (ufunc.nin == 1):
-        raise ArgumentError(f"`{ufunc.__name__}.at` takes {ufunc.nin - 1} operands after the indices")
+        raise ArgumentError(
+            f"`{ufunc.__name__}.at` takes {ufunc.nin - 1} operands after the indices"
+        )
     places = arange(a.size, dtype=np.int32).reshape(a.shape)[indices]
     if b is None:
         visits = zeros(a.size, np.int32)
@@ -114,7 +123,9 @@ def _at(a: Any, ufunc: np.ufunc, indices: Any, b: Any) -> None:
         return
     work = apply(ufunc, zeros(0, a.dtype), full(0, 0, put(b).dtype) if np.ndim(b) else b).dtype
     if a.dtype.kind in "bui" and work.kind not in "bui":
-        raise ArgumentError(f"`{ufunc.__name__}` gives {work}, which an array of {a.dtype} cannot take")
+        raise ArgumentError(
+            f"`{ufunc.__name__}` gives {work}, which an array of {a.dtype} cannot take"
+        )
     # numpy adds the negated values exactly as it subtracts them, and a sum can be shared out.
     is_sum = ufunc is np.subtract and work.kind != "b"
     values = full(places.shape, b, np.result_type(work, a.dtype)).reshape(-1)

@@ -17,9 +17,9 @@ NAMES += ["logical_and", "logical_not", "logical_or", "logical_xor", "positive",
 NAMES += ["conjugate", "reciprocal", "fabs", "fmod", "fmin", "fmax", "float_power", "heaviside"]
 NAMES += ["logaddexp", "logaddexp2", "deg2rad", "rad2deg", "gcd", "lcm", "bitwise_count"]
 _ALIASES = {
-    **{"abs": "absolute", "mod": "remainder", "true_divide": "divide", "pow": "power"},
-    **{"conj": "conjugate", "radians": "deg2rad", "degrees": "rad2deg"},
-    **{"bitwise_not": "invert", "bitwise_invert": "invert"},
+    "abs": "absolute", "mod": "remainder", "true_divide": "divide", "pow": "power",
+    "conj": "conjugate", "radians": "deg2rad", "degrees": "rad2deg",
+    "bitwise_not": "invert", "bitwise_invert": "invert",
     **{f"bitwise_{name}": name for name in ("left_shift", "right_shift")},
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
 }  # fmt: skip
@@ -40,14 +40,16 @@ def _like(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _masked(ufunc: np.ufunc, operands: list[Any], out: Any, dtype: Any, where: Any) -> Any:
-    """Computes every element, and keeps those for which `where` holds. Without `out`, others are 0."""
+    """Computes every element, and keeps those where `where` holds. With no `out`, others are 0."""
     if out is None and len(operands) > ufunc.nin:
         out = operands.pop()
     (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
     if (flags := as_array(where, "`where`")).dtype != bool:
         raise ArgumentError(f"`where` must be of bools, not {flags.dtype.name}")
     if ufunc is np.power and len(operands) == 2:  # a negative integer exponent is a fault
-        operands[1] = elementwise.where(flags, operands[1], False) if np.ndim(operands[1]) else operands[1]
+        operands[1] = (
+            elementwise.where(flags, operands[1], False) if np.ndim(operands[1]) else operands[1]
+        )
     result = elementwise.apply(ufunc, *operands, dtype=dtype)
     return elementwise.where(flags, result, False if out is None else out, out=out)
 

@@ -1,0 +1,34 @@
+"""numpy's names that involve no array's contents, so that they serve here as they are."""
+
+from typing import Any
+
+import numpy as np
+
+from lanewise.base.errors import suggestion
+
+_NAMES = """
+    e euler_gamma inf nan newaxis pi
+    bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64
+    complex128 byte ubyte short ushort intc uintc int_ uint intp uintp long ulong longlong ulonglong
+    half single double csingle cdouble datetime64 timedelta64
+    generic number integer signedinteger unsignedinteger inexact floating complexfloating
+    dtype isdtype issubdtype promote_types isscalar iterable s_ index_exp ndindex
+    errstate geterr seterr printoptions get_printoptions set_printoptions
+"""
+__all__ = _NAMES.split()
+globals().update({name: getattr(np, name) for name in __all__})
+
+_ADVICE = {
+    "random": "draw with numpy's and pass the result to `asarray`, or use `lanewise.random`",
+    "vectorize": "decorate the function with `@lw.function`, which makes it act as a ufunc",
+}
+
+
+def missing(name: str, present: Any) -> AttributeError:
+    """The error for a name that `lanewise.ops` lacks."""
+    problem = f"module 'lanewise.ops' has no attribute {name!r}"
+    if name in np.__all__:
+        fix = _ADVICE.get(name, f"use `numpy.{name}`, on an array's `.numpy()` if it takes one")
+        return AttributeError(f"{problem}: numpy's `{name}` is missing from Lanewise; {fix}")
+    meant = None if name.startswith("_") else suggestion(name, present)
+    return AttributeError(f"{problem}; {meant}" if meant else problem)
