@@ -20,7 +20,7 @@ class Items:
         items = key if type(key) is tuple else (key,)
         if _BASIC.issuperset(map(type, items)) and not active.get():
             view = views.sliced(self, items)
-            return view if view._type.shape or ... in items else view.copy()
+            return view if view._type.shape or ... in items else library()._items.element(view)
         return library()._items.item(self, key)
 
     def __setitem__(self: Any, key: Any, value: Any) -> None:

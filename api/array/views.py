@@ -1,14 +1,14 @@
 """Views: arrays that share another's memory. The arguments here have been checked, except keys."""
 
 from collections.abc import Sequence
-from math import prod
+from math import gcd, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lanewise.array import layouts
 from lanewise.array.layouts import Shape
-from lanewise.base.errors import ArgumentError, BoundsError, counted
+from lanewise.base.errors import ArgumentError, BoundsError, counted, suggestion
 
 if TYPE_CHECKING:
     from lanewise.array.device_array import Array
@@ -126,4 +126,32 @@ def part_of_each(array: "Array", dtype: np.dtype[Any], start: int) -> "Array":
     """The `dtype` at byte `start` of each element. A dtype with a shape adds those axes."""
     shape = array._type.shape + dtype.shape
     strides = array._type.strides + layouts.c_strides(dtype.shape, dtype.base.itemsize)
-    return array._strided(shape, strides, array._offset + start, dtype.base)
+    parts = array._type.layout and array._type.layout.parts
+    parts = parts and (*parts, *((size,) for size in dtype.shape))
+    return array._strided(shape, strides, array._offset + start, dtype.base, parts)
+
+
+def field(array: "Array", name: str) -> "Array":
+    fields = array.dtype.fields
+    if not fields:
+        raise IndexingError(f"an array of {array.dtype.name} has no fields, such as {name!r:.60}")
+    if name not in fields:
+        hint = suggestion(name, fields) or f"its fields are {', '.join(fields)}"
+        raise IndexingError(f"the array has no field {name!r:.60}; {hint}")
+    return part_of_each(array, *fields[name][:2])
+
+
+def is_aligned(array: "Array") -> bool:
+    """Whether it steps by whole elements. A field that is complex or a struct may not."""
+    return _alignment(array) == array.dtype.itemsize
+
+
+def _alignment(array: "Array") -> int:
+    return gcd(array.dtype.itemsize, array._offset, *array._type.strides)
+
+
+def as_words(*arrays: "Array") -> list["Array"]:
+    """Arrays of one dtype, each with a new last axis for the widest words that suit them all."""
+    size = gcd(8, *map(_alignment, arrays))
+    words = np.dtype((f"u{size}", (arrays[0].dtype.itemsize // size,)))
+    return [part_of_each(array, words, 0) for array in arrays]

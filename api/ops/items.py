@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values, views
+from lanewise.array import host_values, records, views
 from lanewise.array.device_array import Array, are_same_elements, in_unit, time_of, to_device
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
@@ -15,6 +15,10 @@ from lanewise.ops.elementwise import as_operand, converted
 from lanewise.ops.transposing import packed
 
 _NUMBERS: Any = (int, float, complex, np.number, np.bool_)
+_RECORD_IS_A_COPY = (
+    "indexing every axis by an integer gives a copy, so assigning to its field would not change "
+    "the array; name the field first, as in `a['x'][i] = 1`"
+)
 _IS_A_COPY = (
     "in a fused function, indexing by a 0-dimensional array gives a copy, so assigning to its "
     "items would not change the array; put all the indices in one key, as in `a[i, j] = x`"
@@ -27,12 +31,22 @@ def copied(view: Array) -> Array:
     return result
 
 
+def element(view: Array) -> Array:
+    """What indexing every axis by an integer gives."""
+    copy = view.copy()
+    if copy.dtype.names:
+        copy._type = copy._type.but(refusal=_RECORD_IS_A_COPY)
+    return copy
+
+
 @recorded
 def item(array: Array, key: Any) -> Array:
+    if isinstance(key, str):
+        return views.field(array, key)
     items = keys.items_of(key)
     if not any(map(keys.is_array, items)):
         view = views.sliced(array, items)
-        return view if view.ndim or ... in items else view.copy()
+        return view if view.ndim or ... in items else element(view)
     result: Array = _gathered(array, *items)
     return result
 
@@ -48,11 +62,13 @@ def _gathered(array: Array, *items: Any) -> Array:
 
 def set_item(array: Array, key: Any, value: Any) -> None:
     """A fused function records the steps of this, so that a number may vary between its calls."""
+    if isinstance(key, str):
+        array, key = item(array, key), ...
     value = _as_value(value, array)
     items = key if isinstance(key, tuple) else (key,)
     if all(map(_is_basic, items)):
         _assign(_target(array, items), value)
-    elif isinstance(key, Array) and key.dtype == bool and not value.ndim:
+    elif isinstance(key, Array) and key.dtype == bool and not (value.ndim or value.dtype.names):
         flags = _mask_for(array, key)
         library("elementwise").where(flags, value, array, Result=type_name(array.dtype), out=array)
     else:
@@ -68,6 +84,8 @@ def _is_basic(item: Any) -> bool:
 
 def _as_value(value: Any, array: Array) -> Any:
     """A numpy scalar of the array's dtype, or an array that may have another."""
+    if array.dtype.names:
+        return _as_records(value, array.dtype)
     if (time := time_of(array)) is not None:
         if isinstance(value, Array) and time_of(value) == time:
             return value
@@ -80,10 +98,20 @@ def _as_value(value: Any, array: Array) -> Any:
         given = host_values.as_ndarray(value, "the value")
         if host_values.converts_by_value(value) or given.dtype.kind in "OUS":
             return _by_value(value, array.dtype)
-        supported(given.dtype, "the value")
         value = given[()]
+    supported(value.dtype, "the value")
     refuse_lost_part(value.dtype, array.dtype)
     return value
+
+
+def _as_records(value: Any, dtype: np.dtype[Any]) -> Any:
+    if isinstance(value, Array):
+        if value.dtype != dtype:
+            raise ArgumentError(f"an array of {dtype} cannot take one of {value.dtype}")
+        return value
+    if isinstance(value, _NUMBERS):
+        return np.asarray(_by_value(value, dtype))
+    return records.input_array(value, records.struct_for(dtype, "the array"), "the value")
 
 
 def _by_value(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -137,6 +165,8 @@ def _copy_into(view: Array, values: Any) -> None:
 
 def _convert(value: Any, out: Array) -> None:
     module = library("elementwise")
+    if out.dtype.names:
+        value, out = views.as_words(value, out)
     if value.dtype == out.dtype:
         module.positive(value, out=out)
     else:

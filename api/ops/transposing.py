@@ -56,6 +56,10 @@ def _side(array: Array) -> int:
 def packed(view: Array) -> Array:
     """A view's elements in C order, in a new array."""
     out, strides = like(view, view.shape), view._type.strides
+    if view.dtype.names:
+        source, target = views.as_words(view, out)
+        library("elementwise").positive(source, out=target)
+        return out
     is_plain = view._type.layout is not None and view._type.layout.parts is None
     is_large = is_plain and view.ndim > 1 and view.size and min(view.shape[-2:]) >= _NARROWEST_TILED
     if is_large and abs(strides[-2]) == view.dtype.itemsize < abs(strides[-1]):

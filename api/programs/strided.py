@@ -11,6 +11,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lanewise.ir.nodes import Access, Argument, Buffer, Inst, Kernel, Space, constant
+from lanewise.ir.records import fields_of
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, I32, U32, VOID
 from lanewise.programs.driver import Program
@@ -75,16 +76,15 @@ class _Strides(Rewriter):
         self._forms = {form.slot: form for form in forms}
         self._arguments: dict[str, Argument] = {}
         self._declared = {buffer.slot: buffer for buffer in kernel.buffers}
-        self._shapes = {slot: replace(self._declared[slot], element=U32) for slot in self._forms}
-        """What the indices are checked against. No pass has anything to do to such elements."""
         self._memories = {f.slot: self._memory(f.slot) for f in forms if f.memory == f.slot}
 
     def _memory(self, slot: str) -> Buffer:
         old = self._declared[slot]
+        extent = self._argument(extent_key(slot), f"{old.name}_extent")
         sharers = (self._declared[f.slot] for f in self._forms.values() if f.memory == slot)
         return replace(
             old,
-            shape=(self._argument(extent_key(slot), f"{old.name}_extent"),),
+            shape=(extent, old.shape[-1]) if old.record else (extent,),
             writable=any(buffer.writable for buffer in sharers),
             starts_as_zeros=False,
             is_read_once=False,
@@ -108,17 +108,18 @@ class _Strides(Rewriter):
         is_stored = isinstance(access, Access) and access.buffer.space is Space.STORAGE
         if not is_stored or access.buffer.slot not in self._forms:
             return super().rewrite(inst, args)
-        form, rank = self._forms[access.buffer.slot], access.buffer.rank
-        inside = b.emit(
-            "in_bounds", args[:rank], BOOL, replace(access, buffer=self._shapes[form.slot])
-        )
-        place, memory = self._place(form, args[:rank]), Access(self._memories[form.memory])
+        form, field, rank = self._forms[access.buffer.slot], access.buffer.field, access.buffer.rank
+        inside = b.emit("in_bounds", args[:rank], BOOL, access)
+        memory = Access(fields_of(self._memories[form.memory])[field.position if field else 0])
+        # The indices within a struct stay as they are.
+        outer = len(form.axes)
+        place = [self._place(form, args[:outer]), *(b.cast(x, I32) for x in args[outer:rank])]
         if inst.op == "load":  # with no branch, so that it stays as uniform as it was
-            found = b.load(memory, b.select(inside, place, constant(I32, 0)))
+            found = b.load(memory, *(b.select(inside, index, constant(I32, 0)) for index in place))
             return b.select(inside, found, constant(inst.type, 0))
         result = None if inst.type == VOID else b.variable("old", constant(inst.type, 0))
         with b.when(inside):
-            found = b.emit(inst.op, [place, *args[rank:]], inst.type, memory)
+            found = b.emit(inst.op, [*place, *args[rank:]], inst.type, memory)
             if result:
                 b.set(result, found)
         return b.get(result) if result else None
