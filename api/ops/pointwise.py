@@ -45,12 +45,12 @@ def from_parts(real: Any, imaginary: Any) -> Any:
 @pointwise
 def clip(
     a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
     min: Any = None,
     max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
 ) -> Any:
     """Each element, limited to the bounds that are given."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
