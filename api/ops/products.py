@@ -52,8 +52,8 @@ def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
         raise ArgumentError(problem) from None
     rows, k, columns = left.shape[-2:-1], left.shape[-1], right.shape[1:][-1:]
     dtype = _common(left, right) if dtype is None else _asked_for(dtype, left, right)
-    left = _stacked(converted(left, dtype), stack, (prod(rows), k))
-    right = _stacked(converted(right, dtype), stack, (k, prod(columns)))
+    left = stacked(converted(left, dtype), stack, (prod(rows), k))
+    right = stacked(converted(right, dtype), stack, (k, prod(columns)))
     result = converted(_products(left, right, prod(stack)), dtype)
     return location.give(result.reshape(stack + rows + columns), out)
 
@@ -80,7 +80,7 @@ def _asked_for(dtype: Any, *factors: Array) -> np.dtype[Any]:
     return to
 
 
-def _stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
+def stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
     """With one axis of matrices: a single one, or one for each product."""
     if prod(array.shape[:-2]) not in (1, prod(stack)):
         spread = like(array, stack + array.shape[-2:])
