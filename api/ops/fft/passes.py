@@ -32,9 +32,9 @@ class Transform:
     scale: float = 1.0
 
     @property
-    def doubled(self) -> int:
-        """Real results come from half a spectrum, whose elements up to this one count twice."""
-        return cdiv(self.n, 2) * self.inner if self.dtype.kind == "f" else 0
+    def half(self) -> int:
+        """Real results come from half a spectrum. This is its whole length, or else 0."""
+        return self.n if self.dtype.kind == "f" else 0
 
     @property
     def complex(self) -> np.dtype[Any]:
@@ -44,6 +44,7 @@ class Transform:
         """`x` is cut or padded to the length `n`."""
         out = like(x, (len(x), self.kept * self.inner), self.dtype)
         if out.size:
+            x = x._contiguous()
             (self._in_passes if _prime_factors(self.n) is not None else self._by_chirps)(x, out)
         return out
 
@@ -71,7 +72,7 @@ class Transform:
                 radix=radix,
                 shift=min((capacity // radix).bit_length() - 1, (columns - 1).bit_length()),
                 factors=_stages(radix),
-                doubled=self.doubled if done == 1 else 0,
+                half=self.half if done == 1 else 0,
                 swap=self.is_inverse,
                 scale=real(self.scale if is_last else 1),
                 capacity=capacity,
@@ -85,7 +86,7 @@ class Transform:
         module.chirps(chirp, response)
         response = Transform(m, 1, m, self.complex, scale=1 / m).of(response)
         y = like(x, (len(x), self.n * inner), self.complex)
-        module.modulate(x, chirp, y, inner, self.doubled, swap, False, real(1))
+        module.modulate(x, chirp, y, inner, self.half, swap, False, real(1))
         y = Transform(m, inner, m, self.complex).of(y)
         product = like(y, y.shape)
         module.modulate(y, response.reshape(m), product, inner, 0, False, False, real(1))

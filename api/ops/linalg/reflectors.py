@@ -7,10 +7,9 @@ import numpy as np
 
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
-from lanewise.base.errors import ArgumentError
-from lanewise.calls.plans import replayed
 from lanewise.ops import elementwise
 from lanewise.ops.common import cdiv, like
+from lanewise.ops.composing import check_choice, composed
 from lanewise.ops.linalg.stacks import (
     UPPER,
     Stack,
@@ -96,7 +95,7 @@ def _factored_in_pieces(a: Array, columns: int) -> tuple[Array, Array]:
     return arranged(q.reshape(count, pieces * rows, columns), (m, columns)), r
 
 
-@replayed
+@composed
 def qr(a: Any, mode: str = "reduced") -> Any:
     """`Q` with orthonormal columns and upper triangular `R`, whose product is `a`.
 
@@ -105,8 +104,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     stack = Stack(a, "qr")
     _, m, n = stack.x.shape
     columns = {"reduced": min(m, n), "complete": m, "r": 0}
-    if not isinstance(mode, str) or mode not in columns:
-        raise ArgumentError(f"`mode` must be 'reduced', 'complete' or 'r', not {mode!r:.60}")
+    check_choice(mode, columns, "`mode`")
     q, r = factored(stack.x, columns[mode])
     r = arranged(r, (m, n)) if mode == "complete" else r
     return stack.give(r) if mode == "r" else QRResult(stack.give(q), stack.give(r))

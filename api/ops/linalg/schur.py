@@ -8,6 +8,7 @@ from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import refuse_contents
 from lanewise.ops.common import cdiv, like, likes_large_tiles
+from lanewise.ops.composing import located
 from lanewise.ops.linalg.reflectors import HESSENBERG, reduce
 from lanewise.ops.linalg.stacks import (
     HAS_INFINITY,
@@ -49,6 +50,7 @@ def _iterate(work: Array) -> None:
             raise LinAlgError("Eigenvalues did not converge")
 
 
+@located
 def _eig(a: Any, name: str) -> list[Any]:
     refuse_contents()
     stack, module, has_vectors = Stack(a, name, is_square=True), kernels("schur"), name == "eig"

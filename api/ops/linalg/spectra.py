@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.plans import replayed
 from lanewise.ops.common import cdiv, like, type_name
+from lanewise.ops.composing import real_dtype
 from lanewise.ops.elementwise import converted
 from lanewise.ops.linalg.reflectors import BIDIAGONAL, HESSENBERG, factored, reduce
 from lanewise.ops.linalg.stacks import (
@@ -16,17 +16,18 @@ from lanewise.ops.linalg.stacks import (
     HAS_NAN,
     HERMITIAN,
     NEVER,
+    WHOLE,
     Stack,
     adjoint,
     arranged,
     kernels,
     raising,
-    real_dtype,
     restored,
     team,
 )
 from lanewise.ops.products import matmul
 
+NO_SVD = "SVD did not converge: the matrix has a NaN"
 _LARGEST_FOR_JACOBI, _LARGEST_LEAF = 32, 16
 
 
@@ -152,11 +153,12 @@ def _square_svd(a: Array, has_vectors: bool) -> tuple[Array, ...]:
     return values, left.times(u), right.times(v)
 
 
-@raising("SVD did not converge: the matrix has a NaN")
-def _svd(a: Any, name: str, has_vectors: bool, is_full: bool) -> Any:
-    stack = Stack(a, name)
+def decomposed(a: Any, is_full: bool, has_vectors: bool, is_hermitian: bool) -> tuple[Any, Array]:
+    """What `svd` gives, and its flag of failure."""
+    stack = Stack(a, "svd", is_square=is_hermitian)
     is_wide = stack.x.shape[1] < stack.x.shape[2]
-    x = adjoint(stack.x) if is_wide else arranged(stack.x)
+    flip = is_wide or bool(is_hermitian)
+    x = arranged(stack.x, flip=flip, conjugate=flip, part=HERMITIAN if is_hermitian else WHOLE)
     _, m, n = x.shape
     levels, failed = kernels("stacks").normalise(x, worst=HAS_NAN)
     if m > n:
@@ -169,9 +171,15 @@ def _svd(a: Any, name: str, has_vectors: bool, is_full: bool) -> Any:
     if m > n:
         u = matmul(q, arranged(u, (m, m), has_ones=True) if is_full else u)
     u, v = (v, u) if is_wide else (u, v)
-    return (stack.give(restored(u, levels)), found, stack.give(restored(adjoint(v), levels))), failed
+    u, vh = (stack.give(restored(each, levels)) for each in (u, adjoint(v)))
+    return SVDResult(u, found, vh), failed
 
 
+def singular_values(a: Any, is_hermitian: bool = False) -> tuple[Any, Array]:
+    return decomposed(a, False, False, is_hermitian)
+
+
+@raising(NO_SVD)
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -179,16 +187,10 @@ def svd(
 
     With `hermitian` it reads only the lower triangle.
     """
-    found = _svd(_mirrored(a) if hermitian else a, "svd", bool(compute_uv), bool(full_matrices))
-    return SVDResult(*found) if compute_uv else found
+    return decomposed(a, full_matrices, compute_uv, hermitian)
 
 
-@replayed
-def _mirrored(a: Any) -> Any:
-    stack = Stack(a, "svd", is_square=True)
-    return stack.give(arranged(stack.x, flip=True, conjugate=True, part=HERMITIAN))
-
-
+@raising(NO_SVD)
 def svdvals(x: Any, /) -> Any:
     """The falling singular values."""
-    return _svd(x, "svdvals", False, False)
+    return singular_values(x)

@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from functools import wraps
 from math import prod
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import active
 from lanewise.base.errors import ArgumentError, LanewiseError
-from lanewise.calls.plans import replayed
+from lanewise.calls import trees
 from lanewise.module import Module
-from lanewise.ops.common import Location, Shape, library, like, likes_large_tiles
+from lanewise.ops.common import Shape, library, like, likes_large_tiles
+from lanewise.ops.composing import composed, put
 from lanewise.ops.elementwise import converted
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 # These are as in `stacks.lw`.
 WHOLE, UPPER, HERMITIAN = range(3)
@@ -31,17 +34,13 @@ def kernels(name: str) -> Module:
     return library(f"linalg/{name}")
 
 
-def inexact(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+def computed_in(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
     """The dtype that numpy's linear algebra gives for these."""
     for dtype in dtypes:
         if dtype.kind not in "bui" and dtype.itemsize < 4:
             fix = "convert it with `.astype('float32')`"
             raise ArgumentError(f"linear algebra does not work in {dtype.name}; {fix}")
     return np.result_type(*("f8" if dtype.kind in "bui" else dtype for dtype in dtypes))
-
-
-def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return np.finfo(dtype).dtype
 
 
 def check_matrices(shape: Shape, name: str, is_square: bool = False) -> None:
@@ -54,38 +53,37 @@ def check_matrices(shape: Shape, name: str, is_square: bool = False) -> None:
 class Stack:
     """An argument as `x`, floats with one axis of matrices; and the way back to its own axes."""
 
-    def __init__(self, a: Any, name: str, is_square: bool = False, beside: Any = None) -> None:
-        self.location = Location(a, beside)
-        array = self.location.put(a, f"the argument of `{name}`")
+    def __init__(self, a: Any, name: str, is_square: bool = False) -> None:
+        array = put(a, f"the argument of `{name}`")
         check_matrices(array.shape, name, is_square)
         self.shape = array.shape[:-2]
-        floats = converted(array, inexact(array.dtype))
-        self.x = floats.reshape(prod(self.shape), *array.shape[-2:])
+        floats = converted(array, computed_in(array.dtype))
+        self.x = floats.reshape(prod(self.shape), *array.shape[-2:])._contiguous()
 
-    def give(self, result: Array) -> Any:
-        return self.location.give(result.reshape(self.shape + result.shape[1:]))
+    def give(self, result: Array) -> Array:
+        return result.reshape(self.shape + result.shape[1:])
 
 
-def raising(message: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """For a function that returns its result and a flag, which is set if it failed.
+def raising(message: str) -> Callable[[F], F]:
+    """Like `composed`, for a function that returns its result and a flag of failure, or None.
 
     Reading the flag waits for the device. A fused function cannot, so there it becomes a fault.
     """
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        planned = replayed(function)
+    def decorate(function: F) -> F:
+        planned = composed(function)
 
         @wraps(function)
-        def call(*args: Any) -> Any:
-            result, failed = planned(*args)
-            if active.get():
-                for array in result if isinstance(result, tuple) else (result,):
+        def call(*args: Any, **keywords: Any) -> Any:
+            result, failed = planned(*args, **keywords)
+            if failed is not None and active.get():
+                for array in trees.leaves(result):
                     kernels("stacks").insist(failed, array.reshape(-1))
-            elif failed.item():
+            elif failed is not None and failed.item():
                 raise LinAlgError(message)
             return result
 
-        return call
+        return cast("F", call)
 
     return decorate
 

@@ -8,21 +8,21 @@ import numpy as np
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.calls.plans import replayed
 from lanewise.ops.common import like, type_name
+from lanewise.ops.composing import composed, put, real_dtype
 from lanewise.ops.elementwise import converted
 from lanewise.ops.linalg.stacks import (
     UPPER,
     Stack,
     arranged,
-    inexact,
+    computed_in,
     kernels,
     raising,
-    real_dtype,
     team,
 )
 from lanewise.ops.products import stacked
 
+SINGULAR = "Singular matrix"
 _PANEL = 32  # as in `triangular.lw`
 
 
@@ -55,10 +55,11 @@ class _LU:
         return x
 
 
-@raising("Singular matrix")
-def _solve(a: Any, b: Any) -> Any:
-    stack = Stack(a, "solve", is_square=True, beside=b)
-    right, n = stack.location.put(b, "`b`"), stack.x.shape[1]
+@raising(SINGULAR)
+def solve(a: Any, b: Any) -> Any:
+    """The `x` for which `a @ x` is `b`. `b` is a vector only if it has one axis."""
+    stack = Stack(a, "solve", is_square=True)
+    right, n = put(b, "`b`"), stack.x.shape[1]
     given = stack.shape + stack.x.shape[1:]
     problem = ArgumentError(f"`solve` cannot match the shapes {given} and {right.shape}")
     if not right.ndim or right.shape[-min(right.ndim, 2)] != n:
@@ -67,31 +68,24 @@ def _solve(a: Any, b: Any) -> Any:
         shape = np.broadcast_shapes(stack.shape, right.shape[:-2])
     except ValueError:
         raise problem from None
-    dtype, columns = inexact(stack.x.dtype, right.dtype), right.shape[1:][-1:]
+    dtype, columns = computed_in(stack.x.dtype, right.dtype), right.shape[1:][-1:]
     lu = _LU(stacked(converted(stack.x, dtype).reshape(given), shape, (n, n)))
     right = stacked(converted(right, dtype), shape, (n, prod(columns)))
     x = lu.solved(right, prod(shape), prod(columns))
-    return stack.location.give(x.reshape(*shape, n, *columns)), lu.is_singular
+    return x.reshape(*shape, n, *columns), lu.is_singular
 
 
-def solve(a: Any, b: Any) -> Any:
-    """The `x` for which `a @ x` is `b`. `b` is a vector only if it has one axis."""
-    return _solve(a, b)
-
-
-def inverse_and_flag(a: Any) -> tuple[Any, Array]:
+def inverse(a: Any) -> tuple[Array, Array]:
     """The inverse of a singular matrix is not finite, and sets the flag."""
     stack = Stack(a, "inv", is_square=True)
     lu, (count, n, _) = _LU(stack.x), stack.x.shape
     return stack.give(lu.solved(like(stack.x, (1, n, 0)), count, n)), lu.is_singular
 
 
-_inv = raising("Singular matrix")(inverse_and_flag)
-
-
+@raising(SINGULAR)
 def inv(a: Any) -> Any:
     """The inverse of each matrix."""
-    return _inv(a)
+    return inverse(a)
 
 
 def _determinants(stack: Stack) -> Any:
@@ -99,14 +93,14 @@ def _determinants(stack: Stack) -> Any:
     return kernels("triangular").determinants(lu.factors, lu.pivots, R=real)
 
 
-@replayed
+@composed
 def det(a: Any) -> Any:
     """The determinant of each matrix."""
     stack = Stack(a, "det", is_square=True)
     return stack.give(_determinants(stack)[0])
 
 
-@replayed
+@composed
 def slogdet(a: Any) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its magnitude."""
     stack = Stack(a, "slogdet", is_square=True)
@@ -114,7 +108,11 @@ def slogdet(a: Any) -> SlogdetResult:
 
 
 @raising("Matrix is not positive definite")
-def _cholesky(a: Any, upper: bool) -> Any:
+def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+    """The lower triangular `L` for which `L @ L.conj().mT` is `a`, or with `upper` its adjoint.
+
+    It reads only that triangle of `a`.
+    """
     stack, module = Stack(a, "cholesky", is_square=True), kernels("triangular")
     # The transpose of a lower triangle is the upper one of the conjugate, and so is its factor.
     u, n = arranged(stack.x, flip=not upper, part=UPPER), stack.x.shape[1]
@@ -125,11 +123,3 @@ def _cholesky(a: Any, upper: bool) -> Any:
             module.cholesky_update(u, first)
     u = arranged(u, part=UPPER) if n > _PANEL else u
     return stack.give(u if upper else arranged(u, flip=True)), failed
-
-
-def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    """The lower triangular `L` for which `L @ L.conj().mT` is `a`, or with `upper` its adjoint.
-
-    It reads only that triangle of `a`.
-    """
-    return _cholesky(a, bool(upper))
