@@ -31,6 +31,7 @@ from lanewise.ir.nodes import (
     parameter,
     walk,
 )
+from lanewise.ir.records import fields_of
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, Scalar, Tuple, element_of
 from lanewise.lowering import budget
@@ -248,6 +249,8 @@ class _Renamer(Rewriter, ABC):
         return dims.substitute(formula, keys)
 
     def buffer(self, old: Buffer) -> Buffer:
+        if old.field:
+            return fields_of(self.buffer(old.field.whole))[old.field.position]
         if old.space is Space.STORAGE and old not in self._buffers:  # a view's declared array
             self._buffers[old] = replace(old, shape=tuple(map(self.leaf, old.shape)))
         return self._buffers.get(old, old)
