@@ -104,4 +104,4 @@ for _topic in (
 
 
 def __getattr__(name: str) -> _Any:
-    raise numpys_own.missing(name, __all__)
+    return numpys_own.look_up(name, __all__)

@@ -64,6 +64,7 @@ def _position(plain: Callable[..., Any], worst: float) -> Callable[..., Any]:
 
 nansum, nancumsum = _by_filling(reductions.sum, 0), _by_filling(cumsum, 0)
 nanprod, nancumprod = _by_filling(totals.prod, 1), _by_filling(totals.cumprod, 1)
-nanmean, nanvar, nanstd = map(_by_masking, (statistics.mean, statistics.var, statistics.std))
+nanmean = _by_masking(statistics.mean)
+nanvar, nanstd = _by_masking(statistics.var), _by_masking(statistics.std)
 nanmin, nanmax = _extreme(reductions.min, np.fmin), _extreme(reductions.max, np.fmax)
 nanargmin, nanargmax = _position(reductions.argmin, np.inf), _position(reductions.argmax, -np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from lanewise.base.errors import suggestion
 
 _NAMES = """
-    e euler_gamma inf nan newaxis pi
+    e euler_gamma inf nan newaxis pi True_ False_ exceptions
     bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64
     complex128 byte ubyte short ushort intc uintc int_ uint intp uintp long ulong longlong ulonglong
     half single double csingle cdouble datetime64 timedelta64
@@ -24,11 +24,13 @@ _ADVICE = {
 }
 
 
-def missing(name: str, present: Any) -> AttributeError:
-    """The error for a name that `lanewise.ops` lacks."""
+def look_up(name: str, present: Any) -> Any:
+    """Gives the modules that are slow to import, and says of any other name that it is missing."""
+    if name in ("testing", "typing"):
+        return getattr(np, name)
     problem = f"module 'lanewise.ops' has no attribute {name!r}"
     if name in np.__all__:
         fix = _ADVICE.get(name, f"use `numpy.{name}`, on an array's `.numpy()` if it takes one")
-        return AttributeError(f"{problem}: numpy's `{name}` is missing from Lanewise; {fix}")
+        raise AttributeError(f"{problem}: numpy's `{name}` is missing from Lanewise; {fix}")
     meant = None if name.startswith("_") else suggestion(name, present)
-    return AttributeError(f"{problem}; {meant}" if meant else problem)
+    raise AttributeError(f"{problem}; {meant}" if meant else problem)

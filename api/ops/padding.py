@@ -26,7 +26,12 @@ from lanewise.ops.statistics import mean
 from lanewise.ops.views import flip
 
 __all__ = ["pad"]
-_STATISTICS = {"maximum": maximum, "minimum": minimum, "mean": mean, "median": median}
+_STATISTICS: dict[str, Any] = {
+    "maximum": maximum,
+    "minimum": minimum,
+    "mean": mean,
+    "median": median,
+}
 # Each mode, and the keyword that it takes.
 _MODES = {
     "constant": "constant_values",

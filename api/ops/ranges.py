@@ -37,9 +37,9 @@ def arange(
     """The values from `start` up to `stop`, `step` apart. One argument alone is `stop`."""
     given = (0, start, step) if stop is None else (start, stop, step)
     # The size depends on them, so those on a device are read.
-    numbers = [x.numpy()[()] if isinstance(x, Array) else x for x in given]
+    start, stop, step = (x.numpy()[()] if isinstance(x, Array) else x for x in given)
     to = None if dtype is None else dtype_of(dtype)
-    count, first, second, sample = _first_steps(*numbers, to)
+    count, first, second, sample = _first_steps(start, stop, step, to)
     result = empty(count, sample.dtype, device=device_of(device, *given))
     with result.device:
         library("ranges").arange(result, first, second)
@@ -197,7 +197,7 @@ def range_of(part: Any) -> Any:
         raise ArgumentError(f"a grid is made of slices that have a stop, not {part!r:.60}")
     start = 0 if part.start is None else part.start
     if isinstance(part.step, complex | np.complexfloating):
-        return linspace(start, part.stop, int(abs(part.step)))
+        return linspace(start, part.stop, int(abs(complex(part.step))))
     return arange(start, part.stop, part.step)
 
 

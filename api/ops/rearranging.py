@@ -2,12 +2,14 @@
 
 from itertools import product
 from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from lanewise.array import host_values
-from lanewise.array.device_array import Array, time_of
+from lanewise.array.device_array import Array, may_overlap, time_of
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import times
 from lanewise.ops.common import around, axes_of, axis_of
@@ -28,6 +30,7 @@ from lanewise.ops.views import broadcast_to, flip, swapaxes
 __all__ = [
     *("broadcast_arrays", "broadcast_shapes", "fliplr", "flipud", "repeat"),
     *("resize", "roll", "rot90", "tile"),
+    *("lib", "may_share_memory", "shares_memory"),
 ]
 
 
@@ -58,6 +61,35 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     for _ in range(integer(k, "`k`") % 4):
         x = swapaxes(flip(x, axis=plane[1]), *plane)
     return x
+
+
+@unplanned
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    """A read-only view with a new last axis for each axis that a window slides along."""
+    array, windows = put(x), host_values.shape_of(window_shape)
+    named = range(array.ndim) if axis is None else np.asarray(axis, object).reshape(-1)
+    axes, sizes = [axis_of(each, array.ndim) for each in named], list(array.shape)
+    if len(axes) != len(windows):
+        raise ArgumentError(f"the window {windows} needs a size for each of {len(axes)} axes")
+    for each, window in zip(axes, windows, strict=True):
+        if window > sizes[each]:
+            raise ArgumentError(f"the window {windows} is larger than the array, {array.shape}")
+        sizes[each] -= window - 1
+    if not all(windows):
+        return zeros((*sizes, *windows), array.dtype)
+    return array._strided((*sizes, *windows), (*array.strides, *(array.strides[k] for k in axes)))
+
+
+lib = SimpleNamespace(stride_tricks=SimpleNamespace(sliding_window_view=sliding_window_view))
+
+
+def shares_memory(a: Any, b: Any, /) -> bool:
+    """Whether writing to one array could change the other."""
+    return bool(_may_overlap(a, b))
+
+
+_may_overlap = recorded(may_overlap)
+may_share_memory = shares_memory
 
 
 def _spread(x: Any, narrow: Any, wide: Any, shape: Any) -> Any:

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from lanewise.base.errors import ArgumentError
-from lanewise.ops import folds, reductions
+from lanewise.ops import folds, reductions, ufuncs
 from lanewise.ops.common import axis_of
 from lanewise.ops.composing import composed, into, put, with_size
 from lanewise.ops.creation import full
 from lanewise.ops.joining import concatenate
 from lanewise.ops.scans import cumsum
-from lanewise.ops.ufuncs import subtract
 
 __all__ = ["amax", "amin", "cumprod", "cumulative_prod", "cumulative_sum", "prod", "ptp"]
 amax, amin = reductions.max, reductions.min
@@ -81,4 +80,4 @@ def cumulative_prod(
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The greatest element less the least."""
     x = put(a)
-    return subtract(amax(x, axis, None, keepdims), amin(x, axis, None, keepdims), out=out)
+    return ufuncs.subtract(amax(x, axis, None, keepdims), amin(x, axis, None, keepdims), out=out)
