@@ -9,19 +9,23 @@ chooses dtypes and tiles: `elementwise` for `ufuncs`, with `times` for dates; `r
 functions that share memory, and `items` carries out `a[key]`, with `keys`, `gathers` and `masks`.
 
 The files that list their own `__all__` are each a topic, composed from those with the help of
-`composing`.
+`composing`. `linalg` and `fft` are packages of their own.
 """
 
 from typing import Any as _Any
 
 from lanewise.ops import (
     calculus,
+    contractions,
     creation,
     data_types,
     diagonals,
+    einstein,
+    fft,
     histograms,
     inspection,
     joining,
+    linalg,
     missing_values,
     numpys_own,
     outer_products,
@@ -34,6 +38,7 @@ from lanewise.ops import (
     searching,
     selecting,
     sets,
+    sliding,
     statistics,
     totals,
     ufunc_methods,
@@ -41,9 +46,11 @@ from lanewise.ops import (
 )
 from lanewise.ops import items as _items  # noqa: F401, since arrays call it
 from lanewise.ops.calculus import *
+from lanewise.ops.contractions import *
 from lanewise.ops.creation import *
 from lanewise.ops.data_types import *
 from lanewise.ops.diagonals import *
+from lanewise.ops.einstein import *
 from lanewise.ops.elementwise import astype
 from lanewise.ops.folds import reduce, scan
 from lanewise.ops.histograms import *
@@ -66,6 +73,7 @@ from lanewise.ops.scans import cumsum
 from lanewise.ops.searching import *
 from lanewise.ops.selecting import *
 from lanewise.ops.sets import *
+from lanewise.ops.sliding import *
 from lanewise.ops.sorting import argsort, sort
 from lanewise.ops.statistics import *
 from lanewise.ops.totals import *
@@ -95,7 +103,9 @@ __all__ += ["dot", "imag", "matmul", "max", "min", "norm", "real", "reduce", "sc
 __all__ += ["take", "transpose"]
 __all__ += ["broadcast_to", "diagonal", "expand_dims", "flatnonzero", "flip", "matrix_transpose"]
 __all__ += ["moveaxis", "nonzero", "permute_dims", "ravel", "reshape", "squeeze", "swapaxes"]
+__all__ += ["fft", "linalg"]
 for _topic in (
+    *(contractions, einstein, sliding),
     *(calculus, creation, data_types, diagonals, histograms, joining, missing_values, numpys_own),
     *(outer_products, padding, pointwise, polynomials, quantiles, ranges, rearranging, searching),
     *(selecting, sets, statistics, totals, ufuncs),

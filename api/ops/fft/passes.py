@@ -20,7 +20,7 @@ _SHORTEST_RUN_BYTES = 64
 
 @dataclass(frozen=True)
 class Transform:
-    """What is to be done to each of the interleaved sequences of an [outer, length * inner] array."""
+    """What is to be done to each interleaved sequence of an [outer, length * inner] array."""
 
     n: int
     inner: int

@@ -8,8 +8,16 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import around, axis_of
-from lanewise.ops.composing import check_choice, composed, inexact, integer, into, put, real_dtype
-from lanewise.ops.composing import with_size
+from lanewise.ops.composing import (
+    check_choice,
+    composed,
+    inexact,
+    integer,
+    into,
+    put,
+    real_dtype,
+    with_size,
+)
 from lanewise.ops.elementwise import converted
 from lanewise.ops.fft.passes import Transform
 

@@ -1,4 +1,4 @@
-"""What follows from the singular values that are not negligible: `matrix_rank`, `pinv` and `lstsq`."""
+"""`matrix_rank`, `pinv` and `lstsq`, which leave out the negligible singular values."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 
 @raising(NO_SVD)
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Any:
-    """The pseudo-inverse. Singular values up to `rtol`, or `rcond`, times the greatest count as 0."""
+    """The pseudo-inverse, from the singular values above `rtol` or `rcond` times the greatest."""
     x = put(a)
     if rcond is not None and rtol is not None:
         raise ArgumentError("give `rcond` or `rtol`, not both")
@@ -55,7 +55,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None
 
 @unplanned
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    """The shortest `x` that brings `a @ x` nearest to `b`; the squared residuals; the rank; and `S`.
+    """The shortest `x` that brings `a @ x` nearest to `b`, squared residuals, the rank and `S`.
 
     There are residuals only if `a` is tall and of full rank. As in numpy, it works in 64 bits.
     """

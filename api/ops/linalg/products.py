@@ -6,10 +6,9 @@ from math import prod
 from typing import Any
 
 from lanewise.base.errors import ArgumentError
-from lanewise.ops import diagonals, views
+from lanewise.ops import diagonals, outer_products, views
 from lanewise.ops.common import axis_of
 from lanewise.ops.composing import composed, integer, into, put, unplanned
-from lanewise.ops.joining import stack
 from lanewise.ops.linalg.stacks import LinAlgError, check_matrices, raising
 from lanewise.ops.linalg.triangular import SINGULAR, inv, inverse, solve
 from lanewise.ops.products import dot, matmul
@@ -83,11 +82,11 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
 @composed
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
     """The cross products of the vectors of three elements along `axis`."""
-    a, b = (views.moveaxis(x, axis_of(axis, x.ndim), -1) for x in (put(x1), put(x2)))
-    if a.shape[-1] != 3 or b.shape[-1] != 3:
-        raise ArgumentError(f"`cross` needs 3 elements, not {a.shape[-1]} and {b.shape[-1]}")
-    pairs = (1, 2), (2, 0), (0, 1)
-    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], axis)
+    a, b = put(x1), put(x2)
+    sizes = [x.shape[axis_of(axis, x.ndim)] for x in (a, b)]
+    if sizes != [3, 3]:
+        raise ArgumentError(f"`cross` takes vectors of 3, not of {sizes[0]} and {sizes[1]}")
+    return outer_products.cross(a, b, axis=axis)
 
 
 @composed
@@ -96,7 +95,7 @@ def outer(x1: Any, x2: Any, /) -> Any:
     a, b = put(x1), put(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ArgumentError(f"`outer` takes vectors, not the shapes {a.shape} and {b.shape}")
-    return a[:, None] * b
+    return outer_products.outer(a, b)
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> Any:

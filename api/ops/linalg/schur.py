@@ -50,13 +50,11 @@ def _iterate(work: Array) -> None:
             raise LinAlgError("Eigenvalues did not converge")
 
 
-@located
-def _eig(a: Any, name: str) -> list[Any]:
-    refuse_contents()
-    stack, module, has_vectors = Stack(a, name, is_square=True), kernels("schur"), name == "eig"
-    h, (count, n, _) = arranged(stack.x), stack.x.shape
+def _solved(a: Array, unbalanced: Array, has_vectors: bool) -> list[Array]:
+    """The eigenvalues, and if asked the vectors. `unbalanced` has a flag for each matrix."""
+    module, h, (count, n, _) = kernels("schur"), arranged(a), a.shape
     is_real, dtype = h.dtype.kind == "f", np.result_type(h.dtype, "c8")
-    exponents = module.balance(h)
+    exponents = module.balance(h, unbalanced)
     levels, failed = kernels("stacks").normalise(h, worst=HAS_INFINITY)
     if failed.item():
         raise LinAlgError("Array must not contain infs or NaNs")
@@ -70,14 +68,26 @@ def _eig(a: Any, name: str) -> list[Any]:
     if has_vectors:
         unscaled = matmul(*module.triangular_vectors(work, values, turns))
         vectors.append(module.unit_vectors(unscaled, values, exponents, is_real))
-    return [stack.give(each) for each in (restored(values, levels, is_scaled=True), *vectors)]
+    return [restored(values, levels, is_scaled=True), *vectors]
 
 
+@located
 def eig(a: Any) -> EigResult:
     """The eigenvalues, in no set order, and unit eigenvectors. Both are always complex."""
-    return EigResult(*_eig(a, "eig"))
+    refuse_contents()
+    stack = Stack(a, "eig", is_square=True)
+    x = stack.x
+    values, vectors = _solved(x, zeros(len(x), "i4", x.device), True)
+    # Balancing helps the values, but undoing it can magnify the vectors' errors without bound.
+    poor, any_poor = kernels("schur").find_poor(x, values, vectors, matmul(x, vectors))
+    if any_poor.item():
+        values, vectors = _solved(x, poor, True)
+    return EigResult(stack.give(values), stack.give(vectors))
 
 
+@located
 def eigvals(a: Any) -> Any:
     """The eigenvalues, in no set order. They are always complex."""
-    return _eig(a, "eigvals")[0]
+    refuse_contents()
+    stack = Stack(a, "eigvals", is_square=True)
+    return stack.give(_solved(stack.x, zeros(len(stack.x), "i4", stack.x.device), False)[0])
