@@ -48,6 +48,10 @@ class Array(Operators, Items, Methods):
     def shape(self) -> tuple[int, ...]:
         return self._type.shape
 
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._type = library().reshape(self, shape, copy=False)._type
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._type.dtype
@@ -122,14 +126,20 @@ class Array(Operators, Items, Methods):
             raise ArgumentError(f"an array of shape {self.shape} is not a number; use its {fix}")
         return self._download(0, (), is_tentative)[()]
 
-    def item(self) -> Any:
-        """Its one element, as a Python number."""
+    def item(self, *index: Any) -> Any:
+        """Its one element, or the one at a flat or a full index, as a Python number."""
+        if index:
+            key = index[0] if len(index) == 1 else index
+            return (self[key] if type(key) is tuple else self.flat[key]).item()
         if self.size != 1:
             raise ArgumentError(f"an array of shape {self._type.shape} is not one number")
         return self.numpy().item()
 
-    def reshape(self, *shape: Any) -> "Array":
+    def reshape(self, *shape: Any, order: str = "C") -> "Array":
         """It with another shape, in which one size may be -1. As in numpy, a view if it can be."""
+        if order != "C":
+            turned: Array = library().reshape(self, shape[0] if len(shape) == 1 else shape, order)
+            return turned
         sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
         if prod(sizes) != self.size:
             raise ArgumentError(f"an array of shape {self.shape} cannot take the shape {sizes}")
@@ -200,7 +210,8 @@ class Array(Operators, Items, Methods):
         self._type = self._type if time is self._type.time else self._type.but(time=time)
 
     @recorded
-    def copy(self) -> "Array":
+    def copy(self, order: str = "C") -> "Array":
+        """A new array. It is in C order whatever `order` says, which changes no result."""
         if self._type.layout is not None:
             copy: Array = library()._items.copied(self)
             return copy

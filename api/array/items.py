@@ -38,6 +38,6 @@ class Items:
         found = self == value
         return found is not False and bool(found.any())
 
-    def flatten(self: Any) -> Any:
+    def flatten(self: Any, order: str = "C") -> Any:
         """A copy with one axis."""
-        return self.copy().reshape(-1)
+        return library().reshape(self, -1, order, copy=True)

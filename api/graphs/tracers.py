@@ -49,7 +49,7 @@ class TracedArray(Array):
         self.recorder.check_is_active()
         return self.recorder.device
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> tuple[int, ...]:
         compute = self.recorder.compute
         return tuple(compute(_size_of_axis, self, axis) for axis in range(self.ndim))
@@ -71,13 +71,17 @@ class TracedArray(Array):
     def __repr__(self) -> str:
         return f"<lanewise.Array {self._type.dtype.name}{list(self._type.shape)}, being recorded>"
 
-    def reshape(self, *shape: Any) -> Array:
-        return self._record(Array.reshape, *shape)
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        return (
+            self._record(Array.reshape, *shape)
+            if order == "C"
+            else super().reshape(*shape, order=order)
+        )
 
     def view(self, dtype: Any) -> Array:
         return self._record(Array.view, dtype)
 
-    def copy(self) -> Array:
+    def copy(self, order: str = "C") -> Array:
         return self._record(Array.copy)
 
     def _contiguous(self) -> Array:

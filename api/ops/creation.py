@@ -128,30 +128,32 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
     return to_device(np.fromiter(iter, dtype_of(dtype), count))
 
 
-def float_by_default(dtype: Any) -> np.dtype[Any]:
+def _float_by_default(dtype: Any) -> np.dtype[Any]:
+    if isinstance(dtype, list) or getattr(dtype, "names", None):
+        return np.dtype(dtype)  # of structs
     return dtype_of(float if dtype is None else dtype)
 
 
 def _sizes(shape: Any) -> Any:
     is_vector = isinstance(shape, np.ndarray | Array) and shape.ndim == 1
-    return shape.tolist() if is_vector else shape
+    return shape.tolist() if is_vector else tuple(shape) if isinstance(shape, range) else shape
 
 
 def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Any:
     """An array whose contents are undefined."""
     check_choice(order, _ORDERS, "`order`")
-    return creation.empty(_sizes(shape), float_by_default(dtype), device)
+    return creation.empty(_sizes(shape), _float_by_default(dtype), device)
 
 
 def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Any:
     """An array of zeros."""
     check_choice(order, _ORDERS, "`order`")
-    return creation.zeros(_sizes(shape), float_by_default(dtype), device)
+    return creation.zeros(_sizes(shape), _float_by_default(dtype), device)
 
 
 def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None) -> Any:
     """An array of ones."""
-    return full(shape, 1, float_by_default(dtype), order, device=device)
+    return full(shape, 1, _float_by_default(dtype), order, device=device)
 
 
 def full(

@@ -248,9 +248,19 @@ def _where_on_times(condition: Any, sides: list[Any], out: Any) -> Any:
 
 
 @planned
-def astype(x: Any, dtype: Any, *, copy: bool = True, device: Any = None) -> Any:
+def astype(
+    x: Any,
+    dtype: Any,
+    *,
+    copy: bool = True,
+    device: Any = None,
+    order: Any = "K",
+    casting: Any = "unsafe",
+) -> Any:
     """A conversion, as a cast in a kernel makes it: floats saturate, and NaN gives 0."""
     array, to = as_array(x, "the array"), dtype_of(dtype)
+    if casting != "unsafe" and not np.can_cast(array.dtype, to, casting):
+        raise ArgumentError(f"{array.dtype} does not convert to {to} with casting={casting!r}")
     if device is not None:
         return to_device(astype(array, to, copy=copy), device)
     if not copy and array.dtype == to:

@@ -12,6 +12,7 @@ from lanewise.calls.plans import replayed
 from lanewise.ops import gathers, keys, times
 from lanewise.ops.common import library, like, refuse_lost_part, supported, type_name
 from lanewise.ops.elementwise import as_operand, converted
+from lanewise.ops.nesting import gathered
 from lanewise.ops.transposing import packed
 
 _NUMBERS: Any = (int, float, complex, np.number, np.bool_)
@@ -64,7 +65,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     """A fused function records the steps of this, so that a number may vary between its calls."""
     if isinstance(key, str):
         array, key = item(array, key), ...
-    value = _as_value(value, array)
+    value = _as_value(gathered(value), array)
     items = key if isinstance(key, tuple) else (key,)
     if all(map(_is_basic, items)):
         _assign(_target(array, items), value)

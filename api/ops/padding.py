@@ -46,8 +46,9 @@ def _pairs(value: Any, ndim: int, what: str) -> list[Any]:
     """A value for each end of each axis."""
     if getattr(value, "ndim", None) == 0:  # it may be on a device
         return [(value, value)] * ndim
+    given = np.asarray(value, object)
     try:
-        return list(np.broadcast_to(np.asarray(value, object), (ndim, 2)))
+        return list(np.broadcast_to(given, (ndim, 2)))
     except ValueError:
         raise ArgumentError(f"{what} must be a number, a pair, or {ndim} pairs") from None
 

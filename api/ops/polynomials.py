@@ -11,6 +11,7 @@ from lanewise.ops.composing import (
     composed,
     inexact,
     integer,
+    located,
     lying_along,
     put,
     unplanned,
@@ -81,7 +82,7 @@ def polysub(a1: Any, a2: Any) -> Any:
     return ufuncs.subtract(*_aligned(a1, a2))
 
 
-@composed
+@located
 def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
     """The polynomial of that degree that fits the points best, or one for each column of `y`."""
     at, values = _vector(x) + 0.0, put(y) + 0.0

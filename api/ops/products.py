@@ -24,6 +24,7 @@ from lanewise.ops.common import (
     supported,
 )
 from lanewise.ops.elementwise import converted
+from lanewise.ops.nesting import gathered
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding, folded
 
@@ -60,7 +61,8 @@ def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
 
 def _factors(location: Location, a: Any, b: Any, name: str) -> list[Array]:
     what = f"an operand of `{name}`"
-    given = [x if isinstance(x, Array) else host_values.with_times(x, what) for x in (a, b)]
+    joined = map(gathered, (a, b))
+    given = [x if isinstance(x, Array) else host_values.with_times(x, what) for x in joined]
     times.check_one_unit(given, name)
     return [location.put(x, what, allows_nat=False) for x in given]
 

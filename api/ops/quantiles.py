@@ -8,7 +8,7 @@ import numpy as np
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import accumulator, as_array, library, reduced_axes, type_name
-from lanewise.ops.composing import check_choice, composed, inexact, into, is_weak, put
+from lanewise.ops.composing import check_choice, composed, inexact, into, is_exact, is_weak, put
 from lanewise.ops.creation import asarray, full
 from lanewise.ops.elementwise import converted
 from lanewise.ops.sorting import sort
@@ -77,7 +77,9 @@ def _quantile_function(name: str, whole: int, skips_nan: bool) -> Any:
         if not isinstance(given, Array) and not ((given >= 0) & (given <= whole)).all():
             raise ArgumentError(f"`q` of `{name}` must be from 0 to {whole}, not {q!r:.60}")
         dtype = inexact(x.dtype if is_weak(q) else np.result_type(x.dtype, inexact(given.dtype)))
-        blend, dtype = ("picked", x.dtype) if method in _PICKING else ("interpolated", dtype)
+        # The quantiles 0 and 1, given as integers, are elements too.
+        picks = method in _PICKING or (method == "linear" and whole == 1 and is_exact(given.dtype))
+        blend, dtype = ("picked", x.dtype) if picks else ("interpolated", dtype)
         shares = asarray(given.astype(float) / whole)
         return into(out, _read(x, shares, axis, keepdims, (method, blend, skips_nan), dtype))
 

@@ -13,6 +13,7 @@ from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import axes_of, axis_of
 from lanewise.ops.elementwise import copied_part
+from lanewise.ops.nesting import gathered
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,7 +23,7 @@ def _or_numpys(function: F) -> F:
 
     @wraps(function)
     def call(x: Any, /, *args: Any, **keywords: Any) -> Any:
-        if isinstance(x, Array):
+        if isinstance(x := gathered(x), Array):
             return on_device(x, *args, **keywords)
         return on_host(host_values.with_times(x, "the array"), *args, **keywords)
 

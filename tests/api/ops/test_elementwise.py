@@ -7,13 +7,11 @@ import pytest
 
 import lanewise as lw
 from lanewise import ops
+from lanewise.ops import ufuncs
 from lanewise.testing import edge_values
 from support.numbers import DTYPES, assert_same
 
-UFUNCS = sorted(
-    {getattr(np, n).__name__ for n in ops.__all__ if isinstance(getattr(np, n, None), np.ufunc)}
-    - {"matmul"}
-)
+UFUNCS = sorted(ufuncs.NAMES)
 
 
 def operands(*names):
@@ -48,6 +46,8 @@ def test_every_ufunc_on_every_dtype(name, reference):
         arguments = operands(*[type_] * getattr(np, name).nin)
         if name == "power" and type_[0] == "i":
             arguments[1] = arguments[1] & 127
+        if name == "reciprocal" and type_[0] in "ui":  # numpy's of 0 depends on the platform
+            arguments[0] = arguments[0][arguments[0] != 0]
         compare(name, *arguments)
 
 
