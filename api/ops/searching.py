@@ -57,6 +57,9 @@ def where(*args: Any, **keywords: Any) -> Any:
     return elementwise.where(*args, **keywords)
 
 
+where.__module__ = __name__  # where a pickle looks for it
+
+
 @unplanned
 def argwhere(a: Any) -> Any:
     """A row of indices for each element that is not zero."""

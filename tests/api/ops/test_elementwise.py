@@ -35,9 +35,9 @@ def compare(name, *arguments, **keywords):
         return assert_same(got, expected, *arguments)
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     tolerance = {2: 2**-7, 4: 2**-20, 8: 2**-50}[got.itemsize]
-    np.testing.assert_allclose(
-        got.astype("f8"), expected.astype("f8"), tolerance, 1e-37 if got.itemsize > 2 else 1e-7
-    )
+    # The terms of `logaddexp` cancel near 0, so its error there is that of numbers near 1.
+    least = tolerance if "logaddexp" in name else 1e-37 if got.itemsize > 2 else 1e-7
+    np.testing.assert_allclose(got.astype("f8"), expected.astype("f8"), tolerance, least)
 
 
 @pytest.mark.parametrize("name", UFUNCS)

@@ -27,7 +27,7 @@ def chromium_accepts_what_ran():
 @pytest.mark.parametrize("line", LINES, ids=lambda line: re.sub(r"\W+", "-", line[:40]))
 def test_each_line(line, reference):
     code, _, waits = line.partition("  # ")
-    check(code, waits=bool(waits), calls=3)  # the third call is a replay
+    check(code, waits=bool(waits), calls=2)  # the second call is a replay
     if not waits:
         check(code, fused=True)
 
