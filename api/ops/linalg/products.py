@@ -8,9 +8,9 @@ from typing import Any
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import diagonals, outer_products, views
 from lanewise.ops.common import axis_of
-from lanewise.ops.composing import composed, integer, into, put, unplanned
+from lanewise.ops.composing import composed, integer, into, put
 from lanewise.ops.linalg.stacks import LinAlgError, check_matrices, raising
-from lanewise.ops.linalg.triangular import SINGULAR, inv, inverse, solve
+from lanewise.ops.linalg.triangular import SINGULAR, inverse, solution
 from lanewise.ops.products import dot, matmul
 
 
@@ -62,21 +62,23 @@ def _chain(*arrays: Any, out: Any) -> Any:
     return into(out, product(0, len(xs)))
 
 
-@unplanned
+@raising(SINGULAR)
 def tensorinv(a: Any, ind: int = 2) -> Any:
     """The inverse under `tensordot` over `ind` axes."""
     x, ind = put(a), integer(ind, "`ind`", least=1)
     before, after = x.shape[:ind], x.shape[ind:]
-    return inv(x.reshape(prod(before), prod(after))).reshape(after + before)
+    result, failed = inverse(x.reshape(prod(before), prod(after)))
+    return result.reshape(after + before), failed
 
 
-@unplanned
+@raising(SINGULAR)
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
     """The `x` for which `tensordot(a, x, x.ndim)` is `b`, once `axes` of `a` are moved last."""
     x, y = put(a), put(b)
     x = x if axes is None else views.moveaxis(x, axes, range(-len(axes), 0))
     before, after = x.shape[: y.ndim], x.shape[y.ndim :]
-    return solve(x.reshape(prod(before), prod(after)), y.reshape(-1)).reshape(after)
+    result, failed = solution(x.reshape(prod(before), prod(after)), y.reshape(-1))
+    return result.reshape(after), failed
 
 
 @composed

@@ -20,6 +20,7 @@ from lanewise.ops.linalg.stacks import (
     Stack,
     adjoint,
     arranged,
+    groups_a_launch,
     kernels,
     raising,
     restored,
@@ -48,7 +49,7 @@ def _jacobi(a: Array, is_hermitian: bool) -> tuple[Array, Array, Array]:
     lanes, group = team(a, n) if n <= _LARGEST_LEAF else (256, 256)
     real = type_name(real_dtype(a.dtype))
     values, order, turned = module.jacobi(
-        a, is_hermitian=is_hermitian, lanes=lanes, group=group, R=real
+        a, is_hermitian=is_hermitian, at_once=groups_a_launch(a), lanes=lanes, group=group, R=real
     )
     return values, module.in_order(turned, order, True), order
 

@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 WHOLE, UPPER, HERMITIAN = range(3)
 HAS_INFINITY, HAS_NAN, NEVER = range(4096, 4099)
 
-_LARGEST_FOR_ONE_LANE = 6
+_LARGEST_FOR_ONE_LANE = 6  # as in `triangular.lw`
 _LARGEST_FOR_FEW_LANES = 64
 
 
@@ -91,9 +91,15 @@ def raising(message: str) -> Callable[[F], F]:
 def team(array: Array, size: int) -> tuple[int, int]:
     """How many lanes work on a matrix of this size, and how many are in a group."""
     if size <= _LARGEST_FOR_ONE_LANE:
-        return 1, 64
+        return 1, 32
     lanes = 32 if size <= _LARGEST_FOR_FEW_LANES else wide_group(array, size)
     return lanes, lanes
+
+
+def groups_a_launch(array: Array) -> int:
+    """How many groups may iterate on their matrices at once, for a launch to stay short."""
+    elements = {"discrete": 1 << 23, "software": 1 << 16}.get(array.device.kind, 1 << 20)
+    return max(elements // max(array.shape[-1] ** 2, 256), 16)
 
 
 def wide_group(array: Array, size: int) -> int:

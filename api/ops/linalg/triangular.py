@@ -55,9 +55,8 @@ class _LU:
         return x
 
 
-@raising(SINGULAR)
-def solve(a: Any, b: Any) -> Any:
-    """The `x` for which `a @ x` is `b`. `b` is a vector only if it has one axis."""
+def solution(a: Any, b: Any) -> tuple[Array, Array]:
+    """What `solve` gives, and its flag of failure."""
     stack = Stack(a, "solve", is_square=True)
     right, n = put(b, "`b`"), stack.x.shape[1]
     given = stack.shape + stack.x.shape[1:]
@@ -73,6 +72,12 @@ def solve(a: Any, b: Any) -> Any:
     right = stacked(converted(right, dtype), shape, (n, prod(columns)))
     x = lu.solved(right, prod(shape), prod(columns))
     return x.reshape(*shape, n, *columns), lu.is_singular
+
+
+@raising(SINGULAR)
+def solve(a: Any, b: Any) -> Any:
+    """The `x` for which `a @ x` is `b`. `b` is a vector only if it has one axis."""
+    return solution(a, b)
 
 
 def inverse(a: Any) -> tuple[Array, Array]:
