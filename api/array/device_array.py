@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.array import host_values, layouts, records, views
 from lanewise.array.array_types import ArrayType, array_type
 from lanewise.array.items import Items
-from lanewise.array.layouts import Layout, Region, Shape
+from lanewise.array.layouts import Layout, Region, Relation, Shape
 from lanewise.array.methods import Methods
 from lanewise.array.operators import Operators, library
 from lanewise.array.recorder import recorded, refuse_contents
@@ -47,6 +47,10 @@ class Array(Operators, Items, Methods):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._type.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._type = library().reshape(self, shape, copy=False)._type
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -122,14 +126,20 @@ class Array(Operators, Items, Methods):
             raise ArgumentError(f"an array of shape {self.shape} is not a number; use its {fix}")
         return self._download(0, (), is_tentative)[()]
 
-    def item(self) -> Any:
-        """Its one element, as a Python number."""
+    def item(self, *index: Any) -> Any:
+        """Its one element, or the one at a flat or a full index, as a Python number."""
+        if index:
+            key = index[0] if len(index) == 1 else index
+            return (self[key] if type(key) is tuple else self.flat[key]).item()
         if self.size != 1:
             raise ArgumentError(f"an array of shape {self._type.shape} is not one number")
         return self.numpy().item()
 
-    def reshape(self, *shape: Any) -> "Array":
+    def reshape(self, *shape: Any, order: str = "C") -> "Array":
         """It with another shape, in which one size may be -1. As in numpy, a view if it can be."""
+        if order != "C":
+            turned: Array = library().reshape(self, shape[0] if len(shape) == 1 else shape, order)
+            return turned
         sizes = host_values.shape_of(shape[0] if len(shape) == 1 else shape, unknown=self.size)
         if prod(sizes) != self.size:
             raise ArgumentError(f"an array of shape {self.shape} cannot take the shape {sizes}")
@@ -200,7 +210,8 @@ class Array(Operators, Items, Methods):
         self._type = self._type if time is self._type.time else self._type.but(time=time)
 
     @recorded
-    def copy(self) -> "Array":
+    def copy(self, order: str = "C") -> "Array":
+        """A new array. It is in C order whatever `order` says, which changes no result."""
         if self._type.layout is not None:
             copy: Array = library()._items.copied(self)
             return copy
@@ -387,19 +398,22 @@ def may_overlap(a: Any, b: Any) -> bool:
     """Whether a write to one of two arrays, on the host or on a device, could change the other."""
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return bool(np.shares_memory(a, b))
-    if not isinstance(a, Array) or not a._shares_memory(b):
-        return False
-    return a._type.layout is None or b._type.layout is None or a._region.overlaps(b._region)
+    return isinstance(a, Array) and a._shares_memory(b) and _relation(a, b) is not Relation.APART
 
 
 def are_same_elements(a: Any, b: Any) -> bool:
     """Whether two device arrays are the same elements, in the same shape and dtype."""
-    if not isinstance(a, Array) or not a._shares_memory(b) or a._offset != b._offset:
-        return False
-    return a._type is b._type or (
-        (a.shape, a.dtype) == (b.shape, b.dtype)
-        and a._region.in_fewest_axes() == b._region.in_fewest_axes()
+    is_alike = isinstance(a, Array) and a._shares_memory(b)
+    return (
+        is_alike and (a.shape, a.dtype) == (b.shape, b.dtype) and _relation(a, b) is Relation.SAME
     )
+
+
+def _relation(a: Array, b: Array) -> Relation:
+    if a._type.layout is None and b._type.layout is None:
+        return Relation.SAME
+    a._type.device.note_comparison(a, b)
+    return a._region.relation_to(b._region)
 
 
 def time_of(value: Any) -> np.dtype[Any] | None:
