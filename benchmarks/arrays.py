@@ -97,6 +97,25 @@ ROWS = [
     Row("`a[rows, columns]`", chosen, [floats(*SQUARE), indices(N // 2, SIDE), indices(N // 2, SIDE - 1)]),
     # CuPy does not say which of repeated indices wins, so these are distinct.
     Row("`x[indices] = y`", assign, [floats(N), distinct_indices(N), floats(N)]),
+    Row("Join: `concatenate`", lambda xp, *xs: xp.concatenate(xs), [floats(N), floats(N - 1), floats(N // 2)]),
+    Row("Join: `concatenate`, axis 1", lambda xp, *xs: xp.concatenate(xs, 1), [floats(SIDE, SIDE // 2)] * 2),
+    Row("Join: `stack` of 3, last axis", lambda xp, *xs: xp.stack(xs, -1), [floats(N // 2)] * 3),
+    Row("Join: `stack` of 8 vectors of 100", lambda xp, *xs: xp.stack(xs), [floats(100)] * 8),
+    Row("Join: `roll`", lambda xp, a: xp.roll(a, 1, 1), [floats(*SQUARE)]),
+    Row("Join: `pad`", lambda xp, a: xp.pad(a, 1), [floats(*SQUARE)]),
+    Row("Join: `tile`", lambda xp, a: xp.tile(a, (2, 2)), [floats(SIDE // 2, SIDE // 2)]),
+    Row("Join: `repeat`", lambda xp, x: xp.repeat(x, 4), [floats(N // 2)]),
+    Row("Statistics: `mean`", lambda xp, x: xp.mean(x), [floats(N)], tolerance=1e-4),
+    Row("Statistics: `var`", lambda xp, x: xp.var(x), [floats(N)], tolerance=1e-4),
+    Row("Statistics: `std`, axis 0", lambda xp, a: xp.std(a, 0), [floats(*SQUARE)], tolerance=1e-4),
+    Row("Statistics: `nanmean`", lambda xp, x: xp.nanmean(x), [floats(N)], tolerance=1e-4),
+    Row("Statistics: `cov` of 256 rows", lambda xp, a: xp.cov(a) + 1, [floats(256, N // 512, dtype="f8")], tolerance=1e-9),
+    Row("Statistics: `histogram`", lambda xp, x: xp.histogram(x, 256, (0, 1))[0], [floats(N)]),
+    Row("Statistics: `histogram`, weighted", lambda xp, x: xp.histogram(x, 256, (0, 1), weights=x)[0], [floats(N // 2, dtype="f8")], tolerance=1e-6),
+    Row("Statistics: `bincount`", lambda xp, i: xp.bincount(i), [indices(N, 1000)]),
+    Row("Statistics: `percentile`", lambda xp, x: xp.percentile(x, [5, 50, 95]), [floats(N)], tolerance=1e-5),
+    Row("Statistics: `median`, axis 1", lambda xp, a: xp.median(a, 1), [floats(N // 1024, 256)], tolerance=1e-6),
+    Row("Statistics: `unique`", lambda xp, i: xp.unique(i), [indices(N // 2, SIDE)]),
 ]  # fmt: skip
 
 

@@ -37,8 +37,9 @@ def _by_filling(plain: Callable[..., Any], neutral: int) -> Callable[..., Any]:
 def _by_masking(plain: Callable[..., Any]) -> Callable[..., Any]:
     def variant(a: Any, *args: Any, where: Any = True, **keywords: Any) -> Any:
         x = put(a)
-        present = where if is_exact(x.dtype) else (x == x) & where
-        return plain(x, *args, where=present, **keywords)
+        if not is_exact(x.dtype):
+            where = x == x if where is True else (x == x) & where
+        return plain(x, *args, where=where, **keywords)
 
     return _named(variant, plain)
 

@@ -17,7 +17,7 @@ from lanewise.ops.pointwise import clip, from_parts
 from lanewise.ops.reductions import Reduction, masked, sum
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding, folded
-from lanewise.ops.views import diagonal, squeeze
+from lanewise.ops.views import broadcast_to, diagonal, squeeze
 
 __all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
 
@@ -26,7 +26,8 @@ def _count(x: Any, axis: Any, keepdims: bool, where: Any, dtype: np.dtype[Any]) 
     """How many elements each result is of."""
     if where is True:
         return prod(x.shape[k] for k in reduced_axes(axis, x.ndim))
-    return converted(sum(full(x.shape, where, bool), axis, keepdims=keepdims), real_dtype(dtype))
+    flags = broadcast_to(put(where), x.shape)
+    return converted(sum(flags, axis, keepdims=keepdims), real_dtype(dtype))
 
 
 def _dtypes(x: Any, dtype: Any) -> tuple[np.dtype[Any], np.dtype[Any]]:
