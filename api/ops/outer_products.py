@@ -6,10 +6,10 @@ from lanewise.base.errors import ArgumentError
 from lanewise.ops import ufuncs
 from lanewise.ops.composing import composed, put
 from lanewise.ops.joining import stack
-from lanewise.ops.products import dot
+from lanewise.ops.products import dot, matmul
 from lanewise.ops.views import moveaxis
 
-__all__ = ["cross", "outer", "vdot"]
+__all__ = ["cross", "matvec", "outer", "vdot", "vecmat"]
 
 
 @composed
@@ -21,8 +21,7 @@ def outer(a: Any, b: Any, out: Any = None) -> Any:
 @composed
 def vdot(a: Any, b: Any, /) -> Any:
     """`dot` of the flattened arrays, with `a` conjugated."""
-    left = put(a).reshape(-1)
-    return dot(left.conj() if left.dtype.kind == "c" else left, put(b).reshape(-1))
+    return dot(_conjugated(put(a).reshape(-1)), put(b).reshape(-1))
 
 
 @composed
@@ -41,3 +40,19 @@ def cross(
     if len(u) == 2:
         return component(0, 1)
     return stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
+
+
+@composed
+def matvec(x1: Any, x2: Any, /) -> Any:
+    """The product of each matrix with its vector."""
+    return matmul(put(x1), put(x2)[..., None])[..., 0]
+
+
+@composed
+def vecmat(x1: Any, x2: Any, /) -> Any:
+    """The product of each vector, conjugated, with its matrix."""
+    return matmul(_conjugated(put(x1))[..., None, :], put(x2))[..., 0, :]
+
+
+def _conjugated(x: Any) -> Any:
+    return x.conj() if x.dtype.kind == "c" else x

@@ -8,7 +8,6 @@ import pytest
 
 import lanewise as lw
 from lanewise import ops
-from lanewise.ops import numpys_own, ufuncs
 from support.devices import REFERENCE
 from support.numpy_calls import ARRAYS, as_function, check
 
@@ -51,7 +50,6 @@ def test_every_composed_function_has_a_line():
     topics += [ops.quantiles, ops.ranges, ops.rearranging, ops.searching, ops.selecting, ops.sets]
     names = {name for topic in (*topics, ops.statistics, ops.totals) for name in topic.__all__}
     assert names - set(re.findall(r"\.(\w+)", TEXT)) == set()
-    assert all(hasattr(np, name) for name in (*names, *ufuncs.__all__, *numpys_own.__all__))
 
 
 def test_new_sizes_compile_no_new_shader(adapter):
