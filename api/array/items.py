@@ -90,6 +90,6 @@ class Items:
     def imag(self, value: Any) -> None:
         self.imag[...] = value
 
-    def flatten(self: Any) -> Any:
+    def flatten(self: Any, order: str = "C") -> Any:
         """A copy with one axis."""
-        return self.copy().reshape(-1)
+        return library().reshape(self, -1, order, copy=True)

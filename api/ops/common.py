@@ -16,6 +16,7 @@ from lanewise.calls.execution import device_for
 from lanewise.ir.types import from_dtype
 from lanewise.module import Module, load
 from lanewise.ops import times
+from lanewise.ops.nesting import arrays_in, gathered
 from lanewise.runtime.device import Device
 
 Shape = tuple[int, ...]
@@ -33,8 +34,8 @@ class AxisError(ArgumentError, IndexError):
 def library(name: str) -> Module:
     """Every kernel of the array library is loaded here, and so takes its options from here."""
     # A product's terms are added in no promised order, so rounding each only once loses nothing.
-    fast_math = "contract" if name == "matrices" else False
-    return load(Path(__file__).with_name(f"{name}.lw"), int64="auto", fast_math=fast_math)
+    fast_math = "contract" if name.startswith(("matrices", "sliding", "linalg/", "fft/")) else False
+    return load(Path(__file__).parent / f"{name}.lw", int64="auto", fast_math=fast_math)
 
 
 def cdiv(a: int, b: int) -> int:
@@ -81,6 +82,7 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 
 def as_array(value: Any, what: str) -> Any:
+    value = gathered(value)
     return value if isinstance(value, Array) else host_values.as_ndarray(value, what)
 
 
@@ -96,14 +98,14 @@ class Location:
     """Where one call runs. Its result stays on the device if any argument is there."""
 
     def __init__(self, *arguments: Any) -> None:
-        resident = [argument for argument in arguments if isinstance(argument, Array)]
+        resident = arrays_in(arguments)
         self.device, self._arguments = device_for(resident), arguments
-        self._stays = bool(resident) or self.device.is_staging
+        self.stays = bool(resident) or self.device.is_staging
 
     def put(self, value: Any, what: str = "the array", allows_nat: bool = True) -> Array:
-        if isinstance(value, Array):
-            supported(value.dtype, what)
-            return value
+        if isinstance(joined := gathered(value), Array):
+            supported(joined.dtype, what)
+            return joined
         array = host_values.with_times(value, what)
         if not allows_nat:
             times.refuse_nat(array, what)
@@ -114,7 +116,7 @@ class Location:
     def give(self, result: Array, out: Any = None, any_cast: bool = False) -> Any:
         """With `any_cast`, `out` may be of a lower kind than `result`, as in numpy's reductions."""
         if (to := out_dtype(out)) is None:
-            return result if self._stays else result.numpy()[()]
+            return result if self.stays else result.numpy()[()]
         times.check_unit(out, self._arguments, "`out`")
         if out.shape != result.shape:
             raise ArgumentError(f"`out` must be an array of shape {result.shape}")

@@ -14,6 +14,7 @@ from lanewise.calls.staging import Stage, allocation_of
 from lanewise.ops import gathers, keys, times
 from lanewise.ops.common import library, like, refuse_lost_part, supported, type_name
 from lanewise.ops.elementwise import as_operand, converted
+from lanewise.ops.nesting import gathered
 from lanewise.ops.transposing import packed
 
 _NUMBERS: Any = (int, float, complex, np.number, np.bool_)
@@ -65,7 +66,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     """A fused function records the steps of this, so that a number may vary between its calls."""
     if isinstance(key, str):
         array, key = item(array, key), ...
-    value = _as_value(value, array)
+    value = _as_value(gathered(value), array)
     if (view := basic_view(array, key)) is not None:
         _check_assignable(array)
         _assign(view, value)

@@ -24,6 +24,7 @@ from lanewise.ops.common import (
     supported,
 )
 from lanewise.ops.elementwise import converted
+from lanewise.ops.nesting import gathered
 from lanewise.ops.transposing import transposed
 from lanewise.ops.trees import adding, folded
 
@@ -52,15 +53,16 @@ def matmul(a: Any, b: Any, out: Any = None, *, dtype: Any = None) -> Any:
         raise ArgumentError(problem) from None
     rows, k, columns = left.shape[-2:-1], left.shape[-1], right.shape[1:][-1:]
     dtype = _common(left, right) if dtype is None else _asked_for(dtype, left, right)
-    left = _stacked(converted(left, dtype), stack, (prod(rows), k))
-    right = _stacked(converted(right, dtype), stack, (k, prod(columns)))
+    left = stacked(converted(left, dtype), stack, (prod(rows), k))
+    right = stacked(converted(right, dtype), stack, (k, prod(columns)))
     result = converted(_products(left, right, prod(stack)), dtype)
     return location.give(result.reshape(stack + rows + columns), out)
 
 
 def _factors(location: Location, a: Any, b: Any, name: str) -> list[Array]:
     what = f"an operand of `{name}`"
-    given = [x if isinstance(x, Array) else host_values.with_times(x, what) for x in (a, b)]
+    joined = map(gathered, (a, b))
+    given = [x if isinstance(x, Array) else host_values.with_times(x, what) for x in joined]
     times.check_one_unit(given, name)
     return [location.put(x, what, allows_nat=False) for x in given]
 
@@ -80,7 +82,7 @@ def _asked_for(dtype: Any, *factors: Array) -> np.dtype[Any]:
     return to
 
 
-def _stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
+def stacked(array: Array, stack: Shape, matrix: Shape) -> Array:
     """With one axis of matrices: a single one, or one for each product."""
     if array._type.layout is not None and prod(array.shape[:-2]) != 1:
         spread = views.broadcast(array, stack + array.shape[-2:])

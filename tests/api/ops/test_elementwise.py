@@ -7,13 +7,11 @@ import pytest
 
 import lanewise as lw
 from lanewise import ops
+from lanewise.ops import ufuncs
 from lanewise.testing import edge_values
 from support.numbers import DTYPES, assert_same
 
-UFUNCS = sorted(
-    {getattr(np, n).__name__ for n in ops.__all__ if isinstance(getattr(np, n, None), np.ufunc)}
-    - {"matmul"}
-)
+UFUNCS = sorted(ufuncs.NAMES)
 
 
 def operands(*names):
@@ -37,9 +35,9 @@ def compare(name, *arguments, **keywords):
         return assert_same(got, expected, *arguments)
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     tolerance = {2: 2**-7, 4: 2**-20, 8: 2**-50}[got.itemsize]
-    np.testing.assert_allclose(
-        got.astype("f8"), expected.astype("f8"), tolerance, 1e-37 if got.itemsize > 2 else 1e-7
-    )
+    # The terms of `logaddexp` cancel near 0, so its error there is that of numbers near 1.
+    least = tolerance if "logaddexp" in name else 1e-37 if got.itemsize > 2 else 1e-7
+    np.testing.assert_allclose(got.astype("f8"), expected.astype("f8"), tolerance, least)
 
 
 @pytest.mark.parametrize("name", UFUNCS)
@@ -48,6 +46,8 @@ def test_every_ufunc_on_every_dtype(name, reference):
         arguments = operands(*[type_] * getattr(np, name).nin)
         if name == "power" and type_[0] == "i":
             arguments[1] = arguments[1] & 127
+        if name == "reciprocal" and type_[0] in "ui":  # numpy's of 0 depends on the platform
+            arguments[0] = arguments[0][arguments[0] != 0]
         compare(name, *arguments)
 
 
