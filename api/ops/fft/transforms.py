@@ -50,7 +50,7 @@ def _along(x: Array, n: Any, axis: Any, norm: Any, kind: _Kind) -> Array:
     return transform.of(x.reshape(outer, given * inner)).reshape(with_size(x.shape, axis, kept))
 
 
-def _over_axes(a: Any, s: Any, axes: Any, norm: Any, kind: _Kind) -> Array:
+def _over_axes(a: Any, s: Any, axes: Any, norm: Any, kind: _Kind) -> Any:
     """Only the last of `axes` has a real side."""
     x = put(a)
     for name, given in (("s", s), ("axes", axes)):
