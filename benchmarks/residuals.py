@@ -1,4 +1,4 @@
-"""Prints the table of docs/linalg.md: the worst errors of `lanewise.linalg` on the default device."""
+"""Prints the table of docs/decompositions.md: the worst errors of `lanewise.linalg` on the default device."""
 
 import sys
 from pathlib import Path
