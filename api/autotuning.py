@@ -67,6 +67,7 @@ class Tuned:
     def __reduce__(self) -> tuple[Any, ...]:
         return Tuned, (self._kernel, self._candidates)  # without the devices that it has met
 
+    @recorded
     def choice(self, /, *args: Any, **keywords: Any) -> dict[str, Any]:
         """The `Const` values that this call would use."""
         kernel, declaration = self._kernel, self._kernel._interface.declaration

@@ -13,7 +13,7 @@ from lanewise.array.items import Items
 from lanewise.array.layouts import Region, Relation, Shape
 from lanewise.array.methods import Methods
 from lanewise.array.operators import Operators, library
-from lanewise.array.recorder import recorded, refuse_contents
+from lanewise.array.recorder import expose, listening, recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ir.types import SCALARS, Lanes, Scalar, Struct, from_dtype
 from lanewise.runtime import registry
@@ -146,6 +146,7 @@ class Array(Operators, Items, Methods):
         view = views.reshaped(self, sizes)
         return self.copy().reshape(sizes) if view is None else view
 
+    @recorded
     def view(self, dtype: Any) -> "Array":
         """The same memory, read as another type of the same size."""
         element = host_values.dtype_argument(dtype)
@@ -235,7 +236,7 @@ class Array(Operators, Items, Methods):
         """Like `numpy`, but other tasks run while it waits."""
         import asyncio
 
-        refuse_contents()
+        expose(self)
         device, result = self._type.device, np.empty(self._type.shape, self._type.dtype)
         into, pauses = host_values.as_bytes(result), None
         while True:
@@ -273,7 +274,7 @@ class Array(Operators, Items, Methods):
 
     def write(self, data: Any, start: int = 0) -> None:
         """Replaces the rows from `start` on with `data`, after the calls made so far."""
-        refuse_contents()
+        expose(self, writes=True)
         count = self._rows("write it with `.reshape(1).write([value])`")
         element = records.element_argument(self._type.dtype)
         if self._type.time is not None:
@@ -309,6 +310,7 @@ class Array(Operators, Items, Methods):
 
     def _overwrite(self, data: Lanes) -> None:
         """Replaces all its bytes by those of `data`, and keeps any fault that it carries."""
+        expose(self, writes=True)
         with self._type.device.lock:
             self._type.device.write(self._memory, 0, host_values.as_bytes(data))
 
@@ -324,7 +326,8 @@ class Array(Operators, Items, Methods):
         """A memory that has its elements in C order, and the byte at which they start."""
         if self._type.layout is None or layouts.is_in_c_order(*self._region[1:]):
             return self._memory, self._offset
-        return self.copy()._memory, 0
+        with listening(None):
+            return self.copy()._memory, 0
 
     def _rows(self, fix: str) -> int:
         if not self._type.shape:
@@ -336,7 +339,7 @@ class Array(Operators, Items, Methods):
         return prod(self._type.shape[1:]) * self._type.dtype.itemsize
 
     def _download(self, offset: int, shape: tuple[int, ...], is_tentative: bool = False) -> Lanes:
-        refuse_contents()
+        expose(self)
         result = np.empty(shape, self._type.dtype)
         with self._type.device.lock:
             memory, start = self._in_one_piece()

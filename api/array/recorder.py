@@ -1,6 +1,7 @@
-"""The hook by which `lw.fuse` records calls instead of making them."""
+"""The hook by which `lw.fuse` and `lw.grad` see a Python function's calls."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, Protocol, TypeVar, cast
@@ -11,7 +12,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Listener(Protocol):
-    """What a fused function's calls are handed to while it is being recorded."""
+    """What a function's calls are handed to while it is being recorded or differentiated."""
+
+    @property
+    def fusing(self) -> "Listener | None":
+        """The recorder of the fused function in which the calls end up, if there is one."""
 
     def call(
         self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
@@ -19,8 +24,26 @@ class Listener(Protocol):
 
     def compute(self, function: Callable[..., Any], *args: Any) -> Any: ...
 
+    def expose(self, array: Any, writes: bool) -> None:
+        """Raises unless Python may read the array's contents, or with `writes` replace them."""
+
 
 active: ContextVar[Listener | None] = ContextVar("lanewise_recorder", default=None)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    token = active.set(listener)
+    try:
+        yield
+    finally:
+        active.reset(token)
+
+
+def fusing() -> Listener | None:
+    """The recorder of the fused function that is running. If there is one, arrays are empty."""
+    listener = active.get()
+    return listener and listener.fusing
 
 
 def recorded(function: F) -> F:
@@ -55,6 +78,7 @@ def data_needed() -> ArgumentError:
     )
 
 
-def refuse_contents() -> None:
-    if active.get():
-        raise data_needed()
+def expose(array: Any, writes: bool = False) -> None:
+    """Comes before Python reads or replaces an array's contents, which a listener may refuse."""
+    if listener := active.get():
+        listener.expose(array, writes)

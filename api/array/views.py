@@ -9,6 +9,7 @@ import numpy as np
 from lanewise.array import layouts
 from lanewise.array.array_types import ArrayType
 from lanewise.array.layouts import Shape
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError, BoundsError, counted, suggestion
 
 if TYPE_CHECKING:
@@ -185,6 +186,7 @@ def _alignment(array: "Array") -> int:
     return gcd(array.dtype.itemsize, array._offset, *array._type.strides)
 
 
+@recorded
 def as_words(*arrays: "Array") -> list["Array"]:
     """Arrays of one dtype, each with a new last axis for the widest words that suit them all."""
     size = gcd(8, *map(_alignment, arrays))

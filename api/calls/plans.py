@@ -32,6 +32,8 @@ Keywords: TypeAlias = Mapping[str, Any]
 FreeScalars: TypeAlias = Callable[[Program, Args, Keywords], dict[int, tuple[str, Scalar]]]
 
 MISSED = object()
+WITH_PLANS: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""For each function that a listener is handed, the same with its plans."""
 _MOST_FORMS = _MOST_CHOICES = 512
 _MOST_ITEMS = 64
 # For one form and choice there is a plan for each way in which the arguments have overlapped.
@@ -262,6 +264,7 @@ def planned(function: F, is_one_step: bool = False) -> F:
     def spread(args: Args, keywords: Keywords) -> Any:
         return function(*args, **keywords)
 
+    WITH_PLANS[function] = call
     return cast("F", call)
 
 

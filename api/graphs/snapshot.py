@@ -227,7 +227,8 @@ class _Walk:
         if kind is TracedArray or (kind is TracedScalar and not value.recorder.is_over):
             self._give_up()  # this very run stored it
         elif purity.is_lanewises(kind):
-            self._pending.append(getattr(value, "__wrapped__", None))  # of a fused function
+            # The user's own functions, inside a fused function or one with a gradient.
+            self._pending += (getattr(value, name, None) for name in ("__wrapped__", "_pullback"))
         elif kind is FunctionType:
             self._not_yet_run[id(value.__code__)].append(value)
             if vars(value):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from lanewise.array.device_array import Array
-from lanewise.array.recorder import data_needed
+from lanewise.array.recorder import data_needed, recorded
 
 if TYPE_CHECKING:
     from lanewise.graphs.tracing import Recorder
@@ -88,8 +88,8 @@ class TracedArray(Array):
         return self._record(Array._contiguous)
 
     def _record(self, method: Callable[..., Array], *args: Any) -> Array:
-        result: Array = self.recorder.call(method, (self, *args), {})
-        return result
+        self.recorder.check_is_active()
+        return recorded(method)(self, *args)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         self.recorder.check_is_active()

@@ -89,8 +89,15 @@ class Recorder:
         self._tracers, self._inputs = {}, []
         return [tracer for reference in references if (tracer := reference()) is not None]
 
+    @property
+    def fusing(self) -> "Recorder":
+        return self
+
+    def expose(self, array: Any, writes: bool) -> None:
+        raise hook.data_needed()
+
     def check_is_active(self) -> None:
-        if hook.active.get() is not self:
+        if hook.fusing() is not self:
             raise ArgumentError(
                 "this value was made while a fused function was being recorded, and means nothing "
                 "in another thread, or if that call did not run; return it from the function"
@@ -143,12 +150,8 @@ class Recorder:
         return result if step.fixes else traced
 
     def _staged_result(self, step: Step) -> Any:
-        token = hook.active.set(None)
-        try:
-            with self._stage:
-                return step.run(self._registers)
-        finally:
-            hook.active.reset(token)
+        with hook.listening(None), self._stage:
+            return step.run(self._registers)
 
     def _remembered(self, step: Step) -> Any:
         """Stages a launch, or reuses the outcome of an equal one, since staging is slow."""

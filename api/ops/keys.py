@@ -10,6 +10,7 @@ from lanewise.array import host_values, views
 from lanewise.array.device_array import Array
 from lanewise.array.layouts import Shape
 from lanewise.array.views import IndexingError
+from lanewise.calls.staging import Allocation
 
 _ALL = slice(None)
 
@@ -37,7 +38,7 @@ def _item(item: Any) -> Any:
             "an index must be an integer, a slice, None, `...`, or an array of integers or bools, "
             f"not {what}"
         )
-    has_no_value_yet = isinstance(array, Array) and array.device.is_staging
+    has_no_value_yet = isinstance(array, Array) and isinstance(array._memory, Allocation)
     return array if array.ndim or array.dtype.kind == "b" or has_no_value_yet else int(array)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array.recorder import active, on_scalars
+from lanewise.array.recorder import fusing, on_scalars
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import ufuncs
 from lanewise.ops.common import accumulator, library, refuse_ordering, supported, type_name
@@ -201,7 +201,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 def _verdict(flags: Any) -> Any:
     """A Python bool, as numpy gives; but in a fused function, which cannot wait, an array."""
-    return all(flags) if active.get() else bool(all(flags))
+    return all(flags) if fusing() else bool(all(flags))
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.array.device_array import Array
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import BUSY_GROUPS, accumulator, cdiv, library, like
 from lanewise.ops.composing import check_choice, common_dtype, composed, put
@@ -27,6 +28,7 @@ def _vectors(a: Any, v: Any, mode: Any, name: str) -> tuple[Array, Array]:
     return x.reshape(-1), y.reshape(-1)
 
 
+@recorded
 def _correlation(x: Array, taps: Array, mode: str) -> Array:
     """`taps` is no longer than `x`."""
     dtype, n, m = common_dtype(x, taps), x.size, taps.size

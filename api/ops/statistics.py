@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import ufuncs
 from lanewise.ops.common import accumulator, axes_of, dtype_of, library, reduced_axes
@@ -63,6 +64,11 @@ def _squared_deviations(x: Any, axis: Any, keepdims: bool, work: Any, where: Any
     if where is not True:
         deviations = masked(x - mean(x, axis, work, None, True, where=where), where, 0)
         return sum(deviations * deviations, axis, work, None, keepdims)
+    return _about_the_mean(x, axis, keepdims, work)
+
+
+@recorded
+def _about_the_mean(x: Any, axis: Any, keepdims: bool, work: Any) -> Any:
     reduction = Reduction(x, axis, None, keepdims)
     centre = folded(reduction.x, adding(work)) / reduction.x.shape[1]
     squares = replace(adding(work), lift="squared_deviation", other=centre)

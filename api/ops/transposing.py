@@ -8,6 +8,7 @@ import numpy as np
 
 from lanewise.array import views
 from lanewise.array.device_array import Array
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import replayed
 from lanewise.calls.view_copies import can_be_bound
@@ -21,6 +22,7 @@ _IS_A_COPY = (
 )
 
 
+@recorded
 def transposed(array: Array, axes: Sequence[int]) -> Array:
     """It is `array`'s own memory if no element has to move."""
     if array._type.layout is not None:

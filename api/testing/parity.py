@@ -51,19 +51,11 @@ def assert_parity(
     signature = Inputs(kernel, given)
     strict = (ulps, rtol, atol) != (None, None, None)
     budget = Budget(ulps or 0, rtol or 0, atol or 0) if strict else None
-    search = _Search(Trial(signature, reference_fn, _runs(kernel, devices, int64), budget), where)
-    if failure := search.through(sweep(signature)) or search.at_random(signature, examples, seed):
-        raise AssertionError(snippets.message(shrink(signature, search.judge, failure)))
-    if not search.compared:
-        reason = search.unfit.most_common(1)[0][0] if search.unfit else "no input meets `given`"
-        raise AssertionError(
-            f"`{kernel.__name__}` was compared on no input; constrain them with `given`. Most were "
-            f"dropped for this reason: {reason}"
-        )
-    return search.compared
+    trial = Trial(signature, reference_fn, runs_of(kernel, devices, int64), budget)
+    return Search(signature, trial.judge, where).run(sweep(signature), examples, seed)
 
 
-def _runs(kernel: Compiled, devices: Any, int64: str | None) -> list[tuple[Compiled, Device]]:
+def runs_of(kernel: Compiled, devices: Any, int64: str | None) -> list[tuple[Compiled, Device]]:
     if isinstance(devices, str) and devices == "all":
         chosen = registry.devices()[:-1] or registry.devices()
     else:
@@ -78,14 +70,32 @@ def _runs(kernel: Compiled, devices: Any, int64: str | None) -> list[tuple[Compi
     return [(emulated, d) for d in chosen] + [(native, d) for d in chosen if d.target.int64]
 
 
-class _Search:
+class Search:
     """Tries cases until one fails, and counts those that were compared and those dropped."""
 
-    def __init__(self, trial: Trial, where: Callable[..., Any] | None) -> None:
-        self._trial = trial
-        self._where = where
+    def __init__(
+        self,
+        signature: Inputs,
+        judge: Callable[[Case], Failure | None],
+        where: Callable[..., Any] | None,
+    ) -> None:
+        self._signature, self._judge, self._where = signature, judge, where
         self.compared = 0
         self.unfit: Counter[str] = Counter()
+
+    def run(self, fixed: Iterable[Case], examples: int, seed: int) -> int:
+        """Gives how many cases were compared, or raises with the simplest that fails."""
+        __tracebackhide__ = True
+        signature = self._signature
+        if failure := self.through(fixed) or self.at_random(signature, examples, seed):
+            raise AssertionError(snippets.message(shrink(signature, self.judge, failure)))
+        if not self.compared:
+            reason = self.unfit.most_common(1)[0][0] if self.unfit else "no input meets `given`"
+            raise AssertionError(
+                f"`{signature.compiled.__name__}` was compared on no input; constrain them with "
+                f"`given`. Most were dropped for this reason: {reason}"
+            )
+        return self.compared
 
     def judge(self, case: Case) -> Failure | None:
         if self._where:
@@ -94,7 +104,7 @@ class _Search:
                 raise ArgumentError(f"`where` asks for `{name}`, which is no input or dimension")
             if not self._where(*(case.known[name] for name in names)):
                 raise Unfit("`where` refused it")
-        return self._trial.judge(case)
+        return self._judge(case)
 
     def _try(self, case: Case) -> Failure | None:
         try:

@@ -1,7 +1,8 @@
 """The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
 
 Each runs as WGSL and as SPIR-V. With `--floats` they compute only with floats, and every fourth is a
-fused pipeline. With `--damaged-ir` their IR is damaged first.
+fused pipeline. With `--damaged-ir` their IR is damaged first. With `--gradients` they are
+differentiated, and run on the interpreter and as WGSL.
 """
 
 import argparse
@@ -17,21 +18,25 @@ from multiprocessing import get_context
 from os import cpu_count
 
 import lanewise as lw
-from fuzz import damage, oracle, pipelines, programs, witnesses
+from fuzz import damage, gradients, oracle, pipelines, programs, witnesses
 from support import browser as chromium
 from support.devices import ADAPTERS, ROUTES, label
 
 SEEDS_A_JOB = 100
 
 
-def failure(case, *settings):
+def failure(case, agree, *settings):
     try:
-        witnesses.agree(case, *settings)
+        agree(case, *settings)
     except oracle.Unspecified:
         raise
     except Exception as problem:
         return problem
     return None
+
+
+def kind_of(problem):
+    return type(problem), hasattr(problem, "__notes__"), getattr(problem, "code", None)
 
 
 def reduced(case, problem, *settings):
@@ -47,9 +52,7 @@ def reduced(case, problem, *settings):
             found = failure(replace(case, text="\n".join(shorter)), *settings)
         except oracle.Unspecified:
             continue
-        if type(found) is type(problem) and hasattr(found, "__notes__") == hasattr(
-            problem, "__notes__"
-        ):
+        if kind_of(found) == kind_of(problem):
             lines, problem = shorter, found
     return replace(case, text="\n".join(lines)), problem
 
@@ -57,7 +60,15 @@ def reduced(case, problem, *settings):
 def kernel_failure(seed, adapter, browser, floats):
     case = programs.generate(random.Random(seed), floats)
     int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
-    settings = [adapter], browser, int64, ROUTES[adapter]
+    return reduced_failure(case, witnesses.agree, [adapter], browser, int64, ROUTES[adapter])
+
+
+def gradient_failure(seed, adapter):
+    case = gradients.generate(seed)
+    return reduced_failure(case, gradients.agree, gradients.devices_for(case, adapter))
+
+
+def reduced_failure(case, *settings):
     if problem := failure(case, *settings):
         case, problem = reduced(case, problem, *settings)
         problem.add_note(repr(case))
@@ -77,7 +88,8 @@ def pipeline_failure(seed, adapter, browser):
 def job(options, seeds):
     tally = Counter()
     adapters = [lw.device(options.device)] if options.device else ADAPTERS
-    with chromium.open_browser() if chromium.CHROMIUM else nullcontext() as browser:
+    has_browser = chromium.CHROMIUM and not options.gradients
+    with chromium.open_browser() if has_browser else nullcontext() as browser:
         for seed in seeds:
             adapter = adapters[seed % len(adapters)]
             if options.damaged_ir:
@@ -85,7 +97,9 @@ def job(options, seeds):
                 continue
             is_fused = options.floats and seed // len(adapters) % 4 == 3
             try:
-                if is_fused:
+                if options.gradients:
+                    problem = gradient_failure(seed, adapter)
+                elif is_fused:
                     problem = pipeline_failure(seed, adapter, browser)
                 else:
                     problem = kernel_failure(seed, adapter, browser, options.floats)
@@ -105,6 +119,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=cpu_count())
     parser.add_argument("--floats", action="store_true")
+    parser.add_argument("--gradients", action="store_true")
     parser.add_argument("--damaged-ir", action="store_true")
     parser.add_argument("--device", help="use this adapter alone")
     options = parser.parse_args()

@@ -31,14 +31,14 @@ def generate(rng, floats=False):
     names = ["f32"] * 4 + ["f64"] * 3 + ["f16", "bf16"] if floats else [*DTYPES, *_WORDS]
     first = rng.choice(names)
     types = [first, *(first if floats and rng.random() < 0.6 else rng.choice(names) for _ in "ab")]
-    return _Generator(rng).case(types)
+    return Generator(rng).case(types)
 
 
 def _indented(lines):
     return [f"    {line}" for line in lines]
 
 
-class _Generator(Expressions):
+class Generator(Expressions):
     def __init__(self, rng):
         super().__init__(rng)
         self.count = 0
@@ -164,6 +164,10 @@ class _Generator(Expressions):
         ]
         return np.resize(np.array(values, DTYPES[type_]), shape)
 
+    def atomic_kind(self):
+        type_ = self.rng.choice(["u32", "i32", "u64", "i64"])
+        return f"atomic_{self.rng.choice(['add', 'sub', 'xor', 'or', 'min', 'max'])}", type_
+
     def case(self, types):
         rng, scope = self.rng, Scope(types)
         lines = []
@@ -199,9 +203,7 @@ class _Generator(Expressions):
             at = [f"{n} - 1 - {k}" if self.chance(0.15) else k for n, k in scope.position.items()]
             scope.own[f"{name}[{', '.join(at)}]"] = type_
         if self.chance(0.3):
-            type_ = rng.choice(["u32", "i32", "u64", "i64"])
-            names = ["add", "sub", "xor", "or", "min", "max"]
-            self.atomic = f"atomic_{rng.choice(names)}", type_
+            self.atomic = _, type_ = self.atomic_kind()
             declare("out_total", type_, f"InOut[{type_}[3]]", (3,))
         if form != "plane" and self.chance(0.25):
             type_, width = rng.choice(scope.types), rng.choice([2, 4, 8])

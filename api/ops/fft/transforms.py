@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise.array.device_array import Array
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import around, axis_of
 from lanewise.ops.composing import (
@@ -33,6 +34,7 @@ class _Kind(NamedTuple):
     gives_real: bool = False
 
 
+@recorded
 def _along(x: Array, n: Any, axis: Any, norm: Any, kind: _Kind) -> Array:
     check_choice(norm, _POWERS_OF_N, "`norm`")
     if kind.takes_real and x.dtype.kind == "c":

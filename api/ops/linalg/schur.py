@@ -6,7 +6,7 @@ import numpy as np
 
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
-from lanewise.array.recorder import refuse_contents
+from lanewise.array.recorder import expose
 from lanewise.ops.common import cdiv, like, likes_large_tiles
 from lanewise.ops.composing import located
 from lanewise.ops.linalg.reflectors import HESSENBERG, reduce
@@ -79,7 +79,7 @@ def _solved(a: Array, unbalanced: Array, has_vectors: bool) -> list[Array]:
 @located
 def eig(a: Any) -> EigResult:
     """The eigenvalues, in no set order, and unit eigenvectors. Both are always complex."""
-    refuse_contents()
+    expose(a)
     stack = Stack(a, "eig", is_square=True)
     x = stack.x
     values, vectors = _solved(x, zeros(len(x), "i4", x.device), True)
@@ -93,6 +93,6 @@ def eig(a: Any) -> EigResult:
 @located
 def eigvals(a: Any) -> Any:
     """The eigenvalues, in no set order. They are always complex."""
-    refuse_contents()
+    expose(a)
     stack = Stack(a, "eigvals", is_square=True)
     return stack.give(_solved(stack.x, zeros(len(stack.x), "i4", stack.x.device), False)[0])

@@ -6,6 +6,7 @@ A small matrix takes Jacobi's method. A larger one is reduced to a real tridiago
 from typing import Any, NamedTuple
 
 from lanewise.array.device_array import Array
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import cdiv, like, type_name
 from lanewise.ops.composing import real_dtype
@@ -154,6 +155,7 @@ def _square_svd(a: Array, has_vectors: bool) -> tuple[Array, ...]:
     return values, left.times(u), right.times(v)
 
 
+@recorded
 def decomposed(a: Any, is_full: bool, has_vectors: bool, is_hermitian: bool) -> tuple[Any, Array]:
     """What `svd` gives, and its flag of failure."""
     stack = Stack(a, "svd", is_square=is_hermitian)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from lanewise.array.device_array import Array
-from lanewise.array.recorder import active
+from lanewise.array.recorder import fusing
 from lanewise.base.errors import ArgumentError, LanewiseError
 from lanewise.calls import trees
 from lanewise.module import Module
@@ -76,7 +76,7 @@ def raising(message: str) -> Callable[[F], F]:
         @wraps(function)
         def call(*args: Any, **keywords: Any) -> Any:
             result, failed = planned(*args, **keywords)
-            if failed is not None and active.get():
+            if failed is not None and fusing():
                 for array in trees.leaves(result):
                     kernels("stacks").insist(failed, array.reshape(-1))
             elif failed is not None and failed.item():

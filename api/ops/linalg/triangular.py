@@ -7,6 +7,7 @@ import numpy as np
 
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
+from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops.common import like, type_name
 from lanewise.ops.composing import composed, put, real_dtype
@@ -55,6 +56,7 @@ class _LU:
         return x
 
 
+@recorded
 def solution(a: Any, b: Any) -> tuple[Array, Array]:
     """What `solve` gives, and its flag of failure."""
     stack = Stack(a, "solve", is_square=True)
@@ -80,6 +82,7 @@ def solve(a: Any, b: Any) -> Any:
     return solution(a, b)
 
 
+@recorded
 def inverse(a: Any) -> tuple[Array, Array]:
     """The inverse of a singular matrix is not finite, and sets the flag."""
     stack = Stack(a, "inv", is_square=True)

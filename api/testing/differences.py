@@ -1,0 +1,276 @@
+"""Holds a kernel's `jvp` and `vjp`, at one point, against finite differences in f64."""
+
+import contextlib
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import lanewise
+from lanewise import ir
+from lanewise.base.errors import ArgumentError, CompileError, KernelError
+from lanewise.calls import trees
+from lanewise.calls.callables import Compiled
+from lanewise.ir.headings import Kind
+from lanewise.ir.types import Lanes, from_dtype
+from lanewise.runtime.device import Device
+from lanewise.testing.numbers import float_info
+from lanewise.testing.patience import Patience, TooLongError
+from lanewise.testing.trial import Unfit
+
+# By the bytes of a float: how far a derivative may be off, as a share of its size and its value's.
+_TOLERANCES = {2: 0.05, 4: 1e-3, 8: 1e-6}
+_ROUGHEST = 1e-3
+_NUDGES = 4
+
+
+def _is_float(value: Any) -> bool:
+    is_numpys = isinstance(value, np.ndarray | np.generic)
+    return isinstance(value, float | complex) or (is_numpys and value.dtype.kind in "fcV")
+
+
+def _epsilon(value: Any) -> float:
+    type_ = from_dtype(np.asarray(value).dtype)
+    assert type_ is not None
+    return float(float_info(type_.real).eps)
+
+
+def _wide(value: Any) -> Any:
+    if not _is_float(value):
+        return value
+    return np.asarray(value).astype("c16" if np.iscomplexobj(value) else "f8")[()]
+
+
+def _flat(tree: Any) -> Lanes:
+    """All its floats in one f64 vector, with two for each complex number."""
+    parts = [np.ravel(_wide(x)).view("f8") for x in trees.leaves(tree) if _is_float(x)]
+    return np.concatenate([np.zeros(0), *parts])
+
+
+def _shaped(numbers: Lanes, like: Any) -> Any:
+    """The opposite of `_flat`. What is no float in `like` stays as it is."""
+    used = 0
+
+    def part(value: Any) -> Any:
+        nonlocal used
+        if not _is_float(value):
+            return value
+        own = numbers[used : (used := used + _flat(value).size)].copy()
+        own = own.view("c16") if np.iscomplexobj(value) else own
+        return own.astype(np.asarray(value).dtype).reshape(np.shape(value))[()]
+
+    return trees.mapped(part, like)
+
+
+def _label(named: Mapping[str, Any], position: int) -> str:
+    """The name of one number of `_flat(named)`."""
+    for name, tree in named.items():
+        parts = list(trees.leaves(tree))
+        for k, value in enumerate(parts):
+            if position < (count := _flat(value).size):
+                index, side = divmod(position, 1 + np.iscomplexobj(value))
+                at = [int(x) for x in np.unravel_index(index, np.shape(value))]
+                suffix = (".real", ".imag")[side] if np.iscomplexobj(value) else ""
+                return f"{name}{f'[{k}]' * (len(parts) > 1)}{at or ''}{suffix}"
+            position -= count
+    raise AssertionError("it has no such number")
+
+
+class Slopes(NamedTuple):
+    """How the outputs change along one direction, by finite differences."""
+
+    estimate: Lanes
+    error: Lanes
+    is_smooth: Lanes
+    """Which outputs are finite, and have no jump or kink there."""
+
+
+class Derivatives:
+    """A kernel or function, with its derivatives by the parameters `names`."""
+
+    def __init__(self, compiled: Compiled, names: Sequence[str]) -> None:
+        self.compiled, self.names = compiled, tuple(names)
+        self.vjp, self.jvp = lanewise.vjp(compiled, self.names), lanewise.jvp(compiled, self.names)
+        self.interpreter = Patience().interpreter()
+        self._widened: dict[str, Compiled | None] = {}
+
+    def widened(self, statics: dict[str, Any]) -> Compiled | None:
+        """The same with f64 for every float. One that looks at a float's bits has no such form."""
+        if (key := repr(statics)) not in self._widened:
+            text = re.sub(r"\b(b?f16|f32)\b", "f64", self.compiled.ir(**statics))
+            try:
+                module = lanewise.compile(ir.parse(re.sub(r"\bc64\b", "c128", text)))
+                self._widened[key] = module[self.compiled._interface.declaration.identifier]
+            except CompileError:
+                self._widened[key] = None
+        return self._widened[key]
+
+
+class Point:
+    """One call's arguments, and what the derivatives must be there.
+
+    Inputs, outputs and directions are each one vector of all their floats.
+    """
+
+    def __init__(self, derivatives: Derivatives, arguments: dict[str, Any]) -> None:
+        self._of, self._arguments = derivatives, arguments
+        self._interface = derivatives.compiled._interface
+        self._chosen = {name: arguments[name] for name in derivatives.names}
+        self.inputs = _flat(self._chosen)
+        self._outputs = self._evaluated(derivatives.compiled, arguments)
+        self.values = _flat(self._outputs)
+        floats = [x for x in trees.leaves((arguments, self._outputs)) if _is_float(x)]
+        self._epsilon = max(map(_epsilon, floats), default=2.0**-52)
+        self.tolerance = _TOLERANCES[2 if self._epsilon > 1e-4 else 4 if self._epsilon > 1e-8 else 8]
+        self._rng = np.random.default_rng(0)
+
+    def _called(self, function: Callable[..., Any], device: Device, arguments: Any) -> Any:
+        quiet = io.StringIO()
+        with device, contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
+            return function(**arguments)
+
+    def _evaluated(self, compiled: Compiled, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The outputs by name, from the interpreter."""
+        given = trees.mapped(lambda x: x.copy() if isinstance(x, np.ndarray) else x, arguments)
+        try:
+            returned = self._called(compiled, self._of.interpreter, given)
+        except (KernelError, ArgumentError, TooLongError) as problem:
+            raise Unfit(str(problem) or "it loops for too long") from None
+        if not self._interface.declaration.is_kernel:
+            return {"out": returned}
+        outs = [p.name for p in self._interface.written if p.kind is Kind.OUT]
+        given |= dict(zip(outs, trees.leaves(returned), strict=False))
+        return {p.name: given[p.name] for p in self._interface.written if _is_float(given[p.name])}
+
+    @cached_property
+    def _precise(self) -> tuple[Compiled, dict[str, Any], float]:
+        """What to take differences of, its arguments, and the precision of its floats."""
+        statics = {k: v for k, v in self._arguments.items() if k in self._interface.static_names}
+        if self._epsilon < 1e-8 or (wide := self._of.widened(statics)) is None:
+            return self._of.compiled, self._arguments, self._epsilon
+        rest = {k: v for k, v in self._arguments.items() if k not in statics}
+        return wide, trees.mapped(_wide, rest), 2.0**-52
+
+    def _precisely(self, inputs: Lanes) -> Lanes:
+        compiled, arguments, _ = self._precise
+        moved = _shaped(inputs, {name: arguments[name] for name in self._chosen})
+        return _flat(self._evaluated(compiled, arguments | moved))
+
+    def differences(self, direction: Lanes) -> Slopes:
+        epsilon = self._precise[2]
+        step = epsilon**0.4
+        far_back, back, here, on, far_on = (
+            self._precisely(self.inputs + k * step * direction) for k in (-3, -1, 0, 1, 3)
+        )
+        near, far = (on - back) / (2 * step), (far_on - far_back) / (6 * step)
+        # A smooth curve bends three times as much over the longer steps, and a kink just as much.
+        bend, far_bend = (on - 2 * here + back) / step, (far_on - 2 * here + far_back) / (3 * step)
+        error = 4 * (abs(near - far) + abs(3 * bend - far_bend) + epsilon * abs(here) / step)
+        size = abs(near) + abs(here)
+        is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & np.isfinite(error)
+        # Rounding may have sent the narrower kernel down another branch.
+        is_smooth &= abs(self.values - here) <= self.tolerance * abs(here)
+        return Slopes(near, error, is_smooth)
+
+    def directions(self) -> Iterator[Lanes]:
+        """All the inputs at once, and then a few alone. Each moves by a share of its own size."""
+        count = self.inputs.size
+        whole = self._rounded(self._random(count) * np.where(self.inputs, abs(self.inputs), 1))
+        whole[~np.isfinite(whole)] = 0
+        alone = [0, count - 1, *self._rng.permutation(count)[: 4 if count <= 4 else 1]]
+        singles = (whole * (np.arange(count) == k) for k in dict.fromkeys(alone) if count)
+        yield from singles if count <= 4 else (whole, *singles)
+
+    def _random(self, count: int) -> Lanes:
+        """Numbers near 1 and -1 that every type holds."""
+        return self._rng.choice([-1, 1], count) * self._rng.integers(32, 65, count) / 64
+
+    def _rounded(self, numbers: Lanes) -> Lanes:
+        return _flat(_shaped(numbers, self._chosen))
+
+    def _arguments_at(self, inputs: Lanes) -> dict[str, Any]:
+        outs = {p.name for p in self._interface.written if p.kind is Kind.OUT}
+        rest = {k: v for k, v in self._arguments.items() if k not in outs}
+        return rest | _shaped(inputs, self._chosen)
+
+    def forward(self, device: Device, direction: Lanes, inputs: Lanes) -> Lanes:
+        tangents = {f"d_{k}": v for k, v in _shaped(direction, self._chosen).items()}
+        return _flat(self._called(self._of.jvp, device, self._arguments_at(inputs) | tangents))
+
+    def backward(self, device: Device, weights: Lanes, inputs: Lanes) -> Lanes:
+        slopes = {f"d_{k}": v for k, v in _shaped(weights, self._outputs).items()}
+        return _flat(self._called(self._of.vjp, device, self._arguments_at(inputs) | slopes))
+
+    def weights(self, is_used: Lanes) -> Lanes:
+        return self._random(self.values.size) * is_used
+
+    def _is_wrong(self, run: Callable[[Lanes], Any], expected: Any, allowed: Any) -> Any:
+        """Marks where `run` is further off than rounding explains, or than a lone odd point does.
+
+        Both of those change when the inputs are nudged, and a wrong formula does not.
+        """
+        got = run(self.inputs)
+        is_off = ~(abs(got - expected) <= allowed)
+        for _ in range(_NUDGES):
+            if np.any(is_off):
+                sizes = np.where(self.inputs, abs(self.inputs), 1)
+                near = run(self.inputs + 4 * self._epsilon * self._random(sizes.size) * sizes)
+                spread = np.nan_to_num(abs(near - got), nan=0, posinf=0)
+                is_off &= ~(abs(near - expected) <= allowed + 4 * spread)
+        return got, is_off
+
+    def disagreement(self, devices: Sequence[Device]) -> tuple[Device, list[str]] | None:
+        """The first derivative that is wrong. Raises `Unfit` if none could be compared."""
+        was_compared = not (self.inputs.size and self.values.size)
+        with np.errstate(all="ignore"):
+            for direction in self.directions():
+                slopes = self.differences(direction)
+                was_compared |= bool(slopes.is_smooth.any())
+                for device in devices:
+                    if lines := self._along(device, direction, slopes):
+                        return device, lines
+        if not was_compared:
+            raise Unfit("no output is finite and smooth there")
+        return None
+
+    def _along(self, device: Device, direction: Lanes, slopes: Slopes) -> list[str]:
+        estimate, error, size = (
+            np.where(slopes.is_smooth, x, 0) for x in (*slopes[:2], abs(self.values))
+        )
+        allowed = error + self.tolerance * (abs(estimate) + size / 16)
+        (moved,) = np.nonzero(direction)
+        scale = direction[moved[0]] if moved.size == 1 else 1
+        by = _label(self._chosen, moved[0]) if moved.size == 1 else "a step of all the inputs"
+
+        def tangents(inputs: Lanes) -> Lanes:
+            return np.where(slopes.is_smooth, self.forward(device, direction, inputs), 0)
+
+        got, is_off = self._is_wrong(tangents, estimate, allowed)
+        for k in np.flatnonzero(is_off)[:1]:
+            what = f"{_label(self._outputs, k)} by {by}"
+            return _lines(what, "jvp", got[k] / scale, estimate[k] / scale)
+        # So that no large output hides the others.
+        shares = 2.0 ** -np.ceil(np.log2(np.maximum(abs(estimate) + size, 1)))
+        weights = _flat(_shaped(self.weights(slopes.is_smooth) * shares, self._outputs))
+
+        def total(inputs: Lanes) -> Any:
+            return self.backward(device, weights, inputs)[moved] @ direction[moved]
+
+        got, is_off = self._is_wrong(total, weights @ estimate, abs(weights) @ allowed)
+        if not is_off:
+            return []
+        (used,) = np.nonzero(weights)
+        what = _label(self._outputs, used[0]) if used.size == 1 else "a weighted sum of the outputs"
+        scale *= weights[used[0]] if used.size == 1 else 1
+        return _lines(f"{what} by {by}", "vjp", got / scale, weights @ estimate / scale)
+
+
+def _lines(what: str, mode: str, got: float, expected: float) -> list[str]:
+    return [
+        f"The derivative of {what} differs:",
+        f"  {mode:20}{got + 0:.7g}",
+        f"  {'finite differences':20}{expected + 0:.7g}",
+    ]
