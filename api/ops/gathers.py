@@ -53,6 +53,8 @@ def scatter(selection: Selection, values: Array) -> None:
     arguments = in_place(view, (outer, n, inner)), indices, views.merged(spread, (spread.size,))
     if selection.mask is not None or indices.size < 2 or values.size == 1:
         module.scatter(*arguments)
+    elif n <= 4 * indices.size:
+        module.scatter_densely(*arguments)
     else:
         module.scatter_in_order(*arguments, like(view, (n,), np.int32))
 

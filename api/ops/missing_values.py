@@ -1,6 +1,7 @@
 """Reductions that pass over NaN."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from lanewise.ops import folds, reductions, statistics, totals, ufuncs
 from lanewise.ops.common import library
 from lanewise.ops.composing import composed, into, is_exact, put
-from lanewise.ops.elementwise import where
+from lanewise.ops.elementwise import converted, where
 from lanewise.ops.scans import cumsum
+from lanewise.ops.trees import adding, folded
 
 __all__ = [
     *("nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin"),
@@ -44,6 +46,28 @@ def _by_masking(plain: Callable[..., Any]) -> Callable[..., Any]:
     return _named(variant, plain)
 
 
+@composed
+def nanmean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    """`mean` of the elements that are not NaN."""
+    x = put(a)
+    if where is not True or dtype is not None or x.dtype.kind != "f":
+        return _masked_mean(x, axis, dtype, out, keepdims, where=where)
+    reduction, total = reductions.Reduction(x, axis, out, keepdims), adding(x.dtype)
+    count = replace(adding(np.dtype("u4")), lift="is_number", result=total.dtype)
+    sums, counts = (
+        folded(reduction.x, each) for each in (replace(total, lift="unless_nan"), count)
+    )
+    return reduction.give(sums / converted(counts, total.dtype), x.dtype)
+
+
 def _extreme(plain: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Any]:
     def variant(
         a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None
@@ -65,7 +89,7 @@ def _position(plain: Callable[..., Any], worst: float) -> Callable[..., Any]:
 
 nansum, nancumsum = _by_filling(reductions.sum, 0), _by_filling(cumsum, 0)
 nanprod, nancumprod = _by_filling(totals.prod, 1), _by_filling(totals.cumprod, 1)
-nanmean = _by_masking(statistics.mean)
+_masked_mean = _by_masking(statistics.mean)
 nanvar, nanstd = _by_masking(statistics.var), _by_masking(statistics.std)
 nanmin, nanmax = _extreme(reductions.min, np.fmin), _extreme(reductions.max, np.fmax)
 nanargmin, nanargmax = _position(reductions.argmin, np.inf), _position(reductions.argmax, -np.inf)

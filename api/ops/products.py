@@ -121,6 +121,8 @@ def _products(a: Array, b: Array, count: int) -> Array:
         lanes = _tile_count(count, m, n, side) * module.LANES
     # A long sum is split between groups where the results alone would leave the device idle.
     span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
+    if span < k:  # with a second launch to pay for anyway, more groups hide each other's waits
+        span = min(span, max(span // 8, 4 * _SHORTEST_SLICE))
     span = min(max(span, _SHORTEST_SLICE), _LONGEST_SLICE)
     out = like(a, (cdiv(k, span) * count, m, n), dtype)
     kernel(a, b, count, span, out, *tiling)

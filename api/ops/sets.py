@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lanewise.array.device_array import time_of
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import ufuncs
 from lanewise.ops.common import axis_of, library
 from lanewise.ops.composing import common_dtype, composed, integer, is_exact, put, unplanned
 from lanewise.ops.creation import empty, full, ones, zeros
 from lanewise.ops.elementwise import converted
-from lanewise.ops.joining import concatenate
+from lanewise.ops.joining import concatenate, stack
 from lanewise.ops.masks import flatnonzero
 from lanewise.ops.ranges import arange
 from lanewise.ops.selecting import take_along_axis
@@ -22,6 +23,8 @@ __all__ = [
     *("argpartition", "intersect1d", "isin", "lexsort", "partition", "setdiff1d", "setxor1d"),
     *("union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"),
 ]
+# With fewer, waiting to learn their range costs more than sorting them whole.
+_FEWEST_NARROWED = 1 << 20
 
 
 class UniqueAll(NamedTuple):
@@ -107,6 +110,15 @@ def _run_numbers(order: Any, starts: Any) -> Any:
     return numbers
 
 
+def _narrowed(x: Any) -> tuple[Any, Any] | None:
+    """Many 64-bit integers that lie close together, as offsets that sort in fewer passes."""
+    if x.size < _FEWEST_NARROWED or x.dtype not in (np.int64, np.uint64) or time_of(x) is not None:
+        return None
+    least, most = stack([x.min(), x.max()]).numpy()
+    narrow = np.min_scalar_type(int(most) - int(least))
+    return (converted(x - least, narrow), least) if narrow.itemsize < 8 else None
+
+
 @unplanned
 def unique(
     ar: Any,
@@ -120,6 +132,12 @@ def unique(
 ) -> Any:
     """The distinct elements, or slices along an axis, in order."""
     x = put(ar)
+    if axis is None and (narrow := _narrowed(x)):
+        offsets, least = narrow
+        given = unique(offsets, return_index, return_inverse, return_counts)
+        values, *others = given if isinstance(given, tuple) else [given]
+        values = converted(values, x.dtype) + least
+        return (values, *others) if others else values
     items = x.reshape(-1) if axis is None else moveaxis(x, axis, 0)
     ordered, order, starts = _runs(items, return_index or return_inverse, equal_nan)
     firsts = flatnonzero(starts)

@@ -26,7 +26,7 @@ _FEW_STEPS = 16
 # Storing a narrow result takes atomics, which beat a launch to convert it only up to this many.
 _MOST_NARROW_RESULTS = 1 << 14
 # The lifts that use neither an element's index nor a second operand.
-_BLIND_TO_PLACE = ("itself", "magnitude")
+_BLIND_TO_PLACE = ("itself", "magnitude", "unless_nan", "is_number")
 
 
 @dataclass(frozen=True, slots=True)

@@ -231,6 +231,23 @@ def test_subgroups(name, device):
     assert_same(facts[1:], np.stack(list(map(whole, expected))).astype("u4"))
 
 
+@pytest.mark.parametrize("op", ["subgroup_sum", "subgroup_scan", "group_sum", "group_scan"])
+def test_two_wide_sums_side_by_side(shader_device, modes, op):
+    if op.startswith("sub") and not shader_device.target.subgroups:
+        pytest.skip("it has no subgroups")
+    source = f"""
+        @kernel(workgroup=4)
+        def f(x: u64[4, 2], out: Out[u64[4, 2]]):
+            for _ in groups(1):
+                t = local_id()
+                out[t, 0], out[t, 1] = {op}(x[t, 0]), {op}(x[t, 1])
+    """
+    x = np.random.default_rng(0).integers(0, 2**64, (4, 2), "u8")
+    expected = x.cumsum(0) if op.endswith("scan") else np.tile(x.sum(0), (4, 1))
+    for int64 in modes():
+        assert_same(build(source, int64=int64).f(x), expected)
+
+
 UFUNCS = {"add": np.add, "sub": np.subtract, "min": np.minimum, "max": np.maximum}
 UFUNCS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 

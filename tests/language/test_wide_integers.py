@@ -121,7 +121,7 @@ def test_long_division_corrects_every_kind_of_estimate():
 def nearest(number, info):
     unit = 2 ** max(number.bit_length() - info.nmant - 1, 0)
     rounded = round(Fraction(number, unit)) * unit
-    return float(rounded) if rounded <= int(info.max) else math.inf
+    return float(rounded) if rounded <= float(info.max) else math.inf
 
 
 @pytest.mark.parametrize("bits", [128, 256])

@@ -13,7 +13,8 @@ from lanewise.ops.common import cdiv, library, like
 _FINE = 1024  # as in `passes.lw`
 # A length with a greater prime factor takes Bluestein's method.
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
-_MOST_SHARED_BYTES = 32768
+# Every device has this much shared memory, and a GPU runs several such groups at once.
+_TILE_BYTES = 16384
 # A group that takes fewer bytes than this from one place wastes much of each memory access.
 _SHORTEST_RUN_BYTES = 64
 
@@ -50,8 +51,7 @@ class Transform:
 
     def _in_passes(self, x: Array, out: Array) -> None:
         module, size = library("fft/passes"), self.complex.itemsize
-        shared = min(x.device.target.max_shared_bytes, _MOST_SHARED_BYTES)
-        capacity = 1 << (shared // (2 * size)).bit_length() - 1
+        capacity = _TILE_BYTES // size
         is_alone = self.n * min(self.inner, _SHORTEST_RUN_BYTES // size) <= capacity
         radices = _radices(self.n, capacity if is_alone else capacity * size // _SHORTEST_RUN_BYTES)
         done, real = 1, np.finfo(self.dtype).dtype.type

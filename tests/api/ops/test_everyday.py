@@ -166,3 +166,15 @@ def test_bad_data_is_a_fault_of_the_result(line, message, reference):
     run, names = as_function(line)
     with pytest.raises(lw.KernelError, match=message):
         run(ops, *(lw.to_device(ARRAYS[name]) for name in names)).numpy()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "least", "extent"),
+    [("i8", -(2**63), 200), ("i8", -7, 2**20), ("u8", 2**64 - 300, 299), ("i8", -(2**62), 2**63)],
+)
+def test_unique_of_many_wide_integers(reference, monkeypatch, dtype, least, extent):
+    monkeypatch.setattr(ops.sets, "_FEWEST_NARROWED", 10)
+    x = np.array([least + extent * k // 7 for k in (3, 7, 0, 3, 1, 7) * 2], dtype).reshape(3, 4)
+    got = [ops.unique(x), *ops.unique(x, True, True, True)]
+    for ours, numpys in zip(got, [np.unique(x), *np.unique(x, True, True, True)], strict=True):
+        np.testing.assert_array_equal(ours, numpys, strict=True)
