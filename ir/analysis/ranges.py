@@ -5,7 +5,7 @@ the array's size is known only at run time. An index that they cannot prove gets
 linear form against the conditions that enclose it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -52,11 +52,23 @@ class Findings:
     outcomes: dict[Inst, bool] = field(default_factory=dict)
     """Of comparisons that have only one. For `min` and `max`: whether the first operand wins."""
 
+    def returned(self) -> Range | None:
+        """The interval of the function's result, whatever it is given."""
+        results = [
+            found[0] for inst, found in self.operands.items() if inst.op == "return" and found
+        ]
+        known = [result for result in results if result]
+        return Range(min(x.low for x in known), max(x.high for x in known)) if known else None
+
 
 def analyse(
-    function: Function, arguments: Sequence[Argument], loop: Loop | None = None
+    function: Function,
+    arguments: Sequence[Argument],
+    loop: Loop | None = None,
+    results: Mapping[Function, Range | None] | None = None,
 ) -> Findings:
-    analysis = _Analysis(prod(loop.workgroup) if loop else MAX_SIZE, arguments)
+    """`results` has what the functions that it calls are known to return."""
+    analysis = _Analysis(prod(loop.workgroup) if loop else MAX_SIZE, arguments, results or {})
     if loop and function is loop.body and not loop.dispatched:
         for index, extent in zip(function.params, loop.extents, strict=True):
             analysis.enter_loop(index, extent)
@@ -114,8 +126,10 @@ def _whole(value: Inst | Var) -> Range | None:
 class _Analysis:
     """One walk over a function, with what is known at the current instruction."""
 
-    def __init__(self, lanes: int, arguments: Sequence[Argument]) -> None:
-        self._lanes = lanes
+    def __init__(
+        self, lanes: int, arguments: Sequence[Argument], results: Mapping[Function, Range | None]
+    ) -> None:
+        self._lanes, self._results = lanes, results
         self._arguments = {argument.key: argument for argument in arguments}
         self._sizes = {argument.formula for argument in arguments if argument.is_size}
         self._largest = _largest_values(arguments)
@@ -275,6 +289,8 @@ class _Analysis:
                 self._known[inst] = self._variables[inst.attr]
             elif inst.op == "lane":
                 self._known[inst] = Range(0, self._lanes - 1)
+            elif inst.op == "call" and (returned := self._results.get(inst.attr)):
+                self._known[inst] = returned
             elif result := _result(inst, operands):
                 self._known[inst] = result
                 form = linear.combine(inst.op, list(map(self._form, inst.args)))

@@ -37,13 +37,15 @@ class _Proofs(Rewriter):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self._arguments = kernel.arguments
+        self._results: dict[Function, Range | None] = {}
 
     def loop(self, loop: Loop) -> Loop:
         self._loop = loop
         return super().loop(loop)
 
     def body(self, old: Function, new: Function) -> None:
-        self._found = analyse(old, self._arguments, self._loop)
+        self._found = analyse(old, self._arguments, self._loop, self._results)
+        self._results[old] = self._found.returned()
         self.block(old.body)
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:

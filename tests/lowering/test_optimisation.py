@@ -186,3 +186,19 @@ def test_only_what_needs_it_is_zeroed_or_fenced():
 @pytest.mark.parametrize(("count", "index"), [("cdiv(n, 8)", "8 * j + 1"), ("n // 8", "8 * j + 8")])
 def test_a_check_stays_one_past_the_last_tile(count, index):
     assert checks_left(build(lane(f"for j in range({count}):\n  out[i] += x[{index}]")).f) == 1
+
+
+def test_a_functions_result_keeps_its_range():
+    source = """
+        def slot(key: u32) -> u32:
+            if key == 0:
+                return LAST
+            return (key ^ key >> 7) & 255
+
+        @kernel
+        def f(table: u32[256], keys: u32[n], out: Out[u32[n]]):
+            for i in grid(n):
+                out[i] = table[slot(keys[i])]
+    """
+    assert checks_left(build(source.replace("LAST", "255")).f) == 0
+    assert checks_left(build(source.replace("LAST", "256")).f) == 1
