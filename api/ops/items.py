@@ -69,7 +69,8 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     value = _as_value(gathered(value), array)
     if (view := basic_view(array, key)) is not None:
         _check_assignable(array)
-        _assign(view, value)
+        if not are_same_elements(view, value):  # which saves `a[key] += 1` a look for a plan
+            _assign(view, value)
         return
     items = key if isinstance(key, tuple) else (key,)
     if all(map(_is_basic, items)):
