@@ -37,6 +37,13 @@ def test_python_examples(page, monkeypatch):
         exec(block, names)
 
 
+@having("python torch")
+def test_examples_that_need_pytorch(page):
+    pytest.importorskip("torch")  # which is too large to be one of the tests' dependencies
+    for block in blocks(page, "python torch"):
+        exec(block, {})
+
+
 @having("lw(?:ir)?")
 def test_lanewise_examples(page, browser):
     for module in map(lw.compile, blocks(page, "lw(?:ir)?")):

@@ -67,6 +67,10 @@ class StagedLaunch:
         """Its memory, in the order in which the prepared launch takes it."""
         return [*self.blocks.values(), *([self.deferred.memory] if self.deferred else [])]
 
+    def read_instead(self, old: Allocation, new: Allocation) -> None:
+        self.blocks = {slot: new if block is old else block for slot, block in self.blocks.items()}
+        vars(self).pop("reads", None)
+
     @cached_property
     def writes(self) -> list[Allocation]:
         slots = self.program.written_slots | self.zeroed
@@ -109,6 +113,8 @@ class Stage(Device):
         memory that it should share, and how many launches there had been when it was made."""
         self.assigned: set[tuple[Allocation, Allocation]] = set()
         """Each value that was assigned through an index array, and where it went."""
+        self.copies: list[StagedLaunch] = []
+        """The launches that copy a whole memory."""
         self._cleared: dict[Allocation, None] = {}
         self._inputs: dict[int, Allocation] = {}
 
@@ -158,9 +164,9 @@ class Stage(Device):
         copy, element = Allocation(memory.size), memory.element
         self.can_be_planned &= memory.size <= self.target.max_binding_bytes
         blocks, values = {"x": memory, "<out>": copy}, {elementwise.COUNT: memory.count}
-        self._note(
-            elementwise.conversion(element, element), values, blocks, {"<out>"}
-        ).label = "copy"
+        launch = self._note(elementwise.conversion(element, element), values, blocks, {"<out>"})
+        launch.label = "copy"
+        self.copies.append(launch)
         return copy
 
     def prepare(

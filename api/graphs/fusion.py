@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, TypeAlias
 
-from lanewise.calls.staging import Allocation, StagedLaunch
+from lanewise.calls.staging import Allocation, Stage, StagedLaunch
 from lanewise.graphs.footprints import footprint
 from lanewise.graphs.groups import Group, Member, can_pass_between
 from lanewise.ir.reports import leaf_value
@@ -20,6 +20,18 @@ Dependences: TypeAlias = "networkx.DiGraph[Group]"
 # A scan reads its input twice. With more readers than that, storing an array is cheaper than
 # recomputing it.
 _MOST_CONSUMERS = 2
+
+
+def bypass_copies(stage: Stage, wanted: Collection[Allocation]) -> None:
+    """Has launches read the original in place of a copy, if neither is written afterwards."""
+    last_write = {block: launch.position for launch in stage.launches for block in launch.writes}
+    for copy in stage.copies:
+        original, twin = copy.blocks.values()
+        is_settled = max(last_write.get(original, -1), last_write[twin]) == copy.position
+        if is_settled and twin not in wanted:
+            for launch in stage.launches[copy.position + 1 :]:
+                if twin in launch.blocks.values():
+                    launch.read_instead(twin, original)
 
 
 def live(launches: Sequence[StagedLaunch], wanted: Iterable[Allocation]) -> list[StagedLaunch]:

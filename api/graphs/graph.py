@@ -44,6 +44,7 @@ class Graph:
         self._live = self._after = self._before
         if self._is_planned:
             wanted = {*outputs, *self._written}
+            fusion.bypass_copies(stage, wanted)
             self._live = fusion.live(self._before, wanted)
             fused = fusion.Fusion(self._live, wanted, self._device.target)
             self._after = [planning.launch_of(g, fused.stored(g), name) for g in fused.groups]

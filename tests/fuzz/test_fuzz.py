@@ -10,7 +10,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import lanewise as lw
-from fuzz import damage, oracle, pipelines, programs, witnesses
+from fuzz import damage, gradients, oracle, pipelines, programs, witnesses
 from support.devices import ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
@@ -115,6 +115,15 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
             pipelines.agree(seed, adapter, browser_if_installed)
             agreed += 1
     assert agreed > settings().max_examples // 2
+
+
+def test_derivatives_of_random_programs_agree_with_differences(adapter):
+    first, agreed = 1000 * lw.devices().index(adapter), 0
+    for case in map(gradients.generate, range(first, first + settings().max_examples // 2)):
+        with suppress(oracle.Unspecified):
+            gradients.agree(case, gradients.devices_for(case, adapter))
+            agreed += 1
+    assert agreed > settings().max_examples // 4
 
 
 @st.composite

@@ -12,8 +12,8 @@ from lanewise.array import views
 from lanewise.array.device_array import Array
 from lanewise.autotuning import Tuned
 from lanewise.base.errors import ArgumentError
-from lanewise.gradients.rules import Call, conjugate, definition, flat, rule
-from lanewise.gradients.slopes import float_fields
+from lanewise.derivatives.pipelines.rules import Call, conjugate, definition, flat, rule
+from lanewise.derivatives.pipelines.slopes import float_fields
 from lanewise.ops import folds, indexing, items, sliding, statistics, transposing, ufunc_methods
 from lanewise.ops.common import Location, axis_of, library, reduced_axes, type_name
 from lanewise.ops.composing import along, check_choice, composed, flat_if_no_axis, into, put

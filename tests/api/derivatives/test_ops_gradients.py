@@ -1,5 +1,6 @@
-"""The gradient of each line of calls.txt is held against differences of numpy's own results."""
+"""The gradient of each line of pipeline_calls.txt is held against differences of numpy's own results."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from lanewise.runtime.reference import ReferenceDevice
 # Not the shared one, whose every shader goes through Chromium too.
 INTERPRETER = ReferenceDevice()
 
-LINES = [x for x in Path(__file__).with_name("calls.txt").read_text().splitlines() if x[0] != "#"]
+LINES = [x for x in Path(__file__).with_name("pipeline_calls.txt").read_text().splitlines() if x[0] != "#"]
 SHAPES = {"x": (3, 4), "y": (3, 4), "v": (4,), "a": (4, 4), "s": (2, 3, 3), "z": (3, 4)}
 
 
-def lines(every=1, fused=False):
-    chosen = [x for x in LINES if not (fused and "# waits" in x)][::every]
+def lines(every=1, first=0, but="# neither"):
+    """A share of them, or all with `LANEWISE_EXAMPLES` set."""
+    chosen = [x for x in LINES if but not in x]
+    chosen = chosen if "LANEWISE_EXAMPLES" in os.environ else chosen[first::every]
     return pytest.mark.parametrize("line", chosen, ids=lambda line: line[:40])
 
 
@@ -71,7 +74,7 @@ def test_first_order(line):
         assert_first_order(line, lw.value_and_grad(loss_of(line, ops))(POINT))
 
 
-@lines()
+@lines(every=6, but="# once")
 def test_second_order(line):
     first = lw.grad(loss_of(line, ops))
     with INTERPRETER:
@@ -80,13 +83,13 @@ def test_second_order(line):
     assert slope(second) == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
 
-@lines(fused=True)
+@lines(every=6, first=3, but="# waits")
 def test_fused(line):
     with INTERPRETER:
         assert_first_order(line, lw.fuse(lw.value_and_grad(loss_of(line, ops)))(POINT))
 
 
 @pytest.mark.spread
-@lines(every=14)
+@lines(every=22, first=1)
 def test_on_adapters(line, adapter):
     assert_first_order(line, lw.value_and_grad(loss_of(line, ops))(POINT))

@@ -8,7 +8,7 @@ from typing import Any
 
 from lanewise import ops
 from lanewise.base.errors import ArgumentError
-from lanewise.gradients.rules import Call, conjugate, definition, flat, rule
+from lanewise.derivatives.pipelines.rules import Call, conjugate, definition, flat, rule
 from lanewise.ops import linalg
 from lanewise.ops.linalg import spectra, triangular
 from lanewise.ops.transposing import transposed

@@ -12,7 +12,8 @@ from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
-from lanewise.gradients.slopes import has_floats
+from lanewise.derivatives.callables import derivative
+from lanewise.derivatives.pipelines.slopes import has_floats
 from lanewise.ir.headings import Kind
 from lanewise.ir.types import F32, Scalar, is_tuple
 from lanewise.ops.nesting import gathered
@@ -27,13 +28,6 @@ _LINEAR = {"positive": (1,), "negative": (-1,), "add": (1, 1), "subtract": (1, -
 @lru_cache(maxsize=1024)
 def _library_file(name: str) -> str | None:
     return Path(name).name if Path(name).is_relative_to(_LIBRARY) else None
-
-
-@lru_cache(maxsize=1024)
-def _vjp(function: Compiled, names: tuple[str, ...]) -> Callable[..., Any]:
-    import lanewise
-
-    return lanewise.vjp(function, names)
 
 
 class Launch:
@@ -104,6 +98,8 @@ class Launch:
             found = list(trees.leaves(result))
         # The way back holds on to this object, which must not keep the arrays alive.
         self._types = [x._type if isinstance(x, Array) else None for x in found]
+        if self._is_kernel and all(self._written[name] is None for name in self._results):
+            self._types = [None] * len(found)
         self._result = trees.mapped(lambda _: None, result)
         self._written = dict.fromkeys(self._written)
         self.args, self.keywords, self._given, self.inputs, self.written = (), {}, {}, [], []
@@ -113,7 +109,7 @@ class Launch:
         if self._signs:
             signs = dict(zip(self._current._interface.parameters, self._signs, strict=False))
             return [slopes[0] if signs[name] > 0 else -slopes[0] for name in self._names]
-        # Zeros are spelt out, since an output may be all that gives a size or a type.
+        # Zeros are spelt out within a tuple, and where a given `Out` array may have set a size.
         slopes = [
             ops.zeros(x.shape, x.dtype) if slope is None and x and has_floats(x.dtype) else slope
             for slope, x in zip(slopes, self._types, strict=True)
@@ -124,4 +120,4 @@ class Launch:
         else:
             rest = iter(slopes)
             named = {"d_out": trees.mapped(lambda _: next(rest), self._result)}
-        return list(trees.leaves(_vjp(self._current, self._names)(**given, **named)))
+        return list(trees.leaves(derivative(self._current, "vjp", self._names)(**given, **named)))

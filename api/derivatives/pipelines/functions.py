@@ -14,10 +14,10 @@ from lanewise.array.recorder import listening, recorded
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.calls import trees
 from lanewise.calls.execution import device_for
-from lanewise.gradients import arrays, linear_algebra  # noqa: F401, for their rules
-from lanewise.gradients.rules import Call, flat, rule
-from lanewise.gradients.slopes import Place, has_floats
-from lanewise.gradients.tape import Tape
+from lanewise.derivatives.pipelines import arrays, linear_algebra  # noqa: F401, for their rules
+from lanewise.derivatives.pipelines.rules import Call, flat, rule
+from lanewise.derivatives.pipelines.slopes import Place, has_floats
+from lanewise.derivatives.pipelines.tape import Tape
 from lanewise.graphs.arguments import is_host_array
 from lanewise.graphs.fused import Fused
 from lanewise.graphs.sized import Sized
@@ -91,7 +91,8 @@ class Gradient(_Wrapper):
             del bound
             seed = self._seed(value)
             tape.play_back(value, seed)
-            found = [trees.mapped(_gradient, each) for each in places]
+            given: list[Array] = []
+            found = [trees.mapped(partial(_gradient, given), each) for each in places]
         result = tuple(found) if isinstance(self._wrt, tuple | list) else found[0]
         result = (value, result) if self._with_value else result
         return result if resident or outer else trees.mapped(_downloaded, result)
@@ -151,13 +152,15 @@ class _Chosen:
         self.place = place
 
 
-def _gradient(chosen: _Chosen) -> Any:
+def _gradient(given: list[Array], chosen: _Chosen) -> Any:
+    """It has a memory to itself, though the tape may have passed one array to two arguments."""
     place = chosen.place
     found = place.read()
     if found is None:
         return ops.zeros(place.type.shape, place.type.dtype)
-    # Two arguments may have been given one array, or one that repeats an element.
-    return found if place.slope.is_own else found.copy()
+    is_shared = found._type.layout is not None or any(map(found._shares_memory, given))
+    given.append(found.copy() if is_shared else found)
+    return given[-1]
 
 
 def _downloaded(value: Any) -> Any:
@@ -214,7 +217,14 @@ class WithGradient(_Wrapper):
         args = tape.adopted(None, bound.args)
         if not any(map(tape.is_varied_on_any_tape, trees.leaves(args))):
             return self._function(*args, **bound.kwargs)
-        result = tape.adopted(None, self._function(*stop_gradient(args), **bound.kwargs))
+        constants = stop_gradient(args)
+        was_written = tape.watch(constants)
+        result = tape.adopted(None, self._function(*constants, **bound.kwargs))
+        if was_written():
+            raise ArgumentError(
+                f"`{self.__name__}` changes an argument, which its own gradient cannot describe; "
+                "have it return the new values"
+            )
         if any(map(tape.is_varied_on_any_tape, trees.leaves(result))):
             raise ArgumentError(
                 f"`{self.__name__}` uses a value that is being differentiated, and that its own "
@@ -232,7 +242,7 @@ class WithGradient(_Wrapper):
         for position, (value, slope) in enumerate(zip(args, found, strict=True)):
             for array, part in self._paired(value, slope, position):
                 is_wanted = part is not None and isinstance(array, Array)
-                gradients.append(ops.asarray(part) if is_wanted else None)
+                gradients.append(ops.array(part) if is_wanted else None)
                 if is_wanted and np.shape(gradients[-1]) != array.shape:
                     shapes = f"{array.shape} for argument {position}, not {np.shape(gradients[-1])}"
                     raise self._misfit(f"the shape {shapes}")

@@ -15,9 +15,9 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
 from lanewise.calls.plans import WITH_PLANS
-from lanewise.gradients.compiled import Launch
-from lanewise.gradients.rules import DEFINITIONS, FLAT, RULES, Call, Rule
-from lanewise.gradients.slopes import Place, Slope, has_floats
+from lanewise.derivatives.pipelines.compiled import Launch
+from lanewise.derivatives.pipelines.rules import DEFINITIONS, FLAT, RULES, Call, Rule
+from lanewise.derivatives.pipelines.slopes import Place, Slope, has_floats
 from lanewise.graphs.sized import Sized
 from lanewise.ops.composing import into, is_weak, put
 from lanewise.runtime.faults import History
@@ -105,6 +105,12 @@ class Tape:
         """Makes an array that has its memory to itself one of the chosen arguments."""
         slope = self._slopes[array._history] = Slope()
         return Place(slope, array._type, array._offset)
+
+    def watch(self, values: Any) -> Callable[[], bool]:
+        """Gives a test of whether any of their arrays has been written since."""
+        kept = [x for x in trees.leaves(self._keep(values)) if type(x) is _Kept]
+        before = [x.array for x in kept]
+        return lambda: any(x.array is not old for x, old in zip(kept, before, strict=True))
 
     def play_back(self, result: Any, gradient: Any) -> None:
         """Fills the places that `vary` gave. The caller has handed the hook back to `outer`."""
