@@ -28,6 +28,7 @@ if _TYPE_CHECKING:
     from lanewise.autotuning import autotune
     from lanewise.calls.kernels import Kernel
     from lanewise.calls.ufuncs import Function
+    from lanewise.derivatives.entry import grad, jvp, value_and_grad, vjp
     from lanewise.graphs.fused import fuse
     from lanewise.module import Module, compile, load
     from lanewise.python.decorators import function, kernel
@@ -44,9 +45,13 @@ _LAZY = {
     "export": "web.exporting",
     "function": "python.decorators",
     "fuse": "graphs.fused",
+    "grad": "derivatives.entry",
+    "jvp": "derivatives.entry",
     "kernel": "python.decorators",
     "load": "module",
     "struct": "python.structs",
+    "value_and_grad": "derivatives.entry",
+    "vjp": "derivatives.entry",
 }
 
 _use_library(lambda: _import_module("lanewise.ops"))
@@ -75,11 +80,15 @@ __all__ = [
     "from_wgpu",
     "function",
     "fuse",
+    "grad",
+    "jvp",
     "kernel",
     "load",
     "struct",
     "to_device",
     "to_ints",
+    "value_and_grad",
+    "vjp",
     "zeros",
 ]
 

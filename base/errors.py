@@ -38,6 +38,7 @@ class Code(StrEnum):
     TARGET_LIMIT = "E502"
     MALFORMED = "E601"
     LOWERED = "E602"
+    NO_DERIVATIVE = "E701"
 
 
 @dataclass(frozen=True, slots=True)

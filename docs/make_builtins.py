@@ -11,6 +11,7 @@ NOTES = {
     "Float": "The constants are `inf`, `nan` and `pi`. [Floats](floats.md) has the accuracy.",
     "Vector and matrix": "Sums run from the first component to the last.",
     "Complex": "[Complex numbers](language.md#complex-numbers) lists the others that take them.",
+    "Derivative": "[Derivatives](derivatives.md) explains them.",
     "Group": "These need a `groups` loop. [The language](language.md#groups) has their rules.",
     "Atomic": (
         "`element` is written `a[i]`, in any writable array, and is u32, i32, u64, i64 or "

@@ -104,7 +104,7 @@ class Host:
 
     def extent(self, value: Inst, name: str, is_size: bool = False) -> Inst:
         """Gives a leaf for an integer that the host needs: a loop's extent or an array's size."""
-        formula = _formula(value, _MAX_FORMULA_DEPTH)
+        formula = formula_of(value)
         if formula is None:
             bound = self.capture(self.setup, value).attr
             formula = bound.formula or bound.key  # it has a formula if it is a size already
@@ -144,7 +144,7 @@ class Host:
         leaf = self._captured.get(value)
         if isinstance(value, Var) or leaf is None or leaf.op != "arg":
             return False
-        return _formula(value, _MAX_FORMULA_DEPTH) is not None and leaf.attr.formula is not None
+        return formula_of(value) is not None and leaf.attr.formula is not None
 
     def start_loop(self, is_nested: bool) -> None:
         """Comes before its extents. `is_nested` says that it is in a branch or a serial loop."""
@@ -163,7 +163,7 @@ class Host:
         self._captured = {k: v for k, v in self._captured.items() if isinstance(k, Inst)}
 
 
-def _formula(value: Inst, depth: int) -> "Dim | None":
+def formula_of(value: Inst, depth: int = _MAX_FORMULA_DEPTH) -> "Dim | None":
     """`value` as a dimension expression, which the host evaluates with no interpreter."""
     if value.is_constant:
         return int(value.attr)
@@ -172,5 +172,5 @@ def _formula(value: Inst, depth: int) -> "Dim | None":
         return formula
     if value.type is not I32 or value.op not in dims.OPERATIONS or not depth:
         return None
-    left, right = (_formula(arg, depth - 1) for arg in value.args)
+    left, right = (formula_of(arg, depth - 1) for arg in value.args)
     return None if left is None or right is None else (value.op, left, right)

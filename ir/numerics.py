@@ -197,3 +197,7 @@ def _sticky_f32(x: Lanes) -> Any:
     dropped = (np.uint64(1) << (40 - np.minimum(leading_zeros(size), 40))) - 1
     kept = (size & ~dropped) | np.where(size & dropped != 0, dropped + 1, 0)
     return np.where(wide < 0, -kept.astype(np.float32), kept.astype(np.float32))
+
+
+def multiply_or_zero(a: Lanes, b: Lanes) -> Lanes:
+    return np.where(a == 0, np.zeros_like(a), a * b)

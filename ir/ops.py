@@ -14,6 +14,7 @@ import numpy as np
 from lanewise.ir import complex_numerics, integers
 from lanewise.ir import intervals as iv
 from lanewise.ir import numerics as nx
+from lanewise.ir import partials as pd
 from lanewise.ir import signatures as sig
 from lanewise.ir.signatures import Form, Signature, same, test
 from lanewise.ir.types import BOOL, F32, I32, U32, Lanes, Scalar, Type
@@ -80,6 +81,8 @@ class Trait(Flag):
     """It loads or stores one component of an element that is a vector."""
     LOWERED = auto()
     """Only a pass makes it."""
+    GUIDES_DERIVATIVES = auto()
+    """It stays whole only for derivatives to see, so the first pass removes it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +113,8 @@ class Op:
     """Roughly how many of a driver's instructions it becomes on 32 bits, with its rare paths."""
     doc: str = ""
     """For the manual, which calls its operands `a`, `b` and `c`."""
+    partials: pd.Rule | None = None
+    """The derivative of a float result by each operand. See `partials.py`."""
 
     def has(self, trait: Trait) -> bool:
         return trait in self.traits
@@ -134,19 +139,22 @@ class Op:
         return result if isinstance(result, Scalar) else operand
 
 
-def _math(name: str, ufunc: np.ufunc, doc: str, traits: Trait = Trait.NONE) -> Op:
+def _math(name: str, ufunc: np.ufunc, doc: str, rule: pd.Rule, traits: Trait = Trait.NONE) -> Op:
     evaluate, traits = nx.precisely(ufunc), traits | Trait.APPROXIMATE
     kinds = "fc" if "F->F" in ufunc.types else "f"
-    return Op(name, same(ufunc.nin), kinds, evaluate, traits, ufunc=ufunc, size=100, doc=doc)
+    more: Any = {"ufunc": ufunc, "size": 100, "doc": doc, "partials": rule}
+    return Op(name, same(ufunc.nin), kinds, evaluate, traits, **more)
 
 
-def _special(name: str, doc: str) -> Op:
-    return Op(name, same(1), "f", nx.from_c(name), Trait.APPROXIMATE, size=250, doc=doc)
+def _special(name: str, doc: str, rule: pd.Rule) -> Op:
+    more: Any = {"size": 250, "doc": doc, "partials": rule}
+    return Op(name, same(1), "f", nx.from_c(name), Trait.APPROXIMATE, **more)
 
 
 def _rounding(name: str, ufunc: np.ufunc, doc: str) -> Op:
     traits = Trait.ROUNDS_TO_WHOLE | Trait.CLOSED | Trait.HAS_RAW
-    return Op(name, same(1), "fc" if ufunc is np.rint else "f", ufunc, traits, ufunc=ufunc, doc=doc)
+    more: Any = {"ufunc": ufunc, "doc": doc, "partials": pd.flat}
+    return Op(name, same(1), "fc" if ufunc is np.rint else "f", ufunc, traits, **more)
 
 
 def _comparison(name: str, ufunc: np.ufunc, symbol: str, opposite: str) -> Op:
@@ -163,10 +171,12 @@ def _bitwise(name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: Any 
     return Op(name, same(ufunc.nin), "bui", ufunc, traits, interval, **more)
 
 
-def _arithmetic(name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: Any) -> Op:
+def _arithmetic(
+    name: str, ufunc: np.ufunc, doc: str, traits: Trait, interval: Any, rule: pd.Rule
+) -> Op:
     traits |= _RING | Trait.CAN_OVERFLOW | Trait.NARROWABLE
     native = (I32, F32) if ufunc is np.negative else (*_WORDS, F32)
-    more: Any = {"native": native, "vectors": F32, "ufunc": ufunc, "doc": doc}
+    more: Any = {"native": native, "vectors": F32, "ufunc": ufunc, "doc": doc, "partials": rule}
     return Op(name, same(ufunc.nin), "uifc", ufunc, traits, interval, **more)
 
 
@@ -224,16 +234,21 @@ _BARRIER = Effect.SYNCHRONISES | Effect.COOPERATES | Effect.WRITES
 
 # fmt: off
 _OPERATORS = [
-    _arithmetic("add", np.add, "`a + b`.", Trait.ASSOCIATIVE | Trait.ZERO_IS_IDENTITY, iv.add),
-    _arithmetic("sub", np.subtract, "`a - b`.", Trait.ZERO_IS_IDENTITY, iv.subtract),
-    _arithmetic("mul", np.multiply, "`a * b`.", Trait.ASSOCIATIVE, iv.multiply),
-    _arithmetic("neg", np.negative, "`-a`.", Trait.NONE, iv.negate),
-    Op("div", same(2), "fc", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70, doc="`a / b`."),
+    _arithmetic("add", np.add, "`a + b`.", Trait.ASSOCIATIVE | Trait.ZERO_IS_IDENTITY, iv.add,
+                lambda y, a, b: (1, 1)),
+    _arithmetic("sub", np.subtract, "`a - b`.", Trait.ZERO_IS_IDENTITY, iv.subtract,
+                lambda y, a, b: (1, -1)),
+    _arithmetic("mul", np.multiply, "`a * b`.", Trait.ASSOCIATIVE, iv.multiply,
+                lambda y, a, b: (b, a)),
+    _arithmetic("neg", np.negative, "`-a`.", Trait.NONE, iv.negate, lambda y, a: -1),
+    Op("div", same(2), "fc", np.divide, Trait.HAS_RAW, ufunc=np.divide, size=70, doc="`a / b`.",
+       partials=lambda y, a, b: (1 / b, -y * (1 / b))),
     Op("floordiv", same(2), "uif", np.floor_divide, Trait.CAN_OVERFLOW | Trait.NARROWABLE,
-       iv.floor_divide, ufunc=np.floor_divide, size=250,
+       iv.floor_divide, ufunc=np.floor_divide, size=250, partials=pd.flat,
        doc="`a // b`; for integers, 0 if `b` is."),
     Op("mod", same(2), "uif", np.remainder, Trait.NARROWABLE, iv.modulo, ufunc=np.remainder,
-       size=150, doc="`a % b`, with the sign of `b`; for integers, 0 if `b` is."),
+       size=150, doc="`a % b`, with the sign of `b`; for integers, 0 if `b` is.",
+       partials=lambda y, a, b: (1, -a.floordiv(b))),
     _bitwise("and", np.bitwise_and, "`a & b`.", Trait.ASSOCIATIVE | Trait.CLOSED, iv.bitwise_and),
     _bitwise("or", np.bitwise_or, "The bits that either has.",
              Trait.ASSOCIATIVE | Trait.CLOSED | Trait.ZERO_IS_IDENTITY, iv.bitwise_or),
@@ -265,19 +280,19 @@ _OPERATORS = [
 
 _GENERAL = [
     Op("abs", same(1), "uif", np.abs, Trait.CAN_OVERFLOW | Trait.NARROWABLE | Trait.CHEAP,
-       iv.absolute, native=(I32, F32), ufunc=np.absolute,
+       iv.absolute, native=(I32, F32), ufunc=np.absolute, partials=lambda y, a: a.sign(),
        doc="Magnitude. The most negative integer stays as it is."),
     Op("min", same(2), "uif", np.minimum, _EXTREME, iv.minimum, native=_WORDS, ufunc=np.minimum,
-       doc="The least of two or more values; NaN if any is."),
+       partials=pd.extreme, doc="The least of two or more values; NaN if any is."),
     Op("max", same(2), "uif", np.maximum, _EXTREME, iv.maximum, native=_WORDS, ufunc=np.maximum,
-       doc="The greatest of two or more values; NaN if any is."),
-    Op("sign", same(1), "uifc", np.sign, Trait.CLOSED, ufunc=np.sign,
+       partials=pd.extreme, doc="The greatest of two or more values; NaN if any is."),
+    Op("sign", same(1), "uifc", np.sign, Trait.CLOSED, ufunc=np.sign, partials=pd.flat,
        doc="-1, 0 or 1; NaN for NaN."),
     Op("cdiv", same(2), "ui", nx.ceiling_divide, Trait.CAN_OVERFLOW, iv.ceiling_divide,
        size=30, doc="Division rounded up; 0 for a zero divisor."),
     Op("pow", same(2), "uifc", nx.power,
        Trait.IGNORES_SIGN | Trait.CAN_OVERFLOW | Trait.APPROXIMATE | Trait.HAS_RAW,
-       ufunc=np.power, size=250, doc="`a ** b`."),
+       ufunc=np.power, size=250, partials=pd.power, doc="`a ** b`."),
 ]
 
 _INTEGER = [
@@ -305,47 +320,56 @@ _INTEGER = [
 ]
 
 _FLOAT = [
-    Op("sqrt", same(1), "fc", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, size=60, doc="Square root."),
+    Op("sqrt", same(1), "fc", np.sqrt, Trait.HAS_RAW, ufunc=np.sqrt, size=60, doc="Square root.",
+       partials=lambda y, a: 0.5 / y),
     Op("rsqrt", same(1), "fc", nx.precisely(lambda x: 1 / np.sqrt(x)),
-       Trait.APPROXIMATE | Trait.HAS_RAW, size=10, doc="`1 / sqrt(a)`."),
-    _math("exp", np.exp, "e to the power `a`.", Trait.HAS_RAW),
-    _math("exp2", np.exp2, "2 to the power `a`.", Trait.HAS_RAW),
-    _math("expm1", np.expm1, "`exp(a) - 1`, accurate near 0."),
-    _math("log", np.log, "Natural logarithm.", Trait.HAS_RAW),
-    _math("log2", np.log2, "Base-2 logarithm.", Trait.HAS_RAW),
-    _math("log10", np.log10, "Base-10 logarithm."),
-    _math("log1p", np.log1p, "`log(1 + a)`, accurate near 0."),
-    _math("sin", np.sin, "Sine, of radians.", Trait.HAS_RAW),
-    _math("cos", np.cos, "Cosine, of radians.", Trait.HAS_RAW),
-    _math("tan", np.tan, "Tangent, of radians.", Trait.HAS_RAW),
-    _math("asin", np.arcsin, "Inverse sine.", Trait.HAS_RAW),
-    _math("acos", np.arccos, "Inverse cosine.", Trait.HAS_RAW),
-    _math("atan", np.arctan, "Inverse tangent.", Trait.HAS_RAW),
-    _math("atan2", np.arctan2, "The angle of the point (`b`, `a`).", Trait.HAS_RAW),
-    _math("tanh", np.tanh, "Hyperbolic tangent.", Trait.HAS_RAW),
-    _math("sinh", np.sinh, "Hyperbolic sine."),
-    _math("cosh", np.cosh, "Hyperbolic cosine."),
-    _math("asinh", np.arcsinh, "Inverse hyperbolic sine."),
-    _math("acosh", np.arccosh, "Inverse hyperbolic cosine."),
-    _math("atanh", np.arctanh, "Inverse hyperbolic tangent."),
-    _math("cbrt", np.cbrt, "Cube root, with the sign of `a`."),
-    _special("erf", "The error function."),
-    _special("erfc", "`1 - erf(a)`, accurate for large `a`."),
-    _special("lgamma", "The logarithm of the gamma function's magnitude; `inf` at its poles."),
-    _math("hypot", np.hypot, "`sqrt(a*a + b*b)` without overflow."),
+       Trait.APPROXIMATE | Trait.HAS_RAW, size=10, doc="`1 / sqrt(a)`.",
+       partials=lambda y, a: -0.5 * y * (y * y)),
+    _math("exp", np.exp, "e to the power `a`.", lambda y, a: y, Trait.HAS_RAW),
+    _math("exp2", np.exp2, "2 to the power `a`.", lambda y, a: y * pd.LN2, Trait.HAS_RAW),
+    _math("expm1", np.expm1, "`exp(a) - 1`, accurate near 0.", lambda y, a: a.exp()),
+    _math("log", np.log, "Natural logarithm.", lambda y, a: 1 / a, Trait.HAS_RAW),
+    _math("log2", np.log2, "Base-2 logarithm.", lambda y, a: 1 / pd.LN2 / a, Trait.HAS_RAW),
+    _math("log10", np.log10, "Base-10 logarithm.", lambda y, a: 1 / pd.LN10 / a),
+    _math("log1p", np.log1p, "`log(1 + a)`, accurate near 0.", lambda y, a: 1 / (1 + a)),
+    _math("sin", np.sin, "Sine, of radians.", lambda y, a: a.cos(), Trait.HAS_RAW),
+    _math("cos", np.cos, "Cosine, of radians.", lambda y, a: -a.sin(), Trait.HAS_RAW),
+    _math("tan", np.tan, "Tangent, of radians.", lambda y, a: 1 + y * y, Trait.HAS_RAW),
+    _math("asin", np.arcsin, "Inverse sine.",
+          lambda y, a: ((1 - a) * (1 + a)).rsqrt(), Trait.HAS_RAW),
+    _math("acos", np.arccos, "Inverse cosine.",
+          lambda y, a: -((1 - a) * (1 + a)).rsqrt(), Trait.HAS_RAW),
+    _math("atan", np.arctan, "Inverse tangent.", lambda y, a: 1 / (1 + a * a), Trait.HAS_RAW),
+    _math("atan2", np.arctan2, "The angle of the point (`b`, `a`).", pd.atan2, Trait.HAS_RAW),
+    _math("tanh", np.tanh, "Hyperbolic tangent.", pd.tanh, Trait.HAS_RAW),
+    _math("sinh", np.sinh, "Hyperbolic sine.", lambda y, a: a.cosh()),
+    _math("cosh", np.cosh, "Hyperbolic cosine.", lambda y, a: a.sinh()),
+    _math("asinh", np.arcsinh, "Inverse hyperbolic sine.", pd.asinh),
+    _math("acosh", np.arccosh, "Inverse hyperbolic cosine.",
+          lambda y, a: (a - 1).rsqrt() * (a + 1).rsqrt()),
+    _math("atanh", np.arctanh, "Inverse hyperbolic tangent.", lambda y, a: 1 / ((1 - a) * (1 + a))),
+    _math("cbrt", np.cbrt, "Cube root, with the sign of `a`.", lambda y, a: 1 / (3 * y * y)),
+    _special("erf", "The error function.", lambda y, a: pd.ERF_SLOPE * (-a * a).exp()),
+    _special("erfc", "`1 - erf(a)`, accurate for large `a`.",
+             lambda y, a: -pd.ERF_SLOPE * (-a * a).exp()),
+    _special("lgamma", "The logarithm of the gamma function's magnitude; `inf` at its poles.",
+             pd.digamma),
+    _math("hypot", np.hypot, "`sqrt(a*a + b*b)` without overflow.", pd.hypot),
     _rounding("floor", np.floor, "Rounded down, in the same type."),
     _rounding("ceil", np.ceil, "Rounded up, in the same type."),
     _rounding("trunc", np.trunc, "Rounded toward zero, in the same type."),
     _rounding("round", np.rint,
               "Rounded to nearest, ties to even, in the same type. As a built-in it also takes "
               "`digits`, like `np.round`."),
-    Op("fma", same(3), "f", nx.fused_multiply_add, Trait.HAS_RAW, doc="`a * b + c`, rounded once."),
-    Op("copysign", same(2), "f", np.copysign, Trait.CLOSED, ufunc=np.copysign,
+    Op("fma", same(3), "f", nx.fused_multiply_add, Trait.HAS_RAW, doc="`a * b + c`, rounded once.",
+       partials=lambda y, a, b, c: (b, a, 1)),
+    Op("copysign", same(2), "f", np.copysign, Trait.CLOSED, ufunc=np.copysign, partials=pd.copysign,
        doc="The magnitude of `a` with the sign of `b`."),
     Op("ldexp", sig.SCALE, "f", nx.scale, ufunc=np.ldexp, size=30,
        doc="`a * 2**b` for an integer `b`, rounded once."),
     Op("nextafter", same(2), "f", nx.next_after, Trait.BY_LAST_PLACE, ufunc=np.nextafter, size=15,
-       doc="The neighbour of `a` in its type, in the direction of `b`."),
+       doc="The neighbour of `a` in its type, in the direction of `b`.",
+       partials=lambda y, a, b: (1, 0)),
     Op("signbit", test(1), "f", np.signbit, Trait.CHEAP, ufunc=np.signbit,
        doc="Whether its sign is minus, as that of -0.0 is."),
     Op("isnan", test(1), "fc", np.isnan, Trait.CHEAP, ufunc=np.isnan, doc="Whether it is NaN."),
@@ -353,6 +377,16 @@ _FLOAT = [
        doc="Whether it is infinite."),
     Op("isfinite", test(1), "fc", np.isfinite, ufunc=np.isfinite,
        doc="Whether it is neither infinite nor NaN."),
+]
+
+_DERIVATIVE = [
+    Op("stop_gradient", same(1), "fc", _unchanged, Trait.GUIDES_DERIVATIVES, partials=pd.flat,
+       doc="`a`, as a constant to any derivative."),
+    Op("mul_or_zero", same(2), "fc", nx.multiply_or_zero, Trait.GUIDES_DERIVATIVES,
+       partials=lambda y, a, b: (b, a), doc="`a * b`, but 0 if `a` is, whatever `b` is."),
+    Op("with_gradient", same(3), "fc", _unchanged, Trait.GUIDES_DERIVATIVES,
+       partials=lambda y, a, b, c: (1, c, 0),
+       doc="`a`, whose derivative gains `c` times that of `b`."),
 ]
 
 _ATOMIC = [
@@ -512,6 +546,7 @@ GROUPS = {
 }
 BUILT_INS = {op.name: op for ops in GROUPS.values() for op in ops}
 OPS = {op.name: op for op in (*_OPERATORS, *BUILT_INS.values(), *_MACHINE, *_LEAVES, *_STRUCTURE)}
+OPS |= {op.name: op for op in _DERIVATIVE}
 
 
 def with_trait(trait: Trait) -> frozenset[str]:

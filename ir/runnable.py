@@ -67,7 +67,7 @@ def admit(member: Kernel | Function, like: Kernel | None = None) -> None:
         function.comment = ""
         _normalise(function.body, {arg for inst in walk(function.body) for arg in inst.args})
     for root in roots:
-        stale = _read_uncleared(root.body, set(), {})
+        stale = read_uncleared(root.body, set(), {})
         if isinstance(member, Kernel) and member.setup and root is not member.setup:
             _check_not_filled_by(member.setup, stale)
         root.body[:0] = (Inst("clear", (), VOID, Access(b), span=b.span) for b in stale)
@@ -301,7 +301,7 @@ def _existing_lane(b: Builder, lane: Inst) -> Inst:
     return b.op("and", b.cast(lane, U32), b.op("sub", size, 1))
 
 
-def _read_uncleared(
+def read_uncleared(
     block: Block, cleared: set[Buffer], known: dict[Function, list[Buffer]]
 ) -> list[Buffer]:
     """The `local` arrays that may still hold what another index left there."""
@@ -314,9 +314,9 @@ def _read_uncleared(
             reached = [inst.attr.buffer]
         elif inst.op == "call":
             if inst.attr not in known:
-                known[inst.attr] = _read_uncleared(inst.attr.body, set(), known)
+                known[inst.attr] = read_uncleared(inst.attr.body, set(), known)
             reached = known[inst.attr]
         found += (buffer for buffer in reached if buffer not in cleared)
         for region in inst.regions:
-            found += _read_uncleared(region, set(cleared), known)
+            found += read_uncleared(region, set(cleared), known)
     return list(dict.fromkeys(found))

@@ -24,6 +24,7 @@ from lanewise.lowering.legalise import (
     expand,
     fields,
     flatten,
+    guides,
     limits,
     loop_budget,
     loops,
@@ -63,6 +64,7 @@ class Pass:
 
 
 PASSES = (
+    Pass("guides", guides.run),
     Pass("compounds", compounds.run),
     Pass("promote", promote.run),
     Pass("propagate", propagate.run, optional=True),

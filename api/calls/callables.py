@@ -62,6 +62,7 @@ class Compiled(ABC):
         self._options = options
         self._programs: dict[Hashable, Program] = {}
         self._plans = Plans()
+        self._derivatives: dict[Hashable, Compiled] = {}
 
     def __repr__(self) -> str:
         declaration = self._interface.declaration
@@ -212,6 +213,32 @@ class Compiled(ABC):
         except LanewiseError:
             return False  # whoever compiles it reports that
         return bool(effects.of_function(function) & Effect.COOPERATES)
+
+
+class Live(Compiled):
+    """It follows Python variables, and forwards to a version compiled for their present values."""
+
+    _is_live = True
+
+    @abstractmethod
+    def _current(self) -> Compiled:
+        """That version."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_interface", "_programs", "_plans"):
+            raise AttributeError(f"a kernel or function has no attribute {name!r}")
+        return getattr(self._current(), name)
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        if recorder := active.get():
+            return recorder.call(self, args, keywords)
+        return self._current()(*args, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._current().__reduce__()
+
+    def _with_options(self, **changed: Any) -> Any:
+        return self._current()._with_options(**changed)
 
 
 def target_named(target: Device | str) -> Target:

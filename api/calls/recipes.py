@@ -6,6 +6,7 @@ A *recipe* is what a pickle holds, and what a decorated function is cached by:
     ("python", file, line, text, is_kernel, workgroup, captures)
     ("method", file, line, text, is_kernel, workgroup, captures)
     ("struct method", file, line, text, struct's name, captures)
+    ("derivative", recipe, mode, wrt)
 
 `files` is a `program.Bundle`. `captures` pairs each name with a tuple that starts with its kind,
 as `_value` reads them. Stored pickles rely on these forms, so they may be extended but not changed.
@@ -20,6 +21,7 @@ from lanewise.base.errors import Code, error
 from lanewise.base.source import NOWHERE, Span
 from lanewise.frontend import program
 from lanewise.frontend.check import builtins
+from lanewise.frontend.check.derivatives import derived
 from lanewise.frontend.check.structs import Definition, Method
 from lanewise.frontend.check.unit import Unit
 from lanewise.frontend.embedded import Meaning, Snippet
@@ -38,6 +40,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.frontend.values.places import new_table
 from lanewise.ir.builder import Builder
+from lanewise.ir.derivatives.requests import Request
 from lanewise.ir.integers import from_words
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import (
@@ -65,6 +68,8 @@ unit_of = lru_cache(maxsize=64)(program.from_bundle)
 
 
 def recipe_of(declaration: Declaration) -> Recipe:
+    if made := declaration.derivation:
+        return "derivative", recipe_of(made.original), made.request.mode, made.request.wrt
     return declaration.recipe or ("module", program.bundle(declaration.unit), declaration.name)
 
 
@@ -74,6 +79,8 @@ def declaration_of(recipe: Recipe) -> Declaration:
         found = unit_of(recipe[1]).value(recipe[2])
         assert isinstance(found, FunctionRef)
         return found.declaration
+    if recipe[0] == "derivative":
+        return derived(declaration_of(recipe[1]), Request(*recipe[2:]))
     if recipe[0] == "struct method":
         _, file, line, text, owner, captures = recipe
         meanings = {name: _meaning(name, capture) for name, capture in captures}

@@ -138,7 +138,8 @@ class Surroundings:
                 yield name, capture
 
     def is_complete(self) -> bool:
-        known = self._snippet.in_signature | builtins.NAMES.keys()
+        # A script may go on to define a `grad` of its own, as those that make noise do.
+        known = self._snippet.in_signature | (builtins.NAMES.keys() - {"grad"})
         references = zip(self._snippet.references, self.look_up(), strict=True)
         return all(found is not MISSING or path[0] in known for path, found in references)
 
@@ -331,6 +332,8 @@ def _built_in(value: Any) -> Any:
         with suppress(ArgumentError):
             return host_values.named_type(value, "it").name
     name = getattr(value, "__name__", None)
+    if getattr(value, "__module__", None) == "lanewise.derivatives.entry":
+        return name if name in builtins.NAMES else None
     if _is_numpys(value) and name in _FROM_NUMPY and not isinstance(value, np.ufunc):
         return _FROM_NUMPY[name]
     from_math = isinstance(name, str) and getattr(math, name, None) is value

@@ -7,11 +7,10 @@ from typing import Any, overload
 
 import numpy as np
 
-from lanewise.array.recorder import active
 from lanewise.base.errors import ArgumentError, Code
 from lanewise.base.lru import LRU
 from lanewise.calls import recipes
-from lanewise.calls.callables import Compiled, frontend_lock
+from lanewise.calls.callables import Compiled, Live, frontend_lock
 from lanewise.calls.kernels import Kernel
 from lanewise.calls.recipes import Capture, Recipe
 from lanewise.calls.ufuncs import Function
@@ -23,7 +22,6 @@ from lanewise.python.methods import Method, instance_parameter
 from lanewise.python.structs import Description
 
 _MOST_VERSIONS = 32
-_COMPILED_STATE = ("_interface", "_programs", "_plans")
 
 
 @overload
@@ -64,10 +62,9 @@ def _decorate(
     return Method(definition, make) if instance_parameter(definition) else make()
 
 
-class _Decorated(Compiled):
+class _Decorated(Live):
     """A decorated `def`. It forwards to a version compiled for the values that it now captures."""
 
-    _is_live = True
     _binding: tuple[int, int] | None = None
     """For a method, the identities of it and of the instance that it is bound to."""
 
@@ -131,22 +128,6 @@ class _Decorated(Compiled):
         self, callers: tuple["_Decorated", ...], structs: tuple[Description, ...]
     ) -> Recipe:
         return *self._head, self._scope.captures(partial(_captured, (*callers, self), structs))
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in _COMPILED_STATE:
-            raise AttributeError(f"a kernel or function has no attribute {name!r}")
-        return getattr(self._current(), name)
-
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        if recorder := active.get():
-            return recorder.call(self, args, keywords)
-        return self._current()(*args, **keywords)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._current().__reduce__()
-
-    def _with_options(self, **changed: Any) -> Any:
-        return self._current()._with_options(**changed)
 
 
 class _DecoratedKernel(_Decorated, Kernel):

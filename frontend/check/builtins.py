@@ -9,7 +9,15 @@ import numpy as np
 
 from lanewise.base.errors import Code, counted, error
 from lanewise.base.source import NOWHERE
-from lanewise.frontend.check import arrays, atomics, complex_builtins, geometry, modular, scaling
+from lanewise.frontend.check import (
+    arrays,
+    atomics,
+    complex_builtins,
+    derivatives,
+    geometry,
+    modular,
+    scaling,
+)
 from lanewise.frontend.check.atomics import takes_element
 from lanewise.frontend.check.constructors import FORMS, infer
 from lanewise.frontend.check.context import Context
@@ -253,6 +261,22 @@ SPECIALS = {
         complex_builtins.build,
     ),
     "conj": Special("Complex", "z", "`z` with `-z.imag`.", complex_builtins.conjugate),
+    "grad": Special(
+        "Derivative", "f, wrt=None", "The function that gives the gradient of the function `f`.",
+        partial(derivatives.gradient, "grad"),
+    ),
+    "value_and_grad": Special(
+        "Derivative", "f, wrt=None", "The function that gives `f`'s result and its gradient.",
+        partial(derivatives.gradient, "value_and_grad"),
+    ),
+    "stop_gradient": Special(
+        "Derivative", "x", "`x`, as a constant to every derivative.", derivatives.stop_gradient,
+    ),
+    "with_gradient": Special(
+        "Derivative", "*values",
+        "`with_gradient(y, x, slope)` is `y`, whose derivative by `x` is `slope`. More pairs may follow.",
+        derivatives.with_gradient,
+    ),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),
     "local_id": Special("Group", "", "This lane's position in its group.", _local_id),
     "uniform": Special(

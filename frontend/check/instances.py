@@ -65,6 +65,7 @@ class Instances:
     def __init__(self) -> None:
         self._by_key: dict[Hashable, Instance] = {}
         self._by_function: dict[Function, Instance] = {}
+        self._deriving: list[Function] = []
 
     def get(
         self,
@@ -110,7 +111,7 @@ class Instances:
         while pending:
             instance = pending.pop()
             if not instance.built:
-                _build(instance)
+                (self._derive if instance.declaration.derivation else _build)(instance)
                 specialised += instance.depth > 0
             if specialised > limits.SPECIALISATIONS:
                 message = f"this needs more than {limits.SPECIALISATIONS:,} specialisations"
@@ -134,6 +135,33 @@ class Instances:
         _end_lanes_at_failed_asserts(functions)
         kernels = (instance.kernel for instance in reached if instance.kernel)
         return errors + [found for kernel in kernels for found in placement.check_kernel(kernel)]
+
+    def _derive(self, instance: Instance) -> None:
+        from lanewise.ir.derivatives import functions, kernels
+
+        declaration, derivation = instance.declaration, instance.declaration.derivation
+        assert derivation is not None
+        request, layout, made = derivation.request, derivation.layout, instance.function
+        original = self.get(
+            derivation.original, instance.types, instance.statics, instance.workgroup
+        )
+        instance.built = True
+        self._deriving.append(made)
+        try:
+            if errors := self.complete([original]):
+                raise CompileError(*errors)
+            if not set(self._deriving).isdisjoint(callees_first(*original.roots)):
+                message = f"recursion is not possible on a GPU: `{made.name}` needs itself"
+                raise error(Code.CYCLE, message, declaration.span, "write it as a loop")
+            if original.kernel:
+                heading = declaration.heading(instance.types, instance.statics)
+                instance.kernel = kernels.derivative(original.kernel, heading, request, layout)
+            else:
+                functions.define(made, original.function, request, layout)
+        except CompileError as problem:
+            instance.errors = list(problem.diagnostics)
+        finally:
+            self._deriving.pop()
 
 
 def _build(instance: Instance) -> None:

@@ -1,6 +1,6 @@
 """What a `def` says about itself, before its body is looked at."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ from lanewise.frontend.values.kinds import (
 )
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder
+from lanewise.ir.derivatives.requests import Layout, Request
 from lanewise.ir.headings import Heading, Kind, Parameter, dimensions_of
 from lanewise.ir.nodes import Function, Kernel
 from lanewise.ir.types import F32, F64, I64, INT, VOID, Scalar, Type, map_scalars, scalars_in
@@ -34,6 +35,15 @@ if TYPE_CHECKING:
 # The types of `Const[float]` and `Const[Callable]`, which exist only while compiling.
 WEAK_FLOAT = Scalar("float", "f", 64)
 CALLABLE = Scalar("Callable", "O", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Derivation:
+    """What a derivative is of, and how its parameters follow from that one's."""
+
+    original: "Declaration"
+    request: Request
+    layout: Layout
 
 
 @dataclass(eq=False)
@@ -52,6 +62,9 @@ class Declaration:
     """Its IR, if it was given as IR. Then `node` has only its name and its docstring."""
     overloads: tuple["Declaration", ...] = ()
     """The functions among which a call chooses, if it is made by `overload`."""
+    derivation: Derivation | None = None
+    """Set if it is a derivative. Then, too, `node` has only its name and its docstring."""
+    derivatives: dict[Request, "Declaration"] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def name(self) -> str:

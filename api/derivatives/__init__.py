@@ -1,0 +1,5 @@
+"""Derivatives, as Python calls them.
+
+`entry` has the public functions. For a kernel or a Lanewise function they give one of the
+`callables`, whose code `lanewise.ir.derivatives` makes.
+"""
