@@ -28,7 +28,14 @@ if _TYPE_CHECKING:
     from lanewise.autotuning import autotune
     from lanewise.calls.kernels import Kernel
     from lanewise.calls.ufuncs import Function
-    from lanewise.derivatives.entry import grad, jvp, value_and_grad, vjp
+    from lanewise.derivatives.entry import (
+        grad,
+        jvp,
+        stop_gradient,
+        value_and_grad,
+        vjp,
+        with_gradient,
+    )
     from lanewise.graphs.fused import fuse
     from lanewise.module import Module, compile, load
     from lanewise.python.decorators import function, kernel
@@ -49,9 +56,11 @@ _LAZY = {
     "jvp": "derivatives.entry",
     "kernel": "python.decorators",
     "load": "module",
+    "stop_gradient": "derivatives.entry",
     "struct": "python.structs",
     "value_and_grad": "derivatives.entry",
     "vjp": "derivatives.entry",
+    "with_gradient": "derivatives.entry",
 }
 
 _use_library(lambda: _import_module("lanewise.ops"))
@@ -84,11 +93,13 @@ __all__ = [
     "jvp",
     "kernel",
     "load",
+    "stop_gradient",
     "struct",
     "to_device",
     "to_ints",
     "value_and_grad",
     "vjp",
+    "with_gradient",
     "zeros",
 ]
 

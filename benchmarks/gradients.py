@@ -124,7 +124,9 @@ def check_with_numpy(row, arguments, value, gradient):
     length = np.linalg.norm(flat(gradient).astype("f8"))
 
     def moved(step):
-        return row.loss(np, mapped(lambda x, g: x + step / length * g.numpy(), first, gradient), *rest)
+        return row.loss(
+            np, mapped(lambda x, g: x + step / length * g.numpy(), first, gradient), *rest
+        )
 
     assert_close(flat(value), moved(0), "the value")
     assert_close(length, (moved(1e-3) - moved(-1e-3)) / 2e-3, "the gradient")
@@ -175,11 +177,18 @@ def measure(row, has_jax):
     times = compare(sides)
 
     def cells(alone, both, memory):
-        return f"{alone * 1e3:.3f}", f"{both * 1e3:.3f}", f"{both / alone:.2f}", f"{memory / 2**20:,.1f}"
+        return (
+            f"{alone * 1e3:.3f}",
+            f"{both * 1e3:.3f}",
+            f"{both / alone:.2f}",
+            f"{memory / 2**20:,.1f}",
+        )
 
     launches = " and ".join(str(len(graph.fused)) for graph in graphs)
     ours = cells(*times[:2], peak_memory(sides[1][0]))
-    print_row(row.title, launches, *ours, *(cells(*times[2:], their_memory) if theirs else [""] * 4))
+    print_row(
+        row.title, launches, *ours, *(cells(*times[2:], their_memory) if theirs else [""] * 4)
+    )
 
 
 def main():

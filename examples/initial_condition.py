@@ -48,7 +48,9 @@ def panel(title, curves, label):
         pen.text((MARGIN - 3, y), label(value), "black", anchor="rm")
     for colour, values in curves.items():
         xs = np.linspace(MARGIN, WIDTH - 10, len(values))
-        pen.line(list(zip(xs, np.interp(values, ends, (HEIGHT - 20, MARGIN)), strict=True)), colour, 2)
+        pen.line(
+            list(zip(xs, np.interp(values, ends, (HEIGHT - 20, MARGIN)), strict=True)), colour, 2
+        )
     return np.asarray(picture)
 
 
@@ -72,7 +74,9 @@ def main(path="initial_condition.png", steps=20, rounds=60):
 
     shapes = {"silver": GOAL, "crimson": final_shape(flick, steps).numpy(), "teal": flick.numpy()}
     panels = [
-        panel(f"Loss over {rounds} rounds", {"crimson": np.log10(losses)}, lambda y: f"{10**y:.0e}"),
+        panel(
+            f"Loss over {rounds} rounds", {"crimson": np.log10(losses)}, lambda y: f"{10**y:.0e}"
+        ),
         panel("Goal (grey), final shape (red) and flick (teal)", shapes, "{:.1f}".format),
     ]
     Image.fromarray(np.hstack(panels)).save(path)

@@ -16,4 +16,13 @@ from lanewise.testing.numbers import between, edge_values
 from lanewise.testing.parity import assert_parity
 from lanewise.testing.strategies import arguments, arrays, sizes, values
 
-__all__ = ["arguments", "arrays", "assert_gradient", "assert_parity", "between", "edge_values", "sizes", "values"]
+__all__ = [
+    "arguments",
+    "arrays",
+    "assert_gradient",
+    "assert_parity",
+    "between",
+    "edge_values",
+    "sizes",
+    "values",
+]

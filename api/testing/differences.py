@@ -124,7 +124,9 @@ class Point:
         self.values = _flat(self._outputs)
         floats = [x for x in trees.leaves((arguments, self._outputs)) if _is_float(x)]
         self._epsilon = max(map(_epsilon, floats), default=2.0**-52)
-        self.tolerance = _TOLERANCES[2 if self._epsilon > 1e-4 else 4 if self._epsilon > 1e-8 else 8]
+        self.tolerance = _TOLERANCES[
+            2 if self._epsilon > 1e-4 else 4 if self._epsilon > 1e-8 else 8
+        ]
         self._rng = np.random.default_rng(0)
 
     def _called(self, function: Callable[..., Any], device: Device, arguments: Any) -> Any:

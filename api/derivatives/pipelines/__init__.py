@@ -5,6 +5,6 @@ each call that has one of the `rules`, and looks inside any other. A kernel's ru
 own `vjp`, in `compiled`. Those of `ops` are in `arrays` and `linear_algebra`, and are themselves
 calls of `ops`, so that another tape or a fused function can record them in turn.
 
-`slopes` adds up the gradient of each memory, whichever views it came through. `functions` has the
-public names.
+`slopes` adds up the gradient of each memory, whichever views it came through. `functions` runs it
+all for `lw.grad`, and `supplied` has the derivatives that a user gives.
 """

@@ -11,7 +11,7 @@ from lanewise import ops
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
-from lanewise.calls.callables import Compiled
+from lanewise.calls.callables import Compiled, Live
 from lanewise.derivatives.callables import derivative
 from lanewise.derivatives.pipelines.slopes import has_floats
 from lanewise.ir.headings import Kind
@@ -41,7 +41,7 @@ class Launch:
         is_varied: Callable[[Any], bool],
     ) -> None:
         self.function, self.args, self.keywords = function, args, keywords
-        current: Any = function._current() if function._is_live else function  # type: ignore[attr-defined]
+        current: Any = function._current() if isinstance(function, Live) else function
         declaration = current._interface.declaration
         extra = declaration.dimensions if declaration.is_kernel else ["out"]
         given = current._interface.bind(args, keywords, extra)
@@ -116,7 +116,7 @@ class Launch:
         ]
         if self._is_kernel:
             pairs = zip(self._written, slopes, strict=True)
-            named = {f"d_{name}": slope for name, slope in pairs if slope is not None}
+            named = {f"d_{name}": ops.atleast_1d(x) for name, x in pairs if x is not None}
         else:
             rest = iter(slopes)
             named = {"d_out": trees.mapped(lambda _: next(rest), self._result)}

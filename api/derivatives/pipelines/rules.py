@@ -35,7 +35,9 @@ FLAT: set[Any] = set()
 """The functions whose results stay the same when their arguments change a little."""
 
 
-def rule(*functions: Any, of: str, needs: str = "", updates: bool = False, takes_tree: bool = False) -> Callable[[F], F]:
+def rule(
+    *functions: Any, of: str, needs: str = "", updates: bool = False, takes_tree: bool = False
+) -> Callable[[F], F]:
     def register(pullback: F) -> F:
         found = Rule(pullback, of.split(), needs.split(), updates, takes_tree)
         RULES.update(dict.fromkeys(map(unwrap, functions), found))

@@ -145,6 +145,8 @@ def _in_memory_order(gradient: Any, region: Region, extent: int) -> Any:
     """`gradient` with its axes as the memory has them, if `region` is all of that memory."""
     order = sorted(range(len(region.sizes)), key=lambda axis: -region.strides[axis])
     sizes, strides = (tuple(each[k] for k in order) for each in region[1:3])
-    if prod(sizes) * region.itemsize != extent or not is_in_c_order(sizes, strides, region.itemsize):
+    if prod(sizes) * region.itemsize != extent or not is_in_c_order(
+        sizes, strides, region.itemsize
+    ):
         return None
     return gradient if order == sorted(order) else views.permuted(gradient, order)

@@ -13,7 +13,11 @@ from lanewise.runtime.reference import ReferenceDevice
 # Not the shared one, whose every shader goes through Chromium too.
 INTERPRETER = ReferenceDevice()
 
-LINES = [x for x in Path(__file__).with_name("pipeline_calls.txt").read_text().splitlines() if x[0] != "#"]
+LINES = [
+    x
+    for x in Path(__file__).with_name("pipeline_calls.txt").read_text().splitlines()
+    if x[0] != "#"
+]
 SHAPES = {"x": (3, 4), "y": (3, 4), "v": (4,), "a": (4, 4), "s": (2, 3, 3), "z": (3, 4)}
 
 
@@ -52,7 +56,9 @@ def loss_of(line, library):
 
 def numpys(line, step, names=SHAPES):
     with np.errstate(all="ignore"):
-        return loss_of(line, np)({k: x + step * DIRECTION[k] * (k in names) for k, x in POINT.items()})
+        return loss_of(line, np)(
+            {k: x + step * DIRECTION[k] * (k in names) for k, x in POINT.items()}
+        )
 
 
 def slope(gradient, names=SHAPES):
