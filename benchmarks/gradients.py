@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise
 
 import numpy as np
 from kernels import peak_memory
@@ -88,7 +89,7 @@ def rows(small):
     batch, widths = (64, [48, 64, 64, 16]) if small else (8192, [512, 1024, 1024, 64])
 
     def layers_and_data():
-        sizes = zip(widths, widths[1:], strict=False)
+        sizes = pairwise(widths)
         layers = [(normal(a, b, scale=a**-0.5), normal(b, scale=0.1)) for a, b in sizes]
         return [layers, normal(batch, widths[0]), normal(batch, widths[-1])]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lanewise.array.device_array import Array
-from lanewise.array.recorder import active
+from lanewise.array.recorder import active, expose
 from lanewise.base.errors import DeviceError, LanewiseError
 from lanewise.calls import recipes
 from lanewise.calls.interface import Interface, Specialisation
@@ -148,6 +148,7 @@ class Compiled(ABC):
         def on_host(value: Any) -> Any:
             if not isinstance(value, Array):
                 return tuple(map(on_host, value)) if type(value) is tuple else value
+            expose(value)
             copy = next((copy for array, copy in copies if array._shares_memory(value)), None)
             if copy is None:
                 copies.append((base := value._base(), copy := base.numpy()))

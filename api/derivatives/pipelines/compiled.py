@@ -13,9 +13,10 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled, Live
 from lanewise.derivatives.callables import derivative
-from lanewise.derivatives.pipelines.slopes import has_floats
-from lanewise.ir.headings import Kind
+from lanewise.ir import dims
+from lanewise.ir.headings import Kind, dimensions_of
 from lanewise.ir.types import F32, Scalar, is_tuple
+from lanewise.ops.common import type_name
 from lanewise.ops.nesting import gathered
 
 _LIBRARY = Path(ops.__file__).parent
@@ -98,8 +99,6 @@ class Launch:
             found = list(trees.leaves(result))
         # The way back holds on to this object, which must not keep the arrays alive.
         self._types = [x._type if isinstance(x, Array) else None for x in found]
-        if self._is_kernel and all(self._written[name] is None for name in self._results):
-            self._types = [None] * len(found)
         self._result = trees.mapped(lambda _: None, result)
         self._written = dict.fromkeys(self._written)
         self.args, self.keywords, self._given, self.inputs, self.written = (), {}, {}, [], []
@@ -109,15 +108,38 @@ class Launch:
         if self._signs:
             signs = dict(zip(self._current._interface.parameters, self._signs, strict=False))
             return [slopes[0] if signs[name] > 0 else -slopes[0] for name in self._names]
-        # Zeros are spelt out within a tuple, and where a given `Out` array may have set a size.
-        slopes = [
-            ops.zeros(x.shape, x.dtype) if slope is None and x and has_floats(x.dtype) else slope
-            for slope, x in zip(slopes, self._types, strict=True)
-        ]
+        vjp = derivative(self._current, "vjp", self._names)
+        derivation = vjp._interface.declaration.derivation
+        assert derivation is not None
+        seeds = derivation.layout.seeds
         if self._is_kernel:
+            # A derivative's own result for a scalar has lost the axis that its `Out` array has.
             pairs = zip(self._written, slopes, strict=True)
-            named = {f"d_{name}": ops.atleast_1d(x) for name, x in pairs if x is not None}
+            named = {seeds[name]: ops.atleast_1d(x) for name, x in pairs if x is not None}
+            given = self._settled_by_outputs(derivation.layout.renamed) | given
         else:
-            rest = iter(slopes)
-            named = {"d_out": trees.mapped(lambda _: next(rest), self._result)}
-        return list(trees.leaves(derivative(self._current, "vjp", self._names)(**given, **named)))
+            rest = (
+                ops.zeros(x.shape, x.dtype) if slope is None and x else slope
+                for slope, x in zip(slopes, self._types, strict=True)
+            )
+            named = {seeds[""]: trees.mapped(lambda _: next(rest), self._result)}
+        return list(trees.leaves(vjp(**given, **named)))
+
+    def _settled_by_outputs(self, renamed: Mapping[str, str]) -> dict[str, Any]:
+        """The sizes and types that an `Out` array may have set, which a `vjp` is not given."""
+        declaration, found = self._current._interface.declaration, dict[str, Any]()
+        for p, type_ in zip(self._current._interface.written, self._types, strict=True):
+            if type_ is not None and p.kind is Kind.OUT:
+                for axis, size in zip(p.shape, type_.shape, strict=False):
+                    solved = dims.solve(axis, size) if len(set(dims.names(axis))) == 1 else None
+                    if solved and solved[0] in self._open_sizes:
+                        found[renamed.get(solved[0], solved[0])] = solved[1]
+                if p.type in declaration.type_variables:
+                    found[str(p.type)] = type_name(type_.dtype)
+        return found
+
+    @property
+    def _open_sizes(self) -> set[str]:
+        interface = self._current._interface
+        inputs = tuple(p for p in interface.parameters.values() if p.kind is not Kind.OUT)
+        return {*interface.declaration.dimensions} - {*dimensions_of(inputs)}

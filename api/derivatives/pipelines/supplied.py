@@ -98,8 +98,8 @@ class WithGradient(Wrapper):
 
 
 @recorded
-def _attached(out: Any, args: Any, keywords: Any, function: WithGradient) -> Any:
-    return trees.mapped(Array.copy, out)
+def _attached(value: Any, args: Any, keywords: Any, function: WithGradient) -> Any:
+    return trees.mapped(Array.copy, value)
 
 
 @rule(_attached, of="args", needs="args result", takes_tree=True)

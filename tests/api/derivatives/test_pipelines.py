@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise import ops
+from lanewise.runtime.reference import ReferenceDevice
 
 M = lw.compile("""
 class Ball:
@@ -39,13 +41,24 @@ def ends(x: f32[n], out: Out[f32[m]]):
         out[i] = x[0] * x[n - 1]
 
 @kernel
+def two_sizes(x: f32[:], first: Out[f32[:]], second: Out[f32[2 * k]]):
+    for i in grid(1):
+        first[0], second[0] = x[0] * len(first), x[1] * k
+
+@kernel
 def energies(balls: Ball[n], out: Out[f32[n]]):
     for i in grid(n):
         out[i] = balls[i].mass * dot(balls[i].x, balls[i].x)
 """)
 X = np.float32([0.5, -1, 1.25, 2])
 both_ways = pytest.mark.parametrize("wrap", [lambda f: f, lw.fuse], ids=["plain", "fused"])
-pytestmark = pytest.mark.usefixtures("reference")
+
+
+@pytest.fixture(autouse=True)
+def interpreter(request):
+    """Not the shared one, whose every shader goes through Chromium too."""
+    with nullcontext() if "each_device" in request.fixturenames else ReferenceDevice():
+        yield
 
 
 def cubes(x, scale=1.0):
@@ -140,6 +153,18 @@ def test_second_order_through_kernels():
         return y.sum()
 
     assert_allclose(lw.grad(lambda x: lw.grad(loss)(x).sum())(X), 48 * X**2)
+
+
+def test_second_order_by_a_kernels_scalar():
+    inner = lw.grad(lambda by, x: (M.scaled(x, by)[0] ** 2).sum())
+    assert_allclose(lw.grad(inner, "x")(2.0, X), 16 * X**3)
+
+
+def test_an_unused_output_may_set_a_size():
+    def loss(x, which):
+        return M.two_sizes(x, lw.zeros(3), lw.zeros(10))[which].sum()
+
+    assert [lw.grad(loss)(X, k).tolist() for k in (0, 1)] == [[3, 0, 0, 0], [0, 5, 0, 0]]
 
 
 def test_functions_broadcast_and_fold():
