@@ -153,9 +153,13 @@ class Host:
     def finish_loop(self, loop: Loop) -> None:
         """Launches it here. `schedule.simplified` drops the launches that go without saying."""
         self.loops.append(loop)
-        self._parts = {}
         loop.label, self.setup.span = len(self.loops), loop.body.span
         self.setup.emit("launch", attr=loop.label)
+        self.leave_loop()
+
+    def leave_loop(self) -> None:
+        """Ends one that was started, whether or not it is launched."""
+        self._parts = {}
         if self._outside is not None:
             # A later loop may run when this one has not, so it cannot count on these binds.
             self._captured, self._outside = self._outside, None

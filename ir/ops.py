@@ -384,6 +384,8 @@ _DERIVATIVE = [
        doc="`a`, as a constant to any derivative."),
     Op("mul_or_zero", same(2), "fc", nx.multiply_or_zero, Trait.GUIDES_DERIVATIVES,
        partials=lambda y, a, b: (b, a), doc="`a * b`, but 0 if `a` is, whatever `b` is."),
+    Op("or_differentiated", same(1), "b", _unchanged, Trait.GUIDES_DERIVATIVES,
+       doc="`a`; but a derivative of this code takes it to be true."),
     Op("with_gradient", same(3), "fc", _unchanged, Trait.GUIDES_DERIVATIVES,
        partials=lambda y, a, b, c: (1, c, 0),
        doc="`a`, whose derivative gains `c` times that of `b`."),

@@ -30,7 +30,7 @@ def vjp(k: Any, wrt: Wrt = None) -> Any:
 
 
 def jvp(k: Any, wrt: Wrt = None) -> Any:
-    """Forward mode: gives the outputs' tangents, from `k`'s inputs and a `d_NAME` for each `wrt`."""
+    """Forward mode: the outputs' tangents, from `k`'s inputs and a `d_NAME` for each of `wrt`."""
     return _of_compiled(k, "jvp", wrt)
 
 

@@ -274,7 +274,7 @@ SPECIALS = {
     ),
     "with_gradient": Special(
         "Derivative", "*values",
-        "`with_gradient(y, x, slope)` is `y`, whose derivative by `x` is `slope`. More pairs may follow.",
+        "`with_gradient(y, x, slope, ...)` is `y`, with `slope` as its derivative by `x`.",
         derivatives.with_gradient,
     ),
     "barrier": Special("Group", "", "Waits for the group, and orders its memory.", _barrier),

@@ -1,12 +1,15 @@
 """Forward and reverse mode, as transformations of the frontend's IR.
 
-`functions.py` and `kernels.py` are the ways in. Both take the same steps:
+`requests` says what a derivative takes and gives. `functions` and `kernels` make it:
 
-1. `normalise` turns the IR into the *form* of `form.py`: scalars only, no calls, jumps or variables.
+1. `normalise` turns the IR into the *form* of `form`: scalars, with no calls, jumps or variables.
 2. `activity` finds what depends on the chosen inputs. Nothing else gets a derivative.
-3. `forward` or `reverse` applies the `rules`. Reverse mode runs loops again rather than taping
-   them, with `checkpoints`, and with `tapes` only for memory that a lane cannot copy.
-4. `scatter` decides how the lanes add up their parts of a gradient: by owning an element
-   (`indices`), by a `gather`, with atomics, or with `wide_sums`.
-5. `liveness` drops what nobody needs, and `emission` gives IR again.
+3. `forward` or `reverse` applies the `rules`.
+4. `liveness` drops what nothing needs, `first_writes` saves loads, and `emission` gives IR again.
+
+Reverse mode runs code again rather than recording it. A loop has `checkpoints`, and only memory
+that a lane cannot copy has `tapes`, whose sizes come from `limits`. `host_scalars` leaves it no
+work on the host. For each parallel loop it makes a `lane_plan`, from what `indices` can prove.
+Then `scatter` decides how the lanes add up their slopes. A `gather` takes `slices` of the lane's
+code, and the `inverses` of its indices in plain `counters`. `guards` speeds up its loops.
 """

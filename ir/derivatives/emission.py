@@ -1,12 +1,13 @@
 """Turns the form into IR again: results become variables, and each `parallel` a launch."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from math import prod
 
 from lanewise.base.errors import CompileError
 from lanewise.ir import runnable
+from lanewise.ir.analysis.ranges import analyse
 from lanewise.ir.analysis.uniformity import check_uniformity
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.derivatives import form
@@ -77,6 +78,8 @@ class Emitter:
         elif inst.op == "clear" and attr.buffer.space is Space.SHARED:
             with self._each(attr.buffer) as (indices, _):
                 b.store(attr.buffer, indices, constant(attr.buffer.element, 0))
+        elif inst.op == "check":
+            b.load(replace(attr, buffer=self._array(attr.buffer)), *args)
         elif inst.op == "accumulate":
             array = self._array(attr.buffer)
             b.store(array, args[:-1], b.op("add", b.load(array, *args[:-1]), args[-1]))
@@ -163,6 +166,18 @@ def _copy_element(b: Builder, copy: Copy, indices: Values, in_stack: Values) -> 
     b.store(copy.target, target, b.cast(b.load(copy.source, *source), copy.target.element))
 
 
+def _is_needed(node: Node, loop: Loop, host: Host) -> bool:
+    """Not if it only checks indices, and they are all sure to be in bounds."""
+    code = list(walk(loop.body.body))
+    stored = (x for x in form.written_in(node.body) if x.space is Space.STORAGE)
+    if any(stored) or any(inst.op == "fault" for inst in code):
+        return True
+    ranges = analyse(loop.body, host.arguments, loop).operands
+    loads = (inst for inst in code if inst.op == "load" and inst in ranges)
+    axes = (pair for x in loads for pair in zip(ranges[x], x.attr.buffer.shape, strict=True))
+    return not all(index and index.low >= 0 and index.is_below(size) for index, size in axes)
+
+
 class HostEmitter(Emitter):
     """Emits a kernel's host code, and its loops. Arrays that `host` lacks become its scratch."""
 
@@ -210,7 +225,10 @@ class HostEmitter(Emitter):
                 check_uniformity(loop)
         except CompileError:  # a checkpoint is a lane's own, so the analysis cannot trust it
             loop = self._loop(node, extents, agrees=True)
-        host.finish_loop(loop)
+        if _is_needed(node, loop, host):
+            host.finish_loop(loop)
+        else:
+            host.leave_loop()
 
     def _loop(self, node: Node, extents: tuple[Inst, ...], agrees: bool) -> Loop:
         body = Function(self._name, form.fresh(node.params[: len(extents)]), span=node.span)

@@ -11,6 +11,7 @@ Besides the IR's own instructions, a block may hold these:
 | `accumulate` | indices, a value | Adds to an element that no other lane touches meanwhile |
 | `scatter` | indices, a value | Adds to an element that other lanes may add to |
 | `copy` | perhaps a slot | Copies a whole array to another, or to or from a slot of a stack |
+| `check` | indices | Only reports them if they are out of bounds |
 | `refused` | | A value that cannot be had. It is an error if anything needs it. |
 
 `clear` also takes a shared array, and an array's size may be a formula that no kernel has yet.
@@ -186,9 +187,11 @@ def touched_in(block: Block) -> Iterator[Buffer]:
             yield array
 
 
-def defined_in(block: Block) -> set[Inst]:
-    found = set(walk(block))
-    return found.union(*((*x.results, *x.params) for x in found if isinstance(x, Node)))
+def only_adds(block: Block) -> bool:
+    """Whether its effects on arrays are the same in any order of a loop's trips."""
+    written = written_in(block)
+    uses = (x for x in walk(block) if x.op == "copy" or array_of(x) in written)
+    return all(x.op in ("accumulate", "scatter") for x in uses)
 
 
 def synchronises(block: Block) -> bool:

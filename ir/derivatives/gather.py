@@ -6,16 +6,18 @@ work is divided into *chunks*, whose sums a second loop adds. Nothing is atomic,
 the same in every run.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from lanewise.ir.builder import named
-from lanewise.ir.derivatives import form
+from lanewise.ir.derivatives import form, guards
 from lanewise.ir.derivatives.form import ONE, ZERO, Cloner, FormBuilder, Node, Values
-from lanewise.ir.derivatives.indices import Lanes, Site, as_sum, terms_of
+from lanewise.ir.derivatives.indices import Lanes, Site, are_equal
 from lanewise.ir.derivatives.inverses import Counters, Step, is_shift, preimage
-from lanewise.ir.derivatives.slices import Slice, Slicer, Spills, fixed_trips
+from lanewise.ir.derivatives.liveness import Live, pruned
+from lanewise.ir.derivatives.slices import Slice, Slicer, Spills
 from lanewise.ir.dims import Dim
 from lanewise.ir.nodes import Buffer, Inst, Space, constant, parameter
 from lanewise.ir.types import I32
@@ -79,10 +81,8 @@ def part_for(lanes: Lanes, slicer: Slicer, site: Site) -> Part | None:
     found = [counters.within(index) if index.type is I32 else None for index in site.indices]
     if None in found or not counters.are_rectangular:
         return None
-    if any(counters.within(loop.args[0]) is None for loop in site.loops):
-        return None
     axes: list[_Axis] = []
-    every = [*counters.parallel, *counters.serial]
+    every = list(counters.extents)
     for position, own in sorted(enumerate(found), key=lambda pair: len(pair[1] or ())):
         if own:
             taken = {x for axis in axes for x in (axis.counter, *axis.tried)}
@@ -102,11 +102,9 @@ def _solved(c: Counters, site: Site, position: int, counter: Inst, free: Values)
         return None
 
     def is_few(x: Inst) -> bool:
-        if x in c.parallel:
-            return c.parallel[x].is_constant and c.parallel[x].attr <= _FEW
-        return (trips := fixed_trips(c.serial[x])) is not None and trips <= _FEW
+        return c.extents[x].is_constant and c.extents[x].attr <= _FEW
 
-    if all(map(is_few, tried)) or c.is_extent(counter, site.array.shape[position]):
+    if all(map(is_few, tried)) or are_equal(c.extents[counter], site.array.shape[position]):
         return _Axis(position, counter, steps, tried, None)
     narrowing = c.steps(index, tried[0]) if len(tried) == 1 and is_shift(steps) else None
     if narrowing and is_shift(narrowing):
@@ -115,7 +113,12 @@ def _solved(c: Counters, site: Site, position: int, counter: Inst, free: Values)
 
 
 def add_loops(
-    b: FormBuilder, lanes: Lanes, parts: Iterable[Part], spills: Spills, extents: list[Dim] | None
+    b: FormBuilder,
+    lanes: Lanes,
+    parts: Iterable[Part],
+    spills: Spills,
+    extents: list[Dim] | None,
+    keeps_guards: bool,
 ) -> None:
     launches: list[list[Part]] = []
     for part in parts:
@@ -124,7 +127,7 @@ def add_loops(
             launches.append(launch := [])
         launch.append(part)
     for launch in launches:
-        _Launch(b, lanes, launch, spills).add(extents)
+        _Launch(b, lanes, launch, spills, keeps_guards).add(extents)
 
 
 def _go_together(a: Part, b: Part) -> bool:
@@ -135,10 +138,40 @@ def _go_together(a: Part, b: Part) -> bool:
 class _Launch:
     """One loop over elements, for parts that have the same sizes and add over the same indices."""
 
-    def __init__(self, b: FormBuilder, lanes: Lanes, parts: list[Part], spills: Spills) -> None:
+    def __init__(
+        self, b: FormBuilder, lanes: Lanes, parts: list[Part], spills: Spills, keeps_guards: bool
+    ) -> None:
         self._b, self._lanes, self._parts, self._spills = b, lanes, parts, spills
         self._first, self._targets = parts[0], list(dict.fromkeys(x.target for x in parts))
-        self._sizes = list(map(form.size_of, self._first.sizes))
+        self._sizes, self._keeps_guards = list(map(form.size_of, self._first.sizes)), keeps_guards
+        # Neighbouring lanes should read neighbouring elements, as they did in the first place.
+        self._interleaves = lanes.node.params[-1] in self._first.summed and not any(
+            axis.counter in self._first.counters.serial for axis in self._first.axes
+        )
+        self._transposed = {} if self._interleaves else self._transposes()
+
+    def _transposes(self) -> dict[Inst, Buffer]:
+        """Copies each matrix that many lanes would read down a column, for the loads that would."""
+        b, found, made = self._b, {}, dict[Buffer, Buffer]()
+        for part in (part for part in self._parts if len(part.axes) > 1):
+            fastest = max(part.axes, key=lambda axis: axis.position).counter
+            running = part.counters.extents.keys() - {axis.counter for axis in part.axes}
+            for site in (x for x in self._lanes.sites if x.inst in part.slice.needed):
+                if site.inst.op != "load" or site.array.space is not Space.STORAGE:
+                    continue
+                if (
+                    (array := site.array).rank == 2
+                    and site.indices[0] is fastest
+                    and site.indices[1] in running
+                ):
+                    if array not in made:
+                        made[array] = form.array_like(
+                            array, f"{array.name}_t", array.element, array.shape[::-1]
+                        )
+                        with b.grid(array.shape) as at:
+                            b.store(made[array], at[::-1], b.load(array, *at))
+                    found[site.inst] = made[array]
+        return found
 
     def add(self, extents: list[Dim] | None) -> None:
         b, first, sizes = self._b, self._first, self._sizes
@@ -152,12 +185,8 @@ class _Launch:
         types = dict.fromkeys(array.element for array, _ in self._targets)
         shape = [len(self._targets), ("mul", count, wanted), formula]
         sums = {t: form.new_array(f"{shown}_sums", t, shape, Space.STORAGE, b.span) for t in types}
-        # Neighbouring lanes should read neighbouring elements, as they did in the first place.
-        is_last = self._lanes.node.params[-1] in first.summed and not any(
-            axis.counter in first.counters.serial for axis in first.axes
-        )
-        with b.grid([*sizes, chunks] if is_last else [chunks, *sizes]) as indices:
-            chunk = indices.pop(-1 if is_last else 0)
+        with b.grid([*sizes, chunks] if self._interleaves else [chunks, *sizes]) as indices:
+            chunk = indices.pop(-1 if self._interleaves else 0)
             totals, flat = self._totals(indices, chunk, chunks), ZERO
             with b.only_if(b.op("eq", chunks, 1)):
                 self._deliver(indices, totals)
@@ -202,14 +231,27 @@ class _Launch:
     def _deliver(self, element: Values, totals: Values) -> None:
         b = self._b
         for (array, fixed), total in zip(self._targets, totals, strict=True):
-            own, visit, inside = iter(element), _Visit(b, self._first, self._spills), form.TRUE
+            own, visit, inside = iter(element), _Visit(b, self._first, self._spills, {}), form.TRUE
             indices = [visit.value(x) if x else next(own) for x in fixed]
             for index, size, is_fixed in zip(indices, array.shape, fixed, strict=True):
                 inside = b.op("and", inside, b.is_below(index, size)) if is_fixed else inside
             with b.only_if(inside):
                 b.update("accumulate", array, indices, total)
 
-    def _totals(self, element: Values, chunk: Inst, chunks: Inst) -> list[Inst]:
+    def _totals(self, element: Values, chunk: Inst, chunks: Inst) -> Values:
+        compute = partial(self._added_up, element, chunk, chunks)
+        return compute() if self._keeps_guards else guards.plain_first(self._b, compute)
+
+    def _share(self, chunk: Inst, chunks: Inst, count: Inst) -> Values:
+        """The range of a chunk, among `count` terms."""
+        b = self._b
+        if self._interleaves or chunks is ONE:
+            return chunk, count, chunks
+        length = b.op("cdiv", count, chunks)
+        start = b.op("max", b.op("mul", chunk, length), 0)
+        return start, b.op("min", b.op("add", start, length), count), ONE
+
+    def _added_up(self, element: Values, chunk: Inst, chunks: Inst) -> Values:
         b, places = self._b, dict[Hashable, list[Part]]()
         cells = {
             target: form.new_array(target[0].name, target[0].element, [1], Space.PRIVATE, b.span)
@@ -220,9 +262,9 @@ class _Launch:
         for part in self._parts:
             places.setdefault(part.place, []).append(part)
         for parts in places.values():
-            visit = _Visit(b, parts[0], self._spills)
+            visit = _Visit(b, parts[0], self._spills, self._transposed)
             with ExitStack() as scopes:
-                visit.solve(scopes, element, chunk, chunks)
+                visit.solve(scopes, element, partial(self._share, chunk, chunks))
                 visit.compute(scopes, parts)
                 for part in parts:
                     (value,) = visit.all(part.site.inst.args[-1:])
@@ -233,47 +275,36 @@ class _Launch:
 class _Visit(Cloner):
     """Goes to each lane and trip in which a site adds to one element, and computes its part."""
 
-    def __init__(self, b: FormBuilder, part: Part, spills: Spills) -> None:
+    def __init__(
+        self, b: FormBuilder, part: Part, spills: Spills, transposed: Mapping[Inst, Buffer]
+    ) -> None:
         super().__init__(b)
         self._part, self._counters, self._spills = part, part.counters, spills
+        self._transposed = transposed
         self._counts: dict[Inst, Inst] = {}
         self._inner = {site.inst for site in part.counters.lanes.sites}
 
     def value(self, old: Inst) -> Inst:
         """Computes something that depends only on the counters that are known."""
-        if old in self._counters.serial:
-            return self.b.op(
-                "add", self.value(self._counters.serial[old].args[0]), self._counts[old]
-            )
         if old not in self._inner:
             return self._counts.get(old, old)
         return self.b.emit(old.op, list(map(self.value, old.args)), old.type, old.attr)
 
     def _extent(self, counter: Inst) -> Inst:
-        if counter in self._counters.parallel:
-            return self._counters.parallel[counter]
-        b, (start, stop) = self.b, self._counters.serial[counter].args[:2]
-        length = as_sum(stop) - as_sum(start)
-        extent = constant(I32, length.constant)
-        for term, factor in terms_of(length).items():
-            extent = b.op("add", extent, b.op("mul", self.value(term), factor))
-        return extent
-
-    def _other(self, step: Step) -> Inst:
-        return self._counts[step.other] if step.op == "count" else self.value(step.other)
+        return self.value(self._counters.extents[counter])
 
     def _loop(self, scopes: ExitStack, counter: Inst, *bounds: Inst) -> None:
         start, stop = bounds or (ZERO, self._extent(counter))
         loop = self.b.count(start, stop, name=counter.name or "k")
         self._counts[counter] = scopes.enter_context(loop)
 
-    def solve(self, scopes: ExitStack, element: Values, chunk: Inst, chunks: Inst) -> None:
+    def solve(self, scopes: ExitStack, element: Values, share: Callable[[Inst], Values]) -> None:
         b, part = self.b, self._part
         for axis in part.axes:
             at, extent = element[part.positions.index(axis.position)], self._extent(axis.counter)
             for counter in axis.tried:
                 self._loop(scopes, counter, *self._narrowed(axis, at, extent))
-            exists, first, stop = preimage(b, axis.steps, at, extent, self._other)
+            exists, first, stop = preimage(b, axis.steps, at, extent, self.value)
             scopes.enter_context(b.only_if(exists))
             self._counts[axis.counter] = named(first, axis.counter.name)
             if stop:
@@ -283,12 +314,12 @@ class _Visit(Cloner):
             count = sizes[0]
             for size in sizes[1:]:
                 count = b.op("mul", b.op("max", count, 0), b.op("max", size, 0))
-            flat = scopes.enter_context(b.count(chunk, count, chunks, part.summed[0].name or "k"))
+            start, stop, step = share(count)
+            flat = scopes.enter_context(b.count(start, stop, step, part.summed[0].name or "k"))
             self._counts.update(zip(part.summed, form.unflattened(b, flat, sizes), strict=True))
         for counter in (x for x in self._counters.serial if x not in self._counts):
             self._loop(scopes, counter)
-        for counter in self._counts:
-            self.values[counter] = self.value(counter)
+        self.values |= self._counts
 
     def _narrowed(self, axis: _Axis, element: Inst, extent: Inst) -> Sequence[Inst]:
         """The range of the tried counter for which the solved one lies within its `extent`."""
@@ -296,7 +327,7 @@ class _Visit(Cloner):
             return ()
         b, ends, own = self.b, [], self._extent(axis.tried[0])
         for self._counts[axis.counter] in (ZERO, b.op("sub", extent, 1)):
-            ends.append(preimage(b, axis.narrowing, element, own, self._other)[1])
+            ends.append(preimage(b, axis.narrowing, element, own, self.value)[1])
         return b.op("max", b.op("min", *ends), 0), b.op(
             "min", b.op("add", b.op("max", *ends), 1), own
         )
@@ -306,19 +337,22 @@ class _Visit(Cloner):
         block = self._counters.lanes.node.body
         for node, arm in (*self._part.site.path, (None, 0)):
             for inst in block[: block.index(node)] if node else block:
-                for value in (x for x in getattr(inst, "results", [inst]) if x in wanted):
-                    self._recover(value)
+                self._recover(inst, [x for x in getattr(inst, "results", [inst]) if x in wanted])
             if isinstance(node, Node):
                 block = node.regions[arm]
                 if node.op == "branch":
                     (test,) = self.all(node.args)
                     scopes.enter_context(self.b.only_if(self.b.op("not", test) if arm else test))
 
-    def _recover(self, value: Inst) -> None:
-        b, spills = self.b, self._spills
-        b.span = spills.nodes.get(value, value).span if value.op != "param" else b.span
-        if value in spills.values or value in spills.loads:
-            row, at = spills.place_of(self, value)
-            self.bind([value], [b.cast(b.load(row, *at), value.type)])
-        else:
-            self.statement(spills.nodes.get(value, value))
+    def _recover(self, inst: Inst, wanted: list[Inst]) -> None:
+        b, spills, computed = self.b, self._spills, []
+        b.span = inst.span
+        for value in wanted:
+            if value in spills.values or value in spills.loads:
+                row, at = spills.place_of(self, value)
+                self.bind([value], [b.cast(b.load(row, *at), value.type)])
+            elif value in self._transposed:
+                self.bind([value], [b.load(self._transposed[value], *self.all(value.args[::-1]))])
+            else:
+                computed.append(value)
+        self.block(pruned([inst], Live.of(computed, reports=False)) if computed else [])

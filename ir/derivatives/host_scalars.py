@@ -47,7 +47,9 @@ class _OnHost(Forward):
     def node(self, node: Node, args: list[Inst]) -> list[Inst]:
         if node.op != "parallel":
             return super().node(node, args)
-        b, lane = self.b, Cloner(self.b, self.values)
+        # A builder of its own, so that nothing in the lane is replaced by the host's equal value.
+        b = FormBuilder([], node.span)
+        lane = Cloner(b, self.values)
         # The slopes that an earlier scalar left are constants to this one.
         used = (x.args[: 2 if x.op == "with_gradient" else None] for x in walk(node.body))
         captured = dict.fromkeys(x for own in used for x in own if x in self.tangents)
@@ -62,5 +64,5 @@ class _OnHost(Forward):
             return lane.block(node.body)
 
         lane.bind(node.params, params := form.fresh(node.params))
-        b.parallel(args, params, b.built(body), node.attr)
+        self.b.parallel(args, params, b.built(body), node.attr)
         return []

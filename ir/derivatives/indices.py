@@ -12,9 +12,10 @@ from lanewise.ir.derivatives.form import Node, Values
 from lanewise.ir.host import formula_of
 from lanewise.ir.nodes import Block, Buffer, Inst, Space, constant, walk
 from lanewise.ir.ops import OPS, is_arithmetic
-from lanewise.ir.types import I32
+from lanewise.ir.types import I32, I64, U32, U64
 
 _DEEPEST = 12
+_EXACT = (I32, U32, I64, U64)
 
 
 def is_pure(inst: Inst) -> bool:
@@ -25,10 +26,8 @@ def as_sum(value: Inst, depth: int = _DEEPEST) -> Linear:
     """An index in bounds has not wrapped, so integers of 32 bits and more count as exact."""
     if value.is_constant:
         return Linear({}, int(value.attr))
-    types = (x.type for x in (value, *value.args))
-    if depth and is_pure(value) and all(getattr(t, "kind", "") in "ui" for t in types):
-        if all(x.scalar.bits >= 32 for x in (value, *value.args)):
-            return combine(value.op, [as_sum(x, depth - 1) for x in value.args]) or unknown(value)
+    if depth and is_pure(value) and all(x.type in _EXACT for x in (value, *value.args)):
+        return combine(value.op, [as_sum(x, depth - 1) for x in value.args]) or unknown(value)
     return unknown(value)
 
 
@@ -222,9 +221,9 @@ class Lanes:
             others = {x: k for x, k in terms.items() if x is not value}
             if extent.is_constant and gcd(*others.values()) >= abs(factor) * extent.attr:
                 return value
-            if abs(factor) == 1 and self._is_known(extent, known):
-                if all(x.op == "mul" and any(are_equal(y, extent) for y in x.args) for x in others):
-                    return value
+            rows = (x.op == "mul" and any(are_equal(y, extent) for y in x.args) for x in others)
+            if abs(factor) == 1 and self._is_known(extent, known) and all(rows):
+                return value
         return None
 
     def _extent(self, value: Inst) -> Inst | None:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lanewise.ir.derivatives.form import FALSE, TRUE, ZERO, FormBuilder
-from lanewise.ir.derivatives.indices import Lanes, are_equal, as_sum, is_pure, terms_of
-from lanewise.ir.derivatives.form import Node
+from lanewise.ir.derivatives.form import FALSE, TRUE, ZERO, FormBuilder, Node
+from lanewise.ir.derivatives.indices import Lanes, are_equal, is_pure
 from lanewise.ir.derivatives.limits import step_of
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import I32
@@ -29,45 +28,36 @@ class Counters:
 
     def __init__(self, lanes: Lanes, loops: list[Node]) -> None:
         self.lanes = lanes
-        self.parallel = dict(zip(lanes.node.params, lanes.node.args, strict=True))
+        self.parallel = dict(zip(lanes.node.params, lanes.node.args, strict=False))
         self.serial = {loop.params[0]: loop for loop in loops}
+        self.extents = self.parallel | {x: loop.args[1] for x, loop in self.serial.items()}
         self._within: dict[Inst, frozenset[Inst] | None] = {}
 
     @property
     def are_rectangular(self) -> bool:
         """Whether each serial loop makes the same trips in every lane."""
-        for loop in self.serial.values():
-            length = terms_of(as_sum(loop.args[1]) - as_sum(loop.args[0]))
-            is_even = all(x.type is I32 and self.lanes.is_invariant(x) for x in length)
-            if not (loop.is_counted and step_of(loop) == 1 and is_even):
-                return False
-        return True
+        return all(
+            x.is_counted
+            and step_of(x) == 1
+            and x.args[0] is ZERO
+            and self.lanes.is_invariant(x.args[1])
+            for x in self.serial.values()
+        )
 
     def within(self, value: Inst) -> frozenset[Inst] | None:
         """The counters that it is computed from, or None if it depends on anything else."""
         if value not in self._within:
-            own = frozenset({value} & {*self.parallel, *self.serial})
-            inputs = self.serial[value].args[:1] if value in self.serial else value.args
-            found = [] if self.lanes.is_invariant(value) else list(map(self.within, inputs))
+            own = frozenset({value} & self.extents.keys())
+            found = [] if self.lanes.is_invariant(value) else list(map(self.within, value.args))
             is_known = own or is_pure(value) or self.lanes.is_invariant(value)
             sets = [x for x in found if x is not None]
             self._within[value] = own.union(*sets) if is_known and sets == found else None
         return self._within[value]
 
-    def is_extent(self, counter: Inst, size: Inst) -> bool:
-        if counter in self.parallel:
-            return are_equal(self.parallel[counter], size)
-        start, stop = self.serial[counter].args[:2]
-        return start is ZERO and are_equal(stop, size)
-
     def steps(self, index: Inst, counter: Inst) -> list[Step] | None:
         """The ops between the two, outermost first, if `preimage` can undo them all."""
         steps = []
         while index is not counter:
-            if index in self.serial:  # its own counter is added to its start
-                steps.append(Step("count", index))
-                index = self.serial[index].args[0]
-                continue
             holding = [counter in (self.within(x) or ()) for x in index.args]
             if index.type is not I32 or sum(holding) != 1:
                 return None
@@ -76,7 +66,7 @@ class Counters:
                 return None
             steps.append(step)
             index = index.args[step.is_second]
-        return steps + ([Step("add", self.serial[index].args[0])] if index in self.serial else [])
+        return steps
 
     def _can_undo(self, step: Step, counter: Inst, outer: list[Step]) -> bool:
         ops, factor = {x.op for x in outer}, step.other.attr if step.other.is_constant else 0
@@ -85,7 +75,7 @@ class Counters:
         if "mod" in ops or (step.is_second and step.op in ("mod", "floordiv", "shr", "shl")):
             return False
         if step.op == "mod":  # the counter then wraps around exactly once
-            return ops <= {*_ONE_TO_ONE} and self.is_extent(counter, step.other)
+            return ops <= {*_ONE_TO_ONE} and are_equal(self.extents[counter], step.other)
         if step.op == "mul":
             return 0 < factor <= _LARGEST_STRIDE
         if step.op == "shr":
@@ -94,15 +84,15 @@ class Counters:
 
 
 def is_shift(steps: list[Step]) -> bool:
-    return all(step.op in (*_ONE_TO_ONE, "count") for step in steps)
+    return all(step.op in _ONE_TO_ONE for step in steps)
 
 
 def preimage(
-    b: FormBuilder, steps: list[Step], element: Inst, extent: Inst, other: Callable[[Step], Inst]
+    b: FormBuilder, steps: list[Step], element: Inst, extent: Inst, value: Callable[[Inst], Inst]
 ) -> tuple[Inst, Inst, Inst | None]:
     """Whether any counter below `extent` gives `element`, the first that does, and where they stop.
 
-    There is no stop if only one can. `other` computes a step's other operand.
+    There is no stop if only one can. `value` computes a step's other operand.
     """
     low = high = element
     exists, no_low, no_high, modulus = TRUE, FALSE, FALSE, None
@@ -111,9 +101,9 @@ def preimage(
         return b.op("and", exists, test)
 
     for step in steps:
-        x = ZERO if step.op == "neg" else other(step)
+        x = ZERO if step.op == "neg" else value(step.other)
         is_single = low is high and no_low is no_high is FALSE
-        if step.op in ("add", "count"):
+        if step.op == "add":
             low, high = b.op("sub", low, x), b.op("sub", high, x)
         elif step.op == "sub" and not step.is_second:
             low, high = b.op("add", low, x), b.op("add", high, x)

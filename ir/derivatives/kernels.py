@@ -13,7 +13,7 @@ from lanewise.ir.derivatives.normalise import Normaliser
 from lanewise.ir.derivatives.requests import Layout, Request
 from lanewise.ir.derivatives.reverse import Reverse
 from lanewise.ir.derivatives.rules import widened
-from lanewise.ir.headings import Heading, Kind, dimensions_of
+from lanewise.ir.headings import Heading, dimensions_of
 from lanewise.ir.host import Host, is_scratch
 from lanewise.ir.nodes import (
     Argument,
@@ -23,7 +23,6 @@ from lanewise.ir.nodes import (
     Inst,
     Kernel,
     Loop,
-    Space,
     parameter,
     walk,
 )

@@ -3,8 +3,9 @@
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node
 from lanewise.ir.derivatives.indices import Lanes, by_array
+from lanewise.ir.derivatives.inverses import Counters
 from lanewise.ir.nodes import Buffer, Inst, Space
-from lanewise.ir.types import F32
+from lanewise.ir.types import F32, I32
 
 
 class LanePlan:
@@ -13,6 +14,8 @@ class LanePlan:
 
     def __init__(self, node: Node) -> None:
         self.node, self._lanes = node, (lanes := Lanes(node))
+        nodes = (x.inst for x in lanes.sites if isinstance(x.inst, Node))
+        self._counters = Counters(lanes, [x for x in nodes if x.op == "repeat"])
         loads, writes = by_array(lanes.sites, form.LOADS), by_array(lanes.sites, form.WRITES)
         stored = {x: own for x, own in writes.items() if x.space is Space.STORAGE}
         self.unsteady_loads = [
@@ -32,6 +35,13 @@ class LanePlan:
 
     def is_calm(self, array: Buffer) -> bool:
         return array.space is Space.STORAGE and array not in self._restless
+
+    def is_by_position(self, access: Inst) -> bool:
+        """Whether its indices are `int`s that only the loops' counters decide."""
+        indices = form.indices_of(access)
+        return not self.node.attr and all(
+            x.type is I32 and self._counters.within(x) is not None for x in indices
+        )
 
     def may_collide(self, store: Inst) -> bool:
         """Whether one lane must take the element's slope atomically, in case others store there.

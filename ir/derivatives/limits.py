@@ -1,5 +1,7 @@
 """Bounds on integers, as formulas that the host can work out before any launch."""
 
+from math import prod
+
 from lanewise.ir import dims
 from lanewise.ir.analysis.linear import Linear
 from lanewise.ir.derivatives.form import Node
@@ -8,8 +10,6 @@ from lanewise.ir.dims import Dim
 from lanewise.ir.host import formula_of
 from lanewise.ir.nodes import Block, Inst, walk
 from lanewise.ir.types import I32
-
-from math import prod
 
 
 class Limits:

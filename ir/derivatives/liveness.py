@@ -1,12 +1,16 @@
-"""Removes from the form whatever no result needs, down to single stores and whole parallel loops."""
+"""Removes from the form whatever no result needs, from single stores to whole parallel loops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from math import prod
 
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node
+from lanewise.ir.derivatives.indices import are_equal
 from lanewise.ir.nodes import Block, Buffer, Inst, Space, walk
 from lanewise.ir.types import VOID
+
+_REPORTS = ("fault", "check")
 
 
 @dataclass(slots=True)
@@ -16,17 +20,21 @@ class Live:
     values: set[Inst] = field(default_factory=set)
     parts: set[tuple[Buffer, int | None]] = field(default_factory=set)
     """Arrays, each with its last index if that is a constant, as for a vector's component."""
+    reports: bool = True
+    """Whether faults and checks are wanted."""
 
     @staticmethod
-    def of(values: Iterable[Inst] = (), arrays: Iterable[Buffer] = ()) -> "Live":
-        return Live(set(values), {(array, None) for array in arrays})
+    def of(
+        values: Iterable[Inst] = (), arrays: Iterable[Buffer] = (), reports: bool = True
+    ) -> "Live":
+        return Live(set(values), {(array, None) for array in arrays}, reports)
 
     @property
     def arrays(self) -> set[Buffer]:
         return {array for array, _ in self.parts}
 
     def copy(self) -> "Live":
-        return Live(set(self.values), set(self.parts))
+        return Live(set(self.values), set(self.parts), self.reports)
 
     def reads(self, array: Buffer, part: int | None) -> bool:
         if part is None:
@@ -72,7 +80,10 @@ def _statement(inst: Inst, live: Live) -> Inst | None:
         inst = inst if inst.type == VOID else replace(inst, type=VOID)
     elif inst.op in form.SYNCHRONISING and not is_used:
         return _barrier(inst)
-    elif not is_used and inst.op not in ("yield", "fault", "bind"):
+    elif inst.op in _REPORTS:
+        if not live.reports:
+            return None
+    elif not is_used and inst.op not in ("yield", "bind"):
         return None
     elif inst.op in form.LOADS or inst.op in form.ATOMICS:
         live.parts.add(_part(inst))
@@ -105,7 +116,7 @@ def _repeat(node: Node, live: Live) -> Node | None:
     wanted = {k for k, result in enumerate(node.results) if result in live.values}
     parts = set(live.parts)
     while True:
-        kept, inner = sorted(wanted), Live(set(), set(parts))
+        kept, inner = sorted(wanted), Live(set(), set(parts), live.reports)
         last = form.yielding([node.body[-1].args[0], *(node.updated[k] for k in kept)])
         if not kept and _is_idle(pruned(node.body[:-1], inner.copy())):
             return None
@@ -126,14 +137,38 @@ def _repeat(node: Node, live: Live) -> Node | None:
 
 
 def _parallel(node: Node, live: Live) -> Node | None:
-    inner = Live(set(), set(live.parts))
+    inner = Live(set(), set(live.parts), live.reports)
     body = pruned(node.body, inner)
     is_stored = (array.space is Space.STORAGE for array in form.written_in(body))
-    if not any(is_stored) and not any(inst.op == "fault" for inst in walk(body)):
+    if not any(is_stored) and not any(inst.op in _REPORTS for inst in walk(body)):
         return None
+    for array in _filled_by(node):
+        if not any(x.op in form.LOADS and x.attr.buffer is array for x in walk(body)):
+            live.forget(array)
+            inner.forget(array)
     live.values |= inner.values - set(node.params)
     live.parts |= {part for part in inner.parts if part[0].space is Space.STORAGE}
     return replace(node, regions=(body,))
+
+
+def _filled_by(parallel: Node) -> Iterator[Buffer]:
+    """Arrays of which it surely stores every element, each in the lane of that index."""
+    rank, found = len(parallel.args), dict[Buffer, set[tuple[int, ...]]]()
+    for array, indices in _surely_stored(parallel.body) if not parallel.attr else ():
+        if indices[:rank] == parallel.params and all(map(are_equal, array.shape, parallel.args)):
+            pairs = list(zip(indices[rank:], array.shape[rank:], strict=True))
+            if all(x.is_constant and n.is_constant and 0 <= x.attr < n.attr for x, n in pairs):
+                found.setdefault(array, set()).add(tuple(x.attr for x, _ in pairs))
+    for array, parts in found.items():
+        if array.space is Space.STORAGE and len(parts) == prod(n.attr for n in array.shape[rank:]):
+            yield array
+
+
+def _surely_stored(block: Block) -> set[tuple[Buffer, tuple[Inst, ...]]]:
+    found = {(x.attr.buffer, form.indices_of(x)) for x in block if x.op == "store"}
+    for branch in (x for x in block if x.op == "branch"):
+        found |= set.intersection(*map(_surely_stored, branch.regions))
+    return found
 
 
 def tidied(block: Block, arrays: Iterable[Buffer] = ()) -> Block:

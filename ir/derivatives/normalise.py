@@ -1,4 +1,4 @@
-"""Turns IR into the form: it inlines calls, takes aggregates apart, and removes variables and jumps.
+"""Turns IR into the form: inlines calls, takes aggregates apart, and removes variables and jumps.
 
 It runs the code on symbols. The state holds each variable's current scalars, and flags that say
 whether a jump is under way. Where two paths meet, whatever differs becomes a result.
@@ -117,9 +117,8 @@ class Normaliser:
         for position, inst in enumerate(block):
             self.b.span = inst.span
             if inst.op in _FLAGS_OF:
-                if inst.op == "return" and self._on_host and not self._result.type.items:
-                    if position and block[position - 1].op == "fault":
-                        return  # the host stops at a fault by itself
+                if self._on_host and position and block[position - 1].op == "fault":
+                    return  # the host stops at a fault by itself
                 self._state |= {flag: [TRUE] for flag in _FLAGS_OF[inst.op]}
                 if inst.args:
                     self._state[self._result] = self._scalars(inst.args[0])
@@ -241,6 +240,8 @@ class Normaliser:
                 pairs = zip(inst.args, args, strict=True)
                 wholes = [records.put_together(b, old.type, iter(new)) for old, new in pairs]
                 return records.taken_apart(b, b.call(inst.attr, *wholes))
+            case "or_differentiated":
+                return [TRUE]
             case "print":
                 pass
             case _ if isinstance(inst.attr, Access):
@@ -297,7 +298,7 @@ class Normaliser:
         return records.taken_apart(b, emit(op, args, inst.type))
 
     def _added(self, total: Inst, before: Inst) -> Inst | None:
-        """What `total` adds to `before`, which was loaded. Its derivative then needs no old value."""
+        """What `total` adds to `before`, which was loaded. Reverse mode then needs no old value."""
         if before.op != "load" or total.op not in ("add", "sub"):
             return None
         left, right = total.args

@@ -1,13 +1,13 @@
 """Which derivative is wanted, and the parameters and result that it has."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import Literal, TypeAlias
 
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind, Parameter, dimensions_of, is_unnamed
-from lanewise.ir.types import INT, Scalar, Tuple, Type, scalars_in
+from lanewise.ir.types import INT, Tuple, Type, scalars_in
 
 Mode: TypeAlias = Literal["vjp", "jvp", "grad", "value_and_grad"]
 

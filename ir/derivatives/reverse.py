@@ -16,11 +16,12 @@ from lanewise.ir.builder import named
 from lanewise.ir.derivatives import checkpoints, form, rules, scatter
 from lanewise.ir.derivatives.activity import Active
 from lanewise.ir.derivatives.form import ONE, TRUE, ZERO, Cloner, FormBuilder, Node, Values
+from lanewise.ir.derivatives.guards import has_guards
 from lanewise.ir.derivatives.host_scalars import on_host
 from lanewise.ir.derivatives.indices import sites_in
+from lanewise.ir.derivatives.lane_plan import LanePlan
 from lanewise.ir.derivatives.limits import Limits, step_of
 from lanewise.ir.derivatives.liveness import Live, pruned
-from lanewise.ir.derivatives.lane_plan import LanePlan
 from lanewise.ir.derivatives.tapes import Rerun
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Space, constant, parameter, walk
 from lanewise.ir.types import I32, Type
@@ -119,9 +120,8 @@ class Reverse:
             if self._plan and form.synchronises([inst]):
                 b.barrier()
         own = {*statements, *params, *(x for s in statements for x in getattr(s, "results", ()))}
-        for element in [x for x in slopes if isinstance(x, _Element)]:
-            if not own.isdisjoint(element.indices):
-                self._scatter(element, slopes.pop(element))
+        elements = (x for x in slopes if isinstance(x, _Element))
+        self._scatter(slopes, [x for x in elements if not own.isdisjoint(x.indices)])
         return slopes
 
     def _forwards(self, statements: Block) -> dict[Node, dict[Buffer, Buffer]]:
@@ -195,7 +195,8 @@ class Reverse:
                 return
             if plan is None or array.space is Space.PRIVATE:
                 b.update("accumulate", adjoint, indices, slope)
-            elif plan.is_calm(array) and all(x.type is I32 for x in indices):
+            elif plan.is_calm(array) and plan.is_by_position(inst):
+                b.add("check", indices, attr=inst.attr)  # since its slope may be added elsewhere
                 self._add(slopes, _Element(adjoint, form.indices_of(inst)), slope)
             else:
                 b.update("scatter", adjoint, indices, slope)
@@ -213,10 +214,15 @@ class Reverse:
             self._add(slopes, inst.args[-1], refused)
             b.update("store", adjoint, indices, refused)
 
-    def _scatter(self, element: _Element, slope: Inst) -> None:
-        b, indices = self.b, self.run.all(element.indices)
-        with b.only_if(b.holds(element.array, indices) if element in self._moved else TRUE):
-            b.update("scatter", element.array, indices, slope)
+    def _scatter(self, slopes: Slopes, elements: Iterable[_Element]) -> None:
+        b, by_test = self.b, dict[Inst, list[_Element]]()
+        for x in elements:
+            test = b.holds(x.array, self.run.all(x.indices)) if x in self._moved else TRUE
+            by_test.setdefault(test, []).append(x)
+        for test, own in by_test.items():
+            with b.only_if(test):
+                for x in own:
+                    b.update("scatter", x.array, self.run.all(x.indices), slopes.pop(x))
 
     def _node(self, node: Node, slopes: Slopes) -> None:
         if node.op == "parallel":
@@ -269,8 +275,10 @@ class Reverse:
         b.span = node.span
         slopes = [seeds[k] or _zero(node.carried[k]) for k in varying] + list(map(_zero, found))
         if values or arrays:
-            slopes = self._with_checkpoints(node, Live.of(values, arrays), slopes, undo)
-        elif node.is_counted and outgoing == list(incoming.values()) and _only_adds(body):
+            slopes = self._with_checkpoints(
+                node, Live.of(values, arrays, reports=False), slopes, undo
+            )
+        elif node.is_counted and outgoing == list(incoming.values()) and form.only_adds(body):
             bounds = run.all(node.args[:3])
             slopes = b.repeat(bounds, slopes, lambda k, *x: [TRUE, *undo(k, {}, x)], params[0].name)
         else:
@@ -331,11 +339,10 @@ class Reverse:
                 for array in form.written_in(node.body):
                     if array.space is Space.SHARED:
                         b.clear(array)
-            for owner, slope in self.sweep(node.body, ()).items():
-                if isinstance(owner, _Element):
-                    self._scatter(owner, slope)
-                else:
-                    b.update("scatter", *self._cells[owner], slope)
+            slopes = self.sweep(node.body, ())
+            self._scatter(slopes, [x for x in slopes if isinstance(x, _Element)])
+            for scalar in (x for x in self._cells if x in slopes):
+                b.update("scatter", *self._cells[scalar], slopes[scalar])
         b.span, self._plan = node.span, None
         body = pruned(
             [*body, form.yielding(())], Live.of((), self._adjoints_in(body, Space.STORAGE))
@@ -343,7 +350,7 @@ class Reverse:
         undone = replace(node, args=tuple(run.all(node.args)), regions=(body,), params=params)
         varying = (x for x in form.touched_in(node.body) if self._varies(x))
         restless = {self._adjoint(x) for x in varying if not plan.is_calm(x)}
-        scatter.resolve(b, undone, restless, self._limits.extents(node))
+        scatter.resolve(b, undone, restless, self._limits.extents(node), has_guards(node.body))
         self._zero_stored(node, plan)
 
     def _zero_stored(self, node: Node, plan: LanePlan) -> None:
@@ -376,10 +383,3 @@ def _counting(loop: Node) -> Node:
     body = [*loop.body[:-1], more, form.yielding([*loop.body[-1].args, more])]
     params, results = (*loop.params, count), (*loop.results, loop)
     return replace(loop, args=(*loop.args, ZERO), regions=(body,), params=params, results=results)
-
-
-def _only_adds(body: Block) -> bool:
-    """Whether its effects on arrays are the same in any order of the trips."""
-    written = form.written_in(body)
-    uses = (x for x in walk(body) if x.op == "copy" or form.array_of(x) in written)
-    return all(x.op in ("accumulate", "scatter") for x in uses)

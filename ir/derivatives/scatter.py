@@ -5,14 +5,17 @@
 - Otherwise an index can really repeat, in a way that only the data decides, and it takes atomics.
 """
 
-from collections.abc import Container, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 
-from lanewise.ir.derivatives import gather
-from lanewise.ir.derivatives.form import FormBuilder, Node
+from lanewise.ir.derivatives import counters, form, gather, guards
+from lanewise.ir.derivatives.form import ZERO, Cloner, FormBuilder, Node
 from lanewise.ir.derivatives.indices import Lanes, Site, by_array
+from lanewise.ir.derivatives.limits import step_of
+from lanewise.ir.derivatives.liveness import Live, pruned
 from lanewise.ir.derivatives.slices import Slicer, Spilling, Spills
 from lanewise.ir.dims import Dim
-from lanewise.ir.nodes import Buffer, Inst
+from lanewise.ir.nodes import Buffer, Inst, Space, walk
 from lanewise.ir.types import F32
 
 # Each place that is gathered from computes its part again. Beyond this many instructions in all,
@@ -21,9 +24,17 @@ _MOST_INSTRUCTIONS = 4000
 
 
 def resolve(
-    b: FormBuilder, node: Node, restless: Container[Buffer], extents: list[Dim] | None
+    b: FormBuilder,
+    node: Node,
+    restless: Container[Buffer],
+    extents: list[Dim] | None,
+    keeps_guards: bool,
 ) -> None:
-    """Adds `node` without its `scatter`s. It has at most `extents` lanes, if that is known."""
+    """Adds `node` without its `scatter`s. It has at most `extents` lanes, if that is known.
+
+    `keeps_guards` says that some of its guarded products are the original's, which may steer it.
+    """
+    node = counters.plain(node)
     lanes, ops, parts = Lanes(node), dict[Inst, str](), list[gather.Part]()
     slicer = Slicer(lanes, restless, extents)
     for array, sites in by_array(lanes.sites, ["scatter"]).items():
@@ -34,8 +45,34 @@ def resolve(
         op = "accumulate" if lanes.owns(sites) else "atomic_add"
         ops |= {site.inst: op for site in sites}
     spills = slicer.spills([part.slice for part in parts])
-    _Resolving(b, spills, ops).statement(node)
-    gather.add_loops(b, lanes, parts, spills, extents)
+    main = FormBuilder([], node.span)
+    _Resolving(main, spills, ops, _crowded(lanes, ops)).statement(node)
+    written = form.written_in(main.block)
+    kept = pruned(main.block, Live.of((), (x for x in written if x.space is Space.STORAGE)))
+    (Cloner if keeps_guards else guards.PlainFirst)(b).block(kept)
+    gather.add_loops(b, lanes, parts, spills, extents, keeps_guards)
+
+
+def _crowded(lanes: Lanes, ops: Mapping[Inst, str]) -> set[Node]:
+    """The loops in which a group's lanes would all queue for one shared element after another."""
+    sites = (x for x in lanes.sites if ops.get(x.inst) == "atomic_add" and x.loops)
+    loops = (x.loops[-1] for x in sites if x.array.space is Space.SHARED)
+    return {
+        loop
+        for loop in loops
+        if loop.is_counted and step_of(loop) == 1 and loop.args[0] is ZERO and _is_orderless(loop)
+    }
+
+
+def _is_orderless(loop: Node) -> bool:
+    """Whether its trips do nothing but add, to arrays and to what they carry."""
+    uses = Counter(arg for inst in walk(loop.body) for arg in inst.args)
+    pairs = zip(loop.carried, loop.updated, strict=True)
+    sums = all(y.op == "add" and x in y.args and uses[x] == uses[y] == 1 for x, y in pairs)
+    crosses_lanes = any(x.op.startswith("subgroup") for x in walk(loop.body))
+    return (
+        sums and form.only_adds(loop.body) and not (crosses_lanes or form.synchronises(loop.body))
+    )
 
 
 def _gathered(lanes: Lanes, slicer: Slicer, sites: list[Site]) -> dict[Site, gather.Part]:
@@ -56,9 +93,28 @@ def _gathered(lanes: Lanes, slicer: Slicer, sites: list[Site]) -> dict[Site, gat
 class _Resolving(Spilling):
     """Copies the loop with the chosen op for each `scatter`. One that has none is gathered."""
 
-    def __init__(self, b: FormBuilder, spills: Spills, ops: Mapping[Inst, str]) -> None:
+    def __init__(
+        self, b: FormBuilder, spills: Spills, ops: Mapping[Inst, str], crowded: set[Node]
+    ) -> None:
         super().__init__(b, spills)
-        self._ops = ops
+        self._ops, self._crowded = ops, crowded
+        self._turned: dict[Inst, Inst] = {}
+        """By the index of a crowded loop, its stop. Each lane starts at another trip."""
+        self._lane = ZERO
+
+    def node(self, node: Node, args: list[Inst]) -> list[Inst]:
+        if node.op == "parallel":
+            self._lane = node.params[-1]
+        elif node in self._crowded:
+            self._turned[node.params[0]] = args[1]
+        return super().node(node, args)
+
+    def bind(self, old: Iterable[Inst], new: Iterable[Inst]) -> None:
+        b = self.b
+        for before, after in zip(old, new, strict=True):
+            if stop := self._turned.get(before):
+                after = b.op("mod", b.op("add", after, self.values[self._lane]), stop)
+            super().bind([before], [after])
 
     def statement(self, inst: Inst) -> None:
         if inst.op != "scatter":

@@ -1,7 +1,7 @@
 """The part of a lane's code that one `scatter` needs, so that another loop can compute it.
 
 Arithmetic and loads are computed again. A value is *costly* if that would repeat a whole loop, or
-read memory that has changed. The lane then *spills* it to an array, from which the other loop reads.
+read memory that has changed. The lane then *spills* it to an array, for the other loop to read.
 """
 
 from collections.abc import Container, Iterable
@@ -10,7 +10,7 @@ from math import prod
 
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import ZERO, Cloner, FormBuilder, Node, Values
-from lanewise.ir.derivatives.indices import Lanes, Site, as_sum, is_pure
+from lanewise.ir.derivatives.indices import Lanes, Site, is_pure
 from lanewise.ir.derivatives.limits import step_of
 from lanewise.ir.derivatives.liveness import Live, pruned
 from lanewise.ir.dims import Dim
@@ -21,8 +21,8 @@ _SHORT_LOOP, _MOST_SPILLED = 8, 1024
 
 
 def fixed_trips(loop: Node) -> int | None:
-    length = as_sum(loop.args[1]) - as_sum(loop.args[0])
-    return max(length.constant, 0) if step_of(loop) == 1 and not length.terms else None
+    start, stop = loop.args[:2]
+    return max(stop.attr, 0) if step_of(loop) == 1 and start is ZERO and stop.is_constant else None
 
 
 def _has_long_loop(code: Iterable[Inst]) -> bool:
@@ -52,8 +52,6 @@ class Slicer:
         self._carried = {x for s in lanes.sites for x in getattr(s.inst, "carried", ())}
         self._inputs: dict[Inst, list[Inst]] = {}
         self._costly: dict[Inst, bool] = {}
-        self.nodes: dict[Inst, Inst] = {}
-        """For a result of a branch or a loop, as much of that as computes it."""
 
     def _is_unsteady(self, array: Buffer) -> bool:
         return array.space is Space.PRIVATE or array in self._changed or array in self._restless
@@ -84,8 +82,8 @@ class Slicer:
         site, inputs = self._makers[value], list(value.args)
         code = [site.inst]
         if isinstance(site.inst, Node):
-            (self.nodes[value],) = pruned(code, live := Live.of([value]))
-            code, inputs = list(walk([self.nodes[value]])), list(live.values)
+            code = list(walk(pruned(code, live := Live.of([value], reports=False))))
+            inputs = list(live.values)
         arrays = filter(None, map(form.array_of, code))
         reads_changed = any(map(self._is_unsteady, arrays)) and not self._can_spill_array(site)
         if reads_changed or _has_long_loop(code) or any(x.op == "copy" for x in code):
@@ -93,13 +91,13 @@ class Slicer:
         self._inputs[value] = inputs
         return inputs
 
-    def _can_spill(self, value: Inst) -> bool:
-        """Only where the array would be much smaller than the work."""
+    def _can_spill(self, value: Inst, user: Site) -> bool:
+        """Arithmetic in the user's own loop is computed again, since its operands are fewer."""
         loops = self._makers[value].loops
-        trips = [fixed_trips(loop) or _MOST_SPILLED + 1 for loop in loops]
-        is_outer = not loops or _has_long_loop(walk(loops[-1].body)) or prod(trips) <= _SHORT_LOOP
-        is_small = prod(trips) <= _MOST_SPILLED and isinstance(value.type, Scalar)
-        return bool(self._extents) and is_outer and is_small
+        is_inner = bool(loops) and loops == user.loops and not _has_long_loop(walk(loops[-1].body))
+        count = prod(fixed_trips(loop) or _MOST_SPILLED + 1 for loop in loops)
+        is_small = count <= _MOST_SPILLED and isinstance(value.type, Scalar)
+        return bool(self._extents) and is_small and not (is_inner and is_pure(value))
 
     def slice(self, site: Site) -> Slice | None:
         found = Slice()
@@ -110,7 +108,7 @@ class Slicer:
                 return None
             if value not in self._makers:
                 continue
-            if is_costly and self._can_spill(value):
+            if is_costly and self._can_spill(value, site):
                 found.spilled[value] = None
                 continue
             if self._can_spill_array(self._makers[value]):
@@ -123,7 +121,7 @@ class Slicer:
         return found
 
     def spills(self, slices: Iterable[Slice]) -> "Spills":
-        spills = Spills(self._lanes.node, self._extents or [], self.nodes)
+        spills = Spills(self._lanes.node, self._extents or [])
         values = {x: x in own.needed for own in slices for x in own.spilled}
         for value in sorted(values, key=lambda x: self._position(x)):
             site = self._makers[value]
@@ -141,8 +139,8 @@ class Slicer:
 class Spills:
     """Where the spilled values are. Each lane has a row in one array for each type."""
 
-    def __init__(self, parallel: Node, extents: list[Dim], nodes: dict[Inst, Inst]) -> None:
-        self._parallel, self._extents, self.nodes = parallel, extents, nodes
+    def __init__(self, parallel: Node, extents: list[Dim]) -> None:
+        self._parallel, self._extents = parallel, extents
         self._rows: dict[Scalar, Buffer] = {}
         self.values: dict[Inst, tuple[int, list[Node]]] = {}
         """Where in its row each starts, and the loops for whose trips it has a place."""
@@ -184,7 +182,7 @@ class Spills:
             sizes = (size.attr for size in value.attr.buffer.shape)
             return self.place(run, value.scalar, self.loads[value], run.all(value.args), sizes)
         start, loops = self.values[value]
-        trips = [run.b.op("sub", *run.all([x.params[0], x.args[0]])) for x in loops]
+        trips = run.all(loop.params[0] for loop in loops)
         return self.place(run, value.scalar, start, trips, (fixed_trips(x) or 0 for x in loops))
 
 
