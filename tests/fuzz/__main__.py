@@ -65,7 +65,7 @@ def kernel_failure(seed, adapter, browser, floats):
 
 def gradient_failure(seed, adapter):
     case = gradients.generate(seed)
-    return reduced_failure(case, gradients.agree, gradients.devices_for(case, adapter))
+    return reduced_failure(case, gradients.agree_everywhere, adapter, seed % 16 == 15)
 
 
 def reduced_failure(case, *settings):
@@ -103,8 +103,8 @@ def job(options, seeds):
                     problem = pipeline_failure(seed, adapter, browser)
                 else:
                     problem = kernel_failure(seed, adapter, browser, options.floats)
-            except oracle.Unspecified:
-                tally["unspecified"] += 1
+            except oracle.Unspecified as reason:
+                tally[type(reason).__name__.lower()] += 1
                 continue
             tally["failed" if problem else label(adapter) + ", fused" * is_fused] += 1
             if problem:

@@ -7,7 +7,7 @@ import numpy as np
 import lanewise as lw
 from fuzz.expressions import FLOATS
 from fuzz.oracle import Unspecified
-from fuzz.programs import Generator
+from fuzz.programs import Case, Generator
 from lanewise.testing.differences import Derivatives, Point
 from lanewise.testing.trial import Unfit
 from support.devices import REFERENCE
@@ -22,6 +22,10 @@ SMOOTH = [
     "(mat2({a}, {b}, {c}, {c}) @ vec2({b}, {c}))[{k} % 2]", "abs(complex({a}, {b}))",
     "(exp(complex(sin({a}), {b})) / complex(2, {c})).imag", "[{a}, {b}, {c}][{k} % 3]",
 ]  # fmt: skip
+
+
+class Refused(Unspecified):
+    """The compiler says that it cannot differentiate the program."""
 
 
 class Smooth(Generator):
@@ -75,14 +79,18 @@ def generate(seed):
     return Smooth(random.Random(seed)).case(["f64"] * 3)
 
 
-def devices_for(case, adapter):
-    """The interpreter, and the adapter unless it lacks the atomics that the program itself uses."""
-    can_run = adapter.target.int64_atomics or "atomic_add" not in case.text
-    return list(dict.fromkeys([REFERENCE, *[adapter] * can_run]))
+def agree_everywhere(case, adapter, in_f64=False):
+    """In f64 on the interpreter. An adapter has f32 unless told, since f64 is slow to compile."""
+    agree(case, [REFERENCE])
+    if in_f64 and (adapter.target.int64_atomics or "atomic_add" not in case.text):
+        agree(case, [adapter])
+    else:
+        narrow = {name: value.astype("f4") for name, value in case.arguments.items()}
+        agree(Case(case.text.replace("f64", "f32"), narrow), [adapter])
 
 
 def agree(case, devices):
-    """Raises `Unspecified` if the program faults, or is nowhere smooth."""
+    """Raises `Unspecified` if the program faults or is nowhere smooth, and `Refused` at a line."""
     main = lw.compile(case.text).main
     names = [name for name in case.arguments if f"{name}: Out" not in case.text]
     arguments = {name: case.arguments[name] for name in names}
@@ -96,6 +104,10 @@ def agree(case, devices):
         found = point.disagreement(devices)
     except Unfit:
         raise Unspecified from None
+    except lw.CompileError as problem:
+        if problem.code == "E701" and problem.line:
+            raise Refused from None
+        raise
     assert not found, "\n".join([f"by {wrt} on {found[0]}", *found[1]])
 
 
@@ -108,7 +120,7 @@ def _modes_agree(point, device, wrt):
     gradient = point.backward(device, weights, point.inputs)
     forward, reverse = weights[is_finite] * tangents[is_finite], gradient * direction
     if np.isfinite(reverse).all():  # if they should have been, the differences will say
-        allowed = 1e-8 * (abs(forward).sum() + abs(reverse).sum() + 1)
+        allowed = point.tolerance / 10 * (abs(forward).sum() + abs(reverse).sum() + 1)
         assert abs(forward.sum() - reverse.sum()) <= allowed, (
             f"by {wrt} on {device}, forward mode gives {forward.sum()} and reverse {reverse.sum()}"
         )

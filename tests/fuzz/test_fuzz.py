@@ -121,7 +121,7 @@ def test_derivatives_of_random_programs_agree_with_differences(adapter):
     first, agreed = 1000 * lw.devices().index(adapter), 0
     for case in map(gradients.generate, range(first, first + settings().max_examples // 2)):
         with suppress(oracle.Unspecified):
-            gradients.agree(case, gradients.devices_for(case, adapter))
+            gradients.agree_everywhere(case, adapter)
             agreed += 1
     assert agreed > settings().max_examples // 4
 

@@ -14,7 +14,7 @@ from lanewise.autotuning import Tuned
 from lanewise.base.errors import ArgumentError
 from lanewise.derivatives.pipelines.rules import Call, conjugate, definition, flat, rule
 from lanewise.derivatives.pipelines.slopes import float_fields
-from lanewise.ops import folds, indexing, items, sliding, statistics, transposing, ufunc_methods
+from lanewise.ops import folds, indexing, items, missing_values, sliding, statistics, transposing, ufunc_methods
 from lanewise.ops.common import Location, axis_of, library, reduced_axes, type_name
 from lanewise.ops.composing import along, check_choice, composed, flat_if_no_axis, into, put
 from lanewise.ops.elementwise import converted
@@ -75,6 +75,9 @@ def _norm(g: Any, c: Call) -> Any:
 def _squared_deviations(g: Any, c: Call) -> Any:
     centre = ops.mean(c.x, c.axis, c.work, keepdims=True)
     return (c.x - centre) * (2 * _with_kept_axes(g, c.x, c.axis))
+
+
+definition(ops.nanmean)(missing_values._masked_mean)
 
 
 @rule(ops.cumsum, of="a")
