@@ -32,8 +32,7 @@ def derivative(original: Compiled, mode: Mode, wrt: Any) -> Compiled:
         if request not in known:
             kind = KernelDerivative if is_kernel else FunctionDerivative
             made = kind(derived(declaration, request), original._options)
-            if not (declaration.is_generic or declaration.overloads or made._takes_arrays):
-                made._instance(made._interface.choice_to_show({}))  # so that a refusal comes now
+            made._refuse_early()
             known[request] = made
     return known[request]
 
@@ -51,9 +50,12 @@ class _Derivative(Compiled):
     def _variants(self) -> dict[frozenset[str], Compiled]:
         return {}
 
-    @property
-    def _takes_arrays(self) -> bool:
-        return not self._interface.is_callable_with(self._interface.parameters)
+    def _refuse_early(self) -> None:
+        """Raises now what every call would. Of several `d_` arguments, one may omit the cause."""
+        interface = self._interface
+        is_fixed = not interface.declaration.is_generic and interface.is_callable_with()
+        if is_fixed and len(self._derivation.layout.seeds) < 2:
+            self._instance(interface.choice_to_show({}))
 
     def _call_variant(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         original, request = self._derivation.original, self._derivation.request

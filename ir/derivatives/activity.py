@@ -13,23 +13,32 @@ from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node
 from lanewise.ir.nodes import Buffer, Inst
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import BOOL, scalars_in
+from lanewise.ir.types import BF16, BOOL, F16, F32, F64, Scalar, scalars_in
 
 Active: TypeAlias = set[Inst | Buffer]
 
-# By the width of the word, the fewest bits of fraction that a float of that width has.
-_FRACTION_BITS = {16: 7, 32: 23, 64: 52}
+_FRACTION_BITS = {F16: 10, BF16: 7, F32: 23, F64: 52}
+_DEEPEST = 8
 
 
-def active_in(code: Iterable[Inst], sources: Iterable[Inst | Buffer]) -> Active:
-    """Follows the sources through the instructions of `code`, but not into their regions."""
-    users: dict[Inst | Buffer, list[Inst | Buffer]] = defaultdict(list)
-    for inst in code:
-        for source, user in _flows(inst):
-            users[source].append(user)
-    found = set(pending := list(sources))
+def active_in(
+    code: Iterable[Inst],
+    sources: Iterable[Inst | Buffer],
+    sinks: Iterable[Inst | Buffer] | None = None,
+) -> Active:
+    """What lies on a path from a source, to a sink if any are given. Regions are not entered."""
+    flows = [flow for inst in code for flow in _flows(inst)]
+    found = _reached(flows, sources)
+    return found if sinks is None else found & _reached([x[::-1] for x in flows], sinks)
+
+
+def _reached(flows: Iterable[tuple[Inst | Buffer, ...]], starts: Iterable[Inst | Buffer]) -> Active:
+    following: dict[Inst | Buffer, set[Inst | Buffer]] = defaultdict(set)
+    for source, user in flows:
+        following[source].add(user)
+    found = set(pending := list(starts))
     for source in pending:
-        pending += (new := set(users[source]) - found)
+        pending += (new := following[source] - found)
         found |= new
     return found
 
@@ -46,10 +55,10 @@ def _flows(inst: Inst) -> Iterator[tuple[Inst | Buffer, Inst | Buffer]]:
         if inst.op in form.LOADS:
             yield array, inst
     elif inst.op in OPS:
-        yield from ((arg, inst) for arg in passed_on(inst))
+        yield from ((arg, inst) for arg in _passed_on(inst))
 
 
-def passed_on(inst: Inst) -> tuple[Inst, ...]:
+def _passed_on(inst: Inst) -> tuple[Inst, ...]:
     """The operands whose small changes reach the result."""
     if not set(scalars_in(inst.type)) - {BOOL} or OPS[inst.op].partials is partials.flat:
         return ()
@@ -59,14 +68,24 @@ def passed_on(inst: Inst) -> tuple[Inst, ...]:
         return inst.args[:1]
     if inst.op == "cast" and form.has_floats(inst.args[0].type) and not form.has_floats(inst.type):
         return ()
-    return () if _drops_fraction(inst) else inst.args
+    is_integer = isinstance(inst.type, Scalar) and inst.type.is_integer
+    return () if is_integer and not _fraction_in(inst, _DEEPEST) else inst.args
 
 
-def _drops_fraction(inst: Inst) -> bool:
-    """Whether it keeps only the sign or the exponent of a float's bits, which move in steps."""
-    if inst.op not in ("and", "shr"):
-        return inst.op == "clz"
-    bits = _FRACTION_BITS.get(inst.scalar.bits, inst.scalar.bits)
-    if inst.op == "shr":
-        return inst.args[1].is_constant and inst.args[1].attr >= bits
-    return any(x.is_constant and x.attr % (1 << bits) == 0 for x in inst.args)
+def _fraction_in(value: Inst, depth: int) -> int:
+    """The bits of an integer that a float's fraction may reach. The others move in steps."""
+    op, args, every = value.op, value.args, (1 << value.scalar.bits) - 1
+    if value.is_constant or op == "clz":
+        return 0
+    if op == "bitcast" and args[0].scalar in _FRACTION_BITS:
+        return (1 << _FRACTION_BITS[args[0].scalar]) - 1
+    if not (depth and args and all(isinstance(x.type, Scalar) and x.type.is_integer for x in args)):
+        return every
+    found = [_fraction_in(x, depth - 1) for x in args]
+    known: list[int] = [x.attr for x in args if x.is_constant]
+    is_negative = args[0].scalar.kind == "i" and found[0] >> args[0].scalar.bits - 1
+    if op in ("and", "or", "xor", "min", "max"):
+        return (found[0] | found[1]) & (known[0] if known and op == "and" else every)
+    if op in ("shl", "shr") and args[1].is_constant and 0 <= known[-1] < 256 and not is_negative:
+        return (found[0] << known[-1] if op == "shl" else found[0] >> known[-1]) & every
+    return found[0] & every if op == "cast" and not is_negative else every

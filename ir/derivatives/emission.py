@@ -124,7 +124,10 @@ class Emitter:
     def _repeat(self, node: Node, args: list[Inst]) -> None:
         b, variables = self.b, _variables(node.carried)
         self._assign(variables, args[3:])
-        with b.loop() if node.attr else b.for_range(*args[:3], name=node.params[0].name) as index:
+        start, stop, step, *_ = args
+        with (
+            b.loop() if node.attr else b.for_range(start, stop, step, node.params[0].name) as index
+        ):
             self.values[node.params[0]] = index or ZERO
             self._read(node.carried, variables)
             goes_on, *updated = self.block(node.body)

@@ -251,7 +251,7 @@ class FormBuilder(Builder):
 
     def merge(self, test: Inst, then: Block, otherwise: Block) -> list[Inst]:
         """A `branch`, with a result only where the arms differ."""
-        values, kept, inner = [], {}, set(then)
+        values, kept, inner = [], dict[tuple[Inst, Inst], Inst](), set(then)
         for pair in zip(then[-1].args, otherwise[-1].args, strict=True):
             if pair[0] is pair[1] and pair[0] not in inner:
                 values.append(pair[0])

@@ -68,7 +68,7 @@ def _gradients(
     results = primal[-1].args
     given = given or [constant(x.type, request.mode != "vjp") for x in results]
     seeds = [widened(b, x) if form.has_floats(x.type) else None for x in given]
-    active = active_in(walk(primal), (x for x in chosen if form.has_floats(x.type)))
+    active = active_in(walk(primal), (x for x in chosen if form.has_floats(x.type)), results)
     reverse = Reverse(b, primal, active)
     slopes = reverse.sweep(primal, seeds)
     values = reverse.run.all(results) if request.mode == "value_and_grad" else []

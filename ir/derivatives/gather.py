@@ -92,7 +92,7 @@ def part_for(lanes: Lanes, slicer: Slicer, site: Site) -> Part | None:
                 return None
             axes.append(axis)
     code = slicer.slice(site)
-    return code and Part(site, code, counters, axes)
+    return Part(site, code, counters, axes) if code else None
 
 
 def _solved(c: Counters, site: Site, position: int, counter: Inst, free: Values) -> _Axis | None:
@@ -183,7 +183,7 @@ class _Launch:
         count, shown = form.product(first.sizes), first.site.array.name
         wanted: Dim = "min", ("sub", formula, 1), 1  # 0 if the sums go straight to the elements
         types = dict.fromkeys(array.element for array, _ in self._targets)
-        shape = [len(self._targets), ("mul", count, wanted), formula]
+        shape: list[Dim] = [len(self._targets), ("mul", count, wanted), formula]
         sums = {t: form.new_array(f"{shown}_sums", t, shape, Space.STORAGE, b.span) for t in types}
         with b.grid([*sizes, chunks] if self._interleaves else [chunks, *sizes]) as indices:
             chunk = indices.pop(-1 if self._interleaves else 0)

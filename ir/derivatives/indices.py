@@ -172,7 +172,8 @@ class Lanes:
             inner = walk([makers[value]]) if value in makers else [value]
             pending += (new := {arg for inst in inner for arg in inst.args} - found)
             found |= new
-        return (found | self._same_for(site.array)).issuperset(self.node.params)
+        is_unknown = any(value.op == "refused" for value in found)
+        return is_unknown or (found | self._same_for(site.array)).issuperset(self.node.params)
 
     def _same_for(self, array: Buffer) -> set[Inst]:
         """The indices that are the same in all the lanes that can reach `array`."""

@@ -56,7 +56,7 @@ class Counters:
 
     def steps(self, index: Inst, counter: Inst) -> list[Step] | None:
         """The ops between the two, outermost first, if `preimage` can undo them all."""
-        steps = []
+        steps: list[Step] = []
         while index is not counter:
             holding = [counter in (self.within(x) or ()) for x in index.args]
             if index.type is not I32 or sum(holding) != 1:

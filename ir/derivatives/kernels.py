@@ -128,7 +128,7 @@ class _Derivative:
         return held
 
     def _forward(self, primal: Block) -> None:
-        tangents, seeds = {}, self._layout.seeds
+        tangents, seeds = dict[Inst, Inst](), self._layout.seeds
         for name in (name for name in seeds if name in self._scalars):
             pairs = zip(self._scalars[name], self._scalars[seeds[name]], strict=True)
             tangents |= {x: widened(self._b, d) for x, d in pairs if form.has_floats(x.type)}
@@ -145,7 +145,8 @@ class _Derivative:
             for scalar, (result, at) in zip(self._scalars[name], places, strict=True):
                 cells |= {scalar: (held[result], (ZERO, *at))} if result in held else {}
         primal = host_scalars.linearised(primal, cells)
-        active = active_in(host_scalars.in_lanes(primal), [*cells, *self._float_arrays(outputs)])
+        sources, sinks = map(self._float_arrays, (outputs, self._layout.seeds))
+        active = active_in(host_scalars.in_lanes(primal), [*cells, *sources], sinks)
         Reverse(self._b, primal, active, self._slopes(), cells).sweep(primal, ())
 
     def _float_arrays(self, names: dict[str, str]) -> list[Buffer]:

@@ -2,7 +2,7 @@
 
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node
-from lanewise.ir.derivatives.indices import Lanes, by_array
+from lanewise.ir.derivatives.indices import Lanes, Site, by_array
 from lanewise.ir.derivatives.inverses import Counters
 from lanewise.ir.nodes import Buffer, Inst, Space
 from lanewise.ir.types import F32, I32
@@ -26,7 +26,7 @@ class LanePlan:
         ]
         """Those from storage that may see what the loop itself has written, or will overwrite."""
         self._restless = {load.array for load in self.unsteady_loads}
-        self._contested = {}
+        self._contested: dict[Inst, Site] = {}
         for array, stores in by_array(lanes.sites, ["store"]).items():
             if array in stored and (self.unsteady_loads or not lanes.stores_once(stored[array])):
                 self._restless.add(array)

@@ -143,7 +143,7 @@ class Reverse:
         written = form.written_in([node])
         if self._is_kernel and self._plan is None:
             return any(x.space is Space.STORAGE and self._varies(x) for x in written)
-        return any(map(self._varies, [*node.results, *written]))
+        return any(map(self._varies, node.results)) or any(map(self._varies, written))
 
     def _is_ours(self, array: Buffer) -> bool:
         """Whether code here can change the array, and copy it."""

@@ -37,7 +37,7 @@ class Rerun(Cloner):
     """Copies code that has run before."""
 
     def __init__(self, b: FormBuilder, like: "Rerun | None" = None) -> None:
-        super().__init__(b, like and like.values, like and like.arrays)
+        super().__init__(b, like.values if like else {}, like.arrays if like else {})
         self.frozen: set[Buffer] = set(like.frozen if like else ())
         """Writes to these are left out."""
         self.tapes: dict[Inst, _Tape | CompileError] = dict(like.tapes if like else {})

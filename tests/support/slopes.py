@@ -9,6 +9,7 @@ import lanewise as lw
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.types import axes_of
+from lanewise.runtime.reference import ReferenceDevice
 
 SIZES = {"n": 11, "m": 7, "k": 3, "count": 21}
 
@@ -51,7 +52,7 @@ def listed(results):
 def outputs(kernel, given):
     """By name, with the `InOut` arrays."""
     given = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in given.items()}
-    with lw.device("reference"):
+    with ReferenceDevice():
         made = iter(listed(kernel(**given)))
     return {
         p.name: given[p.name] if p.name in given else next(made) for p in kernel._interface.written

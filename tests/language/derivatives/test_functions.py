@@ -23,11 +23,13 @@ def function(formula, type_="f64", names="abc"):
 
 
 def central(f, point, name, step=1e-6):
-    return (f(**point | {name: point[name] + step}) - f(**point | {name: point[name] - step})) / 2e-6
+    return (
+        f(**point | {name: point[name] + step}) - f(**point | {name: point[name] - step})
+    ) / 2e-6
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
-def test_each_rule(formula, reference):
+def test_each_rule(formula, interpreter):
     f, rng = function(formula), np.random.default_rng(0)
     point = {name: rng.uniform(0.1, 0.9, 16) + ("acosh" in formula) for name in "abc"}
     for name, gradient in zip("abc", lw.grad(f, ("a", "b", "c"))(**point), strict=True):
@@ -38,7 +40,7 @@ def test_each_rule(formula, reference):
 
 
 @pytest.mark.parametrize("formula", COMPLEX)
-def test_each_complex_rule(formula, reference):
+def test_each_complex_rule(formula, interpreter):
     f, rng = function(formula, "c128", "ab"), np.random.default_rng(0)
     a, b, weight = rng.uniform(-2, 2, (3, 16)) + 1j * rng.uniform(-2, 2, (3, 16))
     point = {"a": a, "b": b}
@@ -68,7 +70,7 @@ def test_each_complex_rule(formula, reference):
         ("tanh(a)", (30, 0), (1 / math.cosh(30) ** 2, 0)),
     ],
 )
-def test_kinks_and_branches_not_taken(formula, point, expected, reference):
+def test_kinks_and_branches_not_taken(formula, point, expected, interpreter):
     f = function(formula, names="ab")
     assert_allclose(lw.grad(f, ("a", "b"))(*point), expected, rtol=1e-12)
     assert_allclose([lw.jvp(f, name)(*point, 1) for name in "ab"], expected, rtol=1e-12)
@@ -178,12 +180,12 @@ def m():
 
 
 @pytest.mark.spread
-def test_a_loop_longer_than_its_checkpoints(m, device):
+def test_a_loop_longer_than_its_checkpoints(m, adapter):
     times = np.int32([0, 1, 2, 32, 33, 34, 90])
     assert_allclose(m.slope(np.float32(1.01), times), times * 1.01 ** (times - 1), rtol=1e-5)
 
 
-def test_thousands_of_trips(m, reference):
+def test_a_loop_that_is_run_several_times_over(m, reference):
     value, slope = lw.value_and_grad(m.power)(np.float64(1.001), 600)
     assert_allclose([value, slope], [1.001**600, 600 * 1.001**599], rtol=1e-12)
 
@@ -229,7 +231,7 @@ def test_narrow_floats(m, reference):
     assert (by_x, by_y, by_x.dtype.name, by_y.dtype.name) == (12, 9, "float16", "bfloat16")
 
 
-def test_the_library_decompositions_have_derivatives_or_refuse(reference):
+def test_code_that_scales_by_the_bits_of_an_exponent(reference):
     m = lw.compile("""
 from lanewise.linalg import svd
 

@@ -41,7 +41,7 @@ def assert_gradients(gradients, direction, slope, weights, tolerance):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_tangents(name, reference):
+def test_tangents(name, interpreter):
     kernel, given, direction, slope, _ = case(name)
     tangents = lw.jvp(kernel, tuple(direction)).check(**given, **seeds(direction))
     for found, expected in zip(listed(tangents), slope.values(), strict=True):
@@ -76,7 +76,7 @@ def test_gradients_through_every_pass(name, device):
 
 
 @pytest.mark.parametrize("name", ["formula", "convolution", "forces", "dense", "network", "waves"])
-def test_long_sums_are_added_in_chunks(name, reference):
+def test_long_sums_are_added_in_chunks(name, interpreter):
     kernel, given, direction, slope, weights = case(name, n=131)
     gradients = lw.vjp(kernel, tuple(direction)).check(**given, **seeds(weights))
     assert_gradients(gradients, direction, slope, weights, 1e-6)
@@ -96,11 +96,13 @@ def test_no_atomics_where_indices_can_be_solved(name):
     assert "atomic" not in lw.vjp(kernel, tuple(direction)).ir()
 
 
-SECOND_ORDER = "formula clamped forces triangle in_place running_product repeated history tiled_pairs"
+SECOND_ORDER = (
+    "formula clamped forces triangle in_place running_product repeated history tiled_pairs"
+)
 
 
 @pytest.mark.parametrize("name", [*SECOND_ORDER.split(), "waves", "host_sized"])
-def test_second_derivatives(name, reference):
+def test_second_derivatives(name, interpreter):
     kernel, given, direction, _, weights = case(name, n=4, count=3)
     arrays = tuple(x for x in direction if np.ndim(given[x]))
     first, given = lw.vjp(kernel, arrays), given | seeds(weights)
@@ -121,7 +123,7 @@ def by_free_name(direction, taken):
 
 
 @pytest.mark.parametrize("name", ["forces", "steps", "tree", "host_sized"])
-def test_the_ir_of_a_derivative_compiles(name, reference):
+def test_the_ir_of_a_derivative_compiles(name, interpreter):
     kernel, given, direction, slope, weights = case(name)
     text = lw.vjp(kernel, tuple(direction)).ir(T="f64")
     assert str(ir.parse(text)) == text

@@ -46,7 +46,7 @@ REFUSED = {
 def test_the_error_has_the_line_and_a_fix(reason):
     source = HEAD + REFUSED[reason].lstrip("\n")
     with pytest.raises(lw.CompileError, match=reason) as raised:
-        lw.vjp(lw.compile(source).k)
+        lw.vjp(lw.compile(source).k).wgsl()
     (found,) = raised.value.diagnostics
     assert found.code == "E701" and found.fix
     assert found.span.text in next(line for line in source.splitlines() if "# here" in line)
