@@ -75,7 +75,7 @@ def main(path="initial_condition.png", steps=20, rounds=60):
     shapes = {"silver": GOAL, "crimson": final_shape(flick, steps).numpy(), "teal": flick.numpy()}
     panels = [
         panel(
-            f"Loss over {rounds} rounds", {"crimson": np.log10(losses)}, lambda y: f"{10**y:.0e}"
+            f"Loss over {rounds} rounds", {"crimson": np.log10(losses)}, lambda y: f"{10**y:.2g}"
         ),
         panel("Goal (grey), final shape (red) and flick (teal)", shapes, "{:.1f}".format),
     ]

@@ -29,6 +29,8 @@ class Listener(Protocol):
 
 
 active: ContextVar[Listener | None] = ContextVar("lanewise_recorder", default=None)
+guards: ContextVar[tuple[Callable[[Any], None], ...]] = ContextVar("lanewise_guards", default=())
+"""While listeners are making a call, their checks of each array that it reads on the host."""
 
 
 @contextmanager
@@ -82,3 +84,5 @@ def expose(array: Any, writes: bool = False) -> None:
     """Comes before Python reads or replaces an array's contents, which a listener may refuse."""
     if listener := active.get():
         listener.expose(array, writes)
+    for check in guards.get():
+        check(array)

@@ -118,6 +118,10 @@ class HostCode:
                 return _copying(out, self._place(attr))
             case "set":
                 return _copying(self._place(attr), args[0])
+            case "construct" if isinstance(inst.type, Scalar) and inst.type.kind == "c":
+                return _assigning(out, complex, args)
+            case "extract" if isinstance(whole := inst.args[0].type, Scalar) and whole.kind == "c":
+                return _assigning(out, operator.attrgetter(("real", "imag")[attr]), args)
             case "construct":
                 return _assigning(out, lambda *items: items, args)
             case "extract":

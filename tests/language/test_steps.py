@@ -275,3 +275,16 @@ def test_what_constants_decide_needs_no_launches(reference):
 def test_advice(body, message):
     lines = "".join(f"  {line}\n" for line in body.splitlines())
     assert message in str(refusal(f"@kernel\ndef f(x: InOut[i32[n]], y: InOut[i32[n]]):\n{lines}"))
+
+
+def test_complex_arithmetic_between_steps(device):
+    turn = lw.compile("""
+@kernel
+def turn(x: InOut[f32[n]], s: f32):
+    for _ in range(2):
+        s = (complex(s, 1) * conj(complex(2, s))).imag
+        for i in grid(n):
+            x[i] += s
+""").turn
+    turn(x := np.zeros(2, "f4"), 3.0)
+    assert x.tolist() == [(2 - 9) + (2 - 49)] * 2

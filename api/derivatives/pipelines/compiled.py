@@ -1,6 +1,6 @@
 """How a derivative passes through one call of a kernel or a Lanewise function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,10 @@ from lanewise.calls.callables import Compiled, Live
 from lanewise.derivatives.callables import derivative
 from lanewise.ir import dims
 from lanewise.ir.headings import Kind, dimensions_of
-from lanewise.ir.types import F32, Scalar, is_tuple
+from lanewise.ir.types import F32, F64, Scalar, is_tuple
 from lanewise.ops.common import type_name
 from lanewise.ops.nesting import gathered
+from lanewise.runtime.faults import History
 
 _LIBRARY = Path(ops.__file__).parent
 # The library's other kernels may carry a float in integers, where its derivative would be lost.
@@ -40,6 +41,7 @@ class Launch:
         args: Sequence[Any],
         keywords: Mapping[str, Any],
         is_varied: Callable[[Any], bool],
+        numbers: MutableMapping[History, Any],
     ) -> None:
         self.function, self.args, self.keywords = function, args, keywords
         current: Any = function._current() if isinstance(function, Live) else function
@@ -58,8 +60,13 @@ class Launch:
             del given[name]
         self._names = tuple(x for x in given if any(map(is_varied, trees.leaves(given[x]))))
         for name in self._names:
-            self._prepare(name)
+            self._prepare(name, numbers)
         self.inputs = list(trees.leaves([given[name] for name in self._names]))
+        for name in self._names if self._is_kernel else ():
+            # A kernel may need a scalar on the host, which a fused function could not read back.
+            is_number = name in parameters and parameters[name].type in (F32, F64)
+            if is_number and not parameters[name].is_array and given[name]._history in numbers:
+                self._replace(name, numbers[given[name]._history])
 
         file, name = _library_file(declaration.unit.source.name), declaration.name
         self.changes_nothing = file == "stacks.lw" and name == "insist"
@@ -68,7 +75,7 @@ class Launch:
         name = getattr(given.get("op"), "__name__", name) if name in ("unary", "binary") else name
         self._signs = _LINEAR.get(name) if file == "elementwise.lw" else None
 
-    def _prepare(self, name: str) -> None:
+    def _prepare(self, name: str, numbers: MutableMapping[History, Any]) -> None:
         """Makes one array of a list of them, and narrows a number as a Python float would be."""
         interface, value = self._current._interface, self._given[name]
         parameter = interface.parameters.get(name)
@@ -81,11 +88,15 @@ class Launch:
             )
         is_single = isinstance(parameter.type, Scalar) and parameter.type is F32
         if is_single and not value.ndim and value.dtype == np.float64:
-            value = value.astype(np.float32)
+            number, value = numbers.get(value._history), value.astype(np.float32)
+            numbers.update({} if number is None else {value._history: number})
         if value is not self._given[name]:
-            named = dict(zip(interface.parameters, self.args, strict=False))
-            self.args, self.keywords = (), {**named, **self.keywords, name: value}
-            self._given[name] = value
+            self._replace(name, value)
+
+    def _replace(self, name: str, value: Any) -> None:
+        named = dict(zip(self._current._interface.parameters, self.args, strict=False))
+        self.args, self.keywords = (), {**named, **self.keywords, name: value}
+        self._given[name] = value
 
     def values_for_pullback(self) -> dict[str, Any]:
         """The tape keeps them from here on, so that it can copy those that are overwritten."""

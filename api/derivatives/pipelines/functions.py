@@ -107,16 +107,17 @@ class Gradient(Wrapper):
         width = np.result_type("f4", *floats) if floats else np.dtype("f8")
         places = []
         for name in self._names:
-            copies = trees.mapped(partial(self._copied, name, width), bound.arguments[name])
+            copies = trees.mapped(partial(self._copied, tape, name, width), bound.arguments[name])
             bound.arguments[name] = copies
             places.append(trees.mapped(lambda x: _Chosen(tape.vary(x)), copies))
         return places
 
-    def _copied(self, name: str, width: np.dtype[Any], value: Any) -> Array:
+    def _copied(self, tape: Tape, name: str, width: np.dtype[Any], value: Any) -> Array:
         """A copy is told apart from any other use of the same array, and may be overwritten."""
         if is_weak(value) and not isinstance(value, bool):
             dtype = np.result_type(width, 1j) if isinstance(value, complex) else width
             array: Array = ops.full((), value, dtype)
+            tape.numbers[array._history] = value
         elif isinstance(value, Array | np.generic) or is_host_array(value):
             array = ops.array(value)
         else:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from inspect import signature, unwrap
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
 from lanewise.array import views
-from lanewise.array.device_array import Array
-from lanewise.array.recorder import Listener, listening
+from lanewise.array.device_array import Array, to_device
+from lanewise.array.recorder import Listener, guards, listening
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
@@ -24,6 +24,12 @@ from lanewise.runtime.faults import History
 
 _signature = cache(signature)
 _READS_BITS = {unwrap(Array.view), unwrap(views.as_words)}
+_LEAK = (
+    "this value is being differentiated, and its derivative would be lost on the host: no "
+    "`float(x)`, `math`, `.numpy()`, `np.asarray(x)`, numpy function that computes there, or "
+    "argument that holds it in anything but a tuple or a list. Use `lanewise.ops`; or read "
+    "`lw.stop_gradient(x)`, to print the value or to count it as a constant"
+)
 _OTHER_WAYS = (
     "pass it `lw.stop_gradient(x)` if it should count as a constant, or say what its derivative is "
     "with `lw.with_gradient`"
@@ -33,7 +39,7 @@ _OTHER_WAYS = (
 class _Kept:
     """An array that the way back will read. It becomes a copy if its memory is to be written."""
 
-    __slots__ = ("array",)
+    __slots__ = ("__weakref__", "array")
 
     def __init__(self, array: Array) -> None:
         self.array = array
@@ -61,7 +67,9 @@ class Tape:
         self._entries: list[_Entry] = []
         # A memory is known by its history, which all its views share.
         self._slopes: WeakKeyDictionary[History, Slope] = WeakKeyDictionary()
-        self._kept: dict[History, list[_Kept]] = {}
+        self._kept: dict[History, list[ref[_Kept]]] = {}
+        self.numbers: WeakKeyDictionary[History, Any] = WeakKeyDictionary()
+        """The Python number that each chosen 0-dimensional array was made from, and still holds."""
         self._inside: list[str] = []
         """The library's functions that have been followed into, outermost first."""
 
@@ -90,12 +98,7 @@ class Tape:
                     "a derivative cannot follow `.write` into an array that is being "
                     "differentiated; assign to its items, as in `a[start:stop] = data`"
                 )
-            raise ArgumentError(
-                "this value is being differentiated, and its derivative would be lost on the host: "
-                "no `float(x)`, `math`, `.numpy()`, `np.asarray(x)`, or numpy function that "
-                "computes there. Use `lanewise.ops`; or read `lw.stop_gradient(x)`, to print the "
-                "value or to count it as a constant"
-            )
+            raise ArgumentError(_LEAK)
         if self.outer:
             self.outer.expose(array, writes)
         if writes:
@@ -135,7 +138,7 @@ class Tape:
         if not any(x._history in self._slopes or x._history in self._kept for x in arrays):
             return self._made(function, args, keywords)
         if isinstance(function, Compiled):
-            return self._launched(Launch(function, args, keywords, self.is_varied))
+            return self._launched(Launch(function, args, keywords, self.is_varied, self.numbers))
         key, is_varied = unwrap(function), any(map(self.is_varied, arrays))
         if key in _READS_BITS:
             if is_varied:
@@ -157,10 +160,19 @@ class Tape:
             self._inside.pop()
 
     def _made(self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        with listening(self.outer):
-            if self.outer:
-                return self.outer.call(function, args, keywords)
-            return WITH_PLANS.get(function, function)(*args, **keywords)
+        def check(array: Any) -> None:
+            """It may have come inside an object, such as a dataclass, where it went unnoticed."""
+            if self.is_varied(array) and not any(map(array._shares_memory, trees.leaves(given))):
+                raise ArgumentError(_LEAK)
+
+        given, token = (args, keywords), guards.set((*guards.get(), check))
+        try:
+            with listening(self.outer):
+                if self.outer:
+                    return self.outer.call(function, args, keywords)
+                return WITH_PLANS.get(function, function)(*args, **keywords)
+        finally:
+            guards.reset(token)
 
     def _launched(self, launch: Launch) -> Any:
         make = partial(self._made, launch.function, launch.args, launch.keywords)
@@ -226,6 +238,8 @@ class Tape:
                     "host; make that array with `lanewise.ops`, or move it with `lw.to_device`"
                 )
         result = make()
+        if any(places):  # a kernel gives numpy's arrays if only its scalars were on the device
+            result = trees.mapped(_on_device, result)
         old = {x._history for x in inputs if isinstance(x, Array)}
         outputs: list[tuple[Place, bool] | None] = []
         for array in outputs_of(result):
@@ -260,7 +274,7 @@ class Tape:
                 return value.copy() if isinstance(value, np.ndarray) else value
             # The function could give its own object another `.shape`.
             found = _Kept(value._moved(value._type, 0))
-            self._kept.setdefault(value._history, []).append(found)
+            self._kept.setdefault(value._history, []).append(ref(found))
             return found
 
         return trees.mapped(kept, values)
@@ -268,14 +282,19 @@ class Tape:
     def _protect(self, array: Array) -> None:
         """Copies whatever the way back needs of a memory that is about to be written."""
         copies: dict[Any, Array] = {}
+        self.numbers.pop(array._history, None)
         with listening(self.outer):
-            for kept in self._kept.pop(array._history, ()):
+            for kept in filter(None, (x() for x in self._kept.pop(array._history, ()))):
                 key = kept.array._type, kept.array._offset
                 kept.array = copies[key] = copies[key] if key in copies else kept.array.copy()
 
     def _refusal(self, name: str, detail: str = "") -> ArgumentError:
         public = (x for x in (*self._inside, name) if not x.startswith("_"))
         return ArgumentError(f"`{next(public, name)}` has no derivative{detail}; {_OTHER_WAYS}")
+
+
+def _on_device(value: Any) -> Any:
+    return to_device(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _contents(value: Any) -> Any:

@@ -2,7 +2,9 @@
 
 import math
 import pickle
+from collections import deque
 from contextlib import nullcontext
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -17,6 +19,30 @@ class Ball:
     x: vec2[f32]
     mass: f32
     id: u32
+
+class Scale:
+    by: f32
+
+@kernel
+def weighed(x: f32[n], scale: Scale, out: Out[f32[n]]):
+    for i in grid(n):
+        out[i] = x[i] * scale.by
+
+@kernel(workgroup=size)
+def tuned(x: f32[n], out: Out[f32[n]], size: Const[int]):
+    for i in grid(n):
+        out[i] = x[i] * x[i]
+
+@kernel
+def line(x: f32[n], v: vec2[f32], out: Out[f32[n]]):
+    for i in grid(n):
+        out[i] = v.x * x[i] + v.y
+
+@kernel
+def decay(u: InOut[f32[n]], rate: f32, steps: int):
+    for _ in range(steps):
+        for i in grid(n):
+            u[i] -= rate * u[i]
 
 def polar(x: f32, y: f32) -> tuple[f32, f32, int]:
     return hypot(x, y), atan2(y, x), int(x > 0)
@@ -50,6 +76,7 @@ def energies(balls: Ball[n], out: Out[f32[n]]):
     for i in grid(n):
         out[i] = balls[i].mass * dot(balls[i].x, balls[i].x)
 """)
+Scale = make_dataclass("Scale", ["by"])
 X = np.float32([0.5, -1, 1.25, 2])
 both_ways = pytest.mark.parametrize("wrap", [lambda f: f, lw.fuse], ids=["plain", "fused"])
 
@@ -158,6 +185,37 @@ def test_second_order_through_kernels():
 def test_second_order_by_a_kernels_scalar():
     inner = lw.grad(lambda by, x: (M.scaled(x, by)[0] ** 2).sum())
     assert_allclose(lw.grad(inner, "x")(2.0, X), 16 * X**3)
+
+
+@both_ways
+def test_a_scalar_of_a_kernel_with_steps(wrap):
+    def loss(rate, u):
+        M.decay(u := u.copy(), rate, 3)
+        return u.sum()
+
+    assert_allclose(wrap(lw.grad(loss))(0.5, lw.to_device(X)), -3 * 0.25 * X.sum())
+
+
+@both_ways
+def test_decorated_and_tuned_kernels(wrap):
+    factor, tuned = 2.0, lw.autotune(M.tuned, size=[32, 64])
+
+    @lw.function
+    def times(x: lw.f32) -> lw.f32:
+        return factor * x
+
+    tuned(X)
+    found = wrap(lw.grad(lambda x: times(tuned(x)).sum()))
+    assert_allclose(found(lw.to_device(X)), 4 * X)
+    factor = 3.0
+    assert_allclose(found(lw.to_device(X)), 6 * X)
+
+
+def test_a_struct_or_a_vector_as_a_kernels_scalar():
+    assert_allclose(lw.grad(lambda v: M.line(X, v).sum())(X[:2]), [X.sum(), 4])
+    assert_allclose(lw.grad(lambda v: M.line(X, [v, v * v]).sum())(np.float32(3)), X.sum() + 24)
+    scale = lw.to_device(np.array((2,), M.Scale.dtype))
+    assert lw.grad(lambda s: M.weighed(X, s).sum())(scale).numpy()["by"] == X.sum()
 
 
 def test_an_unused_output_may_set_a_size():
@@ -301,6 +359,9 @@ REFUSED = {
         lambda x: np.mean(x),
         lambda x: np.concatenate([x, x]).sum(),
         lambda x: x.tolist()[0],
+        lambda x: ops.sum(x.flat),
+        lambda x: ops.sum(deque(x)),
+        lambda x: M.weighed(X, Scale(x[0])).sum(),
         lambda x: pickle.loads(pickle.dumps(x)).sum(),
         lambda x: M.scaled.check(x, 1.0)[0].sum(),
         lambda x: ops.linalg.eigvals(x.reshape(2, 2)).real.sum(),
