@@ -194,9 +194,17 @@ def only_adds(block: Block) -> bool:
     return all(x.op in ("accumulate", "scatter") for x in uses)
 
 
+def outside_lanes(block: Block) -> Iterator[Inst]:
+    """Like `walk`, but it does not enter a `parallel`."""
+    for inst in block:
+        yield inst
+        for region in inst.regions if inst.op != "parallel" else ():
+            yield from outside_lanes(region)
+
+
 def synchronises(block: Block) -> bool:
     """A group copies or clears a shared array together."""
-    code = list(walk(block))
+    code = list(outside_lanes(block))
     arrays = touched_in([inst for inst in code if inst.op in ("copy", "clear")])
     return any(x.op in SYNCHRONISING for x in code) or any(x.space is Space.SHARED for x in arrays)
 

@@ -15,21 +15,14 @@ from lanewise.ir.derivatives.liveness import Live, pruned
 from lanewise.ir.nodes import Block, Inst, constant, walk
 
 
-def on_host(block: Block) -> Iterator[Inst]:
-    for inst in block:
-        yield inst
-        for region in inst.regions if inst.op != "parallel" else ():
-            yield from on_host(region)
-
-
 def in_lanes(block: Block) -> Iterator[Inst]:
-    return (x for inst in on_host(block) if inst.op == "parallel" for x in walk(inst.regions[0]))
+    return (x for inst in form.outside_lanes(block) if inst.op == "parallel" for x in walk(inst.regions[0]))
 
 
 def linearised(block: Block, scalars: Iterable[Inst]) -> Block:
     for scalar in scalars:
         for part in range(len(scalar.scalar.items) or 1):
-            if len(active := active_in(on_host(block), [scalar])) > 1:
+            if len(active := active_in(form.outside_lanes(block), [scalar])) > 1:
                 b = FormBuilder([])
                 _OnHost(b, active, scalar, part).block(block)
                 block = pruned([*b.block, form.yielding(())], Live.of((), form.written_in(block)))

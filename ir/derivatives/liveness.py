@@ -60,7 +60,7 @@ def _statement(inst: Inst, live: Live) -> Inst | None:
     if isinstance(inst, Node):
         prune = {"branch": _branch, "repeat": _repeat, "parallel": _parallel}[inst.op]
         node = prune(inst, live)
-        if node is None and inst.op != "parallel" and form.synchronises([inst]):
+        if node is None and form.synchronises([inst]):
             return _barrier(inst)
         live.values.update(node.args if node else ())
         return node

@@ -17,7 +17,6 @@ from lanewise.ir.derivatives import checkpoints, form, rules, scatter
 from lanewise.ir.derivatives.activity import Active
 from lanewise.ir.derivatives.form import ONE, TRUE, ZERO, Cloner, FormBuilder, Node, Values
 from lanewise.ir.derivatives.guards import has_guards
-from lanewise.ir.derivatives.host_scalars import on_host
 from lanewise.ir.derivatives.indices import sites_in
 from lanewise.ir.derivatives.lane_plan import LanePlan
 from lanewise.ir.derivatives.limits import Limits, step_of
@@ -68,7 +67,7 @@ class Reverse:
         self._plan: LanePlan | None = None
         self._is_uniform = False
         """Whether all the lanes of a group are here together."""
-        self._outside_lanes = {form.array_of(inst) for inst in on_host(block)}
+        self._outside_lanes = {form.array_of(inst) for inst in form.outside_lanes(block)}
         self._moved: set[_Element] = set()
         """The elements whose slopes have left a branch or a loop, where they might not exist."""
 
@@ -117,7 +116,7 @@ class Reverse:
                 slope = named(slope, inst.name and f"d_{inst.name}")
                 for operand, gain in rules.pulled(b, inst, values, slope, self._lanes):
                     self._add(slopes, operand, gain)
-            if self._plan and form.synchronises([inst]):
+            if form.synchronises([inst]):
                 b.barrier()
         own = {*statements, *params, *(x for s in statements for x in getattr(s, "results", ()))}
         elements = (x for x in slopes if isinstance(x, _Element))
