@@ -46,6 +46,7 @@ TRUE, FALSE = constant(BOOL, True), constant(BOOL, False)
 ZERO, ONE = constant(I32, 0), constant(I32, 1)
 ATOMICS = with_trait(Trait.ATOMIC)
 LOADS = frozenset({"load", "uniform"})
+REPORTS = frozenset({"fault", "check"})
 WRITES = ATOMICS | {"store", "accumulate", "scatter", "clear"}
 SYNCHRONISING = frozenset(name for name, op in OPS.items() if op.effects & Effect.SYNCHRONISES)
 
@@ -380,6 +381,9 @@ class Cloner:
             body = b.built(lambda: self.block(node.body))
             b.parallel(args, params, body, node.attr)
             return []
+        if node.attr and node.body[-1].args[0] is FALSE:  # as around an unrolled loop's `break`
+            self.bind(node.params, [ZERO, *args[3:]])
+            return self.block(node.body)[1:]
         # A value that every trip hands on unchanged need not be carried.
         moving = [k for k, x in enumerate(node.carried) if node.updated[k] is not x]
         results = args[3:]

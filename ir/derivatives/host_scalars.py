@@ -16,7 +16,12 @@ from lanewise.ir.nodes import Block, Inst, constant, walk
 
 
 def in_lanes(block: Block) -> Iterator[Inst]:
-    return (x for inst in form.outside_lanes(block) if inst.op == "parallel" for x in walk(inst.regions[0]))
+    return (
+        x
+        for inst in form.outside_lanes(block)
+        if inst.op == "parallel"
+        for x in walk(inst.regions[0])
+    )
 
 
 def linearised(block: Block, scalars: Iterable[Inst]) -> Block:

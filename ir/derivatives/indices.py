@@ -41,6 +41,18 @@ def are_equal(one: Inst, other: Inst) -> bool:
     return one is other or (formula is not None and formula == formula_of(other))
 
 
+def is_fixed_in(loop: Node, value: Inst) -> bool:
+    """Whether it is the same in every trip."""
+    inner = set(walk([loop]))
+    inner.update(*((*x.params, *x.results) for x in inner if isinstance(x, Node)))
+    pending = [value]
+    for x in pending:
+        if x in inner and not is_pure(x):
+            return False
+        pending += (arg for arg in x.args if x in inner and arg not in pending)
+    return True
+
+
 def never_equal(one: Values, other: Values, is_same: Callable[[Inst], bool] | None = None) -> bool:
     """`is_same` says which values are the same at both accesses. By default all are."""
     return any(_differ(a, b, is_same or (lambda _: True)) for a, b in zip(one, other, strict=False))

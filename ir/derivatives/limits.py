@@ -56,8 +56,18 @@ class Limits:
         return result
 
     def _within(self, rest: Linear, value: Inst, factor: int) -> "Dim | None":
-        """The highest of `rest + value * factor`, from a side of a `min` or `max`."""
-        sides = value.args if value.op == ("min" if factor > 0 else "max") else ()
+        """The highest of `rest + value * factor`, from what its op says about `value`."""
+        op, last = value.op, value.args[-1] if value.args else value
+        is_positive = last.is_constant and last.attr > 0
+        if op in ("mod", "and") and (is_positive or (op == "mod" and _is_size(last))):
+            top = as_sum(last) + -(op == "mod")
+            return self._highest(rest + top * factor if factor > 0 else rest)
+        if op in ("floordiv", "cdiv") and is_positive and factor > 0:
+            whole, others = self._highest(as_sum(value.args[0])), self._highest(rest)
+            if whole is None or others is None:
+                return None
+            return "add", ("mul", (op, whole, last.attr), factor), others
+        sides = value.args if op == ("min" if factor > 0 else "max") else ()
         found = [self._highest(rest + as_sum(side) * factor) for side in sides]
         known = [x for x in found if x is not None]
         return ("min", known[0], known[1]) if len(known) > 1 else next(iter(known), None)
@@ -69,6 +79,10 @@ def step_of(loop: Node) -> int:
     return (
         int(loop.args[2].attr) if is_known and loop.args[2].type is loop.args[0].type is I32 else 0
     )
+
+
+def _is_size(value: Inst) -> bool:
+    return value.op == "arg" and value.attr.is_size
 
 
 def _natural(size: Dim) -> Dim:

@@ -10,8 +10,6 @@ from lanewise.ir.derivatives.indices import are_equal
 from lanewise.ir.nodes import Block, Buffer, Inst, Space, walk
 from lanewise.ir.types import VOID
 
-_REPORTS = ("fault", "check")
-
 
 @dataclass(slots=True)
 class Live:
@@ -80,7 +78,7 @@ def _statement(inst: Inst, live: Live) -> Inst | None:
         inst = inst if inst.type == VOID else replace(inst, type=VOID)
     elif inst.op in form.SYNCHRONISING and not is_used:
         return _barrier(inst)
-    elif inst.op in _REPORTS:
+    elif inst.op in form.REPORTS:
         if not live.reports:
             return None
     elif not is_used and inst.op not in ("yield", "bind"):
@@ -140,7 +138,7 @@ def _parallel(node: Node, live: Live) -> Node | None:
     inner = Live(set(), set(live.parts), live.reports)
     body = pruned(node.body, inner)
     is_stored = (array.space is Space.STORAGE for array in form.written_in(body))
-    if not any(is_stored) and not any(inst.op in _REPORTS for inst in walk(body)):
+    if not any(is_stored) and not any(inst.op in form.REPORTS for inst in walk(body)):
         return None
     for array in _filled_by(node):
         if not any(x.op in form.LOADS and x.attr.buffer is array for x in walk(body)):

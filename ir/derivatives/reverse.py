@@ -208,7 +208,7 @@ class Reverse:
                 if inst.op == "store" and not (plan and plan.is_calm(array)):
                     b.store(adjoint, indices, zero)
             self._add(slopes, inst.args[-1], slope)
-        elif inst.op != "in_bounds":
+        elif inst.op not in ("in_bounds", "check"):
             refused = b.add("refused", (), adjoint.element, rules.refusal(inst))
             self._add(slopes, inst.args[-1], refused)
             b.update("store", adjoint, indices, refused)

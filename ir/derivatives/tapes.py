@@ -12,7 +12,7 @@ from math import prod
 from lanewise.base.errors import CompileError
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Cloner, FormBuilder, Node
-from lanewise.ir.derivatives.indices import Site
+from lanewise.ir.derivatives.indices import Site, is_fixed_in
 from lanewise.ir.derivatives.limits import Limits
 from lanewise.ir.nodes import Block, Buffer, Inst, Space
 
@@ -52,7 +52,7 @@ class Rerun(Cloner):
             self.bind([inst], [self.b.add("refused", (), inst.type, tape)])
         elif inst.op in form.WRITES and inst.attr.buffer in self.frozen:
             return
-        elif inst.op != "fault" or self.reports:
+        elif inst.op not in form.REPORTS or self.reports:
             super().statement(inst)
 
     def record(self, block: Block, loads: Iterable[Site], lanes: Node, limits: Limits) -> None:
@@ -79,17 +79,25 @@ class _Recording(Rerun):
             self.b.store(tape.array, tape.place(self), self.values[inst])
 
 
+def _reads_one_value(load: Site, loop: Node) -> bool:
+    is_written = load.array in form.written_in(loop.body)
+    return not is_written and all(is_fixed_in(loop, index) for index in load.indices)
+
+
 def _tape_for(load: Site, lanes: Node, limits: Limits) -> _Tape | CompileError:
     name, element, span = f"{load.array.name}_tape", load.inst.type, load.inst.span
-    found = [limits.trips(loop) for loop in load.loops]
+    loops = load.loops
+    while loops and _reads_one_value(load, loops[-1]):
+        loops.pop()
+    found = [limits.trips(loop) for loop in loops]
     trips, extents = [x for x in found if x is not None], limits.extents(lanes)
     counts = [x for x in trips if isinstance(x, int)]
     if len(counts) == len(found) and prod(counts) <= _MOST_IN_A_LANE:
         shape = [max(count, 1) for count in counts] or [1]
-        return _Tape(form.new_array(name, element, shape, Space.PRIVATE, span), (), load.loops)
+        return _Tape(form.new_array(name, element, shape, Space.PRIVATE, span), (), loops)
     if len(trips) == len(found) and extents:
         array = form.new_array(name, element, [*trips, *extents], Space.STORAGE, span)
-        return _Tape(array, lanes.params, load.loops)
+        return _Tape(array, lanes.params, loops)
     message = (
         f"the derivative needs every value that this reads from `{load.array.name}`, which is "
         "overwritten meanwhile, and how many there are is not known before the launch"

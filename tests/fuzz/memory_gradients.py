@@ -76,7 +76,9 @@ class Writer:
             self.statement(depth, budget)
 
     def statement(self, depth, budget):
-        kind = self.pick(*["set", "set", "store", "store", "own"], *["if", "for", "for"] * bool(budget))
+        kind = self.pick(
+            *["set", "set", "store", "store", "own"], *["if", "for", "for"] * bool(budget)
+        )
         if kind == "set":
             self.line(depth, f"{self.pick('a', 'b')} {self.pick('=', '+=', '+=')} {self.value()}")
         elif kind == "own":
@@ -85,7 +87,9 @@ class Writer:
             self.store(depth)
         elif kind == "if":
             a = self.pick(*self.counters)
-            self.line(depth, f"if {self.pick(f'{a} % 2 == 0', f'{a} == 1', f'{a} > 1', 'a > b + 0.01')}:")
+            self.line(
+                depth, f"if {self.pick(f'{a} % 2 == 0', f'{a} == 1', f'{a} > 1', 'a > b + 0.01')}:"
+            )
             self.block(depth + 1, budget - 1)
             if self.in_loop and self.rng.random() < 0.3:
                 self.line(depth + 1, self.pick("break", "continue"))
@@ -95,6 +99,7 @@ class Writer:
         else:
             name, a = self.fresh("j"), self.pick(*self.counters)
             span = self.pick("n", "m", "m", "4", "9", "-1, 2", a, f"{a}, {a} + 2", "m, 0, -2")
+            span = self.pick(span, span, span, f"{a} % 3", f"({a} + 5) // 2")
             self.line(depth, f"for {name} in range({span}):")
             outer = self.counters, self.in_loop, self.owned
             self.counters, self.in_loop = self.counters | {name: span}, True
@@ -192,7 +197,9 @@ def check(seed):
     kernel, (n, m) = lw.compile(source).k, rng.integers(1, (8, 5))
     given = {"x": np.zeros(n), "w": np.zeros((n, m)), "u": np.zeros(n), "s": 0.0}
     given = {name: noise(rng, like) for name, like in given.items()}
-    direction = {name: noise(rng, given[name]) for name in given if name == "x" or rng.random() < 0.7}
+    direction = {
+        name: noise(rng, given[name]) for name in given if name == "x" or rng.random() < 0.7
+    }
     given["steps"] = int(rng.integers(4))
     try:
         kernel.check(**given | {"u": given["u"].copy()})

@@ -14,7 +14,16 @@ from lanewise.autotuning import Tuned
 from lanewise.base.errors import ArgumentError
 from lanewise.derivatives.pipelines.rules import Call, conjugate, definition, flat, rule
 from lanewise.derivatives.pipelines.slopes import float_fields
-from lanewise.ops import folds, indexing, items, missing_values, sliding, statistics, transposing, ufunc_methods
+from lanewise.ops import (
+    folds,
+    indexing,
+    items,
+    missing_values,
+    sliding,
+    statistics,
+    transposing,
+    ufunc_methods,
+)
 from lanewise.ops.common import Location, axis_of, library, reduced_axes, type_name
 from lanewise.ops.composing import along, check_choice, composed, flat_if_no_axis, into, put
 from lanewise.ops.elementwise import converted

@@ -27,9 +27,12 @@ REFUSED = {
 """,
     "not known before the launch": """
     for i in grid(n):
-        out[i] = x[i]
-        while out[i] < 100:
-            out[i] = out[i] * out[i] + 1  # here
+        if i > 0:
+            continue
+        out[0], at = x[0], 0
+        while at + 1 < n:
+            out[at + 1] = out[at] ** 2 + 1  # here
+            at += 1
 """,
     "several lanes store": """
     for g in groups(n):
@@ -62,7 +65,7 @@ def test_what_no_gradient_needs_is_not_refused(reference):
 
 def test_forward_mode_needs_no_bound_on_a_loop(reference):
     k = lw.compile(HEAD + REFUSED["not known before the launch"].lstrip("\n")).k
-    assert_allclose(lw.jvp(k)([3.0], [0.0], d_x=[1.0]), [2 * 10 * 6])
+    assert_allclose(lw.jvp(k)([3.0, 0, 0], [0.0] * 3, d_x=[1.0] * 3), [1, 6, 2 * 10 * 6])
 
 
 @pytest.mark.spread
