@@ -96,7 +96,7 @@ class Tuned:
     def _rough(self, name: str, value: Any) -> Any:
         """Sizes count as alike within a factor of two, and run-time scalars always."""
         if isinstance(value, Array | np.ndarray | list):
-            shape = value.shape if isinstance(value, Array) else np.shape(value)
+            shape = _shape_of(value)
             return str(getattr(value, "dtype", "")), *(size.bit_length() for size in shape)
         parameter = self._kernel._interface.parameters.get(name)
         if parameter is None and isinstance(value, int):
@@ -137,12 +137,21 @@ class Tuned:
         return min(times, key=times.__getitem__)
 
 
+def _shape_of(value: Any) -> tuple[int, ...]:
+    """Only lists count as axes, since the tuples in them may be structs."""
+    if isinstance(value, list):
+        return (len(value), *(_shape_of(value[0]) if value else ()))
+    return getattr(value, "shape", ())
+
+
 def _arrays(value: Any) -> Iterator[Any]:
     for item in value if isinstance(value, tuple) else ():
         yield from _arrays(item) if isinstance(item, tuple | None) else [item]
 
 
 def _agree(a: Any, b: Any) -> bool:
+    if a.dtype.names:
+        return all(_agree(a[name], b[name]) for name in a.dtype.names)
     if a.shape != b.shape or a.dtype.kind in "bui":
         return bool(np.array_equal(a, b))
     epsilon = 2**-17 if a.itemsize == 2 else float(np.finfo(a.dtype).eps)

@@ -25,7 +25,20 @@ from lanewise.ir.nodes import (
     parameter,
 )
 from lanewise.ir.ops import OPS
-from lanewise.ir.types import BOOL, I32, VOID, Number, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import (
+    BOOL,
+    I32,
+    VOID,
+    Fixed,
+    Matrix,
+    Number,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Vector,
+    row,
+)
 
 # Stands for the function that a checked builder is in, which only a `return` depends on.
 _ANY_FUNCTION = Function("", ())
@@ -259,6 +272,26 @@ def require_type(type_: object, user: str) -> None:
     )
     if not is_sound:
         raise ArgumentError(f"{user} needs a type such as `ir.F32`, not {type_!r:.60}")
+    if isinstance(type_, Tuple):
+        for item in type_.items:
+            require_type(item, user)
+        if flaw := _flaw_of(type_):
+            raise ArgumentError(f"{user} cannot have this type: {flaw}")
+
+
+def _flaw_of(type_: Tuple) -> str | None:
+    items = type_.items
+    if isinstance(type_, Struct):
+        names = {name for name in type_.fields if str(name).isidentifier()}
+        if not 0 < len(items) == len(type_.fields) == len(names):
+            return "a struct's fields need one name each, and it needs a field"
+    elif isinstance(type_, Fixed | Matrix) and len({*items}) != 1:
+        return "a fixed array or a matrix needs items, all of one type"
+    elif isinstance(type_, Matrix):
+        first = items[0].items[0] if items[0].items else None
+        if not isinstance(first, Scalar) or items[0] != row(first, len(items[0].items)):
+            return "a matrix's rows are vectors, or else fixed arrays of 1 or over 4 scalars"
+    return None
 
 
 def _listed(indices: Sequence[Operand] | Operand) -> Sequence[Operand]:
@@ -268,6 +301,8 @@ def _listed(indices: Sequence[Operand] | Operand) -> Sequence[Operand]:
 def _access(array: Buffer | Access) -> Access:
     if not isinstance(array, Buffer | Access):
         raise ArgumentError(f"only an array has elements, and this is {array!r:.60}")
+    if isinstance(array, Buffer) and array.record:
+        raise ArgumentError(f"`{array.name}` holds structs, so reach them through its `.fields`")
     return array if isinstance(array, Access) else Access.checking(array)
 
 

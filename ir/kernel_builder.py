@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.base.errors import Code, error
+from lanewise.base.errors import ArgumentError, Code, error
 from lanewise.base.source import NOWHERE, Source
 from lanewise.ir import dims, schedule, verifier
 from lanewise.ir.builder import Builder, require_type
@@ -31,7 +31,7 @@ from lanewise.ir.nodes import (
 from lanewise.ir.records import new_buffer
 from lanewise.ir.text import syntax
 from lanewise.ir.text.terms import Terms
-from lanewise.ir.types import I32, VOID, Scalar, Type, stored
+from lanewise.ir.types import I32, VOID, Scalar, Struct, Type, axes_of, is_tuple, stored
 
 
 class _MemberBuilder(Builder):
@@ -50,8 +50,10 @@ class _MemberBuilder(Builder):
             as_value(p.default, stored(p.type), self.span)
         self._heading = heading
 
-    def _fixed(self, name: str, element: Scalar, shape: Sequence[int], space: Space) -> Buffer:
+    def _fixed(self, name: str, element: Type, shape: Sequence[int], space: Space) -> Buffer:
         require_type(element, f"`{name}`")
+        if is_tuple(element) or isinstance(axes_of(element)[0], Struct):
+            raise ArgumentError(f"`{name}` cannot hold {element}; make one array for each field")
         sizes = [as_value(size, I32, self.span) for size in shape]
         return new_buffer(name, element, sizes, space, space is not Space.CONSTANT, self.span)
 
@@ -62,7 +64,7 @@ class _MemberBuilder(Builder):
         table.data = tuple(as_value(entry, element, self.span) for entry in entries.flat)
         return table
 
-    def local(self, name: str, element: Scalar, *shape: int) -> Buffer:
+    def local(self, name: str, element: Type, *shape: int) -> Buffer:
         """An array of the lane's own, which is zeroed here."""
         array = self._fixed(name, element, shape, Space.PRIVATE)
         self.emit("clear", attr=Access(array))
@@ -115,25 +117,25 @@ class KernelBuilder(_MemberBuilder):
         self._add(Parameter(name, Kind.SCALAR, type_, default=default))
         return self._host.scalar(self, name, stored(type_))
 
-    def input(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+    def input(self, name: str, element: Type, *shape: int | str) -> Buffer:
         """Adds a read-only array. A new name in its shape is a new dimension."""
         return self._array(name, Kind.IN, element, shape)
 
-    def output(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+    def output(self, name: str, element: Type, *shape: int | str) -> Buffer:
         """Adds an array that starts as zeros, and that a call returns."""
         return self._array(name, Kind.OUT, element, shape)
 
-    def inout(self, name: str, element: Scalar, *shape: int | str) -> Buffer:
+    def inout(self, name: str, element: Type, *shape: int | str) -> Buffer:
         """Adds an array that is updated in place."""
         return self._array(name, Kind.INOUT, element, shape)
 
-    def scratch(self, name: str, element: Scalar, *shape: int | str | Inst) -> Buffer:
+    def scratch(self, name: str, element: Type, *shape: int | str | Inst) -> Buffer:
         """A zeroed array that lasts for one call."""
         require_type(element, f"`{name}`")
         sizes = [self._size(size, f"{name}_size", is_size=True) for size in shape]
         return self._host.scratch(name, element, sizes, self.span)
 
-    def shared(self, name: str, element: Scalar, *shape: int) -> Buffer:
+    def shared(self, name: str, element: Type, *shape: int) -> Buffer:
         """An array that starts as zeros in each group."""
         return self._fixed(name, element, shape, Space.SHARED)
 
@@ -203,7 +205,7 @@ class KernelBuilder(_MemberBuilder):
         terms = Terms(source := Source("<size>", size.strip()))
         return terms.size(syntax.parse_formula(source).children[0], terms.hint)
 
-    def _array(self, name: str, kind: Kind, element: Scalar, shape: Sequence[int | str]) -> Buffer:
+    def _array(self, name: str, kind: Kind, element: Type, shape: Sequence[int | str]) -> Buffer:
         p = Parameter(name, kind, element, shape=tuple(map(self._dim, shape)))
         self._add(p)
         known = {argument.key for argument in self._host.arguments}

@@ -7,7 +7,7 @@ they stand in no block and may be used anywhere. Nodes are compared by identity.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import prod
 from typing import Any, TypeAlias
@@ -156,6 +156,10 @@ class Field:
     start: int
     strides: tuple[int, ...]
     """Of the field's own axes. Like `start`, they are in bytes."""
+
+    def in_parts(self, compound: Scalar) -> "Field":
+        """With one more axis, for the parts of each of its scalars."""
+        return replace(self, strides=(*self.strides, compound.plain.bits // 8))
 
     @property
     def rank(self) -> int:

@@ -61,8 +61,8 @@ def run(
 ) -> None:
     """Run a kernel or function.
 
-    A VALUE is a number, a [list], FILE.npy or FILE.npz:KEY. ARGS.npz gives each parameter the array
-    of its name.
+    A VALUE is a number, a [list], a struct such as "(dt=0.1, steps=3)", FILE.npy or FILE.npz:KEY.
+    ARGS.npz gives each parameter the array of its name.
     """
     if output is not None and output.suffix.lower() != ".npz":
         raise click.BadParameter("the file's name must end in .npz", param_hint="-o")

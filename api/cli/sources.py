@@ -87,7 +87,9 @@ def chosen_or_graph(
         if name and isinstance(fused := find(members, name, file), Fused):
             if changed:
                 raise ArgumentError("a fused function takes no options; give them to its kernels")
-            return fused.graph(**{k: value_text.example(k, text) for k, text in texts.items()})
+            return fused.graph(
+                **{k: value_text.example(k, text, names) for k, text in texts.items()}
+            )
         found = _picked(members, file, name, texts)
         return [(own, each._with_options(**changed), consts) for own, each, consts in found]
 

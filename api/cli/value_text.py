@@ -5,12 +5,13 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, repeat
 from typing import Any
 
 import click
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled
 from lanewise.calls.kernels import Kernel
@@ -18,9 +19,10 @@ from lanewise.cli import array_files
 from lanewise.frontend.values.declarations import CALLABLE
 from lanewise.frontend.values.kinds import FunctionRef
 from lanewise.ir.headings import Kind
-from lanewise.ir.types import element_of, on_host
+from lanewise.ir.types import Struct, Type, axes_of, is_tuple, on_host
 
-_TOKEN = re.compile(r"[\[\](),]|[^\[\](),\s]+")
+_TOKEN = re.compile(r"[\[\](){},:=]|[^\[\](){},:=\s]+")
+_CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _WORDS = {"true": True, "false": False}
 _DEEPEST_LIST = 32
 # A number as people group it: 1,234,567 or 1.234,5 or 1 234 or 1'234, and decimal commas.
@@ -55,7 +57,7 @@ def read_arguments(compiled: Compiled, texts: Mapping[str, str]) -> dict[str, An
         elif parameter and parameter.type is CALLABLE:
             values[name] = _function(compiled, text)
         else:
-            values[name] = value_of(name, text)
+            values[name] = value_of(name, text, parameter.type if parameter else None)
     return values
 
 
@@ -77,22 +79,58 @@ def with_writable_arrays(compiled: Compiled, values: dict[str, Any]) -> dict[str
         compiled._interface.bind((), values, declaration.dimensions)
     ).types
     return values | {
-        p.name: host_values.input_array(
-            values[p.name], element_of(p.concrete(types)), f"`{p.name}`"
-        )
+        p.name: records.input_array(values[p.name], axes_of(p.concrete(types))[0], f"`{p.name}`")
         for p in lists
     }
 
 
-def value_of(name: str, text: str) -> Any:
-    return array_files.load(name, text) if array_files.is_file(text) else _parse(name, text)
+def value_of(name: str, text: str, type_: Type | None = None) -> Any:
+    if array_files.is_file(text):
+        return array_files.load(name, text)
+    return _as_structs(_parse(name, text), type_)
 
 
-def example(name: str, text: str) -> Any:
-    """Like `value_of`, but also reads `u64[4,256]` as an array of that dtype and shape."""
+class _InParentheses(list[Any]):
+    """A list, unless it stands for a struct."""
+
+
+def _as_structs(value: Any, type_: Type | None) -> Any:
+    """`value`, with a tuple for each pair of parentheses that holds the fields of a struct."""
+    if not isinstance(value, list | dict):
+        return value
+    struct = None if type_ is None or is_tuple(type_) else axes_of(type_)[0]
+    types = (
+        dict(zip(struct.fields, struct.items, strict=True)) if isinstance(struct, Struct) else {}
+    )
+    if isinstance(value, dict):
+        return {name: _as_structs(item, types.get(name)) for name, item in value.items()}
+    if is_tuple(type_):
+        return list(map(_as_structs, value, chain(type_.items, repeat(None))))
+    if types and type(value) is _InParentheses:
+        return tuple(map(_as_structs, value, chain(types.values(), repeat(None))))
+    return [_as_structs(item, type_) for item in value]
+
+
+def example(name: str, text: str, scope: Mapping[str, Any]) -> Any:
+    """Like `value_of`, but also reads `u64[4,256]` as an array of that dtype and shape.
+
+    A struct of `scope` may stand for the dtype, and `Settings(dt=0.1)` gives one of them.
+    """
+    named = re.fullmatch(r"(\w+)(?:\.(\w+))?([\[(].*)", text, re.S)
+    struct = named and scope.get(named[1])
+    struct = getattr(struct, named[2], None) if named and named[2] else struct
+    if named and (dtype := records.structured(struct)) is not None:
+        given = _parse(name, named[3])
+        if named[3].startswith("["):
+            return np.broadcast_to(
+                np.zeros((), dtype), host_values.shape_of(_as_structs(given, None))
+            )
+        type_ = getattr(struct, "_type", None) or getattr(struct, "_lanewise", None)
+        type_ = getattr(type_, "type", type_) or records.struct_for(dtype, f"`{name}`")
+        return records.input_array(_as_structs(given, type_), type_, f"`{name}`")[()]
     if not (found := re.fullmatch(r"([a-z]\w*)\[([\d_, ]*)\]", text)):
         return value_of(name, text)
-    shape = host_values.shape_of(_parse(name, f"[{found[2]}]"))
+    shape = host_values.shape_of(value_of(name, f"[{found[2]}]"))
     element, words = on_host(host_values.named_type(found[1], name))
     return np.broadcast_to(np.zeros((), element.dtype), shape + words)
 
@@ -108,15 +146,23 @@ def _parse(name: str, text: str) -> Any:
 
     def value(depth: int) -> Any:
         token = tokens.pop()
-        if token not in "[(" or depth > _DEEPEST_LIST:
+        if token not in _CLOSERS or depth > _DEEPEST_LIST:
             return _number(token)
-        items, closer = [], "]" if token == "[" else ")"
-        while tokens[-1] != closer:
-            items.append(value(depth + 1))
+        items, fields = _InParentheses() if token == "(" else [], {}
+        while tokens[-1] != _CLOSERS[token]:
+            if token != "[" and tokens[-2] in (":", "="):
+                field, _ = tokens.pop().strip("\"'"), tokens.pop()
+                if field in fields:
+                    raise ArgumentError(f"`{name}` gives the field `{field}` twice")
+                fields[field] = value(depth + 1)
+            else:
+                items.append(value(depth + 1))
             if tokens[-1] == ",":
                 tokens.pop()
         tokens.pop()
-        return items
+        if items and (fields or token == "{"):
+            raise ArgumentError(f"`{name}={text:.60}` must name all of a struct's fields, or none")
+        return fields if fields or token == "{" else items
 
     try:
         result = value(0)
@@ -124,9 +170,14 @@ def _parse(name: str, text: str) -> Any:
             return result
     except OverflowError as token:
         raise ArgumentError(f"`{name}` has {token!s:.60}, which even f64 cannot hold") from None
+    except ArgumentError:
+        raise
     except (ValueError, IndexError):
         pass
-    raise ArgumentError(f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file")
+    hint = '; write a struct as "(x=1, y=[2, 3])"' if re.search("[={]", text) else ""
+    raise ArgumentError(
+        f"`{name}={text:.60}` is not a number, a [list], or a .npy or .npz file{hint}"
+    )
 
 
 def _grouped_number(text: str) -> str | None:
@@ -185,4 +236,15 @@ def show(array: Any) -> str:
     """Formats an array in full, except that a long one is shortened in a terminal."""
     most = 1000 if sys.stdout.isatty() else sys.maxsize
     rows = np.asarray(array)
+    if rows.dtype.names:
+        rows = np.array(list(map(_record, rows.flat)), object).reshape(rows.shape)
     return np.array2string(rows, 100, separator=", ", formatter={"all": str}, threshold=most)
+
+
+def _record(value: Any) -> str:
+    """As `run` reads it."""
+    if value.ndim:
+        return f"[{', '.join(map(_record, value))}]"
+    if not value.dtype.names:
+        return str(value)
+    return f"({', '.join(f'{name}={_record(value[name])}' for name in value.dtype.names)})"

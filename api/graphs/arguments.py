@@ -1,6 +1,7 @@
 """Splits a fused function's arguments into its signature, and the inputs that may vary."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from types import MethodType
@@ -8,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.device_array import Array, time_of
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
 from lanewise.graphs import purity
+from lanewise.graphs.struct_scalars import is_struct
 from lanewise.ir.types import from_dtype
 
 _ARRAY_PROTOCOLS = ("__array__", "__dlpack__", "__array_interface__")
@@ -65,6 +67,11 @@ class Arguments:
         if kind is slice and not any(isinstance(x, Array) for x in trees.leaves(value)):
             self.signature.append(trees.comparable(value))
             return value
+        if is_struct(value):
+            return self._input(name, deepcopy(value), (kind, value.dtype))
+        if isinstance(value, np.ndarray) and value.dtype.names and not hasattr(value, "mask"):
+            dtype = records.struct_for(value.dtype.newbyteorder("="), f"`{name}`").dtype
+            return self._input(name, np.asarray(value), (dtype, value.ndim, None))
         if kind is list and all(map(_is_plain_data, trees.leaves(value))):
             self.signature.append(repr(value))  # it converts by value, like a literal
             return value

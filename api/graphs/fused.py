@@ -20,6 +20,7 @@ from lanewise.graphs.history import CallHistory, Memo
 from lanewise.graphs.keeping import settle
 from lanewise.graphs.places import Place
 from lanewise.graphs.snapshot import Snapshot
+from lanewise.graphs.struct_scalars import exact_text, is_struct
 from lanewise.graphs.tracing import Outcomes, Recorder
 from lanewise.runtime.device import Device
 
@@ -92,10 +93,12 @@ class Fused:
                 graphs, graph, _ = self._plan(recorder, history)
                 if moves is not None:
                     history.add(Memo(snapshot, recording, graphs, moves))
-            numbers = [(k, x) for k, x in enumerate(arguments.inputs) if is_number(x)]
+            numbers = [
+                (k, x) for k, x in enumerate(arguments.inputs) if is_number(x) or is_struct(x)
+            ]
             # An export takes captured values and fixed scalars from the graph itself.
             if graph._recording is not recording or any(
-                repr(graph._registers[k]) != repr(x) for k, x in numbers
+                exact_text(graph._registers[k]) != exact_text(x) for k, x in numbers
             ):
                 graph = graphs.stage(recording, arguments.inputs) or graph
             self._latest = graph

@@ -10,6 +10,7 @@ from lanewise.base.lru import LRU
 from lanewise.calls.staging import Stage, memory_key
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
+from lanewise.graphs.struct_scalars import exact_text
 from lanewise.runtime.device import Device
 
 _MOST_GRAPHS = 64
@@ -52,7 +53,7 @@ class GraphCache:
         arrays += recording.captured.values()
         memories = list(map(memory_key, arrays))
         pinned = [
-            repr(inputs[k] if k < len(inputs) else recording.numbers[k]) for k in self._pinned
+            exact_text(inputs[k] if k < len(inputs) else recording.numbers[k]) for k in self._pinned
         ]
         forms = [(x._type, x._offset) if type(x) is Array else x.shape for x in arrays]
         return *forms, *map(memories.index, memories), *pinned

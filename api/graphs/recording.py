@@ -12,7 +12,11 @@ from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
 from lanewise.calls.staging import Stage, StagedLaunch
 from lanewise.calls.trees import comparable
+from lanewise.frontend.values.kinds import TypeVariable
 from lanewise.graphs.arguments import Register
+from lanewise.graphs.struct_scalars import by_key, exact_text
+from lanewise.ir.headings import Kind
+from lanewise.ir.types import scalars_in
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +52,7 @@ class Step:
     def kind_of(self, result: Any) -> Any:
         if isinstance(result, Array):
             return result.dtype, result.ndim, result._type.time
-        return (type(result), repr(result)) if self.fixes else type(result)
+        return (type(result), exact_text(result)) if self.fixes else type(result)
 
     def repeat(self, registers: list[Any]) -> bool:
         """Makes the call again, stores its results, and says whether the recording still holds."""
@@ -115,17 +119,21 @@ class Recording:
         ]
         with stage:
             for step in self.steps:
+                first = len(stage.launches)
                 if not step.repeat(registers):
                     return None
                 if step.launches:
-                    self._note_scalars(step, stage, registers, bakes_literals)
+                    self._note_scalars(step, stage, first, registers, bakes_literals)
         stage.close()
         return registers
 
     def name_of(self, register: int) -> str:
         return self.names[register] if register < len(self.names) else "captured"
 
-    def _note_scalars(self, step: Step, stage: Stage, registers: list[Any], bakes: bool) -> None:
+    def _note_scalars(
+        self, step: Step, stage: Stage, first: int, registers: list[Any], bakes: bool
+    ) -> None:
+        """`first` is the position in `stage` of the first launch that the step made."""
         given: Mapping[Any, Any] = {**dict(enumerate(step.args)), **step.keywords}
         compiled = step.function
         if isinstance(compiled, Compiled) and stage.can_be_planned and not step.raised:
@@ -133,9 +141,14 @@ class Recording:
                 **dict(zip(compiled._interface.parameters, step.args, strict=False)),
                 **step.keywords,
             }
-            launch = stage.launches[-1]
+            # Copies that change an array's layout may stand on both sides of a kernel's launch.
+            own = [x for x in stage.launches[first:] if x.program.name == compiled.__name__]
+            launch = (own or stage.launches)[-1]
             launch.label = _label(launch, given.get("op"))
-            for name in compiled._interface.free_scalars(launch.program, filled(given, registers)):
+            free = [*compiled._interface.free_scalars(launch.program, filled(given, registers))]
+            given = _taken_apart(compiled, given)
+            keys = {a.key for a in launch.program.kernel.arguments} - launch.program.size_keys
+            for name in free + [key for key in given if "." in key and key in keys]:
                 value = given.get(name)
                 if type(value) is not Register or (bakes and value.number in self.numbers):
                     launch.literals.update([name] if bakes else [])
@@ -145,6 +158,16 @@ class Recording:
                     given = {key: other for key, other in given.items() if key != name}
         for value in trees.leaves(given):
             self.pinned |= self.sources[value.number] if type(value) is Register else set()
+
+
+def _taken_apart(compiled: Compiled, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments, with each number inside a struct or the like under a key such as `s.dt`."""
+    found = dict(given)
+    for p in compiled._interface.parameters.values():
+        is_generic = any(isinstance(x, TypeVariable) for x in scalars_in(p.type))
+        if p.kind is Kind.SCALAR and p.name in given and not is_generic:
+            found.update(by_key(p.name, p.type, found.pop(p.name)))
+    return found
 
 
 def _label(launch: StagedLaunch, op: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.array.device_array import Array, may_overlap, to_device
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import trees
@@ -97,7 +97,8 @@ def _through_host(
 
     result = trees.mapped(returned, result)
     for number, data in updated.items():
-        np.copyto(host_values.as_ndarray(on_host[number], "an argument"), data)
+        array = on_host[number]
+        records.copy_to(array if array.dtype.names else host_values.as_ndarray(array, "it"), data)
     with device.lock:
         device.deliver()
     return result

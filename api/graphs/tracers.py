@@ -9,6 +9,8 @@ import numpy as np
 
 from lanewise.array.device_array import Array
 from lanewise.array.recorder import data_needed
+from lanewise.base.errors import ArgumentError
+from lanewise.graphs.struct_scalars import field_of, has_field
 
 if TYPE_CHECKING:
     from lanewise.graphs.tracing import Recorder
@@ -111,7 +113,7 @@ def _size(array: Array) -> int:
 
 
 class TracedScalar:
-    """Stands for a number, and records arithmetic on it.
+    """Stands for a number or a struct, and records arithmetic on it.
 
     Any use that needs the value ties the recording to that value.
     """
@@ -136,8 +138,27 @@ class TracedScalar:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if has_field(self.value, name) and type(self.value) is not np.void:
+            return self._field(name)
         by_type = name in ("dtype", "ndim", "shape") or not hasattr(self.value, name)
         return getattr(self.value if by_type else self.fixed(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.__slots__ and has_field(self.value, name):
+            raise changed_struct()
+        object.__setattr__(self, name, value)
+
+    def __getitem__(self, key: Any) -> Any:
+        is_field = has_field(self.value, key) and type(self.value) is np.void
+        return self._field(key) if is_field else self.fixed()[key]
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise changed_struct()
+
+    def _field(self, name: str) -> Any:
+        if _is_scalar(part := field_of(self.value, name)) and not isinstance(part, bool | np.bool_):
+            return self.recorder.compute(field_of, self, name)
+        return field_of(self.fixed(), name)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.asarray(self.fixed(), dtype)
@@ -149,6 +170,13 @@ class TracedScalar:
             plain = (x.fixed() if type(x) is TracedScalar else x for x in inputs)
             return getattr(ufunc, method)(*plain, **keywords)
         return self.recorder.compute(ufunc, *inputs)
+
+
+def changed_struct() -> ArgumentError:
+    return ArgumentError(
+        "a fused function cannot change a struct that it is given, since a replay would not; "
+        "make a new one, or change it between calls"
+    )
 
 
 def _itself(value: Any) -> Any:

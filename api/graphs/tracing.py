@@ -18,11 +18,13 @@ from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
 from lanewise.calls.staging import Allocation, Stage, allocation_of
 from lanewise.calls.trees import comparable
+from lanewise.graphs import struct_scalars
 from lanewise.graphs.arguments import Arguments, Register, is_host_array, is_number
 from lanewise.graphs.places import Derived
 from lanewise.graphs.recording import Recording, Step, filled
 from lanewise.graphs.snapshot import Snapshot
-from lanewise.graphs.tracers import TracedArray, TracedScalar
+from lanewise.graphs.tracers import TracedArray, TracedScalar, changed_struct
+from lanewise.ir.types import Struct
 from lanewise.runtime.device import Device, entered
 
 # The results of earlier launches: a new array, or the register and unit of time of an existing one.
@@ -68,6 +70,8 @@ class Recorder:
         args, keywords = filled(self.arguments.tree, self._inputs)
         roots = [function, *self.arguments.objects]
         before = trees.mapped(id, (args, keywords))
+        structs = list(filter(struct_scalars.is_struct, self.arguments.inputs))
+        texts = list(map(struct_scalars.exact_text, structs))
         token = hook.active.set(self)
         try:
             with self.device, self.snapshot.taken(roots) if self.snapshot else nullcontext():
@@ -77,6 +81,8 @@ class Recorder:
             self.is_over = True
             self._stage.compared.clear()
             self._stage.launches.clear()  # a remembered outcome keeps the stage alive
+        if texts != list(map(struct_scalars.exact_text, structs)):
+            raise changed_struct()
         if trees.mapped(id, (args, keywords)) != before:
             raise ArgumentError(
                 "a fused function cannot change a list or dict that it is given, since a replay "
@@ -100,6 +106,10 @@ class Recorder:
         self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         self._check_device(entered.get()[-1])
+        if isinstance(kernel := getattr(function, "_kernel", function), Compiled):
+            args, keywords = struct_scalars.with_structs_opened(
+                kernel, args, keywords, self._opened
+            )
         args = tuple(map(self._argument, args))
         keywords = {name: self._argument(value) for name, value in keywords.items()}
         step = Step(self._template(function), args, keywords, launches=True)
@@ -109,6 +119,12 @@ class Recorder:
             self.on_host.update(made)
             self._on_device.difference_update(made)
         return result
+
+    def _opened(self, value: Any, type_: Struct, what: str) -> Any:
+        if type(value) is not TracedScalar:
+            return value
+        numbers = self.compute(struct_scalars.numbers_of, value, type_, what)
+        return struct_scalars.rebuilt(type_, iter(numbers.values()))
 
     def compute(self, function: Callable[..., Any], *args: Any) -> Any:
         return self._on_numbers(function, args, fixes=False)
@@ -186,7 +202,8 @@ class Recorder:
     def _input(self, value: Any) -> Any:
         number = len(self._registers)
         stand_in = self._stage.stand_in(value, number)
-        return self._traced(stand_in, frozenset([number] if is_number(value) else []))
+        varies = is_number(value) or struct_scalars.is_struct(value)
+        return self._traced(stand_in, frozenset([number] if varies else []))
 
     def _traced(self, value: Any, sources: frozenset[int]) -> Any:
         number = len(self._registers)
@@ -225,6 +242,8 @@ class Recorder:
             return self._captured(value)
         if kind is str or is_number(value):
             return value
+        if kind is np.void:
+            return value.copy()  # it may be a view of an array
         if getattr(value, "_is_live", False):
             current = value._current()
             if self.snapshot and (value, current) not in self._versions:

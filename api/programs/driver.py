@@ -56,9 +56,15 @@ class Program:
 
     @cached_property
     def size_keys(self) -> frozenset[str]:
-        """Those, and the arguments that extents and formulas depend on."""
-        extents = [extent for loop in self.kernel.loops for extent in loop.extents]
-        return self.shape_keys | _keys(extents + [a.leaf() for a in self.formulas.values()])
+        """The arguments that sizes, extents, formulas and the setup's results depend on."""
+        used = {size for buffer in self.kernel.buffers for size in buffer.shape}
+        used.update(extent for loop in self.kernel.loops for extent in loop.extents)
+        used.update(argument.leaf() for argument in self.formulas.values())
+        for inst in reversed(self.setup_instructions):
+            # The setup builds each struct that is a parameter, but may need only one field of it.
+            if inst.op != "construct" or inst in used:
+                used.update(inst.args)
+        return _keys(used)
 
     @cached_property
     def step_keys(self) -> frozenset[str]:

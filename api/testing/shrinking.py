@@ -14,7 +14,7 @@ from lanewise.ir import dims
 from lanewise.ir.headings import Kind
 from lanewise.ir.types import Lanes, Scalar
 from lanewise.testing.numbers import Bounds, EmptyError, clipped, edges
-from lanewise.testing.signature import LENGTH, Case, Inputs, leaves
+from lanewise.testing.signature import LENGTH, Case, Inputs, is_part, leaves
 from lanewise.testing.trial import Failure, Unfit
 
 _MOST_TRIALS = 600
@@ -37,6 +37,8 @@ class _Replay:
 
     def numbers(self, name: str, type_: Scalar, count: int, bounds: Bounds | None) -> Lanes:
         self.asked[name] = type_, bounds
+        if name not in self._numbers or self._numbers[name].dtype.names:
+            raise EmptyError  # a rule of the user's gave it
         found = np.resize(self._numbers[name], count).astype(type_.dtype)
         return np.clip(found, *clipped(type_, bounds)).astype(type_.dtype) if bounds else found
 
@@ -59,21 +61,18 @@ class _Shrinker:
         # the user's rules are frozen, along with their sizes.
         if not self._attempt({}, {}):
             for p in signature.inputs:
-                if not isinstance(signature.given.get(p.name), Bounds | range | None):
+                if not signature.is_free(p.name):
                     axes = (LENGTH,) if signature.is_function else p.shape
                     names = [p.name, *(name for axis in axes for name in dims.names(axis))]
                     self._settled |= {name: known[name] for name in names}
-            ruled = (
-                n
-                for n in signature.dimensions
-                if not isinstance(signature.given.get(n), Bounds | range | None)
-            )
+            ruled = (name for name in signature.dimensions if not signature.is_free(name))
             self._settled |= {name: known[name] for name in ruled}
             self._attempt({}, {})
 
     def _numbers(self) -> dict[str, Lanes]:
         arguments = self.failure.case.arguments.items()
-        return {k: np.asarray(v) for name, value in arguments for k, v in leaves(name, value)}
+        found = {k: np.asarray(v) for name, value in arguments for k, v in leaves(name, value)}
+        return found | self.failure.case.fields
 
     def _attempt(self, sizes: dict[str, int], numbers: dict[str, Lanes]) -> bool:
         self._trials += 1
@@ -109,7 +108,7 @@ class _Shrinker:
         signature, numbers = self._signature, self._numbers()
         for p in signature.inputs:
             axes = (LENGTH,) if signature.is_function and p.kind is Kind.SCALAR else p.shape
-            for key, _ in leaves(p.name, self.failure.case.arguments[p.name]):
+            for key in [key for key in numbers if is_part(key, p.name)]:
                 for position, axis in enumerate(axes):
                     if name in dims.names(axis) and numbers[key].ndim:
                         numbers[key] = np.delete(

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any, Protocol
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
-from lanewise.array import host_values
+from lanewise.array import host_values, records
 from lanewise.base.errors import ArgumentError, suggestion
 from lanewise.calls.callables import Compiled
 from lanewise.calls.ufuncs import Function
@@ -22,15 +23,17 @@ from lanewise.ir.types import (
     SCALARS,
     Lanes,
     Scalar,
-    Tuple,
+    Struct,
     Type,
-    Vector,
+    axes_of,
     element_of,
+    is_tuple,
     map_scalars,
     stored,
 )
 from lanewise.ir.types import leaves as type_leaves
 from lanewise.programs.driver import Program
+from lanewise.testing import structs
 from lanewise.testing.numbers import Bounds, EmptyError, clipped
 
 # The length of a function's arguments, as if it were a dimension.
@@ -61,6 +64,8 @@ class Case:
     """The same arguments, along with every size and type variable."""
     wide: dict[str, Scalar] = field(default_factory=dict)
     """The type of each written array of wide integers. A case holds them as Python's."""
+    fields: dict[str, Lanes] = field(default_factory=dict)
+    """The numbers that were drawn for each field of a struct, under a name such as `ps.x`."""
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -90,6 +95,9 @@ class Inputs:
         self.dimensions = [LENGTH] if self.is_function else self.declaration.dimensions
         names = [*(p.name for p in self.inputs), *self.dimensions]
         names += map(str, self.declaration.type_variables)
+        for p in self.inputs:
+            parts = type_leaves(p.name, p.type)
+            names += (path for key, type_, _ in parts for path in structs.field_paths(key, type_))
         for name in self.given.keys() - names:
             hint = suggestion(name, names) or f"it has {', '.join(names)}"
             raise ArgumentError(f"`{compiled.__name__}` has no input `{name}` to constrain; {hint}")
@@ -108,6 +116,11 @@ class Inputs:
             raise ArgumentError(f"`{p.name}` is a `Const`; give it a value or a strategy")
         return Bounds(1, 4)  # few, since each size is compiled
 
+    def is_free(self, name: str) -> bool:
+        """Whether `name` and its fields have no rule but bounds, so any numbers within those do."""
+        rules = (rule for key, rule in self.given.items() if is_part(key, name))
+        return all(isinstance(rule, Bounds | range | None) for rule in rules)
+
     def build(self, choices: Choices, settled: Mapping[str, Any] | None = None) -> Case:
         """Builds a case, keeping the values in `settled` and taking the rest from `choices`.
 
@@ -124,6 +137,9 @@ class _Builder:
         self._choices = choices
         self._known = known
         self._types: dict[Scalar, Scalar] = {}
+        self._fields: dict[str, Lanes] = {}
+        self._deciding: frozenset[str] = frozenset()
+        """The keys of the scalars that decide a size or a number of steps."""
 
     def build(self) -> Case:
         signature, known = self._signature, self._known
@@ -142,6 +158,7 @@ class _Builder:
         statics = [*map(str, declaration.type_variables), *(p.name for p in constants)]
         program = signature.compiled._shown({name: known[name] for name in statics})
         self._choose_sizes(program)
+        self._deciding = program.size_keys | program.step_keys
         for p in signature.inputs:
             if p.name not in known:
                 known[p.name] = self._argument(p)
@@ -153,14 +170,15 @@ class _Builder:
         for p in declaration.parameters:
             if p.kind is Kind.OUT and any(map(is_unnamed, p.shape)):
                 type_ = stored(p.concrete(self._types))
-                arguments[p.name] = np.zeros(self._shape(p, type_), element_of(type_).dtype)
+                arguments[p.name] = np.zeros(self._shape(p, type_), axes_of(type_)[0].dtype)
         written = {p.name: p.concrete(self._types) for p in declaration.parameters if p.is_written}
         if signature.is_function:
             result = map_scalars(declaration.result, lambda t: self._types.get(t, t))
             types = [type_ for _, type_, _ in type_leaves("", result)]
             written = dict(zip(result_names(len(types)), types, strict=True))
-        elements = {name: element_of(type_) for name, type_ in written.items()}
-        return Case(arguments, known, {name: t for name, t in elements.items() if t.is_wide})
+        elements = {name: axes_of(type_)[0] for name, type_ in written.items()}
+        wide = {name: t for name, t in elements.items() if isinstance(t, Scalar) and t.is_wide}
+        return Case(arguments, known, wide, self._fields)
 
     def _type(self, variable: TypeVariable) -> Scalar:
         rule = self._known.get(variable.name) or self._rule(variable.name, may_depend=False)
@@ -211,7 +229,8 @@ class _Builder:
                 axes = self._axes(p)
                 if axes and isinstance(value, np.ndarray | list):
                     known[p.name] = self._converted(p, value)
-                    for axis, size in zip(axes, np.shape(value), strict=False):
+                    shape = np.shape(value if is_tuple(p.type) else known[p.name])
+                    for axis, size in zip(axes, shape, strict=False):
                         known.update(filter(None, [dims.solve(dims.substitute(axis, known), size)]))
         workgroups = [size for loop in program.kernel.loops for size in loop.workgroup]
         workgroups += [prod(loop.workgroup) for loop in program.kernel.loops if loop.workgroup]
@@ -242,45 +261,87 @@ class _Builder:
         shape = tuple(dims.evaluate(axis, self._known) for axis in self._axes(p))
         if min(shape, default=0) < 0 or prod(shape) > _MOST_ELEMENTS:
             raise EmptyError
-        return shape + ((type_.size,) if isinstance(type_, Vector) else ())
+        return shape + axes_of(type_)[1]
 
     def _converted(self, p: Parameter, value: Any) -> Any:
         type_ = stored(p.concrete(self._types))
-        if isinstance(type_, Tuple):
-            return value
-        array = host_values.input_array(value, element_of(type_), f"the value given for `{p.name}`")
-        return from_words(array) if element_of(type_).is_wide else array
+        return value if is_tuple(type_) else _array_of(p.name, axes_of(type_)[0], value)
 
     def _argument(self, p: Parameter) -> Any:
         rule, type_ = self._rule(p.name), p.concrete(self._types)
         if rule is None or isinstance(rule, Bounds):
             return self._drawn(p, p.name, type_, rule)
-        first = self._converted(p, self._value(rule))
-        if isinstance(type_, Tuple):
+        if is_tuple(type_):
+            return self._value(rule)
+        element, shape = axes_of(stored(type_))[0], self._shape(p, type_)
+        return _as_argument(self._by_rule(p.name, element, shape, rule), type_)
+
+    def _by_rule(
+        self, name: str, element: Scalar | Struct, shape: tuple[int, ...], rule: Any
+    ) -> Lanes:
+        first = _array_of(name, element, self._value(rule))
+        if first.ndim or not shape:
             return first
-        shape = self._shape(p, type_)
-        if first.ndim == 0 and shape:
-            # The rule gives one element. Up to 25 are drawn, and repeated at random to fill the
-            # array.
-            more = min(prod(shape), 24) if isinstance(rule, SearchStrategy) else 0
-            pool = np.array([first, *(self._converted(p, self._value(rule)) for _ in range(more))])
-            picks = self._choices.numbers(p.name, SCALARS["u8"], prod(shape), Bounds(0, more))
-            first = pool[picks].reshape(shape)
-        return _as_argument(first, type_)
+        # The rule gives one element. Up to 25 are drawn, and repeated at random to fill the array.
+        more = min(prod(shape), 24) if isinstance(rule, SearchStrategy) else 0
+        rest = (_array_of(name, element, self._value(rule)) for _ in range(more))
+        picks = self._choices.numbers(name, SCALARS["u8"], prod(shape), Bounds(0, more))
+        found: Lanes = np.array([first, *rest], element.dtype)[picks].reshape(shape)
+        return found
 
     def _drawn(self, p: Parameter, name: str, type_: Type, bounds: Bounds | None) -> Any:
-        if isinstance(type_, Tuple):
+        if is_tuple(type_):
             parts = enumerate(type_.items)
             return tuple(self._drawn(p, f"{name}.{k}", item, bounds) for k, item in parts)
-        shape, element = self._shape(p, type_), element_of(stored(type_))
+        shape, element = self._shape(p, type_), axes_of(stored(type_))[0]
+        if isinstance(element, Struct):
+            return structs.assembled(element, shape, partial(self._field, name, bounds))[()]
+        return _as_argument(self._numbers(name, element, shape, bounds), type_)
+
+    def _numbers(
+        self, name: str, element: Scalar, shape: tuple[int, ...], bounds: Bounds | None
+    ) -> Lanes:
         count = prod(shape)
         numbers: Any = self._choices.numbers(name, element, count, bounds) if count else []
-        return _as_argument(np.array(numbers, element.dtype).reshape(shape), type_)
+        return np.array(numbers, element.dtype).reshape(shape)
+
+    def _field(
+        self, name: str, bounds: Bounds | None, path: str, element: Scalar, shape: tuple[int, ...]
+    ) -> Lanes:
+        """Follows the rule of the field, or else that of the nearest struct around it."""
+        key = name + path
+        ruled = [each for each in self._signature.given if "." in each and is_part(key, each)]
+        rule = self._rule(max(ruled, key=len)) if ruled else bounds
+        if rule is None and element.is_integer and any(is_part(x, key) for x in self._deciding):
+            rule = Bounds(0, _MOST_STEPS)
+        if rule is None or isinstance(rule, Bounds):
+            self._fields[key] = self._numbers(key, element, shape, rule)
+            return self._fields[key]
+        if not isinstance(rule, SearchStrategy) or not prod(shape):
+            found = _array_of(key, element, rule) if prod(shape) else np.zeros(shape, element.dtype)
+        else:
+            found = self._by_rule(key, element, shape, rule)
+        try:
+            return np.broadcast_to(found, shape)
+        except ValueError:
+            raise ArgumentError(
+                f"the value given for `{key}` has shape {found.shape}, and {shape} is needed"
+            ) from None
+
+
+def is_part(key: str, whole: str) -> bool:
+    return f"{key}.".startswith(f"{whole}.")
+
+
+def _array_of(name: str, element: Scalar | Struct, value: Any) -> Lanes:
+    array = records.input_array(value, element, f"the value given for `{name}`")
+    return from_words(array) if isinstance(element, Scalar) and element.is_wide else array
 
 
 def _as_argument(array: Lanes, type_: Type) -> Any:
     """Unwraps a scalar: an `int` becomes Python's, which is weak, and any other numpy's."""
-    return array if array.ndim else array.item() if stored(type_) != type_ else array[()]
+    is_weak = isinstance(type_, Scalar) and stored(type_) != type_
+    return array if array.ndim else array.item() if is_weak else array[()]
 
 
 def result_names(count: int) -> list[str]:

@@ -67,8 +67,9 @@ def _literal(value: Any) -> str:
         return repr(value.name if isinstance(value, Builtin) else value.__name__)
     if not isinstance(value, np.ndarray | np.generic):
         return repr(value)
-    name = value.dtype.name
-    dtype = {"bfloat16": "ml_dtypes.bfloat16", "object": "object"}.get(name, f"np.{name}")
+    dtype = _dtype(value.dtype)
+    if value.dtype.names and value.ndim == 0:
+        return f"np.array({_numbers(np.asarray(value))[0]}, {dtype})[()]"
     if value.ndim == 0:
         return f"{dtype}({_numbers(np.asarray(value))[0]})"
     numbers = _numbers(np.asarray(value))
@@ -81,6 +82,28 @@ def _literal(value: Any) -> str:
     return text if value.ndim == 1 else f"{text}.reshape{value.shape}"
 
 
+def _dtype(dtype: np.dtype[Any]) -> str:
+    if not dtype.names:
+        special = {"bfloat16": "ml_dtypes.bfloat16", "object": "object"}
+        return special.get(dtype.name, f"np.{dtype.name}")
+    fields = ((name, dtype[name].base, dtype[name].shape) for name in dtype.names)
+    texts = (f"({x!r}, {_dtype(base)}{f', {axes}' * bool(axes)})" for x, base, axes in fields)
+    return f"[{', '.join(texts)}]"
+
+
+def _nested(array: Lanes) -> str:
+    if array.ndim == 0:
+        return _numbers(array)[0]
+    return f"[{', '.join(_nested(array[k, ...]) for k in range(len(array)))}]"
+
+
 def _numbers(array: Lanes) -> list[str]:
+    if names := array.dtype.names:
+        flat = array.reshape(-1)
+        rows = ([_nested(flat[name][k, ...]) for name in names] for k in range(len(flat)))
+        return [f"({', '.join(row)}{',' * (len(row) == 1)})" for row in rows]
     exact = array.astype("f4") if array.dtype.name == "bfloat16" else array
+    # As Python reads `(-0-1j)`, a complex number would lose the signs of its zeros.
+    if array.dtype.kind == "c":
+        return [f"complex({z.real!s}, {z.imag!s})" for z in exact.reshape(-1)]
     return [str(number) for number in exact.reshape(-1)]

@@ -8,8 +8,10 @@ import numpy as np
 from hypothesis import HealthCheck, Verbosity, reject
 from hypothesis import strategies as st
 
+from lanewise.array import records
 from lanewise.calls.callables import Compiled
 from lanewise.ir.types import BOOL, Lanes, Scalar
+from lanewise.testing import structs
 from lanewise.testing.numbers import (
     Bounds,
     EmptyError,
@@ -45,6 +47,8 @@ def sizes(low: int = 0, high: int = 4097, workgroup: int | None = None) -> st.Se
 
 def values(dtype: Any, bounds: Bounds | None = None) -> st.SearchStrategy[Any]:
     """numpy scalars, biased to `edge_values(dtype)`. `bounds` comes from `between`."""
+    if records.structured(dtype) is not None:
+        return arrays(dtype, (), bounds).map(lambda array: array[()])
     return _values(type_argument(dtype), bounds)
 
 
@@ -68,8 +72,15 @@ def arrays(draw: st.DrawFn, dtype: Any, shape: Any = None, bounds: Bounds | None
     """Arrays biased to edge values. `shape` is an int, a tuple or a strategy, or else `sizes()`."""
     shape = sizes() if shape is None else shape
     shape = draw(shape) if isinstance(shape, st.SearchStrategy) else shape
-    type_, count = type_argument(dtype), int(np.prod(shape))
-    return Drawn(draw).numbers("", type_, count, bounds).reshape(shape)
+    drawn = Drawn(draw)
+
+    def numbers(name: str, type_: Scalar, shape: Any) -> Lanes:
+        return drawn.numbers(name, type_, int(np.prod(shape)), bounds).reshape(shape)
+
+    if (found := records.structured(dtype)) is None:
+        return numbers("", type_argument(dtype), shape)
+    struct, axes = records.struct_for(found, "`dtype`"), tuple(np.ravel(shape).astype(int).tolist())
+    return records.in_layout(structs.assembled(struct, axes, numbers), found)
 
 
 def arguments(

@@ -18,7 +18,7 @@ from lanewise.ir.headings import Kind
 from lanewise.ir.integers import from_words
 from lanewise.ir.types import Lanes
 from lanewise.runtime.device import Device
-from lanewise.testing import tolerance
+from lanewise.testing import structs, tolerance
 from lanewise.testing.comparison import Budget, differing, is_float, shown
 from lanewise.testing.patience import Patience, TooLongError
 from lanewise.testing.signature import Case, Inputs, leaves, result_names
@@ -135,6 +135,9 @@ class Trial:
             if raised[0] == raised[2]:
                 lines.append("If such inputs need not work, rule them out with `given` or `where`.")
             return [*lines, self._blame(case, with_device=raised[0] == raised[2])]
+        got, expected, plain = map(structs.fields_of_all, (got, expected, plain))
+        if got.keys() != expected.keys():
+            return [f"the results are {', '.join(got)}, but {source} gave {', '.join(expected)}"]
         for name, ours in got.items():
             theirs = expected[name]
             if name in case.wide and theirs.shape[:-1] == ours.shape and wide_type_of(theirs):
@@ -176,7 +179,7 @@ class Trial:
                 outcome = self._run(self._signature.compiled, device, case)
             except Unfit:
                 return None
-            return None if isinstance(outcome, Exception) else outcome[name]
+            return None if isinstance(outcome, Exception) else structs.fields_of_all(outcome)[name]
 
         # The device has no freedom that the language does not give it. The user's function has
         # more, since numpy adds in its own order, and may work in a wider type.
@@ -207,8 +210,10 @@ class Trial:
         return f"The interpreter agrees with {ally}. {suspects}"
 
 
-def _as_array(value: Any) -> Lanes:
+def _as_array(value: Any) -> Any:
     """numpy would make floats of a list of integers that none of its types holds together."""
+    if isinstance(value, dict):  # a struct's fields
+        return value
     array = np.asarray(value)
     if isinstance(value, list) and array.dtype.kind == "f" and array.size:
         exact = np.array(value, object)
@@ -223,7 +228,8 @@ def _fate(who: str, outcome: Outcome) -> str:
 
 def _copied(arguments: dict[str, Any]) -> dict[str, Any]:
     return {
-        k: deepcopy(v) if isinstance(v, np.ndarray | tuple) else v for k, v in arguments.items()
+        k: deepcopy(v) if isinstance(v, np.ndarray | np.void | tuple) else v
+        for k, v in arguments.items()
     }
 
 

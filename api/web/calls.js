@@ -170,9 +170,11 @@ function prepareFunction(call, given) {
 async function prepareGraph(call, given) {
   const { values: scalars, arrays: byParameter } = readArguments(call, given);
   for (const { name, type, only } of call.parameters) {
-    if (only !== undefined && !Object.is(scalars.get(name), parsed(only, type))) {
-      throw new ArgumentError(`\`${call.name}\` was exported for \`${name}\` = ${only} alone`);
-    }
+    if (only === undefined) continue;
+    eachScalar(type, fromManifest(only, type), name, (key, _, own, number) => {
+      if (Object.is(scalars.get(key), number)) return;
+      throw new ArgumentError(`\`${call.name}\` was exported for \`${key}\` = ${key === name ? only : show(number, own)} alone`);
+    }, name);
   }
   const arrays = call.arrays.map(({ parameter, type, shape, base64 }) => {
     if (parameter) return byParameter.get(call.parameters.find((p) => p.name === parameter));

@@ -16,6 +16,8 @@ from lanewise.calls.view_binding import is_view
 from lanewise.graphs.arguments import Register
 from lanewise.graphs.graph import Graph
 from lanewise.graphs.recording import Recording
+from lanewise.graphs.struct_scalars import field_of, is_struct, numbers_of, rebuilt
+from lanewise.ir.parts import in_parts
 from lanewise.ir.target import WEBGPU
 from lanewise.ir.types import F64, I64, U64, U128, U256, Scalar, Struct, axes_of, from_dtype, leaves
 from lanewise.ops.elementwise import as_operand
@@ -98,22 +100,27 @@ def _with_distinct_names(recording: Recording) -> Recording:
     return replace(recording, names=names)
 
 
-def _scalar_sources(graph: Graph) -> tuple[dict[int, int], set[int]]:
-    """Maps registers to the inputs that they copy or convert, and lists the fixed inputs.
+def _scalar_sources(graph: Graph) -> tuple[dict[int, str], set[int]]:
+    """Maps registers to the inputs or fields that they copy or convert, and lists fixed inputs.
 
     An input is fixed if Python did anything more with it, which the export cannot repeat.
     """
     recording = graph._recording
-    sources = {k: k for k in range(len(recording.names))}
+    keys = dict(enumerate(recording.names))
     fixed = set(recording.pinned)
     for step in graph._scalar_steps:
         first = next(trees.leaves(step.args))
         converts = step.function is as_operand.__wrapped__  # type: ignore[attr-defined]
-        if converts and first.number in sources:
-            sources[step.first] = sources[first.number]
+        if converts and first.number in keys:
+            keys[step.first] = keys[first.number]
+        elif step.function is field_of and first.number in keys:
+            keys[step.first] = f"{keys[first.number]}.{step.args[1]}"
+        elif step.function is numbers_of and first.number in keys:
+            paths = enumerate(step.run(graph._registers), step.first)
+            keys |= {register: keys[first.number] + path for register, path in paths}
         else:
             fixed |= step.sources
-    return {register: source for register, source in sources.items() if source not in fixed}, fixed
+    return {k: key for k, key in keys.items() if fixed.isdisjoint(recording.sources[k])}, fixed
 
 
 def _element(graph: Graph, dtype: np.dtype[Any]) -> Scalar | Struct:
@@ -138,6 +145,8 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool, types: T
         form = _form(graph, value, types)
         text = f"{name}: {form['type'].removeprefix(STRUCT_PREFIX)}{form['shape']}"
         return {"name": name, "text": text, "kind": kind, **form}
+    if is_struct(value):
+        return _struct_parameter(graph, register, is_fixed, types)
     type_ = from_dtype(value.dtype) if isinstance(value, np.generic) else None
     if isinstance(value, complex | np.complexfloating):
         fix = "pass its parts, or make it a constant"
@@ -147,6 +156,16 @@ def _parameter(graph: Graph, register: int, value: Any, is_fixed: bool, types: T
         type_ = F64 if isinstance(value, float) else _integer_type(graph, register)
     found = {"name": name, "text": f"{name}: {type_}", "kind": "scalar", "type": types.of(type_)}
     return found | ({"only": number(value), "default": number(value)} if is_fixed else {})
+
+
+def _struct_parameter(graph: Graph, register: int, is_fixed: bool, types: TypeNames) -> Json:
+    name, value = graph._recording.names[register], graph._registers[register]
+    opened = (step.args for step in graph._scalar_steps if step.function is numbers_of)
+    passed_as = next((args[1] for args in opened if args[0] == Register(register)), None)
+    struct: Any = passed_as or _element(graph, value.dtype)
+    found = {"name": name, "text": f"{name}: {struct}", "kind": "scalar", "type": types.of(struct)}
+    parts = rebuilt(struct, iter(numbers_of(value, struct, f"`{name}`").values()))
+    return found | dict.fromkeys(("only", "default") * is_fixed, number(in_parts(struct, parts)))
 
 
 def _integer_type(graph: Graph, register: int) -> Scalar:
@@ -177,7 +196,7 @@ def _given(graph: Graph, block: Allocation, types: TypeNames) -> Json:
     return {"type": "u8", "shape": [block.size], "base64": b64encode(data.tobytes()).decode()}
 
 
-def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest: Manifest) -> Json:
+def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, str], manifest: Manifest) -> Json:
     file = manifest.file_of(launch.program, launch.program.name)
     program, values = manifest.programs[file], list[Json]()
     wanted = {param.get("reciprocalOf", param)["key"] for param in program["params"]}
@@ -191,17 +210,20 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, int], manifest:
         wanted -= {bind["key"] for bind in more["schedule"]["binds"]}
     for argument in launch.program.kernel.arguments:
         keys = keys_of(argument)
-        if argument.type.kind == "c" and wanted.intersection(keys):
+        if argument.type.kind == "c" and wanted.intersection([argument.key, *keys]):
             parts = argument.type.split(launch.values[argument.key])
             own = [{"key": key, "type": str(argument.type.plain)} for key in keys]
             values += (each | {"value": number(x)} for each, x in zip(own, parts, strict=True))
-            if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
+            register = launch.varying.get(argument.key, -1)
+            if (source := sources.get(register)) and np.iscomplexobj(graph._registers[register]):
+                values[-2:] = (each | {"parameter": f"{source}.{k}"} for k, each in enumerate(own))
+            elif source:
                 # A real parameter, which the kernel takes as a complex number.
-                values[-len(keys)] = own[0] | {"parameter": graph._recording.names[source]}
+                values[-len(keys)] = own[0] | {"parameter": source}
         elif wanted.intersection([argument.key, *keys]):
             value = {"key": argument.key, "type": str(argument.type)}
             if (source := sources.get(launch.varying.get(argument.key, -1))) is not None:
-                values.append(value | {"parameter": graph._recording.names[source]})
+                values.append(value | {"parameter": source})
             else:
                 values.append(value | {"value": number(launch.values[argument.key])})
     places = {slot: graph._placement.places[block] for slot, block in launch.blocks.items()}

@@ -6,7 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lanewise.base.source import printable
-from lanewise.ir.types import BOOL, F64, I64, U64, Scalar, Tuple, Type, Vector
+from lanewise.ir.types import (
+    BOOL,
+    F64,
+    I64,
+    U64,
+    Fixed,
+    Matrix,
+    Scalar,
+    Struct,
+    Tuple,
+    Type,
+    Vector,
+)
 
 _WIDTH = 97
 # Shaders are pasted into JavaScript's template strings and into pages, where these are not text.
@@ -66,6 +78,13 @@ def _representations(source: Type, held: Type) -> Iterator[tuple[str, str]]:
         yield str(source), "a struct, with x as _0, y as _1 and so on."
     elif isinstance(source, Vector) and isinstance(held, Vector) and source != held:
         yield str(source), f"vec{held.size}<{held.element}>."
+    elif isinstance(source, Struct):
+        fields = ", ".join(map("{}: {}".format, source.fields, source.items))
+        yield source.name, f"a struct with these fields, in this order: {fields}."
+    elif isinstance(source, Matrix):
+        yield str(source), "an array of its rows, whereas WGSL's matrices are made of columns."
+    elif isinstance(source, Fixed):
+        yield str(source), "an array."
     elif isinstance(source, Tuple) and source.items:
         yield "A tuple", "a struct, with the members _0, _1 and so on."
     for pair in zip(source.items, held.items, strict=True):

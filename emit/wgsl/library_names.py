@@ -6,7 +6,7 @@ from itertools import chain, count, groupby
 
 from lanewise.base.errors import ArgumentError
 from lanewise.emit.wgsl.names import identifier, is_reserved
-from lanewise.ir.types import Scalar, Type, Vector
+from lanewise.ir.types import Scalar, Struct, Type, Vector
 
 _PREFIX = re.compile(r"_?[A-Za-z][A-Za-z0-9_]*")
 # The rest of WGSL's built-ins. The emitter has no use for them, but the caller's shader may.
@@ -65,12 +65,12 @@ class LibraryNames:
         return self.fresh("_" + identifier(wanted).strip("_"))
 
     def fresh_struct(self, type_: Type) -> str:
-        """It follows from the members, so that a caller's code outlives changes to the library."""
+        """It follows from the type, so that a caller's code outlives changes to the library."""
         return self.fresh(identifier(_spelled(type_)))
 
 
 def _spelled(type_: Type) -> str:
-    if isinstance(type_, Scalar):
+    if isinstance(type_, Scalar | Struct):
         return type_.name
     if isinstance(type_, Vector):
         element = type_.element

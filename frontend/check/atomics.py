@@ -1,14 +1,17 @@
 """The built-ins whose first argument is a place in memory: the atomics, and `uniform`."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from lanewise.base.errors import Code, error
 from lanewise.frontend.values import aggregates, places
 from lanewise.frontend.values.complex_numbers import part, with_part
 from lanewise.frontend.values.conversions import convert, items_of
-from lanewise.frontend.values.kinds import NOTHING, ArrayRef, Typed, Value, describe
+from lanewise.frontend.values.kinds import NOTHING, ArrayRef, Pack, Typed, Value, describe
 from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Access, Space, constant
 from lanewise.ir.ops import OPS, Op
-from lanewise.ir.types import VOID, Scalar, Struct, axes_of, stored
+from lanewise.ir.types import VOID, Scalar, Struct, Type, Vector, axes_of, stored
 
 
 def takes_element(name: str) -> bool:
@@ -18,6 +21,9 @@ def takes_element(name: str) -> bool:
 
 def call(b: Builder, op: Op, place: Value, args: list[Value], is_used: bool) -> Value:
     """On a vector or a matrix, it is one op for each component."""
+    if isinstance(place, Pack) and place.form is Vector and isinstance(place.items[0], ArrayRef):
+        parts: Any = place.items
+        return _by_component(b, op, Vector(parts[0].element, len(parts)), parts, args, is_used)
     if not isinstance(place, ArrayRef) or isinstance(axes_of(place.element)[0], Struct):
         what = str(place.element) if isinstance(place, ArrayRef) else describe(place)
         message = f"`{op.name}` needs a number, a vector or a matrix in an array, not {what}"
@@ -26,14 +32,21 @@ def call(b: Builder, op: Op, place: Value, args: list[Value], is_used: bool) -> 
     if isinstance(element, Scalar):
         return _uniform(b, place) if op.name == "uniform" else _atomic(b, op, place, args, is_used)
     places.access(b, place)
+    parts = [places.part(place, k) for k in range(len(element.items))]
+    return _by_component(b, op, element, parts, args, is_used)
+
+
+def _by_component(
+    b: Builder, op: Op, element: Type, parts: Sequence[ArrayRef], args: list[Value], is_used: bool
+) -> Value:
     for arg in (x for x in args if aggregates.shape_of(x) not in ((), axes_of(element)[1])):
-        message = f"an element of `{place.name}` is {element}, which cannot take {describe(arg)}"
+        message = f"an element of `{parts[0].name}` is {element}, which cannot take {describe(arg)}"
         raise error(Code.OPERANDS, message, b.span, "give a value of that shape, or a number")
     columns = [items_of(b, arg) if aggregates.shape_of(arg) else None for arg in args]
     results = []
-    for k in range(len(element.items)):
+    for k, place in enumerate(parts):
         own = [arg if items is None else items[k] for arg, items in zip(args, columns, strict=True)]
-        results.append(call(b, op, places.part(place, k), own, is_used))
+        results.append(call(b, op, place, own, is_used))
     if results[0] is NOTHING:
         return NOTHING
     return Typed(

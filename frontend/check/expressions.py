@@ -19,7 +19,7 @@ from lanewise.frontend.check import (
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.selection import Selection
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values import aggregates
+from lanewise.frontend.values import aggregates, places
 from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose, truth
 from lanewise.frontend.values.conversions import items_of, scalar_type
 from lanewise.frontend.values.kinds import (
@@ -40,6 +40,7 @@ from lanewise.ir.types import (
     BOOL,
     INT,
     Struct,
+    Vector,
     require_package,
 )
 
@@ -218,11 +219,20 @@ def _call(cx: Context, node: s.Call, is_used: bool = True) -> Value:
         message = f"{describe(callee)} takes no keyword arguments"
         cx.fail(Code.CALL, message, node.keywords[0], "pass it by position")
     by_place = isinstance(callee, Builtin) and atomics.takes_element(callee.name)
-    args = [(locate if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
+    args = [(_place if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
     cx.at(node)
     if isinstance(callee, Builtin):
         return builtins.call(cx, callee.name, [*filter(None, [callee.receiver]), *args], is_used)
     return constructors.construct(cx.b, callee.type, args)
+
+
+def _place(cx: Context, node: s.Node) -> Value:
+    """Like `locate`, but a swizzle of a vector in memory is a vector of places."""
+    found = select(cx, node)
+    whole = found.parent.value if found.parent else None
+    if isinstance(whole, ArrayRef) and isinstance(found.key, tuple):
+        return Pack(tuple(places.part(whole, k) for k in found.key), Vector)
+    return found.get(cx)
 
 
 def _given(cx: Context, node: s.Call) -> list[calls.Given]:

@@ -13,16 +13,19 @@ from lanewise.ir.builder import Builder, named
 from lanewise.ir.nodes import Access, Buffer, Inst, Space, constant
 from lanewise.ir.types import I32, Scalar, Struct, Type, axes_of, fixed, stored
 
+# Every array has an axis, so a scalar field of a lone struct is an array of one, with this index.
+_ONLY = (constant(I32, 0),)
+
 
 def new_array(
     name: str, element: Type, shape: Sequence[Inst], space: Space, writable: bool, span: Span
 ) -> ArrayRef:
     """An array that is not in storage, so each field of a struct can have an array of its own."""
-    buffers = tuple(
-        Buffer(name + leaf.path, leaf.type, (*shape, *leaf.shape), space, writable, name, span=span)
-        for leaf in records.leaves_of(element)
-    )
-    return ArrayRef(name, buffers, element, len(shape), writable)
+    buffers = []
+    for leaf in records.leaves_of(element):
+        axes = (*shape, *leaf.shape) or (constant(I32, 1),)
+        buffers.append(Buffer(name + leaf.path, leaf.type, axes, space, writable, name, span=span))
+    return ArrayRef(name, tuple(buffers), element, len(shape), writable)
 
 
 def in_storage(buffer: Buffer, element: Type) -> ArrayRef:
@@ -102,7 +105,7 @@ def _loaded(b: Builder, array: ArrayRef) -> Inst:
     if array.part is not None:
         return b.extract(_loaded(b, whole_number(array)), array.part)
     if isinstance(element, Scalar):
-        return b.load(access(b, array), *array.indices)
+        return b.load(access(b, array), *(array.indices or _ONLY))
     parts = [part(array, k) for k in range(len(element.items))]
     # A field keeps its name in the WGSL.
     items = [load(b, x).inst if isinstance(element, Struct) else _loaded(b, x) for x in parts]
@@ -117,7 +120,7 @@ def store(b: Builder, array: ArrayRef, value: Inst) -> None:
     checks, scalars = access(b, array, writing=True), records.taken_apart(b, value)
     places = records.places_in(array.buffers, array.element)
     for (buffer, inner), scalar in zip(places, scalars, strict=True):
-        b.store(Access.checking(buffer, checks.from_end), (*array.indices, *inner), scalar)
+        b.store(Access.checking(buffer, checks.from_end), (*array.indices, *inner) or _ONLY, scalar)
 
 
 def clear(b: Builder, array: ArrayRef) -> None:

@@ -15,6 +15,7 @@ from lanewise.ir.nodes import (
     Access,
     Argument,
     Buffer,
+    Field,
     Function,
     Inst,
     Kernel,
@@ -267,8 +268,11 @@ class _Member:
         terms, (space, name, written, shape, values, attributes) = self._terms, node.children
         keyword, own, element = str(word_of(space)), terms.hint(name), terms.type(written)
         slot = scratch_slot(len(self._host.buffers)) if keyword == "scratch" else own
-        fields = terms.attributes(attributes, spelling.array_fields(keyword, slot))
+        more = spelling.VIEW_FIELDS if keyword == "view" else {}
+        fields = terms.attributes(attributes, spelling.array_fields(keyword, slot) | more)
         fields.setdefault("slot", slot)
+        if source := fields.pop("parts_of", ""):
+            fields["field"] = self._parts_of(source, attributes)
         sizes = tuple(self._size(axis, f"{own}_size", is_size=True) for axis in shape.children)
         reader, data = CodeReader(self._declared, Function("", ())), []
         for entry in values.children if values else ():
@@ -284,6 +288,14 @@ class _Member:
         if keyword in ("scratch", "array"):
             self._host.buffers.append(buffer)
         return buffer
+
+    def _parts_of(self, word: str, where: Node) -> Field:
+        """Where the parts lie of a field that holds complex numbers or wide integers."""
+        array = self._arrays.nodes.get(word)
+        if array is None or array.field is None or not array.element.parts:
+            message = "`parts_of` takes a field of complex numbers or wide integers"
+            self._terms.fail(Code.MALFORMED, message, where, 'name one, as in "ps.key"')
+        return array.field.in_parts(array.element)
 
     def _loop(self, node: Node, kernel_name: str) -> Loop:
         terms, is_entry = self._terms, node.data == "entry"

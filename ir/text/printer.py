@@ -251,6 +251,8 @@ class _Member:
             self._arrays.reserve(field, text)
 
     def array(self, buffer: Buffer, keyword: str = "view", slot: str | None = None) -> str:
+        if buffer.field:
+            self.array(buffer.field.whole)
         if buffer not in self._arrays.words:
             if buffer.space is not Space.STORAGE:
                 keyword = next(k for k, space in spelling.SPACES.items() if space is buffer.space)
@@ -261,6 +263,9 @@ class _Member:
             head += f"[{self._sizes(shape)}]"
             usual = spelling.array_fields(keyword, slot or buffer.name)
             tail = _attributes(buffer, usual | {"holds_parts": bool(buffer.record)})
+            if field := buffer.field:
+                source = self._arrays.words[field.whole.fields[field.position]]
+                tail += f"{',' if tail else ' with'} parts_of={spelling.quoted(source)}"
             data = [self.leaf(entry, is_implied=True) for entry in buffer.data]
             count = max(1, _ROW_WIDTH // (2 + max(map(len, data), default=0)))
             rows = [", ".join(data[k : k + count]) for k in range(0, len(data), count)]

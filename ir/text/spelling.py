@@ -38,6 +38,7 @@ VARIABLE_FIELDS = {"generated": False}
 LOOP_FIELDS = {"workgroup": (), "width": 1, "most_groups": 0, "overwrites": frozenset()}
 LOOP_FIELDS["label"] = 0
 ACCESS_FIELDS = {"from_end": (), "reports_fault": False}
+VIEW_FIELDS = {"parts_of": ""}
 PRINT_FIELDS = {"wholes": ""}
 ARGUMENT_FIELDS = {"key": "", "is_size": False}
 

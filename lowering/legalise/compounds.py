@@ -107,16 +107,13 @@ class _Compounds(Rewriter):
         if old not in self._buffers:
             data = (constant(whole.plain, x) for entry in old.data for x in whole.split(entry.attr))
             shape = (*old.shape, constant(I32, len(whole.items)))
-            field = old.field and replace(
-                old.field, strides=(*old.field.strides, whole.plain.bits // 8)
-            )
             self._buffers[old] = replace(
                 old,
                 element=whole.plain,
                 shape=shape,
                 data=tuple(data),
                 holds_parts=True,
-                field=field,
+                field=old.field and old.field.in_parts(whole),
             )
         return self._buffers[old]
 

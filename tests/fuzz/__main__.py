@@ -1,7 +1,8 @@
 """The long run: `make fuzz ARGS="--programs 20000"`. Programs take turns on the adapters.
 
 Each runs as WGSL and as SPIR-V. With `--floats` they compute only with floats, and every fourth is a
-fused pipeline. With `--damaged-ir` their IR is damaged first.
+fused pipeline. With `--structs` they have structs, vectors, matrices and fixed arrays. With
+`--damaged-ir` their IR is damaged first.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from multiprocessing import get_context
 from os import cpu_count
 
 import lanewise as lw
-from fuzz import damage, oracle, pipelines, programs, witnesses
+from fuzz import aggregates, damage, oracle, pipelines, programs, witnesses
 from support import browser as chromium
 from support.devices import ADAPTERS, ROUTES, label
 
@@ -54,8 +55,9 @@ def reduced(case, problem, *settings):
     return replace(case, text="\n".join(lines)), problem
 
 
-def kernel_failure(seed, adapter, browser, floats):
-    case = programs.generate(random.Random(seed), floats)
+def kernel_failure(seed, adapter, browser, options):
+    rng = random.Random(seed)
+    case = aggregates.generate(rng) if options.structs else programs.generate(rng, options.floats)
     int64 = "native" if adapter.target.int64 and seed % 4 == 0 else "emulate"
     settings = [adapter], browser, int64, ROUTES[adapter]
     if problem := failure(case, *settings):
@@ -81,14 +83,14 @@ def job(options, seeds):
         for seed in seeds:
             adapter = adapters[seed % len(adapters)]
             if options.damaged_ir:
-                tally[damage.survive(seed, adapter, browser)] += 1
+                tally[damage.survive(seed, adapter, browser, options.structs)] += 1
                 continue
             is_fused = options.floats and seed // len(adapters) % 4 == 3
             try:
                 if is_fused:
                     problem = pipeline_failure(seed, adapter, browser)
                 else:
-                    problem = kernel_failure(seed, adapter, browser, options.floats)
+                    problem = kernel_failure(seed, adapter, browser, options)
             except oracle.Unspecified:
                 tally["unspecified"] += 1
                 continue
@@ -105,6 +107,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=cpu_count())
     parser.add_argument("--floats", action="store_true")
+    parser.add_argument("--structs", action="store_true")
     parser.add_argument("--damaged-ir", action="store_true")
     parser.add_argument("--device", help="use this adapter alone")
     options = parser.parse_args()

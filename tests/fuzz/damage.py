@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
-from fuzz import programs
+from fuzz import aggregates, programs
 from lanewise import ir
 from lanewise.ir.nodes import Access
 from lanewise.ir.ops import OPS
@@ -23,9 +23,10 @@ from support.stages import TARGET
 
 ROOT = Path(__file__).parents[2]
 TYPES = [*SCALARS, "int", "None", "vec2[f32]", "vec4[u32]", "vec3[bool]", "tuple[u8, f64]"]
+TYPES += ["mat[f32, 2, 3]", "fixed[u8, 5]", "S1"]
 NUMBERS = ["0", "1", "-1", "2", "31", "64", "300", "2147483647", "-2147483648", "4294967295", "0.5"]
 _MARKS = '( ) [ ] , : = -> - + ** % $ ` " # . \\ \t \0 é \ud800 1e999 0x 1_ (1,) () nan True'
-_WORDS = "def kernel for if else loop with unchecked host arg const var table view shared"
+_WORDS = "def kernel for if else loop with unchecked host arg const var table view shared struct"
 INTRUDERS = [
     *f"{_MARKS} {_WORDS}".split(" "),
     *["with atomic", "with writable=False", "with workgroup=3", "with inline", "with from_end=0"],
@@ -87,10 +88,11 @@ def _damaged_line(text, rng):
     return "\n".join(lines)
 
 
-def survive(seed, adapter, browser):
+def survive(seed, adapter, browser, structs=False):
     """Says how far the IR of this seed got."""
     rng = random.Random(seed)
-    case = programs.generate(rng) if rng.random() < 0.6 else None
+    generate = (aggregates if structs else programs).generate
+    case = generate(rng) if rng.random() < 0.6 or structs else None
     stage = "frontend" if rng.random() < 0.8 else rng.choice(passes.STAGES)
     text = lw.compile(case.text).main.ir(stage) if case else rng.choice(_stored())
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
@@ -118,8 +120,8 @@ def _use(text, case, rng, adapter, browser):
             for inst in member._shown({}).kernel.instructions():
                 if isinstance(inst.attr, Access) and inst.op != "clear":
                     assert len(inst.attr.checked) == inst.attr.buffer.rank
-        wgsl = member.wgsl()
-        if browser:
+        wgsl = member.wgsl() if hasattr(member, "wgsl") else None  # a struct has none
+        if browser and wgsl:
             browser.assert_accepts(wgsl)
     if case is None or "main" not in list(compiled):
         return "compiled"

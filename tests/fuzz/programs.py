@@ -18,6 +18,12 @@ class Case:
     arguments: dict
     """Of the kernel `main`. Those whose names start with `out` are written."""
 
+    def expected(self):
+        """The written arrays, and whether an index was out of bounds."""
+        from fuzz import oracle
+
+        return oracle.run(self)
+
     def __repr__(self):
         return f"\n{self.text}\n{self.arguments}"
 

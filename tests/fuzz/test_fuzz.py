@@ -10,7 +10,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import lanewise as lw
-from fuzz import damage, oracle, pipelines, programs, witnesses
+from fuzz import aggregates, damage, oracle, pipelines, programs, witnesses
 from support.devices import ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
@@ -115,6 +115,13 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
             pipelines.agree(seed, adapter, browser_if_installed)
             agreed += 1
     assert agreed > settings().max_examples // 2
+
+
+def test_every_witness_agrees_on_programs_with_structs(adapter, browser_if_installed):
+    first = 1000 * lw.devices().index(adapter)
+    for seed in range(first, first + 1 + settings().max_examples // 10):
+        case = aggregates.generate(random.Random(seed))
+        witnesses.agree(case, [adapter], browser_if_installed, in_spirv=routes_for(case, adapter))
 
 
 @st.composite

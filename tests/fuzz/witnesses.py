@@ -5,10 +5,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import lanewise as lw
-from fuzz import oracle
 from lanewise.emit.wgsl.writer import emit
+from lanewise.ir.headings import Kind
+from lanewise.ir.types import Struct, axes_of
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
+from lanewise.testing.structs import by_field
 from support.exports import Exported
 from support.numbers import assert_same_bits
 from support.stages import interpret
@@ -38,7 +40,9 @@ def _compare(main, case, expected, witness):
         except lw.BoundsError:
             assert faulted, "a good index was reported"
         for name, array in arrays.items():
-            assert_same_bits(arguments[name], array)
+            got = dict(by_field(name, arguments[name]))
+            for field, wanted in by_field(name, array):
+                assert_same_bits(got[field], wanted)
     except Exception as problem:
         problem.add_note(f"witness: {witness}")
         raise
@@ -47,7 +51,7 @@ def _compare(main, case, expected, witness):
 def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
     """Raises `oracle.Unspecified` if the program has no one answer."""
     with np.errstate(all="ignore"):
-        expected = oracle.run(case)
+        expected = case.expected()
     compiled = lw.compile(case.text, int64=int64).main
     for optimize in (True, False):
         main = compiled._with_options(optimize=optimize)
@@ -74,5 +78,13 @@ def _compare_in_browser(browser, compiled, case, expected):
     errors = browser.errors(compiled._with_options(optimize=False).wgsl())
     assert not errors, f"Chromium refuses it: {errors}"
     with TemporaryDirectory() as folder:
-        exported = Exported(browser, compiled, folder).main
-        _compare(lambda **given: exported(*given.values()), case, expected, "Chromium")
+        parameters = compiled._interface.parameters.values()
+        types = (axes_of(p.type)[0] for p in parameters)
+        structs = {t.dtype: t.name for t in types if isinstance(t, Struct)}
+        exported = Exported(browser, compiled, folder, structs).main
+
+        def call(**given):
+            values = ((given[p.name], p.kind) for p in parameters)
+            exported(*(x.tolist() if kind is Kind.SCALAR and x.ndim else x for x, kind in values))
+
+        _compare(call, case, expected, "Chromium")

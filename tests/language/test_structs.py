@@ -558,3 +558,26 @@ def test_mistakes_in_a_kernel(body, message):
 )
 def test_mistakes_in_a_class(text, message):
     assert message in str(refusal(text + "\n"))
+
+
+STACK = """
+class Stack:
+    items: i32[8]
+    top: int = 0
+
+@kernel
+def last_of(x: i32[n, 6], out: Out[vec3[i32][2]]):
+    for i in grid(n):
+        stack = Stack([0] * 8)
+        for k in range(6):
+            if x[i, k] > 0:
+                stack.items[stack.top] = x[i, k]
+                stack.top += 1
+        atomic_add(out[i % 2].zx, vec2(stack.items[stack.top - 1], stack.top))
+"""
+
+
+@pytest.mark.spread
+def test_a_struct_in_memory_has_scalar_fields_and_atomics_take_a_swizzle(device):
+    x = np.int32([[1, 0, 7, 0, 0, 0], [1, 2, 3, 4, 5, 6], [0, 0, 0, 9, 0, -1]])
+    assert build(STACK).last_of(x).tolist() == [[3, 0, 16], [6, 0, 6]]

@@ -29,6 +29,7 @@ CALL = """async ([address, name, sent]) => {
     const receive = (x) =>
         Array.isArray(x) ? x.map(receive)
         : x?.integer ? BigInt(x.integer)
+        : x?.isOne ? module[x.struct].view(Uint8Array.fromBase64(x.bytes)).get(0)
         : x?.struct ? { data: module[x.struct].view(Uint8Array.fromBase64(x.bytes)), shape: x.shape }
         : x?.typed ? { data: new globalThis[x.typed](Uint8Array.fromBase64(x.bytes).buffer), shape: x.shape }
         : x?.keywords ? Object.fromEntries(x.keywords.map(([key, value]) => [key, receive(value)]))
@@ -52,6 +53,8 @@ CALL = """async ([address, name, sent]) => {
 
 def sent(value, structs=()):
     """`structs` names the struct of each structured dtype."""
+    if isinstance(value, np.void):
+        return sent(np.asarray(value), structs) | {"isOne": True}
     if isinstance(value, np.ndarray) and value.dtype.names:
         data = b64encode(value.tobytes()).decode()
         return {"struct": structs[value.dtype], "bytes": data, "shape": list(value.shape)}

@@ -124,6 +124,9 @@ def assert_same(got, expected, *inputs):
 def assert_same_bits(got, expected, *inputs):
     """Like `assert_same`, but the sign of a zero counts too."""
     assert_same(got, expected, *inputs)
-    if np.asarray(got).dtype.kind not in "bui":
+    if np.iscomplexobj(got):
+        for part in (np.real, np.imag):
+            assert_same_bits(part(got), part(expected), *inputs)
+    elif np.asarray(got).dtype.kind not in "bui":
         signs = (np.signbit(x) & (x == 0) for x in (got, expected))
         assert_same(*signs, *inputs)
