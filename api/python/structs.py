@@ -14,7 +14,7 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls import recipes
 from lanewise.calls.recipes import Capture
 from lanewise.calls.words import Word, word
-from lanewise.frontend.check import builtins
+from lanewise.frontend.check import builtins, operator_methods
 from lanewise.frontend.embedded import OWN_STRUCT
 from lanewise.frontend.values.aggregates import check_size
 from lanewise.ir.builder import Builder
@@ -45,8 +45,11 @@ def _as_method(member: Any) -> tuple[str, FunctionType] | None:
     """Its decorator and its function, if it is a method that kernels can call."""
     decorator = type(member).__name__ if isinstance(member, staticmethod | property) else ""
     function = getattr(member, "fget" if decorator == "property" else "__func__", member)
-    is_own = isinstance(function, FunctionType) and not function.__name__.startswith("__")
-    return (decorator, function) if is_own and not isinstance(member, classmethod) else None
+    if not isinstance(function, FunctionType) or isinstance(member, classmethod):
+        return None
+    is_generated = function.__code__.co_filename == "<string>"  # as a dataclass's `__eq__` is
+    is_operator = function.__name__ in operator_methods.NAMES and not is_generated
+    return (decorator, function) if is_operator or not function.__name__.startswith("__") else None
 
 
 def _as_dataclass(definition: type) -> type:

@@ -6,6 +6,8 @@ FORMULAS = {
     "fract": "x - floor(x)",
     "reflect": "a - 2 * dot(a, b) * b",
     "step": "f32(y >= x)",
+    "length_sq": "dot(a, a)",
+    "saturate": "clamp(x, 0, 1)",
 }
 """Functions that are not built in, each with an expression that does its work."""
 
@@ -30,6 +32,11 @@ _SPELLINGS = {
     "inverse": "inv",
     "determinant": "det",
     "matmul": "a @ b",
+    **{f"vec{n}{t}": f"vec{n}[{t}32]" for n in (2, 3, 4) for t in "fiu"},
+    **{f"float{n}": f"vec{n}[f32]" for n in (2, 3, 4)},
+    **{
+        x: f"mat{n}[f32]" for n in (2, 3, 4) for x in (f"mat{n}{n}", f"mat{n}x{n}", f"float{n}x{n}")
+    },
     "transpose": "m.T",
     "inverseSqrt": "rsqrt",
     **dict.fromkeys(("fabs", "absolute"), "abs"),
@@ -76,6 +83,10 @@ def for_attribute(text: str, type_: Type | None, name: str, is_array: bool) -> s
         return f"take an item by its position, as in `{text}[0]`"
     if not isinstance(type_, Vector | Tuple):
         return "a number has `.real` and `.imag`; for anything else, call a built-in"
+    if name == "transpose" and isinstance(type_, Matrix):
+        return f"write `{text}.T`"
+    if name in ("shape", "size"):
+        return f"write `len({text})`"
     if name in _FUNCTIONS:
         return f"call the built-in `{_FUNCTIONS[name]}`"
     if isinstance(type_, Vector):

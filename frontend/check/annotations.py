@@ -144,7 +144,7 @@ def _parameter(cx: Context, node: s.Parameter, names: list[str]) -> Parameter:
         kind = Kind.IN if kind is Kind.SCALAR else kind
         return Parameter(name, kind, element, span, shape, is_read_once=wrapper == "ReadOnce")
     if kind not in (Kind.SCALAR, Kind.CONST):
-        fix = f"for one value, write `{wrapper}[u32[1]]`"
+        fix = f"for one value, write `{wrapper}[u32[1]]`; a function can return it instead"
         cx.fail(Code.ANNOTATION, f"`{wrapper}` needs an array type", annotation, fix)
     type_ = (_const_type if kind is Kind.CONST else value_type)(cx, annotation)
     parameter = Parameter(name, kind, type_, span)

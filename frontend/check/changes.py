@@ -6,6 +6,7 @@ from math import prod
 from lanewise.base.errors import Code, error
 from lanewise.frontend.check import arrays
 from lanewise.frontend.check.context import Context
+from lanewise.frontend.check.lost_stores import root_of
 from lanewise.frontend.check.selection import (
     Selection,
     items_in,
@@ -66,6 +67,9 @@ def check_assignable(cx: Context, target: s.Name) -> None:
 def change(cx: Context, place: Selection, value: Value, statement: s.Node) -> None:
     """Stores `value`. If `place` is part of a variable, that is assigned whole."""
     b, key = cx.at(place.node), place.key
+    if (name := root_of(place.node)) in cx.scope.variables:
+        # It may have been taken for a constant table, which the next round then does not do.
+        cx.scope.note_change_in_part(name)
     if place.parent is None:
         if isinstance(place.value, ArrayRef):
             arrays.store(b, place.value, value)

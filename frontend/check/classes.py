@@ -6,6 +6,7 @@ from functools import partial
 
 from lanewise.base.errors import Code, error
 from lanewise.base.source import Span
+from lanewise.frontend.check import operator_methods
 from lanewise.frontend.check.annotations import value_type
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
@@ -100,8 +101,9 @@ def _check_field(name: str, type_: Type, span: Span) -> None:
 
 
 def _check_method_name(name: str, span: Span) -> None:
-    if name.startswith("__") and name.endswith("__"):
+    if name.startswith("__") and name.endswith("__") and name not in operator_methods.NAMES:
         fix = "give the fields defaults, and write an ordinary method or function for the rest"
-        raise error(
-            Code.UNSUPPORTED, f"a struct has no special methods such as `{name}`", span, fix
-        )
+        if (plain := name.replace("__i", "__")) in operator_methods.NAMES:
+            fix = f"write `{plain}`, which an augmented assignment calls"
+        message = f"a struct has special methods only for operators, and not `{name}`"
+        raise error(Code.UNSUPPORTED, message, span, fix)

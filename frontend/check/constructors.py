@@ -10,6 +10,7 @@ from lanewise.frontend.values.arithmetic import boolean, truth
 from lanewise.frontend.values.conversions import cast, convert
 from lanewise.frontend.values.kinds import Literal, Typed, TypeRef, Value, describe, variables_in
 from lanewise.ir.builder import Builder
+from lanewise.ir.nodes import constant
 from lanewise.ir.types import (
     BOOL,
     F32,
@@ -24,6 +25,7 @@ from lanewise.ir.types import (
     is_tuple,
     map_scalars,
     matrix,
+    stored,
 )
 
 # With no element type after them, these take the one that their arguments have.
@@ -79,6 +81,8 @@ def construct(b: Builder, type_: Type, args: list[Value]) -> Value:
         wanted = counted(1 if isinstance(type_, Scalar) else len(type_.items), "argument")
         fix = "write `(a, b)`" if isinstance(type_, Tuple) else "add or remove arguments"
         raise error(Code.CALL, f"`{type_}` takes {wanted}, not {len(args)}", b.span, fix)
+    if not args:
+        return Typed(constant(stored(type_), 0), type_)
     if not isinstance(axes_of(type_)[0], Scalar):
         value = args[0] if len(args) == 1 else aggregates.listed(b, args)
         return Typed(convert(b, value, type_, f"`{type_}`"), type_)
@@ -93,7 +97,8 @@ def construct(b: Builder, type_: Type, args: list[Value]) -> Value:
 
 def infer(b: Builder, name: str, args: list[Value]) -> Value:
     """Calls one of the `FORMS`."""
-    return aggregates.assemble(b, FORMS[name], _components(b, name, FORMS[name], args))
+    zero: list[Value] = [Literal(0.0, b.span)]
+    return aggregates.assemble(b, FORMS[name], _components(b, name, FORMS[name], args or zero))
 
 
 def _cast(b: Builder, value: Value, to: Scalar) -> Value:

@@ -13,6 +13,7 @@ from lanewise.frontend.check import (
     changes,
     constructors,
     geometry,
+    operator_methods,
     selection,
     structs,
 )
@@ -35,12 +36,14 @@ from lanewise.frontend.values.kinds import (
     describe,
     type_of,
 )
+from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import (
     BOOL,
     INT,
     Struct,
     Vector,
+    is_tuple,
     require_package,
 )
 
@@ -112,9 +115,26 @@ def _value(cx: Context, node: s.Node) -> Value:
 
 
 def operate(cx: Context, node: s.Binary | s.Augmented, left: Value, right: Value) -> Value:
-    if node.op == "@":
-        return geometry.matmul(cx.at(node), left, right)
-    return apply(cx.at(node), OPERATORS[node.op], [left, right])
+    return _operator(cx, node, node.op, left, right)
+
+
+def _operator(cx: Context, node: s.Node, symbol: str, left: Value, right: Value) -> Value:
+    if found := operator_methods.binary(cx, node, symbol, left, right):
+        return found
+    b = cx.at(node)
+    if aggregates.shape_of(left) or aggregates.shape_of(right):
+        left, right = (_tuple_as_list(b, side) for side in (left, right))
+    return (
+        geometry.matmul(b, left, right)
+        if symbol == "@"
+        else apply(b, OPERATORS[symbol], [left, right])
+    )
+
+
+def _tuple_as_list(b: Builder, value: Value) -> Value:
+    """Beside a vector, numpy takes a tuple for one too, as in `cell < field.shape`."""
+    items = items_of(b, value) if is_tuple(type_of(value)) else None
+    return aggregates.listed(b, items) if items else value
 
 
 def _with_list(cx: Context, node: s.Binary, left: Value, right: Value) -> Value | None:
@@ -146,6 +166,8 @@ def _unary(cx: Context, node: s.Unary) -> Value:
         test = condition(cx, node.operand)
         return boolean(cx.at(node).op("not", test))
     value = evaluate(cx, node.operand)
+    if found := operator_methods.unary(cx, node, value):
+        return found
     if node.op != "+":
         return apply(cx.at(node), "neg" if node.op == "-" else "not", [value])
     if not aggregates.shape_of(value):
@@ -184,11 +206,11 @@ def _comparison(cx: Context, node: s.Comparison) -> Value:
         left, right = (evaluate(cx, operand) for operand in node.operands)
         if isinstance(left, TypeRef) and isinstance(right, TypeRef) and node.ops[0] in ("==", "!="):
             return boolean(constant(BOOL, (left == right) == (node.ops[0] == "==")))
-        return apply(cx.at(node), OPERATORS[node.ops[0]], [left, right])
+        return _operator(cx, node, node.ops[0], left, right)
 
     def rest(left: Value, position: int) -> Value:
         right = evaluate(cx, node.operands[position + 1])
-        link = apply(cx.at(node), OPERATORS[node.ops[position]], [left, right])
+        link = _operator(cx, node, node.ops[position], left, right)
         if position + 1 == len(node.ops):
             return link
         return _short_circuit(cx, node, "and", [lambda: link, lambda: rest(right, position + 1)])

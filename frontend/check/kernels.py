@@ -1,10 +1,11 @@
 """Builds a kernel: its arguments, the scalar code for the host, and its parallel loops."""
 
 from lanewise.base.errors import Code, counted, error
-from lanewise.frontend.check import arrays, assignments, statements
+from lanewise.frontend.check import arrays, statements
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.expressions import evaluate
 from lanewise.frontend.check.functions import open_scope
+from lanewise.frontend.check.iteration import assign_indices, targets_of
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values import places
 from lanewise.frontend.values.conversions import items_of, wrap
@@ -100,7 +101,7 @@ def _parallel_loop(
     if kind == "groups" and not workgroup:
         fix = "write `@kernel(workgroup=256)`"
         cx.fail(Code.MISPLACED, "a `groups` loop needs to know the size of a group", call, fix)
-    targets = node.target.items if isinstance(node.target, s.Display) else [node.target]
+    targets = targets_of(node.target, len(values))
     if len(targets) != len(values):
         message = f"this loop gives {counted(len(values), 'index', 'indices')}, not {len(targets)}"
         cx.fail(Code.CALL, message, node.target, "name one variable for each extent")
@@ -118,8 +119,7 @@ def _parallel_loop(
     cx.b, cx.workgroup = Builder(body.body, body.span, deduplicate=False), loop.workgroup
     serial, cx.loops = cx.loops, []  # a jump in the body is not one of theirs
     try:
-        for target, index in zip(targets, indices, strict=True):
-            assignments.assign(cx, target, Typed(index, INT), node)
+        assign_indices(cx, node, targets, [Typed(index, INT) for index in indices])
         statements.block(cx, node.body)
     finally:
         cx.b, cx.scope, cx.outer, cx.workgroup = host.setup, outer, None, ()

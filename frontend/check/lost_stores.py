@@ -61,6 +61,8 @@ class _Liveness:
             was_recording, self.is_recording = self.is_recording, False
             self.exposed[node] = self.block(node.body, Live(), _Jumps(Live(), Live()))
             self.is_recording = was_recording
+            if isinstance(node, s.For):
+                self.exposed[node] -= {x.id for x in _flat([node.target]) if isinstance(x, s.Name)}
         own = _reads(node.condition if isinstance(node, s.While) else node.iterable)
         head = after | own | self.exposed[node]
         if self.is_recording:

@@ -18,6 +18,7 @@ from lanewise.frontend.check.iteration import (
     index_type,
     known_range,
     range_operands,
+    start_trip,
 )
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.conversions import as_type, check, convert
@@ -224,9 +225,9 @@ def _for(cx: Context, node: s.For) -> None:
             fix = "put it in a `@kernel`, outside any other parallel loop; inside one, use `range`"
             cx.fail(Code.MISPLACED, f"a `{kind}` loop cannot stand here", call, fix)
         if kind == "unroll" and isinstance(call, s.Call) and len(call.args) == 1:
-            _unroll(cx, node, axes_of(cx, node.target, call.args[0]))
-        else:
-            _range(cx, node, axes_of(cx, node.target, call))
+            call = call.args[0]
+        axes = axes_of(cx, node.target, call)
+        (_unroll if call is not node.iterable or axes[0].must_unroll else _range)(cx, node, axes)
     except (CompileError, Abandoned):
         for name in assigned_names(own_statements(cx, node.body)):
             cx.scope.poison(name)
@@ -246,11 +247,10 @@ def _range(cx: Context, node: s.For, axes: list[Axis]) -> None:
             if indices and (stopped := exits.stopped):
                 # Once the inner loop is closed, a `break` in it leaves the one around it too.
                 loops.callback(lambda flag: cx.b.break_if(cx.b.get(flag)), stopped)
-            name = axis.target.id if isinstance(axis.target, s.Name) else None
+            name = axis.target.id if isinstance(axis.target, s.Name) and not axis.item else None
             index = loops.enter_context(cx.at(node).for_range(start, stop, step, name))
             indices.append(Typed(index, type_))
-        for axis, value in zip(axes, indices, strict=True):
-            assignments.assign(cx, axis.target, value, node)
+        start_trip(cx, node, axes, indices)
         after = _loop_body(cx, node.body, exits)
     cx.scope.flow = Flow.join([after if runs else before, *exits.breaks])
     cx.scope.flow.maybe |= before.maybe
@@ -276,7 +276,9 @@ def _unroll(cx: Context, node: s.For, axes: list[Axis]) -> None:
         )
         cx.fail(Code.LIMIT, message, node.iterable, "use a plain `range`")
     names = [axis.target.id for axis in axes if isinstance(axis.target, s.Name)]
-    if len(names) < len(axes):
+    if axes[0].item or (len(axes) > 1 and axes[0].target is node.target):
+        names = []  # the target is an item or a vector, and not a constant index
+    elif len(names) < len(axes):
         cx.fail(Code.CONVERSION, "a range gives one number at a time", node.target, "use one name")
 
     scope, changed = cx.scope, assigned_names(inner)
@@ -299,9 +301,10 @@ def _unroll(cx: Context, node: s.For, axes: list[Axis]) -> None:
         with _nested(cx), cx.at(node).loop() if jumps else nullcontext():
             if stopped:
                 cx.b.break_if(cx.b.get(stopped))
-            for axis, index in zip(axes, indices, strict=True):
-                assignments.assign(cx, axis.target, index, node)
-            scope.statics |= {n: x for n, x in zip(names, indices, strict=True) if n not in changed}
+            start_trip(cx, node, axes, indices)
+            scope.statics |= {
+                n: x for n, x in zip(names, indices, strict=False) if n not in changed
+            }
             scope.flow = _loop_body(cx, node.body, exits)
             for name in names:
                 scope.statics.pop(name, None)

@@ -120,7 +120,7 @@ def _python_only(token: Token, line: str, rest: str, expected: set[str]) -> tupl
     if token == "else" and not line.strip():
         return "`else` on a loop, or without an `if`", "line it up with its `if`, or set a flag"
     if "RSQB" in expected and (token == ":" or line.rstrip().endswith(":")):
-        return "slices", "index one element at a time"
+        return "slices", "index one element at a time; a vector has swizzles such as `v.xy`"
     if token in ("*", "**") or (token == "/" and "def " in line):
         return "`*` unpacking or parameter markers", "name each value"
     if token == "." and rest.startswith(".."):

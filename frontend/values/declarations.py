@@ -60,7 +60,8 @@ class Declaration:
     @property
     def identifier(self) -> str:
         """Its name, without the dot that a method's has."""
-        return self.name.replace(".", "_")
+        owner, dot, method = self.name.rpartition(".")
+        return f"{owner}_{method.strip('_')}".replace(".", "_") if dot else self.name
 
     @property
     def span(self) -> Span:

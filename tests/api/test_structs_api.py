@@ -265,7 +265,7 @@ def test_an_exported_graph_takes_a_struct(browser, tmp_path):
     """
     refusal = "`fixed` was exported for `s.dt` = 1.0 alone"
     *numbers, message = web._script(script)
-    assert numbers == [[2, 25], 5, str(2**64), 30] and message.endswith(refusal[7:])
+    assert numbers == [[1, 25], 5, str(2**64), 30] and message.endswith(refusal[7:])
 
 
 POINT = ir.Struct((ir.Vector(ir.F32, 2), ir.U8), "Point", ("at", "kind"))

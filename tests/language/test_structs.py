@@ -541,7 +541,7 @@ def test_mistakes_in_a_kernel(body, message):
         ("class A:\n  x = 1", "only fields and methods"),
         ("class A:\n  x: f32[999]", "may hold 256 values"),
         ("class B:\n  x: f32\nclass A(B):\n  y: f32", "no base class"),
-        ("class A:\n  x: f32\n  def __add__(self, o: A) -> A:\n    return o", "no special methods"),
+        ("class A:\n  x: f32\n  def __len__(self) -> int:\n    return 1", "only for operators"),
         ("class A:\n  x: f32\n  def grow(self):\n    self.x += 1", "`self` is a copy"),
         (
             "class A:\n  x: u32\n  def next(self) -> u32:\n    self.x += 1\n    return self.x",
