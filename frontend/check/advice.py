@@ -7,7 +7,6 @@ FORMULAS = {
     "reflect": "a - 2 * dot(a, b) * b",
     "step": "f32(y >= x)",
     "length_sq": "dot(a, a)",
-    "saturate": "clamp(x, 0, 1)",
 }
 """Functions that are not built in, each with an expression that does its work."""
 

@@ -13,7 +13,7 @@ from support.programs import build, refusal
 
 A, B, X, Y = np.array([1.0, -2, 3]), np.array([0.5, 4, -1]), 0.75, -2.5
 EXPECTED = {"fract": X % 1, "reflect": A - 2 * (A @ B) * B, "step": float(Y >= X)}
-EXPECTED |= {"length_sq": A @ A, "saturate": X}
+EXPECTED |= {"length_sq": A @ A}
 
 
 def fix_of(source):

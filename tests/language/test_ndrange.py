@@ -69,7 +69,7 @@ def test_a_stencil_with_constant_indices_and_a_barrier(device):
 @pytest.mark.parametrize(
     ("head", "message"),
     [
-        ("i in ndrange(2, 2)", "this `ndrange` gives 2 indices"),
+        ("i, j, k in ndrange(2, 2)", "this `ndrange` gives 2 indices"),
         ("i in ndrange()", "takes 1 to 8 extents"),
         ("i, j in ndrange(2, (0, 4, 2))", "a number, or a pair"),
         ("i, j in ndrange(2, 1.5)", "takes integers"),

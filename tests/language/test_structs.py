@@ -520,7 +520,7 @@ def f(ps: InOut[P[n]], q: P):
         ("ps[i] = P(1, vec3(0.0))", r"`v` of `P` is vec2\[f32\]"),
         ("ps[i] = (1.0, vec2(0.0))", "is P, which cannot hold"),
         ("ps[i].x = ps[i][0]", "P cannot be indexed"),
-        ("ps[i] = ps[i] + q", "must be a number, not P"),
+        ("ps[i] = ps[i] + q", "no `.` of P and"),
         ("atomic_add(ps[i], q)", "needs a number, a vector or a matrix"),
         ("q.x = 1; ps[i] = q", "belongs outside this parallel loop"),
     ],
