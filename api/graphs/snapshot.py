@@ -68,6 +68,7 @@ class Snapshot:
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
         self._contents: list[Items | Elements] = []
+        self._walk: _Walk | None = None
 
     def add(self, place: Place) -> None:
         self.places.append(place)
@@ -76,6 +77,12 @@ class Snapshot:
             self._values.append(place.before)
         else:
             self._contents.append(place)
+
+    def watch_attributes(self, names: set[str]) -> None:
+        """For those that Lanewise itself reads of the user's objects, while `taken` is at work."""
+        if self._walk:
+            self._walk.mention(names, any_attribute=False)
+            self._walk.reach(())
 
     def holds(self) -> bool:
         """Whether it is complete, and nothing in it has changed."""
@@ -109,7 +116,7 @@ class Snapshot:
     @contextmanager
     def taken(self, roots: Iterable[Any]) -> Iterator[None]:
         """Fills the snapshot from the code that runs in this block, starting from `roots`."""
-        walk = _Walk(self)
+        walk = self._walk = _Walk(self)
         walk.reach(roots)
         previous: Any = sys.getprofile()
         sys.setprofile(walk.on_event)
@@ -120,6 +127,7 @@ class Snapshot:
             # cProfile's hook is written in C, so only its own method can put it back.
             sys.setprofile(previous if callable(previous) else None)
             getattr(previous, "enable", lambda: None)()
+            self._walk = None
             walk.finish()
 
 
@@ -212,9 +220,11 @@ class _Walk:
         if not mentions.modules <= sys.modules.keys():
             self._give_up()
         self._pending += map(sys.modules.get, mentions.modules)
+        self.mention({*mentions.attributes, *self._method_names[function]}, mentions.any_attribute)
 
-        names = (mentions.attributes | self._method_names[function]) - self._names
-        is_wider = mentions.any_attribute and not self._any_name
+    def mention(self, attributes: set[str], any_attribute: bool) -> None:
+        names = attributes - self._names
+        is_wider = any_attribute and not self._any_name
         self._names |= names
         self._any_name |= is_wider
         for owner in self._owners:

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array.device_array import Array
+from lanewise.base.errors import ArgumentError
+from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
-from lanewise.calls.kernels import scalar_values
-from lanewise.ir.headings import Kind
+from lanewise.calls.kernels import Kernel, scalar_values
+from lanewise.ir.headings import Kind, Parameter
 from lanewise.ir.types import Scalar, Struct, Type, labels_of
 
 
@@ -50,6 +53,14 @@ def rebuilt(type_: Type, numbers: Iterator[Any]) -> Any:
     return tuple(rebuilt(item, numbers) for item in type_.items)
 
 
+def field_names(value: Any) -> Iterator[str]:
+    """Those of every dataclass in an argument."""
+    for leaf in trees.leaves(value):
+        for each in fields(leaf) if is_dataclass(type(leaf)) else ():
+            yield each.name
+            yield from field_names(getattr(leaf, each.name, None))
+
+
 def as_dicts(value: Any) -> Any:
     """An argument with a dict for each dataclass, so that stand-ins inside it can be found."""
     kind = type(value)
@@ -70,11 +81,21 @@ def with_structs_opened(
         p = interface.parameters.get(name)
         if p is None or p.kind is Kind.CONST:
             return value
+        if isinstance(compiled, Kernel) and isinstance(value, Array):
+            _refuse_by_value(p, interface.label(name))
         is_one = p.kind is Kind.SCALAR and isinstance(p.type, Struct)
         return as_dicts(open_(value, p.type, interface.label(name)) if is_one else value)
 
     names = [*interface.parameters, *[""] * len(args)]
     return list(map(opened, names, args)), {k: opened(k, x) for k, x in keywords.items()}
+
+
+def _refuse_by_value(p: Parameter, what: str) -> None:
+    if p.kind is Kind.SCALAR and not isinstance(p.type, Scalar):
+        raise ArgumentError(
+            f"{what} is a {p.type}, which is passed by value, and a fused function cannot read an "
+            "array that it is given; give it tuples of numbers or a struct, or capture the array"
+        )
 
 
 def by_key(key: str, type_: Type, value: Any) -> Iterator[tuple[str, Any]]:

@@ -106,6 +106,8 @@ class Recorder:
         self, function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
         self._check_device(entered.get()[-1])
+        if self.snapshot and (names := {*struct_scalars.field_names((args, dict(keywords)))}):
+            self.snapshot.watch_attributes(names)
         if isinstance(kernel := getattr(function, "_kernel", function), Compiled):
             args, keywords = struct_scalars.with_structs_opened(
                 kernel, args, keywords, self._opened

@@ -67,6 +67,8 @@ def assign(cx: Context, target: s.Node, value: Value, statement: s.Node) -> None
     if isinstance(target, s.Name):
         _assign_name(cx, target, value, statement)
     elif isinstance(target, s.Display):
+        if isinstance(value, ArrayRef) and (row := places.whole(value)):
+            value = places.load(cx.b, row)
         items = items_of(cx.b, value)
         if items is None or len(items) != len(target.items):
             message = f"cannot unpack {describe(value)} into {counted(len(target.items), 'target')}"

@@ -1,6 +1,7 @@
 """Structs in the tools around the compiler: testing, the command line, `fuse` and libraries."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
@@ -243,10 +244,35 @@ def test_a_fused_function_reads_and_builds_structs(runtime):
         assert bodies.numpy()["x"][0, 1] == np.float32(2 * dt * y + 8 * other) and x[0] == dt
 
 
+@dataclass
+class Plain:
+    dt: float
+    push: list
+
+
+@pytest.mark.parametrize("kind", [Plain, Settings])
+def test_a_fused_function_follows_fields_that_only_a_kernel_reads(reference, kind):
+    m, s = build(SOURCE), kind(1.0, [0.0, 1.0])
+    given = lw.fuse(lambda bodies, s: m.advance(bodies, s))
+    captured = lw.fuse(lambda bodies, _: m.advance(bodies, s))
+    for s.dt, s.push[1] in [(1.0, 1.0), (1.0, 1.0), (2.0, 1.0), (2.0, 5.0)]:
+        for fused, argument in (given, s), (captured, None):
+            fused(bodies := np.zeros(1, m.Body.dtype), argument)
+            assert bodies["x"][0, 1] == s.dt * s.push[1]
+
+
 @pytest.mark.parametrize("change", [lambda s: setattr(s, "dt", 2), lambda s: s.push.append(1)])
 def test_a_fused_function_cannot_change_a_struct(reference, change):
     with pytest.raises(lw.ArgumentError, match="cannot change a struct"):
         lw.fuse(change)(Settings(1.0, [0, 0]))
+
+
+def test_a_fused_function_takes_a_vector_as_a_tuple(reference):
+    m = build("@kernel\ndef k(v: vec2[f32], y: Out[f32[1]]):\n  for i in grid(1):\n    y[i] = v.y")
+    f = lw.fuse(lambda v: m.k(v))
+    assert [f((1.0, y))[0] for y in (2.0, 3.0)] == [2, 3]
+    with pytest.raises(lw.ArgumentError, match=r"`v` of `k` is a vec2.*tuples of numbers"):
+        f(np.float32([1, 2]))
 
 
 def test_an_exported_graph_takes_a_struct(browser, tmp_path):
@@ -305,3 +331,13 @@ def _load_whole(b):
 def test_a_builder_names_a_mistake(mistake, message):
     with pytest.raises(lw.ArgumentError, match=message):
         mistake(ir.KernelBuilder("wrong"))
+
+
+def test_the_text_of_a_later_stage_says_where_a_wide_field_lies(reference):
+    text = build(SOURCE).advance_once.ir("compounds")
+    (kernel,) = ir.parse(text).values()
+    arrays = {x.attr.buffer for x in kernel.instructions() if x.op == "store"}
+    (words,) = (array.field for array in arrays if array.name == "bodies.tag.key")
+    assert (words.start, words.strides) == (24, (8,))
+    with pytest.raises(lw.CompileError, match="`parts_of` takes a field"):
+        ir.parse(text.replace('parts_of="bodies.tag.key"', 'parts_of="bodies.x"'))

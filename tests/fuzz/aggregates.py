@@ -1,5 +1,6 @@
 """Random race-free kernels over structs, vectors, matrices and fixed arrays."""
 
+import random
 from dataclasses import dataclass
 from math import prod
 
@@ -43,6 +44,10 @@ class Record:
 class AggregateCase(Case):
     def expected(self):
         return aggregate_oracle.run(self), False
+
+    def stages_among(self, stages):
+        """The IR is long, so each program takes the first two stages and two others."""
+        return stages[-2:] + random.Random(self.text).sample(stages[:-2], 2)
 
 
 def _vector(element, size):

@@ -24,6 +24,10 @@ class Case:
 
         return oracle.run(self)
 
+    def stages_among(self, stages):
+        """Those to read back from their text, and to interpret."""
+        return stages
+
     def __repr__(self):
         return f"\n{self.text}\n{self.arguments}"
 

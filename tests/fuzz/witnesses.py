@@ -60,7 +60,8 @@ def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
             stages = list(passes.stages(program.kernel, adapter.target, program.options))
             lowered = stages[-1][1]
             changed = {kernel: name for name, kernel in reversed(stages)}
-            for kernel, name in changed.items() if optimize and not position else ():
+            checked = case.stages_among(list(changed.items()))
+            for kernel, name in checked if optimize and not position else ():
                 kernel = assert_round_trips(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")

@@ -47,6 +47,8 @@ def cubic(x: i32) -> tuple[i32, i32, vec3[bool]]:
     y += -d * Shift(2)
     return y.value, y.slope, vec3(y != d, y > d, Dual(-3) < d < Dual(3))
 
+PAIRS: i32[2, 2] = [[1, 2], [3, 4]]
+
 class Node:
     children: i32[5]
 
@@ -60,9 +62,11 @@ def totals(nodes: Node[n], rows: i32[2, 3], out: Out[i32[n, 4]]):
         for row in rows:
             for item in row:
                 out[i, 1] += item * i
-        for a, b in ((1, 2), (3, 4)):
-            if a != i:
-                out[i, 2] += a * b
+        for a, b in PAIRS:
+            for factor in (a, 5, 0):
+                if factor == 5:
+                    continue
+                out[i, 2] += factor * b * (a != i)
         counts = i32[6]()
         for node in nodes:
             counts[node.children[i] % 6] += 1
