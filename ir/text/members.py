@@ -292,10 +292,11 @@ class _Member:
     def _parts_of(self, word: str, where: Node) -> Field:
         """Where the parts lie of a field that holds complex numbers or wide integers."""
         array = self._arrays.nodes.get(word)
-        if array is None or array.field is None or not array.element.parts:
+        element = array.element if array else None
+        if not (array and array.field and isinstance(element, Scalar) and element.parts):
             message = "`parts_of` takes a field of complex numbers or wide integers"
             self._terms.fail(Code.MALFORMED, message, where, 'name one, as in "ps.key"')
-        return array.field.in_parts(array.element)
+        return array.field.in_parts(element)
 
     def _loop(self, node: Node, kernel_name: str) -> Loop:
         terms, is_entry = self._terms, node.data == "entry"

@@ -335,7 +335,7 @@ def test_a_builder_names_a_mistake(mistake, message):
 
 def test_the_text_of_a_later_stage_says_where_a_wide_field_lies(reference):
     text = build(SOURCE).advance_once.ir("compounds")
-    (kernel,) = ir.parse(text).values()
+    kernel = ir.parse(text)["advance_once"]
     arrays = {x.attr.buffer for x in kernel.instructions() if x.op == "store"}
     (words,) = (array.field for array in arrays if array.name == "bodies.tag.key")
     assert (words.start, words.strides) == (24, (8,))

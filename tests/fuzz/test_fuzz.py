@@ -117,6 +117,11 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
     assert agreed > settings().max_examples // 2
 
 
+def test_programs_with_structs_agree_with_plain_python():
+    for seed in range(3 * settings().max_examples):
+        witnesses.agree_on_reference(aggregates.generate(random.Random(seed)))
+
+
 def test_every_witness_agrees_on_programs_with_structs(adapter, browser_if_installed):
     first = 1000 * lw.devices().index(adapter)
     for seed in range(first, first + 1 + settings().max_examples // 10):

@@ -48,6 +48,13 @@ def _compare(main, case, expected, witness):
         raise
 
 
+def agree_on_reference(case):
+    with np.errstate(all="ignore"):
+        expected = case.expected()
+    with lw.device("reference"):
+        _compare(lw.compile(case.text).main, case, expected, "the reference")
+
+
 def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
     """Raises `oracle.Unspecified` if the program has no one answer."""
     with np.errstate(all="ignore"):
