@@ -29,6 +29,8 @@ class ArrayType:
     """None if the array is the whole of its memory, in C order. Otherwise it is called a view."""
     refusal: str | None
     """Why no item may be assigned to, if it is a copy of what numpy would give as a view."""
+    is_number: bool
+    """Whether it stands for a numpy scalar, so that `+=` gives a new array and leaves it alone."""
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -70,6 +72,7 @@ def array_type(
     time: Any = None,
     layout: Layout | None = None,
     refusal: str | None = None,
+    is_number: bool = False,
 ) -> ArrayType:
-    key = device, shape, dtype, time, layout, refusal
+    key = device, shape, dtype, time, layout, refusal, is_number
     return _in_use.get(key) or _in_use.setdefault(key, ArrayType(*key))

@@ -114,10 +114,7 @@ class Array(Operators, Items, Methods):
         return whole
 
     def __format__(self, spec: str) -> str:
-        if not spec and (self._type.shape or self._type.device.is_staging):
-            return str(self)
-        number = self._number()
-        return format(number.item() if spec else number, spec)
+        return format(self._number().item(), spec) if spec else str(self)
 
     def _number(self, is_tentative: bool = False) -> Any:
         """The numpy scalar that a 0-dimensional array stands for."""
@@ -147,10 +144,10 @@ class Array(Operators, Items, Methods):
         return self.copy().reshape(sizes) if view is None else view
 
     def view(self, dtype: Any) -> "Array":
-        """The same memory, read as another type of the same size."""
+        """The same memory, read as another type. One of another size changes the last axis."""
         element = host_values.dtype_argument(dtype)
         if element.dtype.itemsize != self._type.dtype.itemsize:
-            raise ArgumentError(f"{self._type.dtype.name} and {element} are not of one size")
+            return views.recut(self, element.dtype)
         type_ = self._type.but(dtype=element.dtype, time=None)
         return Array(type_, self._memory, self._history, self._offset)
 
@@ -222,7 +219,11 @@ class Array(Operators, Items, Methods):
             self._type.but(refusal=None) if self._type.refusal else self._type, memory, history
         )
 
-    __hash__ = None  # type: ignore[assignment]
+    def __hash__(self) -> int:
+        """That of its number, so that the result of `argmin` can go in a set."""
+        if self._type.shape or self._type.device.is_staging:
+            raise TypeError(f"unhashable type: an array of shape {self._type.shape}")
+        return hash(self._number())
 
     def __repr__(self) -> str:
         return f"<lanewise.Array {self.dtype.name}{list(self.shape)} on {self.device}>"

@@ -23,6 +23,8 @@ def basic_view(array: Any, key: Any) -> Any:
     flat: list[Any] = []
     for item in key if type(key) is tuple else (key,):
         if type(item) is slice:
+            if type(array) in (type(item.start), type(item.stop), type(item.step)):
+                return None  # its contents may change, so it is no key of a cache
             flat += slice, item.start, item.stop, item.step
         elif type(item) in _PLAIN:
             flat.append(item)

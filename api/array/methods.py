@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.array.operators import _method, library
+from lanewise.array.recorder import active
 from lanewise.base.errors import ArgumentError
 
 # Given a device array, these functions of numpy's have always computed on the host. They would now
@@ -74,8 +75,9 @@ class Methods:
         return library().asarray(self, device=device)
 
     def __str__(self: Any) -> str:
-        is_number = not self.ndim and not self._type.device.is_staging
-        return format(self) if is_number else repr(self)
+        """Its elements, as numpy shows them. Unlike `repr`, it waits for the device."""
+        has_contents = not (self._type.device.is_staging or active.get())
+        return str(self._with_times()[()]) if has_contents else repr(self)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         known = library().inspection.VERSIONS

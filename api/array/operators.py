@@ -12,7 +12,7 @@ from lanewise.base.errors import ArgumentError
 
 # The keywords that each of a ufunc's methods takes.
 _KEYWORDS = {
-    **{name: {"out", "dtype", "where"} for name in ("__call__", "outer")},
+    **{name: {"out", "dtype", "where", "casting", "order"} for name in ("__call__", "outer")},
     **{name: {"out", "dtype", "axis"} for name in ("accumulate", "reduceat")},
     "reduce": {"out", "dtype", "axis", "keepdims", "initial", "where"},
     "at": set(),
@@ -75,8 +75,12 @@ def _operator(stem: str, name: str, side: str = "") -> Any:
 
     @wraps(by_numpy)
     def method(self: Any, other: Any) -> Any:
+        if side == "i" and self._type.is_number:
+            return NotImplemented  # so Python computes a new value
         # numpy's dispatch is slow, and only another library's operand needs it.
         if type(other) is not type(self) and type(other) not in _NUMBERS:
+            if stem == "mul" and _is_repeated(other, self):
+                return NotImplemented  # so Python repeats it
             return by_numpy(self, other)
         function = getattr(_ops(), name)
         if not side:
@@ -84,6 +88,12 @@ def _operator(stem: str, name: str, side: str = "") -> Any:
         return function(other, self) if side == "r" else function(self, other, out=self)
 
     return method
+
+
+def _is_repeated(other: Any, array: Any) -> bool:
+    """Whether their product repeats a sequence, as in `"-" * n` and `[0] * sizes[k]`."""
+    is_count = array._type.is_number and array.dtype.kind in "ui"
+    return isinstance(other, str) or (is_count and isinstance(other, list | tuple))
 
 
 def _with_keywords(ufunc: np.ufunc, method: str, inputs: Any, keywords: dict[str, Any]) -> Any:

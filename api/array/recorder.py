@@ -19,6 +19,8 @@ class Listener(Protocol):
 
     def compute(self, function: Callable[..., Any], *args: Any) -> Any: ...
 
+    def forbid_replay(self) -> None: ...
+
 
 active: ContextVar[Listener | None] = ContextVar("lanewise_recorder", default=None)
 

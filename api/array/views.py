@@ -166,6 +166,20 @@ def part_of_each(array: "Array", dtype: np.dtype[Any], start: int) -> "Array":
     return array._strided(shape, strides, start, dtype.base, parts)
 
 
+def recut(array: "Array", dtype: np.dtype[Any]) -> "Array":
+    """The bytes of its last axis, as elements of another size."""
+    old, size = array.dtype.itemsize, dtype.itemsize
+    problem = f"{array.dtype.name} and {dtype.name} are not of one size, so the last axis must"
+    if not array.ndim or (array.strides[-1] != old and array.shape[-1] > 1 and array.size):
+        raise ArgumentError(f"{problem} exist, and be contiguous")
+    (*rows, columns), steps = array.shape, array.strides[:-1]
+    if columns * old % size:
+        raise ArgumentError(f"{problem} have a multiple of {size} bytes")
+    if gcd(size, array._offset, *steps) != size:
+        raise ArgumentError(f"{problem} start at a multiple of {size} bytes; take a `.copy()`")
+    return array._strided((*rows, columns * old // size), (*steps, size), dtype=dtype)
+
+
 def field(array: "Array", name: str) -> "Array":
     fields = array.dtype.fields
     if not fields:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.array.device_array import Array
+
 
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
     kind = type(tree)
@@ -44,4 +46,4 @@ def comparable(value: Any) -> Hashable:
         return kind, *map(comparable, value.items())
     if issubclass(kind, (np.ndarray, np.generic)):
         return kind, value.dtype, value.shape, value.tobytes()
-    return (kind, value) if kind.__hash__ else object()
+    return (kind, value) if kind.__hash__ and not issubclass(kind, Array) else object()

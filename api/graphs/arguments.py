@@ -57,6 +57,7 @@ class Arguments:
     def _add(self, name: str, value: Any) -> Any:
         kind = type(value)
         if kind is Array:
+            self.signature.append(value._type.is_number)
             return self._input(
                 name, value, (value._type.dtype, len(value._type.shape), value._type.time)
             )

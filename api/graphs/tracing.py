@@ -113,6 +113,11 @@ class Recorder:
     def compute(self, function: Callable[..., Any], *args: Any) -> Any:
         return self._on_numbers(function, args, fixes=False)
 
+    def forbid_replay(self) -> None:
+        """The function used state that no snapshot sees, so its Python must run at every call."""
+        if self.snapshot:
+            self.snapshot.is_complete = False
+
     def fix(self, function: Callable[..., Any], *args: Any) -> Any:
         """Calls `function` for a plain value. The recording holds only while that is the same."""
         return self._on_numbers(function, args, fixes=True)

@@ -9,12 +9,14 @@ chooses dtypes and tiles: `elementwise` for `ufuncs`, with `times` for dates; `r
 functions that share memory, and `items` carries out `a[key]`, with `keys`, `gathers` and `masks`.
 
 The files that list their own `__all__` are each a topic, composed from those with the help of
-`composing`. `linalg` and `fft` are packages of their own.
+`composing`. `linalg` and `fft` are packages of their own. Only `on_host` and `random` leave work
+to numpy.
 """
 
 from typing import Any as _Any
 
 from lanewise.ops import (
+    bits,
     calculus,
     contractions,
     creation,
@@ -28,11 +30,13 @@ from lanewise.ops import (
     linalg,
     missing_values,
     numpys_own,
+    on_host,
     outer_products,
     padding,
     pointwise,
     polynomials,
     quantiles,
+    random,
     ranges,
     rearranging,
     searching,
@@ -45,6 +49,7 @@ from lanewise.ops import (
     ufuncs,
 )
 from lanewise.ops import items as _items  # noqa: F401, since arrays call it
+from lanewise.ops.bits import *
 from lanewise.ops.calculus import *
 from lanewise.ops.contractions import *
 from lanewise.ops.creation import *
@@ -60,6 +65,7 @@ from lanewise.ops.joining import *
 from lanewise.ops.masks import flatnonzero, nonzero
 from lanewise.ops.missing_values import *
 from lanewise.ops.numpys_own import *
+from lanewise.ops.on_host import *
 from lanewise.ops.outer_products import *
 from lanewise.ops.padding import *
 from lanewise.ops.pointwise import *
@@ -103,9 +109,9 @@ __all__ += ["dot", "imag", "matmul", "max", "min", "norm", "real", "reduce", "sc
 __all__ += ["take", "transpose"]
 __all__ += ["broadcast_to", "diagonal", "expand_dims", "flatnonzero", "flip", "matrix_transpose"]
 __all__ += ["moveaxis", "nonzero", "permute_dims", "ravel", "reshape", "squeeze", "swapaxes"]
-__all__ += ["fft", "linalg"]
+__all__ += ["fft", "linalg", "random"]
 for _topic in (
-    *(contractions, einstein, sliding),
+    *(bits, contractions, einstein, on_host, sliding),
     *(calculus, creation, data_types, diagonals, histograms, joining, missing_values, numpys_own),
     *(outer_products, padding, pointwise, polynomials, quantiles, ranges, rearranging, searching),
     *(selecting, sets, statistics, totals, ufuncs),

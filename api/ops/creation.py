@@ -18,7 +18,8 @@ from lanewise.runtime import registry
 from lanewise.runtime.device import Device
 
 __all__ = [
-    *("array", "asanyarray", "asarray", "ascontiguousarray", "copy", "empty", "empty_like"),
+    *("array", "asanyarray", "asarray", "ascontiguousarray", "asfortranarray", "copy"),
+    *("empty", "empty_like"),
     *("from_dlpack", "frombuffer", "fromiter", "full", "full_like", "ones", "ones_like"),
     *("zeros", "zeros_like"),
 ]
@@ -44,13 +45,11 @@ def asarray(
         if copy is False and (moves or converts):
             raise ArgumentError("another dtype or device takes a copy, which `copy=False` forbids")
         result = astype(obj, dtype) if converts or (to is None and dtype is not None) else obj
-        return (
-            to_device(result, device)
-            if moves
-            else result.copy()
-            if copy and not converts
-            else result
-        )
+        if moves:
+            return to_device(result, device)
+        if result._type.is_number:  # unlike the number, the array may be updated in place
+            return (result if copy is False else result.copy())[...]
+        return result.copy() if copy and not converts else result
     if copy is False:
         raise ArgumentError("data on the host must be copied to a device; `copy=False` forbids it")
     if isinstance(joined := gathered(obj, to), Array):
@@ -89,6 +88,7 @@ def array(
     *,
     copy: bool | None = True,
     order: Any = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: Any = None,
 ) -> Any:
@@ -101,6 +101,9 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
     """`a` in C order, with at least one axis. It is copied only if it is in another order."""
     result = array(a, dtype, copy=None, ndmin=1)
     return result._contiguous()
+
+
+asfortranarray = ascontiguousarray
 
 
 def copy(a: Any, order: Any = "K") -> Any:

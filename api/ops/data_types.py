@@ -11,7 +11,7 @@ from lanewise.ops.composing import is_weak, shape
 from lanewise.ops.creation import empty
 
 __all__ = [
-    *("can_cast", "finfo", "iinfo", "iscomplexobj", "isrealobj", "ndarray", "ndim"),
+    *("can_cast", "finfo", "iinfo", "iscomplexobj", "isrealobj", "isscalar", "ndarray", "ndim"),
     *("result_type", "shape", "size"),
 ]
 
@@ -67,6 +67,11 @@ def iscomplexobj(x: Any) -> bool:
 def isrealobj(x: Any) -> bool:
     """Whether its dtype is not complex."""
     return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether it is a number. A device array with no axes counts, since it stands for one."""
+    return not element.ndim if isinstance(element, Array) else np.isscalar(element)
 
 
 def ndim(a: Any) -> int:

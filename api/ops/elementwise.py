@@ -20,7 +20,6 @@ from lanewise.ops.common import (
     library,
     out_dtype,
     refuse_lost_part,
-    refuse_ordering,
     supported,
     type_name,
 )
@@ -32,6 +31,7 @@ _ORDERING |= {"fmin", "fmax"}
 # These take several steps, so as in numpy f16 and bf16 are computed as f32, and rounded once.
 _IN_STEPS = {"reciprocal", "fmod", "logaddexp", "logaddexp2", "deg2rad", "rad2deg"}
 _WEAK = (int, float, complex)
+_CONSTANTS = (int, float, np.int64, np.float64)
 _READY = (Array, np.number)
 _SCALING = ("multiply", "divide", "floor_divide")
 
@@ -49,17 +49,38 @@ def apply(ufunc: np.ufunc, *operands: Any, out: Any = None, dtype: Any = None) -
     wanted = None if dtype is None else dtype_of(dtype)
     if times.are_among(values):
         return _on_times(ufunc, values, out, wanted)
-    return _on_numbers(ufunc, values, out, wanted)
+    if out is not None:
+        return _on_numbers(ufunc, values, out, wanted)
+    is_number = _gives_a_number(ufunc, values)
+    result = _on_numbers(ufunc, values, None, wanted)
+    if is_number and isinstance(result, Array) and not result.ndim:
+        result._type = result._type.but(is_number=True)
+    return result
+
+
+def _gives_a_number(ufunc: np.ufunc, values: list[Any]) -> bool:
+    """Whether a result with no axes comes from an element, or continues a sum such as `t = 0.0`.
+
+    Other results are arrays that `+=` updates in place, as a fused function's state may be.
+    """
+    if ufunc in (np.add, np.subtract) and not isinstance(values[0], Array):
+        return True
+    return any(isinstance(x, Array) and x._type.is_number for x in values)
 
 
 def _on_numbers(ufunc: np.ufunc, values: list[Any], out: Any, dtype: Any) -> Any:
     name = ufunc.__name__
     function, keywords, loop = _route(ufunc, dtype, getattr(out, "dtype", None), *_kinds(values))
+    # A constant such as `sqrt(2)` should not wait for the device. An integer power may fault there.
+    is_constant = out is None and dtype is None and all(type(x) in _CONSTANTS for x in values)
     for position, value in enumerate(values):
         if _is_weak(value):
             if name in _COMPARISONS and _is_beyond(value, loop[position]):
                 return _decided(ufunc, values, position, out)
             values[position] = as_operand(value, loop[position], name)
+    if is_constant and not (ufunc is np.power and loop[0].kind == "i"):
+        with np.errstate(all="ignore"):
+            return ufunc(*values)
     return function(*values, **keywords) if out is None else function(*values, **keywords, out=out)
 
 
@@ -129,7 +150,9 @@ def _keeping_nat(
     flags = [int(time is not None) for time in held]
     types = {"Left": type_name(loop[0]), "Right": type_name(loop[1]), "Result": type_name(final)}
     given = {} if out is None else {"out": out}
-    return module.binary_on_times(*counts, function_for(name), *flags, missing, **types, **given)
+    return module.binary_on_times(
+        *counts, function_for(name, loop[0]), *flags, missing, **types, **given
+    )
 
 
 # Typed, because the dtype int64 equals Python's weak `int`.
@@ -144,15 +167,12 @@ def _route(
         isinstance(kind, type) or kind == own for kind, own in zip(kinds, loop, strict=True)
     )
     wide = tuple(map(accumulator, loop)) if name in _IN_STEPS else loop
-    if exact and final == result and wide == loop and name in module:
-        return module[name], {}, loop
+    function = function_for(name, loop[0])
+    if exact and final == result and wide == loop and not isinstance(function, str):
+        return function, {}, loop
     types = dict(zip(("Left", "Right"), wide, strict=False), Result=final)
     names = {key: type_name(value) for key, value in types.items()}
-    return (
-        module["unary" if ufunc.nin == 1 else "binary"],
-        {"op": function_for(name), **names},
-        loop,
-    )
+    return module["unary" if ufunc.nin == 1 else "binary"], {"op": function, **names}, loop
 
 
 def _dtypes(
@@ -168,16 +188,15 @@ def _dtypes(
     except TypeError as problem:
         raise ArgumentError(f"`{name}`: {problem}") from None
     loop = [supported(each, f"an operand of `{name}`") for each in loop]
-    if name in _ORDERING:
-        refuse_ordering(loop[0], name)
     if out is not None and not np.can_cast(result, out, "same_kind"):
         raise ArgumentError(f"`{name}` gives {result.name}, which `out` of {out.name} cannot take")
     return tuple(loop), result, supported(result if out is None else out, f"the result of `{name}`")
 
 
-def function_for(name: str) -> Any:
-    """The built-in's name, or the Lanewise function, that carries out a ufunc."""
+def function_for(name: str, dtype: np.dtype[Any]) -> Any:
+    """The built-in's name, or the Lanewise function, that carries out a ufunc in that dtype."""
     module = library("elementwise")
+    name = f"complex_{name}" if dtype.kind == "c" and name in _ORDERING else name
     return module[name] if name in module else BUILT_IN_OF_UFUNC[name]
 
 

@@ -114,7 +114,8 @@ def _ufunc_fold(
         )
     result = reduced_dtype(ufunc, source, dtype, out)
     from_zero = name in ("add", "hypot") and result.kind not in "bui"
-    return Fold(function_for(name), accumulator(result), in_order=True, from_zero=from_zero), result
+    combine = function_for(name, result)
+    return Fold(combine, accumulator(result), in_order=True, from_zero=from_zero), result
 
 
 def _result_dtype(function: Function, source: np.dtype[Any]) -> np.dtype[Any]:

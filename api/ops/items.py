@@ -1,10 +1,13 @@
 """`a[key]` and `a[key] = value`, for the keys and values that need kernels."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from lanewise.array import host_values, records, views
+from lanewise.array.array_types import ArrayType
+from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array, are_same_elements, in_unit, time_of, to_device
 from lanewise.array.items import basic_view
 from lanewise.array.recorder import recorded
@@ -35,9 +38,13 @@ def element(view: Array, key: Any) -> Array:
     if any(item is ... for item in (key if isinstance(key, tuple) else (key,))):
         return view
     copy = view.copy()
-    if copy.dtype.names:
-        copy._type = copy._type.but(refusal=_RECORD_IS_A_COPY)
+    copy._type = _element_type(copy._type)
     return copy
+
+
+@lru_cache(maxsize=256)
+def _element_type(type_: ArrayType) -> ArrayType:
+    return type_.but(refusal=_RECORD_IS_A_COPY) if type_.dtype.names else type_.but(is_number=True)
 
 
 @recorded
@@ -147,6 +154,8 @@ def _target(array: Array, items: tuple[Any, ...]) -> Array:
 def _mask_for(array: Array, mask: Array) -> Array:
     _check_assignable(array)
     keys.select(array, (mask,))
+    if not mask.size:  # it need not broadcast to the array
+        return zeros((), bool, array.device)
     return views.sliced(mask, (..., *[None] * (array.ndim - mask.ndim)))
 
 

@@ -91,7 +91,9 @@ def select(array: Array, items: tuple[Any, ...]) -> Selection:
             _check(item, axis, array.shape)
             arrays.append(item)
             starts.append(axis)
-            basic += [_ALL] * width or [None]
+            # As in numpy, an axis of a mask that has no elements suits an axis of any size.
+            sizes = item.shape if item.dtype == bool else (1,)
+            basic += [_ALL if size else slice(0) for size in sizes] or [None]
             chosen += range(kept, kept := kept + axes_taken(item))
         else:
             basic.append(item)
@@ -113,7 +115,8 @@ def _axes_of_array(item: Any) -> int:
 
 
 def _check(item: Any, axis: int, shape: Shape) -> None:
-    if item.dtype == bool and item.shape != shape[axis : axis + item.ndim]:
+    pairs = zip(item.shape, shape[axis:], strict=False)
+    if item.dtype == bool and any(size not in (0, wanted) for size, wanted in pairs):
         raise IndexingError(
             f"a mask of shape {item.shape} does not match the shape {shape} from axis {axis} on"
         )

@@ -12,16 +12,12 @@ _NAMES = """
     complex128 byte ubyte short ushort intc uintc int_ uint intp uintp long ulong longlong ulonglong
     half single double csingle cdouble datetime64 timedelta64
     generic number integer signedinteger unsignedinteger inexact floating complexfloating
-    dtype isdtype issubdtype promote_types isscalar iterable s_ index_exp ndindex
+    dtype isdtype issubdtype dtypes promote_types min_scalar_type iterable s_ index_exp ndindex
     errstate geterr seterr printoptions get_printoptions set_printoptions
+    base_repr binary_repr format_float_positional format_float_scientific
 """
 __all__ = _NAMES.split()
 globals().update({name: getattr(np, name) for name in __all__})
-
-_ADVICE = {
-    "random": "draw with numpy's and pass the result to `asarray`, or use `lanewise.random`",
-    "vectorize": "decorate the function with `@lw.function`, which makes it act as a ufunc",
-}
 
 
 def look_up(name: str, present: Any) -> Any:
@@ -30,7 +26,7 @@ def look_up(name: str, present: Any) -> Any:
         return getattr(np, name)
     problem = f"module 'lanewise.ops' has no attribute {name!r}"
     if name in np.__all__:
-        fix = _ADVICE.get(name, f"use `numpy.{name}`, on an array's `.numpy()` if it takes one")
+        fix = f"use `numpy.{name}`, on an array's `.numpy()` if it takes one"
         raise AttributeError(f"{problem}: numpy's `{name}` is missing from Lanewise; {fix}")
     meant = None if name.startswith("_") else suggestion(name, present)
     raise AttributeError(f"{problem}; {meant}" if meant else problem)

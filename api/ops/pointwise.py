@@ -28,6 +28,7 @@ from lanewise.ops.reductions import all
 __all__ = [
     *("allclose", "angle", "around", "array_equal", "clip", "divmod", "fix", "frexp", "isclose"),
     *("iscomplex", "isneginf", "isposinf", "isreal", "modf", "nan_to_num", "round", "sinc"),
+    *("array_equiv", "i0", "real_if_close", "spacing"),
 ]
 
 
@@ -132,6 +133,31 @@ def sinc(x: Any) -> Any:
 
 
 @pointwise
+def i0(x: Any) -> Any:
+    """The modified Bessel function of the first kind and order 0."""
+    refuse_ordering((values := put(x)).dtype, "i0")
+    to = inexact(values.dtype)
+    return converted(library("pointwise").i0(converted(values, accumulator(to))), to)
+
+
+@pointwise
+def spacing(x: Any, /) -> Any:
+    """The step from each float to the next one away from zero; for float16, the next one up."""
+    values = _real_floats(x, "spacing")
+    return library("pointwise").spacing(values, values.dtype != np.float16)
+
+
+@located
+def real_if_close(a: Any, tol: float = 100) -> Any:
+    """The real parts, if no imaginary part reaches `tol` epsilons. It waits for the device."""
+    x = put(a)
+    if x.dtype.kind != "c":
+        return x
+    limit = tol * float(np.finfo(x.dtype).eps) if tol > 1 else tol
+    return x.real if all(abs(x.imag) < limit) else x
+
+
+@pointwise
 def angle(z: Any, deg: bool = False) -> Any:
     """The angle of each complex number."""
     x = put(z)
@@ -216,3 +242,12 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
         return False
     a, b = put(a1), put(a2)
     return _verdict((a == b) | (ufuncs.isnan(a) & ufuncs.isnan(b)) if equal_nan else a == b)
+
+
+@located
+def array_equiv(a1: Any, a2: Any) -> Any:
+    """Whether the shapes broadcast, and the elements are then equal."""
+    sizes = zip(reversed(shape(a1)), reversed(shape(a2)), strict=False)
+    if any(m != n and m != 1 and n != 1 for m, n in sizes):
+        return False
+    return _verdict(put(a1) == put(a2))

@@ -16,18 +16,20 @@ from lanewise.ops.composing import (
     put,
     unplanned,
 )
-from lanewise.ops.creation import ones, zeros
+from lanewise.ops.creation import asarray, ones, zeros
 from lanewise.ops.diagonals import eye, vander
 from lanewise.ops.elementwise import converted
 from lanewise.ops.joining import atleast_1d, concatenate
-from lanewise.ops.linalg.least_squares import pinv
+from lanewise.ops.linalg.least_squares import lstsq, pinv
 from lanewise.ops.linalg.schur import eigvals
+from lanewise.ops.pointwise import i0
 from lanewise.ops.ranges import arange
 from lanewise.ops.reductions import norm
 from lanewise.ops.searching import trim_zeros
+from lanewise.ops.sliding import convolve
 
 __all__ = ["bartlett", "blackman", "hamming", "hanning", "polyder", "polyint", "polyval"]
-__all__ += ["polyadd", "polyfit", "polysub", "roots"]
+__all__ += ["kaiser", "polyadd", "polyfit", "polymul", "polysub", "roots"]
 
 
 def _vector(p: Any) -> Any:
@@ -82,9 +84,21 @@ def polysub(a1: Any, a2: Any) -> Any:
     return ufuncs.subtract(*_aligned(a1, a2))
 
 
+@unplanned
+def polymul(a1: Any, a2: Any) -> Any:
+    """The product of two polynomials, without their leading zeros. It waits for the device."""
+    factors = (trim_zeros(_vector(atleast_1d(put(p))), "f") for p in (a1, a2))
+    return convolve(*(p if p.size else zeros(1, p.dtype) for p in factors))
+
+
 @located
-def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> Any:
-    """The polynomial of that degree that fits the points best, or one for each column of `y`."""
+def polyfit(
+    x: Any, y: Any, deg: int, rcond: Any = None, full: bool = False, w: Any = None, cov: Any = False
+) -> Any:
+    """The polynomial of that degree that fits the points best, or one for each column of `y`.
+
+    `full` adds the rest of what `lstsq` gives, and `rcond`. `cov` adds the fit's covariance.
+    """
     at, values = _vector(x) + 0.0, put(y) + 0.0
     if not at.size or values.shape[:1] != at.shape or values.ndim > 2:
         raise ArgumentError(
@@ -96,7 +110,19 @@ def polyfit(x: Any, y: Any, deg: int, rcond: Any = None, *, w: Any = None) -> An
     # Columns of one length make the problem far better conditioned.
     lengths = norm(powers, axis=0)
     least = at.size * float(np.finfo(at.dtype).eps) if rcond is None else rcond
-    return pinv(powers / lengths, least) @ values / lying_along(lengths, 0, values.ndim)
+    if full:
+        solution, *rest = lstsq(powers / lengths, values, least)
+        return solution / lying_along(lengths, 0, values.ndim), *rest, least
+    inverse = pinv(powers / lengths, least) / lengths[:, None]
+    fit = inverse @ values
+    if not cov:
+        return fit
+    spread = (inverse @ inverse.mT)[(..., *[None] * (values.ndim - 1))]
+    if cov == "unscaled":
+        return fit, spread
+    if (freedom := at.size - len(fit)) <= 0:
+        raise ArgumentError("to scale the covariance, `polyfit` needs more points than terms")
+    return fit, spread * norm(values - powers @ fit, axis=0) ** 2 / freedom
 
 
 @unplanned
@@ -138,3 +164,10 @@ def blackman(M: int) -> Any:
 def bartlett(M: int) -> Any:
     """The triangular window of `M` points."""
     return ones(max(M, 0)) if M < 2 else 1 - abs(arange(1 - M, M, 2)) / (M - 1)
+
+
+def kaiser(M: int, beta: float) -> Any:
+    """The Kaiser window of `M` points, which a greater `beta` narrows."""
+    if M < 2:
+        return ones(max(M, 0))
+    return i0(beta * ufuncs.sqrt(1 - (arange(1 - M, M, 2) / (M - 1)) ** 2)) / i0(asarray(beta))

@@ -9,6 +9,7 @@ import numpy as np
 
 from lanewise.array import host_values
 from lanewise.array.device_array import Array, may_overlap, time_of
+from lanewise.array.layouts import Region, c_strides
 from lanewise.array.recorder import recorded
 from lanewise.base.errors import ArgumentError
 from lanewise.ops import times
@@ -25,11 +26,11 @@ from lanewise.ops.composing import (
 from lanewise.ops.creation import empty_like, zeros
 from lanewise.ops.ranges import arange
 from lanewise.ops.searching import searchsorted
-from lanewise.ops.views import broadcast_to, flip, swapaxes
+from lanewise.ops.views import broadcast_to, flip, moveaxis, swapaxes
 
 __all__ = [
     *("broadcast_arrays", "broadcast_shapes", "fliplr", "flipud", "repeat"),
-    *("resize", "roll", "rot90", "tile"),
+    *("resize", "roll", "rollaxis", "rot90", "tile"),
     *("lib", "may_share_memory", "shares_memory"),
 ]
 
@@ -64,6 +65,14 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 
 
 @unplanned
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    """A view in which `axis` lies before the axis that was at `start`."""
+    x = put(a)
+    axis, before = axis_of(axis, x.ndim), start if start == x.ndim else axis_of(start, x.ndim)
+    return moveaxis(x, axis, before - (axis < before))
+
+
+@unplanned
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     """A read-only view with a new last axis for each axis that a window slides along."""
     array, windows = put(x), host_values.shape_of(window_shape)
@@ -80,7 +89,28 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return array._strided((*sizes, *windows), (*array.strides, *(array.strides[k] for k in axes)))
 
 
-lib = SimpleNamespace(stride_tricks=SimpleNamespace(sliding_window_view=sliding_window_view))
+@unplanned
+def as_strided(x: Any, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> Any:
+    """A view with any strides, in bytes. Unlike numpy's, it must stay inside the array's memory."""
+    array = put(x)
+    sizes, itemsize = array.shape if shape is None else host_values.shape_of(shape), array.itemsize
+    if strides is None:
+        strides = array.strides if shape is None else c_strides(sizes, itemsize)
+    steps = tuple(integer(step, "a stride") for step in strides)
+    if len(steps) != len(sizes) or any(step % itemsize for step in steps):
+        raise ArgumentError(f"{steps} must have a multiple of {itemsize} for each axis of {sizes}")
+    low, high = Region(array._offset, sizes, steps, itemsize).span
+    if 0 not in sizes and (low < 0 or high > array._type.extent):
+        raise ArgumentError(f"the shape {sizes} with the strides {steps} leaves the array's memory")
+    view = array._strided(sizes, steps)
+    if not writeable:
+        view._type = view._type.but(refusal="the view was made with `writeable=False`")
+    return view
+
+
+lib = SimpleNamespace(
+    stride_tricks=SimpleNamespace(as_strided=as_strided, sliding_window_view=sliding_window_view)
+)
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:

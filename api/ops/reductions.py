@@ -22,10 +22,9 @@ from lanewise.ops.common import (
     out_dtype,
     reduced_axes,
     refuse_lost_part,
-    refuse_ordering,
     supported,
 )
-from lanewise.ops.elementwise import apply, as_operand, converted
+from lanewise.ops.elementwise import apply, as_operand, converted, function_for
 from lanewise.ops.elementwise import where as chosen
 from lanewise.ops.times import in_unit_of_a
 from lanewise.ops.transposing import transposed
@@ -69,8 +68,6 @@ def reduced_dtype(ufunc: np.ufunc, source: np.dtype[Any], dtype: Any, out: Any) 
     """The dtype that numpy reduces in. `out` takes part in promotion, so it narrows no input."""
     found = _promoted(ufunc, source, out_dtype(out)) if dtype is None else dtype_of(dtype)
     refuse_lost_part(source, found)
-    if ufunc in (np.minimum, np.maximum):
-        refuse_ordering(found, ufunc.__name__)
     return found
 
 
@@ -129,10 +126,16 @@ def sum(
     return reduction.give(total if initial is None else total + _number(initial, result), result)
 
 
+def _extremes(name: str, x: Array) -> Array:
+    """The "min" or the "max" along the middle axis."""
+    if x.dtype.kind == "c":
+        return folded(x, Fold(function_for(f"{name}imum", x.dtype), x.dtype, in_order=True))
+    return folded(x, Fold(name, x.dtype))
+
+
 def _extreme(name: str, reduction: Reduction, initial: Any) -> Any:
     x = reduction.x
-    refuse_ordering(x.dtype, name)
-    found = folded(x, Fold(name, x.dtype))
+    found = _extremes(name, x)
     if initial is None:
         reduction.refuse_empty(name)
     elif not x.shape[1]:
@@ -176,13 +179,14 @@ def _position(name: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
         raise ArgumentError(f"`{name}` takes one axis")
     reduction = Reduction(a, axis, out, keepdims, allows_nat=name == "argmin")
     reduction.refuse_empty(name)
-    refuse_ordering(reduction.x.dtype, name)
-    extreme = name.removeprefix("arg")
-    if reduction.x.dtype.itemsize == 8:
-        return reduction.give(place_of_extreme(reduction.x, extreme == "min"), np.intp)
+    x, extreme = reduction.x, name.removeprefix("arg")
+    if x.dtype.kind == "c":  # the first place that has the extreme, or a NaN
+        x, extreme = (x == _extremes(extreme, x)) | apply(np.isnan, x), "max"
+    if x.dtype.itemsize == 8:
+        return reduction.give(place_of_extreme(x, extreme == "min"), np.intp)
     # An element and its index fit one integer, so the greatest of those tells both.
     bids = Fold("max", np.dtype("u8"), f"bid_for_{extreme}", finish="bidder")
-    return reduction.give(folded(reduction.x, bids).view("i8"), np.intp)
+    return reduction.give(folded(x, bids).view("i8"), np.intp)
 
 
 @replayed

@@ -14,7 +14,6 @@ from lanewise.ops.common import (
     library,
     like,
     likes_large_tiles,
-    refuse_ordering,
 )
 from lanewise.ops.elementwise import converted
 from lanewise.ops.scans import scanned
@@ -73,7 +72,6 @@ def argsort(
 def _sorted(
     array: Array, axis: int | None, kind: Any, tracks: bool, descending: bool
 ) -> tuple[Array, Array]:
-    refuse_ordering(array.dtype, "sort")
     if kind not in _KINDS:
         raise ArgumentError(f"there is no kind of sort called {kind!r}")
     array = array.reshape(-1) if axis is None else array
@@ -95,7 +93,8 @@ def _sorted(
 
 
 def _sort_rows(rows: Array, tracks: bool) -> tuple[Array, Array]:
-    dtype = rows.dtype
+    if (dtype := rows.dtype).kind == "c":
+        return _sort_complex_rows(rows)
     keys = rows.view(np.dtype(f"u{dtype.itemsize}"))
     infinity = 0 if dtype.kind in "bui" else int(np.array(np.inf, dtype).view(keys.dtype))
     ordering = 0 if dtype.kind in "bu" else 1 << dtype.itemsize * 8 - 1, infinity
@@ -105,6 +104,14 @@ def _sort_rows(rows: Array, tracks: bool) -> tuple[Array, Array]:
     else:
         keys, order = _radix_sort(keys, ordering, tracks)
     return keys.view(dtype), order
+
+
+def _sort_complex_rows(rows: Array) -> tuple[Array, Array]:
+    """Sorts by each key in turn, ending with the one that counts most."""
+    reorder, order = library("sorting").reorder, _sort_rows(rows.imag.copy(), True)[1]
+    for key in (rows.real, rows != rows):
+        order = reorder(order, _sort_rows(reorder(key, order), True)[1])
+    return reorder(rows, order), order
 
 
 def _new_arrays(keys: Array, tracks: bool) -> tuple[Array, Array]:

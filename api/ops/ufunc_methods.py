@@ -96,7 +96,7 @@ def accumulate(
 
 def combine_at(ufunc: np.ufunc, target: Any, places: Any, values: Any) -> None:
     """Combines each of a vector of values into that place of the vector `target`."""
-    module, combine = library("runs"), function_for(ufunc.__name__)
+    module, combine = library("runs"), function_for(ufunc.__name__, target.dtype)
     keys, order = sort(converted(places, np.int32), return_indices=True)
     values = values.take(order)
     module.seed(target, keys, values, combine)

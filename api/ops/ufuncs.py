@@ -9,7 +9,7 @@ from lanewise.base.errors import ArgumentError
 from lanewise.calls.plans import planned
 from lanewise.ir.ops import OPS
 from lanewise.ops import elementwise
-from lanewise.ops.common import as_array
+from lanewise.ops.common import as_array, dtype_of
 
 # The op table names most ufuncs. These others have only a function in `elementwise.lw`.
 NAMES = [op.ufunc.__name__ for op in OPS.values() if op.ufunc]
@@ -27,7 +27,16 @@ __all__ = [*NAMES, *_ALIASES]
 
 
 def _like(ufunc: np.ufunc) -> Callable[..., Any]:
-    def function(*operands: Any, out: Any = None, dtype: Any = None, where: Any = True) -> Any:
+    def function(
+        *operands: Any,
+        out: Any = None,
+        dtype: Any = None,
+        where: Any = True,
+        casting: str = "same_kind",
+        order: Any = "K",
+    ) -> Any:
+        if casting != "same_kind":
+            return _cast_unsafely(function, list(operands), out, dtype, where, casting)
         if where is True:
             return elementwise.apply(ufunc, *operands, out=out, dtype=dtype)
         return _masked(ufunc, list(operands), out, dtype, where)
@@ -39,11 +48,29 @@ def _like(ufunc: np.ufunc) -> Callable[..., Any]:
     return planned(function)
 
 
+def _taken_out(count: int, operands: list[Any], out: Any) -> Any:
+    """The output, which may come after the `count` inputs, or in a tuple."""
+    out = operands.pop() if out is None and len(operands) > count else out
+    return out[0] if type(out) is tuple and len(out) == 1 else out
+
+
+def _cast_unsafely(
+    function: Any, operands: list[Any], out: Any, dtype: Any, where: Any, casting: str
+) -> Any:
+    if casting != "unsafe":
+        raise ArgumentError(f"`casting` must be 'same_kind' or 'unsafe', not {casting!r:.60}")
+    out = _taken_out(function.nin, operands, out)
+    if dtype is not None and dtype_of(dtype).kind != "b":
+        operands = [elementwise.astype(x, dtype) for x in operands]
+    if out is None:
+        return function(*operands, dtype=dtype, where=where)
+    result = elementwise.astype(function(*operands, dtype=dtype, where=where), out.dtype)
+    return elementwise.where(where, result, out, out=out)
+
+
 def _masked(ufunc: np.ufunc, operands: list[Any], out: Any, dtype: Any, where: Any) -> Any:
     """Computes every element, and keeps those where `where` holds. With no `out`, others are 0."""
-    if out is None and len(operands) > ufunc.nin:
-        out = operands.pop()
-    (out,) = out if type(out) is tuple and len(out) == 1 else (out,)
+    out = _taken_out(ufunc.nin, operands, out)
     if (flags := as_array(where, "`where`")).dtype != bool:
         raise ArgumentError(f"`where` must be of bools, not {flags.dtype.name}")
     if ufunc is np.power and len(operands) == 2:  # a negative integer exponent is a fault

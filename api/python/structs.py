@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any, TypeVar, dataclass_transform
 
 from lanewise.array import records
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import recipes
 from lanewise.calls.recipes import Capture
@@ -53,7 +54,7 @@ def _as_dataclass(definition: type) -> type:
     names = list(inspect.get_annotations(definition))
     for name in names:
         default = vars(definition).get(name)
-        if not isinstance(default, Hashable):  # a dataclass refuses to share a mutable default
+        if isinstance(default, Array) or not isinstance(default, Hashable):  # it is mutable
             setattr(definition, name, dataclasses.field(default_factory=partial(deepcopy, default)))
     has_default = [name in vars(definition) for name in names]
     # A dataclass takes its fields by position only if those with defaults come last.

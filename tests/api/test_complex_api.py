@@ -45,6 +45,26 @@ def test_device_arrays_follow_numpy(text):
     np.testing.assert_allclose(got, expected, 1e-6)
 
 
+@pytest.mark.spread
+@pytest.mark.parametrize(
+    "line",
+    [
+        "np.sort(x), np.argsort(x, 0, kind='stable'), np.unique(x[:3, :3])",
+        "x.max(1), x[:3].min(0), x.argmax(0), x[:3, :3].argmin(), np.maximum.accumulate(x[1])",
+        "x < x.mT, x >= 1, np.minimum(x, x.mT), np.fmax(x, x.mT)",
+    ],
+)
+def test_they_have_numpys_order(line, each_device):
+    parts = np.array([1, -np.inf, 0.5, np.nan, 1], "f4")
+    x = np.stack(np.meshgrid(parts, parts[[2, 0, 1, 4, 3]]), -1).view("c8")[..., 0]
+    with np.errstate(invalid="ignore"):
+        expected = eval(line, {"np": np, "x": x})
+    found = eval(line, {"np": ops, "x": lw.to_device(x)})
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(got.numpy().real, wanted.real, strict=True)
+        np.testing.assert_array_equal(got.numpy().imag, wanted.imag)
+
+
 def test_the_norm_is_real():
     with REFERENCE:
         found = ops.norm(Z)
@@ -54,9 +74,8 @@ def test_the_norm_is_real():
 @pytest.mark.parametrize(
     "text",
     [
-        *("z < 1", "z.max()", "z.argmin()", "ops.sort(z)", "z.argsort()", "ops.maximum(z, z)"),
         *("z.astype('f4')", "z.sum(dtype='f4')", "z.cumsum(dtype='f4')"),
-        *("z.sum(out=lw.zeros((), 'f4'))", "ops.reduce(np.minimum, z)"),
+        *("z.sum(out=lw.zeros((), 'f4'))", "ops.histogram(z)", "ops.clip(z, 0, 1)"),
     ],
 )
 def test_what_needs_real_numbers_says_so(text):

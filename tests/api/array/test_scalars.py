@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
+from lanewise import ops
 
 
 def test_as_an_index(runtime):
@@ -21,7 +22,37 @@ def test_in_format(runtime):
     x = lw.to_device(np.float32([1.25, 2.5]))
     assert f"{x.sum():.1f} {x.sum()} {x.argmax():03d} {x.any()}" == "3.8 3.75 001 True"
     assert f"{x.sum().astype('bf16'):6.2f}" == "  3.75"
-    assert f"{x}" == repr(x)
+    assert f"{x}" == str(x) == "[1.25 2.5 ]" and repr(x).startswith("<lanewise.Array float32[2]")
+
+
+def test_as_a_key_and_a_count(reference):
+    x = lw.to_device([3, 9, 2])
+    assert {1: "b"}[x.argmax()] == "b" and {x[0], x[0], 3} == {3}
+    assert [0] * x[2] == [0, 0] and "-" * x.min() == "--"
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(x)
+    end = lw.to_device(1)
+    assert len(x[:end]) == 1
+    end += 1
+    assert len(x[:end]) == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lw.fuse])
+def test_an_element_is_not_changed_in_place(reference, wrap):
+    @wrap
+    def advance(t, x):
+        t += x[1]
+        return t
+
+    x = lw.to_device([1, 10])
+    for _ in range(3):
+        for start, is_number in [
+            *((number, True) for number in (x[0], x[0] * 1, -9 + x.max(), abs(x[0]))),
+            *((array, False) for array in (x.min(), x.min() * 1, ops.array(x[0]))),
+        ]:
+            assert advance(start, x) == 11 and start == (1 if is_number else 11)
+    x[0] += 1.5
+    assert x.tolist() == [2, 10]
 
 
 @pytest.mark.parametrize("number", [2.5, -3.5, -0.75, 2**62 + 1, True])

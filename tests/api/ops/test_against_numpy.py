@@ -262,7 +262,9 @@ def assert_matches(got, expected, name, coarsest):
         got, expected = got.astype("f8"), expected.astype("f8")
     if name in APPROXIMATE:
         rtol, atol = {2: (2**-7, 1e-7), 4: (2**-20, 1e-37), 8: (2**-50, 1e-307)}[coarsest]
-        return np.testing.assert_allclose(got, expected, rtol, rtol if "logaddexp" in name else atol)
+        return np.testing.assert_allclose(
+            got, expected, rtol, rtol if "logaddexp" in name else atol
+        )
     np.testing.assert_array_equal(got, expected)
     if has_signed_zeros:
         np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))

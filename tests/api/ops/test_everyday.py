@@ -48,7 +48,9 @@ def test_every_composed_function_has_a_line():
     ]
     topics += [ops.missing_values, ops.outer_products, ops.padding, ops.pointwise, ops.polynomials]
     topics += [ops.quantiles, ops.ranges, ops.rearranging, ops.searching, ops.selecting, ops.sets]
-    names = {name for topic in (*topics, ops.statistics, ops.totals) for name in topic.__all__}
+    names = {
+        name for topic in (*topics, ops.bits, ops.statistics, ops.totals) for name in topic.__all__
+    }
     assert names - set(re.findall(r"\.(\w+)", TEXT)) == set()
 
 
@@ -139,6 +141,13 @@ def test_a_result_is_on_its_arguments_device(adapter):
         ("np.histogram(v, [1, 0])", "must increase"),
         ("np.max(m, where=b)", "needs `initial=`"),
         ("np.add.at(i, [0], 0.5)", "int64 cannot take"),
+        ("np.lib.stride_tricks.as_strided(v, (7,), (16,))", "leaves the array's memory"),
+        ("np.lib.stride_tricks.as_strided(v, (2,), (4,))", "a multiple of 8"),
+        ("v.view(complex)", "have a multiple of 16 bytes"),
+        ("v[1:].view(complex)", "start at a multiple of 16 bytes"),
+        ("v[::2].view('u1')", "be contiguous"),
+        ("np.packbits(v)", "takes bools or integers"),
+        ("np.add(v, v, casting='no')", "`casting` must be"),
         ("np.mean(m, 2)", "axis 2 is out of bounds"),
     ],
 )

@@ -33,10 +33,16 @@ def test_an_array_names_its_namespace(reference):
 
 
 def test_a_missing_name_says_so():
-    with pytest.raises(AttributeError, match="numpy's `kaiser` is missing from Lanewise"):
-        ops.kaiser  # noqa: B018
+    with pytest.raises(AttributeError, match="numpy's `nditer` is missing from Lanewise"):
+        ops.nditer  # noqa: B018
     with pytest.raises(AttributeError, match="did you mean `linspace`"):
         ops.linespace  # noqa: B018
+
+
+def test_importing_it_compiles_nothing():
+    code = "import sys, lanewise.ops as o; print(o.common.library.cache_info().currsize, "
+    code += "*{'wgpu', 'scipy', 'numpy.random', 'numpy.testing'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0\n"
 
 
 def test_its_functions_pickle():
