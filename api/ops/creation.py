@@ -133,7 +133,8 @@ def fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 def _float_by_default(dtype: Any) -> np.dtype[Any]:
     if isinstance(dtype, list) or getattr(dtype, "names", None):
-        return np.dtype(dtype)  # of structs
+        of_structs: np.dtype[Any] = np.dtype(dtype)
+        return of_structs
     return dtype_of(float if dtype is None else dtype)
 
 

@@ -118,7 +118,8 @@ def test_lanewise_imports_no_table_library():
     ],
 )
 def test_advice_works(data, advice, follow, m, reference):
-    for call in (lw.to_device, ops.positive, lambda x: m.plus(x, 0), lw.fuse(lambda x: x + 0)):
+    calls = [ops.positive, lambda x: m.plus(x, 0), lw.fuse(lambda x: x + 0)]
+    for call in calls if data.dtype.names else [*calls, lw.to_device]:  # a device holds structs
         with pytest.raises(lw.ArgumentError) as caught:
             call(data)
         assert advice in str(caught.value)
