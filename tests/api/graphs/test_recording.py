@@ -100,7 +100,7 @@ def test_shapes_are_checked_on_replay(reference):
         lambda x: x * int(x.max()),
         lambda x: x.numpy(),
         lambda x: np.asarray(x + 1),
-        lambda x: [x] * x.min(),
+        lambda x: [x for _ in range(x.min())],
         lambda x: ops.compress(x > 0, x),
         lambda x: ops.bincount(abs(x)),
         lambda x: x.write([1]),
