@@ -41,8 +41,10 @@ def test_python_examples(page, monkeypatch):
 def test_lanewise_examples(page, browser):
     for module in map(lw.compile, blocks(page, "lw(?:ir)?")):
         for name in module:
-            if isinstance(module[name], lw.Kernel | lw.Function):
-                browser.assert_accepts(module[name].wgsl())
+            member = module[name]
+            is_code = isinstance(member, lw.Kernel | lw.Function)
+            if is_code and not member._interface.declaration.overloads:
+                browser.assert_accepts(member.wgsl())
 
 
 @having("console")

@@ -226,7 +226,9 @@ class Array(Operators, Items, Methods):
         return hash(self._number())
 
     def __repr__(self) -> str:
-        return f"<lanewise.Array {self.dtype.name}{list(self.shape)} on {self.device}>"
+        names = self.dtype.names
+        element = f"{{{', '.join(names)}}}" if names else self.dtype.name
+        return f"<lanewise.Array {element}{list(self.shape)} on {self.device}>"
 
     def numpy(self) -> Lanes:
         """A copy on the host. It waits for the device, and raises a fault that lies behind it."""

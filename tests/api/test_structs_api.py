@@ -341,3 +341,8 @@ def test_the_text_of_a_later_stage_says_where_a_wide_field_lies(reference):
     assert (words.start, words.strides) == (24, (8,))
     with pytest.raises(lw.CompileError, match="`parts_of` takes a field"):
         ir.parse(text.replace('parts_of="bodies.tag.key"', 'parts_of="bodies.x"'))
+
+
+def test_an_array_of_structs_shows_its_fields(reference):
+    array = lw.to_device(np.zeros(3, [("x", "f4", 2), ("id", "u4")]))
+    assert repr(array).startswith("<lanewise.Array {x, id}[3] on")
