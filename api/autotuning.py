@@ -125,7 +125,10 @@ class Tuned:
             except CapabilityError as problem:
                 refusal = problem
                 continue
-            times[position] = min(t.seconds for t in timings if t.name == self.__name__)
+            seconds = [t.seconds for t in timings if t.name == self.__name__]
+            if np.isnan(seconds).any():  # the device's clock failed, and the host's has taken over
+                return self._fastest(device, given)
+            times[position] = min(seconds)
             results = [np.asarray(array) for array in _arrays((returned, *copies.values()))]
             first = first or (candidate, results)
             if not all(map(_agree, first[1], results)):

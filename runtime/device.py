@@ -100,6 +100,7 @@ class Verdict:
     exact_rsqrt: bool = False
     adds_f32_atomically: bool = False
     has_subgroups_in_order: bool = False
+    cuts_loops: bool = False
 
     def applied_to(self, advertised: Target) -> Target:
         """What the adapter can be trusted with."""
@@ -111,6 +112,7 @@ class Verdict:
             f64=advertised.f64 and sound,
             f32_atomics=advertised.f32_atomics and self.adds_f32_atomically,
             has_fixed_subgroups=advertised.has_fixed_subgroups and self.has_subgroups_in_order,
+            cuts_loops=self.cuts_loops,
             rounds_u32=self.rounds_u32,
             exact_rsqrt=self.exact_rsqrt,
             fuses_fma=self.fuses_fma,

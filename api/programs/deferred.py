@@ -118,7 +118,7 @@ class _Builder:
             groups = b.op("cdiv", total, entry.indices_a_group)
             groups = b.op("min", groups, entry.most_groups) if entry.most_groups else groups
             rows = b.op("cdiv", groups, MAX_GROUPS_AN_AXIS)
-            words += b.op("cdiv", groups, rows), rows, constant(U32, 1)
+            words += b.op("min", groups, MAX_GROUPS_AN_AXIS), rows, constant(U32, 1)
         result = self._array(RESULT, U32, len(words))
         for position, word in enumerate(words):
             b.store(result, [constant(I32, position)], word)

@@ -13,7 +13,7 @@ from typing import Any
 from lanewise.ir import effects, schedule
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.nodes import Function, Inst, Kernel, Loop, constant, parameter
+from lanewise.ir.nodes import MAX_GROUPS_AN_AXIS, Function, Inst, Kernel, Loop, constant, parameter
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Vector
@@ -73,11 +73,15 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
         "num_workgroups": parameter(Vector(U32, 3), "group_count", "num_workgroups"),
         "lane": parameter(U32, "lane_id", "lane"),
     }
+    if not (is_direct := settings.target.host_knows_scalars):
+        del inputs["num_workgroups"]
     extra = loop.body.params[rank:]
     inputs |= {p.attr: parameter(U32, p.attr, p.attr) for p in extra if p.attr != "lane"}
     entry, b = new_function(name, list(inputs.values()), span=loop.body.span)
+    # Direct3D gives an indirect dispatch no `num_workgroups`, so such a one has only full rows.
+    row_width = b.extract(inputs["num_workgroups"], 0) if is_direct else MAX_GROUPS_AN_AXIS
     column, row = (b.extract(inputs["workgroup_id"], axis) for axis in (0, 1))
-    group = b.op("add", column, b.op("mul", row, b.extract(inputs["num_workgroups"], 0)))
+    group = b.op("add", column, b.op("mul", row, row_width))
     sizes = [b.cast(extent, U32) for extent in loop.extents]
     total = named(reduce(lambda x, y: b.op("mul", x, y), sizes), "total" if rank > 1 else None)
 

@@ -35,8 +35,9 @@ from lanewise.lowering.settings import Settings
 GROUP_SLOT = "<group>"
 """Marks the shared arrays of these ops. No result depends on what they start with."""
 
-_OPS = with_trait(Trait.GROUP)
+_OPS, _ATOMICS = with_trait(Trait.GROUP), with_trait(Trait.ATOMIC)
 _EXTREMES = {"group_min": "min", "group_max": "max", "group_all": "min", "group_any": "max"}
+_FROM_ONE_LANE = ("group_broadcast", "uniform")
 _RADIX = 8
 
 
@@ -45,7 +46,9 @@ def run(kernel: Kernel, settings: Settings) -> Kernel:
 
 
 def _lowered(loop: Loop, settings: Settings) -> Loop:
-    uses = [inst for inst in instructions(loop.body) if inst.op in _OPS] if loop.cooperative else []
+    found = list(instructions(loop.body)) if loop.cooperative else []
+    atomic = {inst.attr.buffer for inst in found if inst.op in _ATOMICS}
+    uses = [x for x in found if x.op in _OPS or (x.op == "uniform" and x.attr.buffer in atomic)]
     if not uses:
         return loop
     lanes, target = math.prod(loop.workgroup), settings.target
@@ -69,7 +72,8 @@ class _Collectives(Rewriter):
             self._stages.append((width, count, self._slots))
             self._slots += count + -count % _RADIX
             width *= _RADIX
-        bits = max(32, *(use.scalar.bits * (use.op != "group_broadcast") for use in uses))
+        self._uses = set(uses)
+        bits = max(32, *(use.scalar.bits * (use.op not in _FROM_ONE_LANE) for use in uses))
         self._partials = self._shared("group_partials", U32, self._slots * bits // 32)
 
     def _shared(self, name: str, type_: Scalar, size: int) -> Access:
@@ -77,12 +81,25 @@ class _Collectives(Rewriter):
         return Access(Buffer(name, type_, shape, Space.SHARED, slot=GROUP_SLOT, span=self._span))
 
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
-        if inst.op not in _OPS:
+        if inst not in self._uses:
             return super().rewrite(inst, args)
+        if inst.op == "uniform":
+            return self._relayed(inst, args)
         key = inst.op, inst.scalar
         if key not in self._helpers:
             self._helpers[key] = self._helper(inst)
         return self.b.call(self._helpers[key], *args)
+
+    def _relayed(self, read: Inst, indices: list[Inst]) -> Inst:
+        """WGSL reads an atomic element uniformly only through a copy, which one lane must make."""
+        b, type_ = self.b, read.scalar
+        b.emit("barrier", attr=False)
+        is_first = b.op("eq", b.emit("lane", (), I32), 0)
+
+        def element() -> Inst:
+            return b.cast(b.emit("load", indices, type_, read.attr), type_.widened)
+
+        return b.cast(self._to_all(b, is_first, type_.widened, element), type_)
 
     def _helper(self, use: Inst) -> Function:
         type_, names = use.scalar, ("value", "source")

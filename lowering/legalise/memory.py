@@ -16,7 +16,7 @@ from lanewise.ir.callgraph import accesses, sharing_a_slot
 from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.types import BOOL, F32, F64, I32, U32, U64, Scalar, Type, element_of, scalars_in
+from lanewise.ir.types import BOOL, F32, F64, I32, U32, U64, Type, element_of, scalars_in
 from lanewise.ir.validate import TABLES_SLOT
 from lanewise.lowering import words
 from lanewise.lowering.lanes.combine import combines_by
@@ -68,7 +68,6 @@ class _Memory(Rewriter):
         self._has_cas = settings.has_cas
         self._known: dict[Hashable, View] = {}
         self._views: dict[Buffer, View] = {}
-        self._relays: dict[Scalar, Buffer] = {}
         self._seed = Buffer("lane_seed", U32, (constant(I32, 1),), Space.PRIVATE)
         tables = Buffer("tables", U32, (), Space.STORAGE, writable=False, slot=TABLES_SLOT)
         for table in accesses(*(loop.body for loop in kernel.loops)):
@@ -191,18 +190,6 @@ class _Memory(Rewriter):
             index = b.op("add", b.op("mul", b.cast(index, I32), size), b.cast(inner, I32))
         if view.buffer.atomic or isinstance(view, WordView):
             index = b.cast(index, U32)
-        if inst.op == "uniform":
-            if inst in self._ordering:
-                b.emit("barrier", attr=True)
-            if view.buffer.atomic:
-                return self._relayed(view, index, inst.scalar)
+        if inst.op == "uniform" and inst in self._ordering:
+            b.emit("barrier", attr=True)
         return view.access(b, inst.op, index, args[buffer.rank :], inst.type)
-
-    def _relayed(self, view: View, index: Inst, type_: Scalar) -> Inst:
-        """`uniform` of an atomic element, which WGSL can read uniformly only through a copy."""
-        b, zero = self.b, constant(I32, 0)
-        relay = Buffer("relay", type_, (constant(I32, 1),), Space.SHARED, span=b.span)
-        access = Access(self._relays.setdefault(type_, relay))
-        b.emit("barrier", attr=False)
-        b.store(access, [zero], view.access(b, "load", index, [], type_))
-        return b.emit("uniform", [zero], type_, access)

@@ -121,17 +121,26 @@ def _describe(handle: Any) -> Adapter:
         return str(ffi.string(ffi.cast(enum, value))).removeprefix(f"{enum}_")
 
     backend = webgpu.BACKENDS.get(named("WGPUBackendType", info.backendType), "opengl")
+    driver = f"{_text(info.vendor)} {_text(info.description)}".strip()
     return Adapter(
         _text(info.device),
         backend,
         webgpu.KINDS.get(named("WGPUAdapterType", info.adapterType), "other"),
-        f"{_text(info.vendor)} {_text(info.description)}".strip(),
+        f"{driver}, with {_direct3d_compiler()}" if backend == "dx12" else driver,
         frozenset(codes),
         {k: getattr(limits, re.sub("-(.)", lambda m: m[1].upper(), k)) for k in webgpu.LIMITS},
         f"wgpu-native {'.'.join(map(str, lib.wgpuGetVersion().to_bytes(4)))}",
         partial(NativeGpu, handle, list(codes.values()), limits, backend),
         info.subgroupMinSize == info.subgroupMaxSize,
     )
+
+
+def _direct3d_compiler() -> str:
+    """wgpu has loaded DXC by now, if Windows could find it."""
+    import ctypes
+
+    find_module = getattr(ctypes, "windll").kernel32.GetModuleHandleW  # noqa: B009, for mypy
+    return "DXC" if find_module("dxcompiler.dll") else "FXC (dxcompiler.dll on PATH is quicker)"
 
 
 class _Owned:

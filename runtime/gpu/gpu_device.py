@@ -1,6 +1,7 @@
 """A device behind a wgpu adapter."""
 
 import os
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,11 +35,18 @@ from lanewise.runtime.gpu.transfers import PIECE_BYTES
 from lanewise.runtime.waiting import Pauses, block
 
 _all: WeakSet["GpuDevice"] = WeakSet()
+# Metal has 31 slots. The params take one, and wgpu may take two for immediates and arrays' sizes.
+_METAL_BUFFERS = 28
+_WATCHDOG = (
+    ". Windows' watchdog resets a GPU when one launch runs for about two seconds: give each launch "
+    "less work, or raise the registry's `TdrDelay`"
+)
 
 
 def target_of(adapter: Adapter) -> Target:
     """What the adapter advertises. The probe adds what only running code can tell."""
     features, limits = adapter.features, adapter.limits
+    buffers = limits["max-storage-buffers-per-shader-stage"]
     return Target(
         f"{adapter.name} ({adapter.backend})",
         int64="shader-int64" in features,
@@ -52,13 +60,12 @@ def target_of(adapter: Adapter) -> Target:
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         ),
         max_shared_bytes=limits["max-compute-workgroup-storage-size"],
-        max_storage_buffers=limits["max-storage-buffers-per-shader-stage"],
+        max_storage_buffers=min(buffers, _METAL_BUFFERS) if adapter.backend == "metal" else buffers,
         max_binding_bytes=min(limits["max-storage-buffer-binding-size"], 2**32 - 1) & -ALIGNMENT,
         max_immediate_bytes=min(limits["max-immediate-size"], 128) * ("immediates" in features),
         enables_subgroups=False,
         stores_components=adapter.backend == "vulkan",
         is_software=adapter.kind == "software",
-        cuts_loops="llvmpipe" in adapter.name,
         spirv_has_cas=adapter.backend not in spirv_input.BACKENDS_WITHOUT_CAS,
     )
 
@@ -97,6 +104,7 @@ class GpuDevice(Device):
             self._close()
             return DeviceError(
                 f"{self} was lost, and its arrays with it ({problem}). The next call opens it again"
+                + (_WATCHDOG if sys.platform == "win32" and self.kind != "software" else "")
             )
         return DeviceError(f"{self} failed: {problem}")
 

@@ -1,5 +1,6 @@
 """Times dispatches by the device's own clock."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ class Stopwatch:
     """Puts timestamps around dispatches, and adds up the times when it reads them."""
 
     def __init__(self, gpu: Gpu, queue: Queue, transfers: Transfers) -> None:
-        self._tick = gpu.timestamp_seconds
+        self._gpu, self._tick = gpu, gpu.timestamp_seconds
         self._queries = gpu.query_set(_QUERIES)
         self._results = gpu.buffer(_QUERIES * 8, QUERY_RESOLVE | COPY_SRC)
         self._queue = queue
@@ -60,4 +61,6 @@ class Stopwatch:
             self._queue.commands.append((RESOLVE, self._queries, stamps.size, self._results))
             block(self._transfers.read(self._results, 0, stamps.reshape(-1).view(np.uint8)))
             for timing, (start, end) in zip(running, stamps.tolist(), strict=True):
-                timing.seconds += max(end - start, 0) * self._tick
+                timing.seconds += max(end - start, 0) * self._tick if start and end else math.nan
+            if not stamps.all():  # Metal may leave them unwritten, so the host's clock takes over
+                self._gpu.timestamp_seconds = 0.0

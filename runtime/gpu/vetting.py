@@ -1,6 +1,7 @@
 """Decides whether an adapter may be used, and remembers that on disk."""
 
 import json
+import platform
 from dataclasses import astuple
 
 from lanewise.base import disk_cache
@@ -28,7 +29,8 @@ def _verdict(device: GpuDevice) -> Verdict:
         with device.lock:
             return json.dumps(astuple(probe(device))).encode()
 
-    key = repr((device.target, adapter.driver, adapter.library)).encode()
+    # Metal names no driver, since it is part of the system.
+    key = repr((device.target, adapter.driver, adapter.library, platform.version())).encode()
     try:
         return Verdict(
             *json.loads(disk_cache.fetch("probe", key + disk_cache.compiler_version(), run))

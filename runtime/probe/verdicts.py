@@ -99,7 +99,7 @@ def probe(device: Device) -> Verdict:
     verdict = Verdict(None, words, *_shortcuts(device))
     verdict.subgroup_size, verdict.has_subgroups_in_order = _subgroups(device)
     verdict.exact_rsqrt, verdict.adds_f32_atomically = _has_exact_rsqrt(device), _adds_f32(device)
-    verdict.rounds_u32 = _rounds_u32(device)
+    verdict.rounds_u32, verdict.cuts_loops = _rounds_u32(device), _cuts_loops(device)
     if advertised.int64:
         verdict.int64_problem = _first_mistake(device, "wide", (a, b), wide, "native")
     device.target = verdict.applied_to(advertised)
@@ -155,3 +155,10 @@ def _adds_f32(device: Device) -> bool:
     if device.target.f32_atomics:
         _run(device, "float_atomics", x, totals)
     return totals.tolist() == [x.sum(), -x.sum()]
+
+
+def _cuts_loops(device: Device) -> bool:
+    """Whether it leaves a long loop early, as llvmpipe does."""
+    trips, state = 1 << 17, np.ones(1, "u4")
+    _run(device, "long_loop", np.array([trips], "i4"), state)
+    return int(state[0]) != pow(3, trips, 2**32)

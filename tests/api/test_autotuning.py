@@ -57,3 +57,19 @@ def test_candidates_must_agree_and_exist():
     with pytest.raises(lw.ArgumentError, match="did you mean `lanes`"):
         lw.autotune(bump, lane=[1])
     assert not x.any()
+
+
+def test_it_starts_again_if_the_clock_fails(reference, monkeypatch):
+    launch, clock = reference.launch, [0.0]
+    spoilt = iter([1, 1, 1, 1, np.nan])
+
+    def timed(program, *args):
+        if np.isnan(clock[0]):
+            clock[0] = 0.0
+        clock[0] += next(spoilt, program.kernel.loops[0].workgroup[0])
+        launch(program, *args)
+
+    monkeypatch.setattr(reference, "launch", timed)
+    monkeypatch.setattr("lanewise.runtime.device.perf_counter", lambda: clock[0])
+    tuned = lw.autotune(lw.compile(SOURCE).bump, lanes=[64, 32, 8])
+    assert tuned.choice(np.zeros(100, "u4")) == {"lanes": 8}

@@ -3,13 +3,21 @@
 import gc
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import lanewise as lw
 from lanewise.base.lru import FIFO, LRU
+from lanewise.runtime.bindings.webgpu import RefusedError
+from lanewise.runtime.device import Verdict
+from lanewise.runtime.gpu import vetting
+from lanewise.runtime.gpu.gpu_device import GpuDevice
+from lanewise.runtime.probe import verdicts
 from support.devices import ADAPTERS, IN_CI, label, missing
 from support.processes import TRIPLE, python
 from support.programs import build
@@ -103,13 +111,6 @@ commands(["devices", "--json"])
 
 
 def test_a_verdict_is_remembered_by_driver(adapter, monkeypatch):
-    from dataclasses import replace
-
-    from lanewise.runtime.device import Verdict
-    from lanewise.runtime.gpu import vetting
-    from lanewise.runtime.gpu.gpu_device import GpuDevice
-    from lanewise.runtime.probe import verdicts
-
     monkeypatch.setattr(verdicts, "probe", lambda device: Verdict("it was probed again"))
     assert vetting.vet(GpuDevice(adapter.adapter)) == adapter.verdict
     assert adapter.verdict.words_checked > 100_000
@@ -213,3 +214,48 @@ def test_an_array_over_the_binding_limit_is_refused(adapter):
 def test_a_fault_that_nobody_waited_for_is_shown_at_exit():
     code = "lw.compile('def g(a: i64):\\n  assert a').g(lw.to_device([0]))"
     assert "assertion failed: a" in python(code).stderr
+
+
+def test_a_system_update_is_probed_again(adapter, monkeypatch):
+    monkeypatch.setattr(verdicts, "probe", lambda device: Verdict("it was probed again"))
+    monkeypatch.setattr(vetting.platform, "version", lambda: "Darwin Kernel Version 25.1.0")
+    assert vetting.vet(GpuDevice(adapter.adapter)).problem == "it was probed again"
+
+
+def test_cut_loops_are_found_whatever_the_adapters_name(adapter):
+    renamed = GpuDevice(replace(adapter.adapter, name="GeForce GTX 470"))
+    assert verdicts._cuts_loops(renamed) == ("llvmpipe" in adapter.name)
+
+
+def test_metal_keeps_slots_for_the_params(adapter):
+    limits = {**adapter.adapter.limits, "max-storage-buffers-per-shader-stage": 31}
+    for backend, most in [("metal", 28), ("vulkan", 31)]:
+        simulated = GpuDevice(replace(adapter.adapter, backend=backend, limits=limits))
+        assert simulated.target.max_storage_buffers == most
+
+
+def test_a_loss_on_windows_names_the_watchdog(adapter, monkeypatch):
+    simulated = GpuDevice(replace(adapter.adapter, kind="discrete"))
+    simulated.session()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        problem = simulated.failure(RefusedError("the device is lost"))
+    assert "watchdog" in str(problem)
+
+
+def test_zero_timestamps_give_way_to_the_hosts_clock(adapter, monkeypatch):
+    simulated = GpuDevice(adapter.adapter)
+    vetting.vet(simulated)
+    session = simulated.session()
+    if not session.gpu.timestamp_seconds:
+        pytest.skip("it has no timestamps")
+    unwritten = SimpleNamespace(read=lambda buffer, offset, into: into.fill(0) or iter(()))
+    monkeypatch.setattr(session.stopwatch, "_transfers", unwritten)
+    triple, x = build(TRIPLE).f, lw.zeros(4, "u64", simulated)
+    seconds = []
+    for _ in range(2):
+        with simulated, simulated.profile() as timings:
+            triple(x, 1)
+        seconds += [timing.seconds for timing in timings]
+    assert np.isnan(seconds[0])
+    assert seconds[1] > 0
