@@ -130,6 +130,8 @@ class Gradient(Wrapper):
                 f"`{name}` of `{self.__name__}` is {array.dtype.name}, which has no gradient; "
                 "convert it to floats, or name another parameter with `wrt`"
             )
+        if not isinstance(value, Array) and np.isscalar(value):
+            array._type = array._type.but(is_number=True)
         return array
 
     def _seed(self, value: Any) -> Any:

@@ -83,6 +83,10 @@ class Tape:
     def compute(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.outer.compute(function, *args) if self.outer else function(*args)
 
+    def forbid_replay(self) -> None:
+        if self.outer:
+            self.outer.forbid_replay()
+
     def is_varied(self, value: Any) -> bool:
         is_held = isinstance(value, Array) and value._history in self._slopes
         return is_held and has_floats(value.dtype)

@@ -105,6 +105,21 @@ def test_results_mirror_wrt_and_the_arguments(wrap):
     assert_array_equal(found["unused"].numpy(), np.zeros((2, 1), "f4"), strict=True)
 
 
+@both_ways
+def test_a_number_is_not_updated_in_place(wrap):
+    def loss(x):
+        before = x
+        x *= 3
+        return x * before
+
+    assert wrap(lw.grad(loss))(2.0) == 12
+
+
+def test_a_constant_can_be_printed(capsys):
+    lw.grad(lambda x: print(lw.stop_gradient(x)) or x.sum())(X)
+    assert capsys.readouterr().out == f"{X}\n"
+
+
 def test_numbers_nest_to_any_order():
     third = lw.grad(lw.grad(lw.grad(lambda x: ops.sin(2 * x))))
     assert third(0.3) == pytest.approx(-8 * math.cos(0.6), rel=1e-12)
