@@ -188,7 +188,8 @@ class Point:
 
     def _random(self, count: int) -> Lanes:
         """Numbers near 1 and -1 that every type holds."""
-        return self._rng.choice([-1, 1], count) * self._rng.integers(32, 65, count) / 64
+        sizes: Lanes = self._rng.integers(32, 65, count) / 64
+        return np.copysign(sizes, self._rng.random(count) - 0.5)
 
     def _rounded(self, numbers: Lanes) -> Lanes:
         return _flat(_shaped(numbers, self._chosen))
@@ -196,7 +197,7 @@ class Point:
     def _arguments_at(self, inputs: Lanes) -> dict[str, Any]:
         outs = {p.name for p in self._interface.written if p.kind is Kind.OUT}
         rest = {k: v for k, v in self._arguments.items() if k not in outs}
-        return rest | _shaped(inputs, self._chosen)
+        return {**rest, **_shaped(inputs, self._chosen)}
 
     def forward(self, device: Device, direction: Lanes, inputs: Lanes) -> Lanes:
         tangents = {f"d_{k}": v for k, v in _shaped(direction, self._chosen).items()}

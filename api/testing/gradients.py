@@ -50,7 +50,7 @@ def assert_gradient(
     signature = Inputs(kernel, given)
     _constrain(signature)
     first = [p.name for p in signature.inputs[:1]]
-    names = first if wrt is None else list(wrt) if isinstance(wrt, tuple | list) else [wrt]
+    names: Any = first if wrt is None else list(wrt) if isinstance(wrt, tuple | list) else [wrt]
     derivatives = Derivatives(kernel, names)
     chosen = [device for _, device in parity.runs_of(kernel, devices, None)]
 

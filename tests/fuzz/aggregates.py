@@ -86,10 +86,10 @@ def _indented(lines):
 
 
 def generate(rng):
-    return Generator(rng).case()
+    return _Generator(rng).case()
 
 
-class Generator:
+class _Generator:
     def __init__(self, rng):
         self.rng, self.count = rng, 0
         self.elements = [rng.choice(NUMBERS) for _ in range(rng.choice([1, 2, 4]))]

@@ -246,7 +246,9 @@ def _sort(
     return (found, order) if return_indices else found
 
 
-_reordered = composed(lambda x, order, axis: ops.take_along_axis(x, order, axis))
+@composed
+def _reordered(x: Any, order: Any, axis: int) -> Any:
+    return ops.take_along_axis(x, order, axis)
 
 
 @rule(_reordered, of="x")

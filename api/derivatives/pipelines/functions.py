@@ -36,7 +36,7 @@ def gradient_of(function: Callable[..., Any], wrt: Any, with_value: bool) -> Cal
 class Wrapper:
     """Like the function that it wraps, it can be a method."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self: Any, function: Callable[..., Any]) -> None:
         self.__name__ = type(function).__name__
         update_wrapper(self, function, updated=())
         self._function = function

@@ -72,7 +72,7 @@ class WithGradient(Wrapper):
         found = (found,) if len(args) == 1 else found
         if not isinstance(found, tuple | list) or len(found) != len(args):
             raise self._misfit(f"one gradient, or None, for each of its {len(args)} arguments")
-        gradients = []
+        gradients: list[Any] = []
         for position, (value, slope) in enumerate(zip(args, found, strict=True)):
             for array, part in self._paired(value, slope, position):
                 is_wanted = part is not None and isinstance(array, Array)

@@ -19,7 +19,7 @@ from lanewise.derivatives.pipelines.compiled import Launch
 from lanewise.derivatives.pipelines.rules import DEFINITIONS, FLAT, RULES, Call, Rule
 from lanewise.derivatives.pipelines.slopes import Place, Slope, has_floats
 from lanewise.graphs.sized import Sized
-from lanewise.ops.composing import into, is_weak, put
+from lanewise.ops.composing import into, is_weak, put, real_dtype
 from lanewise.runtime.faults import History
 
 _signature = cache(signature)
@@ -145,12 +145,15 @@ class Tape:
             return self._launched(Launch(function, args, keywords, self.is_varied, self.numbers))
         key, is_varied = unwrap(function), any(map(self.is_varied, arrays))
         if key in _READS_BITS:
-            if is_varied:
+            view = self._made(function, args, keywords)
+            # A complex number may be seen as its two parts, and the other way round.
+            kinds = {real_dtype(x.dtype) for x in (*arrays, *trees.leaves(view))}
+            if is_varied and len(kinds) > 1:
                 raise ArgumentError(
                     "a derivative cannot follow a float's bits, as in `.view(dtype)` or a copy of "
                     "whole structs; use `.astype`, a struct's fields, or `lw.stop_gradient(x)`"
                 )
-            return self._made(function, args, keywords)
+            return view
         if is_varied and key in DEFINITIONS:
             result = DEFINITIONS[key](*args, **keywords)
             if result is not NotImplemented:
