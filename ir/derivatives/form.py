@@ -220,6 +220,10 @@ class FormBuilder(Builder):
         self.block.append(inst := Inst(op, tuple(args), type_, attr, span=self.span))
         return inst
 
+    def plus(self, total: Inst, term: Inst) -> Inst:
+        is_negated = term.op == "neg"
+        return self.op("sub", total, *term.args) if is_negated else self.op("add", total, term)
+
     def update(self, op: str, array: Buffer, indices: Values, value: Inst) -> None:
         self.add(op, [*indices, value], VOID, Access.checking(array))
 

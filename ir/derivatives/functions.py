@@ -45,8 +45,9 @@ def define(made: Function, original: Function, request: Request, layout: Layout)
 def _refuse_effects(primal: Block, original: Function) -> None:
     for inst in walk(primal):
         array = form.array_of(inst) if inst.op in form.WRITES else None
-        if inst.op in form.SYNCHRONISING or (array and array.space is not Space.PRIVATE):
-            does = f"writes `{array.name}`" if array else "waits for its group"
+        cooperates = inst.op in form.SYNCHRONISING or inst.op.startswith("subgroup")
+        if cooperates or (array and array.space is not Space.PRIVATE):
+            does = f"writes `{array.name}`" if array else "works with other lanes"
             message = f"`{original.name}` {does}, so it has no derivative of its own"
             fix = "take `lw.vjp` or `lw.jvp` of a kernel that calls it"
             raise form.no_derivative(message, inst.span, fix)

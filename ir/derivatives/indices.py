@@ -59,7 +59,8 @@ def never_equal(one: Values, other: Values, is_same: Callable[[Inst], bool] | No
 
 
 def _differ(a: Inst, b: Inst, is_same: Callable[[Inst], bool], period: int = 0) -> bool:
-    if a.op == b.op in ("mod", "and") and a.args[1] is b.args[1] and a.args[1].is_constant:
+    wraps = not period and a.op == b.op in ("mod", "and") and a.args[1] is b.args[1]
+    if wraps and a.args[1].is_constant:
         period = a.args[1].attr + (a.op == "and")
         is_period = period > 0 and (a.op == "mod" or period.bit_count() == 1)
         return is_period and _differ(a.args[0], b.args[0], is_same, period)
@@ -232,7 +233,7 @@ class Lanes:
             if (extent := self._extent(value)) is None:
                 continue
             others = {x: k for x, k in terms.items() if x is not value}
-            if extent.is_constant and gcd(*others.values()) >= abs(factor) * extent.attr:
+            if extent.is_constant and gcd(*others.values()) >= abs(factor * extent.attr):
                 return value
             rows = (x.op == "mul" and any(are_equal(y, extent) for y in x.args) for x in others)
             if abs(factor) == 1 and self._is_known(extent, known) and all(rows):

@@ -4,7 +4,7 @@ from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node
 from lanewise.ir.derivatives.indices import Lanes, Site, by_array
 from lanewise.ir.derivatives.inverses import Counters
-from lanewise.ir.nodes import Buffer, Inst, Space
+from lanewise.ir.nodes import Buffer, Inst, Space, walk
 from lanewise.ir.types import F32, I32
 
 
@@ -42,6 +42,15 @@ class LanePlan:
         return not self.node.attr and all(
             x.type is I32 and self._counters.within(x) is not None for x in indices
         )
+
+    def require_lockstep(self, loop: Node) -> None:
+        """Lanes that make different numbers of trips would meet others when going backwards."""
+        is_even = loop.is_counted and all(map(self._lanes.is_invariant, loop.args[:3]))
+        for inst in walk(loop.body) if not is_even and not form.synchronises([loop]) else ():
+            if inst.op.startswith("subgroup") and inst.args:
+                message = f"`{inst.op}` is in a loop that the lanes may leave at different times"
+                fix = "use a `group_` function, or a `range` that is the same in every lane"
+                raise form.no_derivative(message, inst.span, fix)
 
     def may_collide(self, store: Inst) -> bool:
         """Whether one lane must take the element's slope atomically, in case others store there.

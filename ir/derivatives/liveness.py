@@ -172,30 +172,26 @@ def _surely_stored(block: Block) -> set[tuple[Buffer, tuple[Inst, ...]]]:
 def tidied(block: Block, arrays: Iterable[Buffer] = ()) -> Block:
     """What `block` yields or leaves in `arrays`, with nothing that they do not need."""
     results = list(arrays)
-    for step in (_without_idle_copies, form.cloned):
-        block = step(pruned(block, Live.of(arrays=results)))
+    for _ in range(2):
+        block = _without_idle_copies(pruned(block, Live.of(arrays=results)))
     return pruned(block, Live.of(arrays=results))
 
 
 def _without_idle_copies(block: Block) -> Block:
     """Reads the original in place of a copy, if neither changes while the copy is in use."""
-    kept, originals = _idle_copies(block, list(form.touched_in(block)))
-    for copy, source in originals.items():
-        while source in originals:
-            source = originals[source]
-        originals[copy] = source
+    originals: dict[Buffer, Buffer] = {}
+    kept = _idle_copies(block, list(form.touched_in(block)), originals)
     return form.cloned(kept, originals)
 
 
-def _idle_copies(block: Block, touched: list[Buffer]) -> tuple[Block, dict[Buffer, Buffer]]:
-    kept, originals = [], dict[Buffer, Buffer]()
+def _idle_copies(block: Block, touched: list[Buffer], originals: dict[Buffer, Buffer]) -> Block:
+    """Leaves them out, and notes them in `originals`. A copy of one waits for another round."""
+    kept = []
     for position, inst in enumerate(block):
         if isinstance(inst, Node):
-            inner = [_idle_copies(region, touched) for region in inst.regions]
-            inst = replace(inst, regions=tuple(region for region, _ in inner))
-            for _, found in inner:
-                originals |= found
-        elif inst.op == "copy" and not inst.args:
+            regions = tuple(_idle_copies(region, touched, originals) for region in inst.regions)
+            inst = replace(inst, regions=regions)
+        elif inst.op == "copy" and not inst.args and inst.attr.source not in originals:
             source, target, rest = inst.attr.source, inst.attr.target, block[position + 1 :]
             while rest and target not in form.touched_in(rest[-1:]):
                 rest.pop()
@@ -205,4 +201,4 @@ def _idle_copies(block: Block, touched: list[Buffer]) -> tuple[Block, dict[Buffe
                 originals[target] = source
                 continue
         kept.append(inst)
-    return kept, originals
+    return kept

@@ -34,7 +34,6 @@ from lanewise.ir.types import BOOL, I32, VOID, Scalar, Type, scalars_in
 # The rest of the trip is skipped; the loop ends; the function ends.
 _SKIPS, _STOPS, _RETURNS = (Var(name, BOOL) for name in ("skips", "stops", "returns"))
 _FLAGS_OF = {"continue": [_SKIPS], "break": [_SKIPS, _STOPS], "return": [_SKIPS, _STOPS, _RETURNS]}
-_PLAIN = {"atomic_load": "load", "atomic_store": "store"}
 
 
 def _zeros(type_: Type) -> list[Inst]:
@@ -267,14 +266,16 @@ class Normaliser:
         return records.taken_apart(b, made)
 
     def _access(self, inst: Inst, args: list[Inst]) -> list[Inst]:
-        b, op = self.b, _PLAIN.get(inst.op, inst.op)
+        b, op = self.b, inst.op
         array = self._arrays.get(inst.attr.buffer, inst.attr.buffer)
         access = Access(array) if op == "clear" else Access.checking(array, inst.attr.from_end)
         indices = tuple(args[: array.rank])
         emit: Callable[..., Inst] = partial(b.add, attr=access)
         held = self._elements.get((array, indices))
-        if op == "load":
-            held = held or named(emit(op, args, array.element), inst.name)
+        if op == "atomic_load" and array.writable:
+            return [b.add("refused", (), array.element, _depends_on_order(inst))]
+        if op in ("load", "atomic_load"):
+            held = held or named(emit("load", args, array.element), inst.name)
             return [self._elements.setdefault((array, indices), held)]
         if op == "store" and held is args[-1]:
             return []

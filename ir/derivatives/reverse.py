@@ -85,7 +85,7 @@ class Reverse:
     def _add(self, slopes: Slopes, owner: Inst | _Element, slope: Inst) -> None:
         is_zero = slope.is_constant and not slope.attr
         if not is_zero and (isinstance(owner, _Element) or self._varies(owner)):
-            slopes[owner] = self.b.op("add", slopes[owner], slope) if owner in slopes else slope
+            slopes[owner] = self.b.plus(slopes[owner], slope) if owner in slopes else slope
 
     @property
     def _lanes(self) -> int:
@@ -247,6 +247,8 @@ class Reverse:
 
     def _repeat(self, node: Node, seeds: list[Inst | None]) -> Gains:
         b, run = self.b, self.run
+        if self._plan:
+            self._plan.require_lockstep(node)
         varying = [k for k, x in enumerate(node.carried) if self._varies(x)]
         incoming = {k: form.fresh([_zero(node.carried[k])])[0] for k in varying}
         params = form.fresh(node.params)
@@ -269,7 +271,7 @@ class Reverse:
             own |= {params[0]: index, **dict(zip(incoming.values(), slopes, strict=False))}
             made, count = Cloner(b, own).block(body), len(varying)
             totals = zip(slopes[count:], made[count:], strict=True)
-            return [*made[:count], *(b.op("add", *pair) for pair in totals)]
+            return [*made[:count], *(b.plus(*pair) for pair in totals)]
 
         b.span = node.span
         slopes = [seeds[k] or _zero(node.carried[k]) for k in varying] + list(map(_zero, found))

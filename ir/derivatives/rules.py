@@ -143,6 +143,8 @@ def pulled(
         yield args[0], _scanned_backwards(b, slope, lanes)
     elif op in _EXTREMES:
         yield args[0], times(b, _share(b, op, *values), b.op(_EXTREMES[op], slope))
+    elif op == "mul" and args[0] is args[1]:  # the squares of a sum then share one doubling
+        yield args[0], _scaled(b, b.op("add", slope, slope), Term(b, widened(b, values[1])), True)
     elif OPS[op].partials is None:
         raise refusal(inst)
     else:

@@ -68,7 +68,9 @@ def _is_orderless(loop: Node) -> bool:
     """Whether its trips do nothing but add, to arrays and to what they carry."""
     uses = Counter(arg for inst in walk(loop.body) for arg in inst.args)
     pairs = zip(loop.carried, loop.updated, strict=True)
-    sums = all(y.op == "add" and x in y.args and uses[x] == uses[y] == 1 for x, y in pairs)
+    sums = all(
+        y.op in ("add", "sub") and y.args[0] is x and uses[x] == uses[y] == 1 for x, y in pairs
+    )
     crosses_lanes = any(x.op.startswith("subgroup") for x in walk(loop.body))
     return (
         sums and form.only_adds(loop.body) and not (crosses_lanes or form.synchronises(loop.body))

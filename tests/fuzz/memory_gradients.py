@@ -205,7 +205,7 @@ def check(seed):
         kernel.check(**given | {"u": given["u"].copy()})
     except lw.RaceError:
         return False
-    slope = differences(kernel, given, direction)
+    slope = differences(kernel, given, direction, step=1e-8)
     weights = {name: noise(rng, y) for name, y in slope.items()}
     with ReferenceDevice():
         tangents = listed(lw.jvp(kernel, tuple(direction))(**given, **seeds(direction)))

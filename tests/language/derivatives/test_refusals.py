@@ -38,6 +38,17 @@ REFUSED = {
     for g in groups(n):
         out[g] = group_sum(x[g])  # here
 """,
+    "`atomic_store` has no derivative": """
+    for i in grid(n):
+        atomic_store(out[0], x[i])  # here
+""",
+    "leave at different times": """
+    for g in groups(1):
+        v = f32(x[local_id()])
+        for _ in range(local_id()):
+            v = sin(subgroup_sum(v))  # here
+        out[local_id()] = v
+""",
     "has no derivative here": """
     for g in groups(1):
         out[local_id()] = subgroup_shuffle(x[local_id()], 1)  # here
