@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 from lanewise.base.errors import ArgumentError
 from lanewise.calls.callables import Compiled, Live, frontend_lock
@@ -28,13 +28,17 @@ def derivative(original: Compiled, mode: Mode, wrt: Any) -> Compiled:
         return (_LiveKernel if is_kernel else _LiveFunction)(original, mode, wrt)
     declaration, known = original._interface.declaration, original._derivatives
     with frontend_lock:
-        request = request_for(declaration, mode, wrt, declaration.span)
+        request = request_for(declaration, mode, wrt, _refuse)
         if request not in known:
             kind = KernelDerivative if is_kernel else FunctionDerivative
             made = kind(derived(declaration, request), original._options)
             made._refuse_early()
             known[request] = made
     return known[request]
+
+
+def _refuse(message: str, fix: str) -> NoReturn:
+    raise ArgumentError(f"{message}; {fix}")
 
 
 class _Derivative(Compiled):

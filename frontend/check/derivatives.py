@@ -1,6 +1,6 @@
 """Derivatives as declarations, and the built-ins that make or steer them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -39,13 +39,13 @@ _WHAT = {
 
 
 def request_for(
-    original: Declaration, mode: Mode, wrt: str | tuple[str, ...] | None, span: Span
+    original: Declaration,
+    mode: Mode,
+    wrt: str | tuple[str, ...] | None,
+    fail: Callable[[str, str], NoReturn],
 ) -> Request:
-    """Checks that `original` has such a derivative. Errors point at `span`."""
+    """Checks that `original` has such a derivative. If not, `fail` gets the reason and a fix."""
     name, own = original.name, {p.name: p for p in original.parameters}
-
-    def fail(message: str, fix: str) -> NoReturn:
-        raise error(Code.NO_DERIVATIVE, message, span, fix)
 
     def is_choice(key: str) -> bool:
         p = own[key]
@@ -113,7 +113,11 @@ def gradient(mode: Mode, cx: Context, function: Value, wrt: Value | None = None)
         raise error(Code.CALL, message, span, f'write `{mode}(f, "y")` or `{mode}(f, ("x", "y"))`')
     chosen = names if isinstance(wrt, Pack) else next(iter(names), None)
     original = function.declaration
-    return FunctionRef(derived(original, request_for(original, mode, chosen, span)))
+
+    def fail(message: str, fix: str) -> NoReturn:
+        raise error(Code.NO_DERIVATIVE, message, span, fix)
+
+    return FunctionRef(derived(original, request_for(original, mode, chosen, fail)))
 
 
 def stop_gradient(cx: Context, value: Value) -> Value:

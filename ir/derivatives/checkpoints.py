@@ -127,6 +127,8 @@ def _next_checkpoint() -> Function:
     never, one = constant(I32, -1), constant(F32, 1)
     with b.when(b.op("or", b.op("lt", slots, 2), b.op("lt", b.op("sub", target, trip), 2))):
         b.emit("return", [never])
+    with b.when(b.op("le", b.op("sub", target, trip), slots)):
+        b.emit("return", [b.op("add", trip, 1)])  # there is room for every trip
     length, room = (b.cast(x, F32) for x in (b.op("add", b.op("sub", target, trip), 1), slots))
     reach, runs = b.variable("reach", one), b.variable("runs", one)
     with b.loop():

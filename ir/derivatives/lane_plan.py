@@ -45,7 +45,9 @@ class LanePlan:
 
     def require_lockstep(self, loop: Node) -> None:
         """Lanes that make different numbers of trips would meet others when going backwards."""
-        is_even = loop.is_counted and all(map(self._lanes.is_invariant, loop.args[:3]))
+        is_even = loop.is_counted and all(
+            self._lanes.is_invariant(x) or x.op == "subgroup_size" for x in loop.args[:3]
+        )
         for inst in walk(loop.body) if not is_even and not form.synchronises([loop]) else ():
             if inst.op.startswith("subgroup") and inst.args:
                 message = f"`{inst.op}` is in a loop that the lanes may leave at different times"

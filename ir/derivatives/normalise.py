@@ -34,10 +34,16 @@ from lanewise.ir.types import BOOL, I32, VOID, Scalar, Type, scalars_in
 # The rest of the trip is skipped; the loop ends; the function ends.
 _SKIPS, _STOPS, _RETURNS = (Var(name, BOOL) for name in ("skips", "stops", "returns"))
 _FLAGS_OF = {"continue": [_SKIPS], "break": [_SKIPS, _STOPS], "return": [_SKIPS, _STOPS, _RETURNS]}
+# The code after a jump goes in the other arm of its branch, unless more jumps than this follow.
+_MOST_NESTED = 4
 
 
 def _zeros(type_: Type) -> list[Inst]:
     return [constant(scalar, 0) for scalar in scalars_in(type_)]
+
+
+def _jumps(block: Block) -> list[int]:
+    return [k for k, inst in enumerate(block) if effects.exits_of([inst])]
 
 
 def _stays_a_call(callee: Function) -> bool:
@@ -124,8 +130,8 @@ class Normaliser:
             elif inst.op == "if":
                 test, arms = self._scalars(inst.args[0])[0], inst.regions
                 is_check = self._on_host and any(x.op == "fault" for x in walk([inst]))
-                if sum(map(ends, arms)) == 1 and not is_check:
-                    rest = block[position + 1 :]
+                rest = block[position + 1 :]
+                if sum(map(ends, arms)) == 1 and not is_check and len(_jumps(rest)) < _MOST_NESTED:
                     self._branch(test, *(arm if ends(arm) else arm + rest for arm in arms))
                     return
                 self._branch(test, *arms)
@@ -134,10 +140,20 @@ class Normaliser:
             else:
                 self._values[inst] = self._instruction(inst)
                 continue
-            if (skips := self._read(_SKIPS)[0]) is not FALSE:
-                if rest := block[position + 1 :]:
-                    self._branch(skips, [], rest, resumes=True)
+            if self._read(_SKIPS)[0] is not FALSE:
+                self._unless_skipped(block[position + 1 :])
                 return
+
+    def _unless_skipped(self, rest: Block) -> None:
+        """Each stretch up to a jump gets a branch of its own, so that they do not nest."""
+        while rest:
+            end = _jumps(rest)[0] + 1 if len(_jumps(rest)) > _MOST_NESTED else len(rest)
+            (*stretch, last), rest = rest[:end], rest[end:]
+            used = {arg for inst in walk(rest) for arg in inst.args}
+            kept = {x: Var(x.name or "value", x.type) for x in stretch if x in used}
+            stretch += (Inst("set", (x,), VOID, v, span=x.span) for x, v in kept.items())
+            self._branch(self._read(_SKIPS)[0], [], [*stretch, last], resumes=True)
+            self._values |= {x: self._read(variable) for x, variable in kept.items()}
 
     def _branch(self, test: Inst, *arms: Block, resumes: bool = False) -> None:
         """With `resumes`, the second arm is what runs if no jump is under way."""

@@ -141,6 +141,8 @@ def pulled(
         yield args[0], b.select(is_source, b.op(op.replace("broadcast", "sum"), slope), zero)
     elif op == "group_scan" and lanes:
         yield args[0], _scanned_backwards(b, slope, lanes)
+    elif op in ("subgroup_scan", "subgroup_shuffle"):
+        yield args[0], _from_readers(b, slope, *values[2:])
     elif op in _EXTREMES:
         yield args[0], times(b, _share(b, op, *values), b.op(_EXTREMES[op], slope))
     elif op == "mul" and args[0] is args[1]:  # the squares of a sum then share one doubling
@@ -153,6 +155,18 @@ def pulled(
                 yield arg, times(b, factor.inst, slope)
             elif factor != 0:
                 yield arg, _scaled(b, slope, factor, conjugate=True)
+
+
+def _from_readers(b: FormBuilder, slope: Inst, source: Inst | None = None) -> Inst:
+    """The sum over the lanes whose `source` is this one; or with none, over those from it on."""
+    lane, zero = b.emit("subgroup_lane", (), I32), form.zero_like(slope)
+
+    def trip(turn: Inst, found: Inst) -> Values:
+        reads = b.op("eq", b.cast(source, I32), turn) if source else b.op("ge", lane, turn)
+        total = b.op("subgroup_sum", b.select(reads, slope, zero))
+        return form.TRUE, b.select(b.op("eq", lane, turn), total, found)
+
+    return b.repeat((form.ZERO, b.emit("subgroup_size", (), I32), form.ONE), [zero], trip, "turn")[0]
 
 
 def _scanned_backwards(b: FormBuilder, value: Inst, lanes: int) -> Inst:

@@ -185,5 +185,5 @@ def test_it_follows_what_a_decorated_def_captures(reference):
     ],
 )
 def test_misuse(m, make, message):
-    with pytest.raises(lw.LanewiseError, match=message):
+    with pytest.raises(lw.ArgumentError, match=message):
         make(m)

@@ -243,3 +243,9 @@ def nuclear_norm(a: mat2[f64]) -> f64:
     a = np.array([[2.0, 0.3], [-0.4, 1.1]])
     u, _, vh = np.linalg.svd(a)
     assert_allclose(lw.grad(m.nuclear_norm)(a), u @ vh, atol=1e-8)
+
+
+def test_more_early_returns_than_blocks_may_nest(interpreter):
+    steps = (f"    if x < {k}:\n        return x * x\n    x = x + 0.5\n" for k in range(110))
+    f = lw.compile(f"def f(x: f32) -> f32:\n{''.join(steps)}    return 3 * x\n").f
+    assert_array_equal(lw.grad(f)([-1, 2.25, 53.25, 99]), [-2, 9.5, 213.5, 3])

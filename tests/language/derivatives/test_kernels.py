@@ -96,6 +96,24 @@ def test_no_atomics_where_indices_can_be_solved(name):
     assert "atomic" not in lw.vjp(kernel, tuple(direction)).ir()
 
 
+def test_subgroups(adapter):
+    if not adapter.target.subgroups:
+        pytest.skip("this adapter has no subgroups")
+    kernel = lw.compile("""
+@kernel(workgroup=64)
+def mixed(x: f32[64], out: Out[f32[64]]):
+    for _ in groups(1):
+        own = x[local_id()]
+        if subgroup_lane() != 3:
+            own = subgroup_scan(own) + 2 * subgroup_shuffle(own, subgroup_lane() // 4)
+        out[local_id()] = subgroup_sum(own) - subgroup_broadcast(own, 2) + 3 * own
+""").mixed
+    matrix = np.array([kernel(unit) for unit in np.eye(64, dtype="f4")])  # it is linear
+    x = np.arange(64, dtype="f4")
+    assert_allclose(lw.vjp(kernel)(x, d_out=x), matrix @ x)
+    assert_allclose(lw.jvp(kernel)(x, d_x=x), x @ matrix)
+
+
 SECOND_ORDER = (
     "formula clamped forces triangle in_place running_product repeated history tiled_pairs"
 )
