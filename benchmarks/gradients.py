@@ -9,6 +9,8 @@ import argparse
 import os
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -137,7 +139,6 @@ def with_jax(row, arguments):
     """Its value and gradient, its two sides to time, and its memory."""
     import jax
 
-    jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
     loss, given, latest = partial(row.loss, jax.numpy), jax.device_put(arguments), [None]
     calls = [jax.jit(f).lower(*given).compile() for f in (loss, jax.value_and_grad(loss))]
 
@@ -149,23 +150,27 @@ def with_jax(row, arguments):
     return calls[1](*given), sides, memory.temp_size_in_bytes + memory.output_size_in_bytes
 
 
-def measure(row, has_jax):
+def prepared(row, compilers):
+    """Starts both sides compiling, which takes most of the run, and gives what `measure` needs."""
     arguments = row.arguments()
+    peer = compilers and compilers.submit(with_jax, row, arguments)
     given = mapped(lw.to_device, arguments)
 
     def loss(parameters, *data):
         return row.loss(ops, parameters, *data)
 
     calls = lw.fuse(loss), lw.fuse(lw.value_and_grad(loss))
-    graphs = [call.graph(*given) for call in calls]
+    return row, arguments, given, calls, [call.graph(*given) for call in calls], peer
+
+
+def measure(row, arguments, given, calls, graphs, peer):
     sides = [(partial(call, *given), lw.device().wait) for call in calls]
     theirs, their_memory = None, None
-    if has_jax:
-        try:
-            theirs, their_sides, their_memory = with_jax(row, arguments)
-            sides += their_sides
-        except Exception:
-            traceback.print_exc(limit=-1)
+    if peer and peer.exception():
+        print(f"JAX failed on the next row: {peer.exception()!r:.300}")
+    elif peer:
+        theirs, their_sides, their_memory = peer.result()
+        sides += their_sides
     value, gradient = calls[1](*given)
     if theirs:
         assert_close(flat(value), flat(theirs[0]), "the value")
@@ -202,19 +207,29 @@ def main():
     if has_jax := bool(find_spec("jax")):
         import jax
 
+        jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
         peer = f"{jax.__version__} on {jax.devices()[0].device_kind}"
     print(f"Device: {lw.device()}. JAX: {peer}.")
     columns = "Value, ms", "With gradient, ms", "Ratio", "MiB"
     print_head("Work", "Launches", *columns, *(f"JAX: {name}" for name in columns))
-    failed = False
-    for row in rows(options.small):
+    failures, ready = [], []
+
+    @contextmanager
+    def surviving(row):
         try:
-            if options.only in row.title:
-                measure(row, has_jax)
+            yield
         except Exception:
-            failed = True
+            failures.append(row)
             print(f"{row.title} failed:\n{traceback.format_exc(limit=-3)}", flush=True)
-    raise SystemExit(failed)
+
+    with ThreadPoolExecutor() if has_jax else nullcontext() as compilers:
+        for row in (row for row in rows(options.small) if options.only in row.title):
+            with surviving(row):
+                ready.append(prepared(row, compilers))
+    for each in ready:
+        with surviving(each[0]):
+            measure(*each)
+    raise SystemExit(bool(failures))
 
 
 if __name__ == "__main__":

@@ -32,10 +32,10 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, float | complex) or (is_numpys and value.dtype.kind in "fcV")
 
 
-def _epsilon(value: Any) -> float:
+def _info(value: Any) -> Any:
     type_ = from_dtype(np.asarray(value).dtype)
     assert type_ is not None
-    return float(float_info(type_.real).eps)
+    return float_info(type_.real)
 
 
 def _wide(value: Any) -> Any:
@@ -123,7 +123,11 @@ class Point:
         self._outputs = self._evaluated(derivatives.compiled, arguments)
         self.values = _flat(self._outputs)
         floats = [x for x in trees.leaves((arguments, self._outputs)) if _is_float(x)]
-        self._epsilon = max(map(_epsilon, floats), default=2.0**-52)
+        infos = list(map(_info, [0.0, *floats]))
+        self._epsilon = max(float(x.eps) for x in infos)
+        # Outside these sizes, a step on the way to a derivative may underflow or overflow.
+        self._least = max(float(x.tiny) ** 0.75 for x in infos)
+        self._greatest = min(float(x.max) ** 0.5 for x in infos)
         self.tolerance = _TOLERANCES[
             2 if self._epsilon > 1e-4 else 4 if self._epsilon > 1e-8 else 8
         ]
@@ -172,7 +176,7 @@ class Point:
         bend, far_bend = (on - 2 * here + back) / step, (far_on - 2 * here + far_back) / (3 * step)
         error = 4 * (abs(near - far) + abs(3 * bend - far_bend) + epsilon * abs(here) / step)
         size = abs(near) + abs(here)
-        is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & np.isfinite(error)
+        is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & (size < self._greatest)
         # Rounding may have sent the narrower kernel down another branch.
         is_smooth &= abs(self.values - here) <= self.tolerance * abs(here)
         return Slopes(near, error, is_smooth)
@@ -243,7 +247,7 @@ class Point:
         estimate, error, size = (
             np.where(slopes.is_smooth, x, 0) for x in (*slopes[:2], abs(self.values))
         )
-        allowed = error + self.tolerance * (abs(estimate) + size / 16)
+        allowed = error + self.tolerance * (abs(estimate) + size / 16) + self._least
         (moved,) = np.nonzero(direction)
         scale = direction[moved[0]] if moved.size == 1 else 1
         by = _label(self._chosen, moved[0]) if moved.size == 1 else "a step of all the inputs"
