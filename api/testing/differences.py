@@ -3,7 +3,7 @@
 import contextlib
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,26 +27,52 @@ _ROUGHEST = 1e-3
 _NUDGES = 4
 
 
-def _is_float(value: Any) -> bool:
-    is_numpys = isinstance(value, np.ndarray | np.generic)
-    return isinstance(value, float | complex) or (is_numpys and value.dtype.kind in "fcV")
+def _floats(tree: Any, name: str = "") -> Iterator[tuple[str, Lanes]]:
+    """Each array or number of floats, within dicts, tuples and structs, and what it is called."""
+    if isinstance(tree, dict | tuple):
+        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _floats(item, f"{name}[{key}]" if name else key)
+    elif isinstance(tree, np.ndarray | np.generic | float | complex):
+        array = np.asarray(tree)
+        for field in array.dtype.names or ():
+            yield from _floats(array[field], f"{name}.{field}")
+        if not array.dtype.names and array.dtype.kind in "fcV":  # the last is bf16's
+            yield name, array
 
 
-def _info(value: Any) -> Any:
-    type_ = from_dtype(np.asarray(value).dtype)
+def with_floats(change: Callable[[Lanes], Lanes], tree: Any) -> Any:
+    """It, with `change` of each of its `_floats`."""
+
+    def changed(value: Any) -> Any:
+        if not any(_floats(value)):
+            return value
+        array = np.asarray(value)
+        if not array.dtype.names:
+            return change(array)[()]
+        parts = {name: np.asarray(changed(array[name])) for name in array.dtype.names}
+        found = np.empty(
+            array.shape, [(k, x.dtype, x.shape[array.ndim :]) for k, x in parts.items()]
+        )
+        for name, part in parts.items():
+            found[name] = part
+        return found[()]
+
+    return trees.mapped(changed, tree)
+
+
+def _info(array: Lanes) -> Any:
+    type_ = from_dtype(array.dtype)
     assert type_ is not None
     return float_info(type_.real)
 
 
-def _wide(value: Any) -> Any:
-    if not _is_float(value):
-        return value
-    return np.asarray(value).astype("c16" if np.iscomplexobj(value) else "f8")[()]
+def _wide(array: Lanes) -> Lanes:
+    return array.astype("c16" if array.dtype.kind == "c" else "f8")
 
 
 def _flat(tree: Any) -> Lanes:
     """All its floats in one f64 vector, with two for each complex number."""
-    parts = [np.ravel(_wide(x)).view("f8") for x in trees.leaves(tree) if _is_float(x)]
+    parts = [_wide(x).ravel().view("f8") for _, x in _floats(tree, "it")]
     return np.concatenate([np.zeros(0), *parts])
 
 
@@ -54,28 +80,22 @@ def _shaped(numbers: Lanes, like: Any) -> Any:
     """The opposite of `_flat`. What is no float in `like` stays as it is."""
     used = 0
 
-    def part(value: Any) -> Any:
+    def part(array: Lanes) -> Lanes:
         nonlocal used
-        if not _is_float(value):
-            return value
-        own = numbers[used : (used := used + _flat(value).size)].copy()
-        own = own.view("c16") if np.iscomplexobj(value) else own
-        return own.astype(np.asarray(value).dtype).reshape(np.shape(value))[()]
+        own = numbers[used : (used := used + _flat(array).size)].copy()
+        return own.view(_wide(array).dtype).astype(array.dtype).reshape(array.shape)
 
-    return trees.mapped(part, like)
+    return with_floats(part, like)
 
 
-def _label(named: Mapping[str, Any], position: int) -> str:
+def _label(named: dict[str, Any], position: int) -> str:
     """The name of one number of `_flat(named)`."""
-    for name, tree in named.items():
-        parts = list(trees.leaves(tree))
-        for k, value in enumerate(parts):
-            if position < (count := _flat(value).size):
-                index, side = divmod(position, 1 + np.iscomplexobj(value))
-                at = [int(x) for x in np.unravel_index(index, np.shape(value))]
-                suffix = (".real", ".imag")[side] if np.iscomplexobj(value) else ""
-                return f"{name}{f'[{k}]' * (len(parts) > 1)}{at or ''}{suffix}"
-            position -= count
+    for name, array in _floats(named):
+        if position < (count := _flat(array).size):
+            sides = (".real", ".imag") if array.dtype.kind == "c" else ("",)
+            index, side = divmod(position, len(sides))
+            return f"{name}{[*map(int, np.unravel_index(index, array.shape))] or ''}{sides[side]}"
+        position -= count
     raise AssertionError("it has no such number")
 
 
@@ -122,8 +142,7 @@ class Point:
         self.inputs = _flat(self._chosen)
         self._outputs = self._evaluated(derivatives.compiled, arguments)
         self.values = _flat(self._outputs)
-        floats = [x for x in trees.leaves((arguments, self._outputs)) if _is_float(x)]
-        infos = list(map(_info, [0.0, *floats]))
+        infos = [_info(x) for _, x in _floats((0.0, arguments, self._outputs), "it")]
         self._epsilon = max(float(x.eps) for x in infos)
         # Outside these sizes, a step on the way to a derivative may underflow or overflow.
         self._least = max(float(x.tiny) ** 0.75 for x in infos)
@@ -149,7 +168,9 @@ class Point:
             return {"out": returned}
         outs = [p.name for p in self._interface.written if p.kind is Kind.OUT]
         given |= dict(zip(outs, trees.leaves(returned), strict=False))
-        return {p.name: given[p.name] for p in self._interface.written if _is_float(given[p.name])}
+        return {
+            p.name: given[p.name] for p in self._interface.written if any(_floats(given[p.name]))
+        }
 
     @cached_property
     def _precise(self) -> tuple[Compiled, dict[str, Any], float]:
@@ -158,7 +179,14 @@ class Point:
         if self._epsilon < 1e-8 or (wide := self._of.widened(statics)) is None:
             return self._of.compiled, self._arguments, self._epsilon
         rest = {k: v for k, v in self._arguments.items() if k not in statics}
-        return wide, trees.mapped(_wide, rest), 2.0**-52
+        return wide, with_floats(_wide, rest), 2.0**-52
+
+    @cached_property
+    def _in_f64(self) -> "Point | None":
+        """The same point of the widened kernel, if there is one."""
+        wide, arguments, _ = self._precise
+        is_wider = wide is not self._of.compiled
+        return Point(Derivatives(wide, self._of.names), arguments) if is_wider else None
 
     def _precisely(self, inputs: Lanes) -> Lanes:
         compiled, arguments, _ = self._precise
@@ -179,7 +207,9 @@ class Point:
         is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & (size < self._greatest)
         # Rounding may have sent the narrower kernel down another branch.
         is_smooth &= abs(self.values - here) <= self.tolerance * abs(here)
-        return Slopes(near, error, is_smooth)
+        # An output near zero may be the difference of numbers as large as the inputs.
+        noise = 16 * epsilon / step * np.nan_to_num(abs(self.inputs), posinf=0).max()
+        return Slopes(near, error + noise, is_smooth)
 
     def directions(self) -> Iterator[Lanes]:
         """All the inputs at once, and then a few alone. Each moves by a share of its own size."""
@@ -252,10 +282,17 @@ class Point:
         scale = direction[moved[0]] if moved.size == 1 else 1
         by = _label(self._chosen, moved[0]) if moved.size == 1 else "a step of all the inputs"
 
+        def is_doubtful(errors: Any, weight: float) -> bool:
+            """Whether overflow or cancellation in a narrow type could explain them."""
+            rounding = 16 * self._epsilon * abs(direction).max() * weight
+            return bool(np.all(~np.isfinite(errors) | (abs(errors) <= rounding)))
+
         def tangents(inputs: Lanes) -> Lanes:
             return np.where(slopes.is_smooth, self.forward(device, direction, inputs), 0)
 
         got, is_off = self._is_wrong(tangents, estimate, allowed)
+        if is_off.any() and is_doubtful((got - estimate)[is_off], 1) and self._in_f64:
+            return self._in_f64._along(self._of.interpreter, direction, slopes)
         for k in np.flatnonzero(is_off)[:1]:
             what = f"{_label(self._outputs, k)} by {by}"
             return _lines(what, "jvp", got[k] / scale, estimate[k] / scale)
@@ -269,6 +306,8 @@ class Point:
         got, is_off = self._is_wrong(total, weights @ estimate, abs(weights) @ allowed)
         if not is_off:
             return []
+        if is_doubtful(got - weights @ estimate, abs(weights).sum()) and self._in_f64:
+            return self._in_f64._along(self._of.interpreter, direction, slopes)
         (used,) = np.nonzero(weights)
         what = _label(self._outputs, used[0]) if used.size == 1 else "a weighted sum of the outputs"
         scale *= weights[used[0]] if used.size == 1 else 1

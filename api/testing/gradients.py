@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from hypothesis.strategies import sampled_from
 
-from lanewise.calls import trees
 from lanewise.calls.callables import Compiled
-from lanewise.frontend.values.kinds import TypeVariable
+from lanewise.ir.derivatives.requests import may_hold_floats
 from lanewise.ir.headings import Kind
-from lanewise.ir.types import Type, element_of, leaves, stored
 from lanewise.testing import parity
-from lanewise.testing.differences import Derivatives, Point
+from lanewise.testing.differences import Derivatives, Point, with_floats
 from lanewise.testing.numbers import Bounds
 from lanewise.testing.signature import Case, Inputs
 from lanewise.testing.sweep import sweep
@@ -79,15 +77,10 @@ def _constrain(signature: Inputs) -> None:
         if not is_given and (floats or not variable.choices):
             given.setdefault(variable.name, sampled_from(floats or ["f32"]))
     for p in signature.inputs:
-        if p.kind is not Kind.CONST and _may_be_float(p.type):
+        if p.kind is not Kind.CONST and may_hold_floats(p.type):
             given.setdefault(p.name, _USUAL)
     for name in signature.dimensions:
         given.setdefault(name, _SIZES)
-
-
-def _may_be_float(type_: Type) -> bool:
-    elements = (element_of(stored(each)) for _, each, _ in leaves("", type_))
-    return any(isinstance(x, TypeVariable) or x.kind in "fc" for x in elements)
 
 
 def _cleared(value: Any, rule: Any) -> Any:
@@ -96,8 +89,4 @@ def _cleared(value: Any, rule: Any) -> Any:
         return value
     least = _SMALLEST_SHARE * min(max(-rule.low, rule.high), 1)
 
-    def cleared(x: Any) -> Any:
-        is_float = isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fcV"
-        return np.where(abs(x) < least, np.zeros_like(x), x)[()] if is_float else x
-
-    return trees.mapped(cleared, value)
+    return with_floats(lambda x: np.where(abs(x) < least, np.zeros_like(x), x), value)

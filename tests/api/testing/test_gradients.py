@@ -3,10 +3,22 @@
 import pytest
 
 import lanewise as lw
+from lanewise.runtime.reference import ReferenceDevice
 from lanewise.testing import assert_gradient, between, differences
 
 M = lw.compile("""
 T = TypeVar("T", i32, f16, f32, f64)
+
+class Ball:
+    x: vec2[f32]
+    id: u32
+    mass: f32
+
+def heavier(ball: Ball, m: mat2[f32]) -> Ball:
+    return Ball(m @ ball.x, ball.id, ball.mass * length(ball.x))
+
+def extreme(a: f32, b: f32) -> tuple[f32, f32, f32]:
+    return log1p(exp(8 * a * b)), exp(-a * a / b), (a + b) - b - a
 
 def kinks(a: f32, b: f32) -> f32:
     return max(a, b) * abs(a) + floor(b) * a + sqrt(a) / b + (a / a - 1) + (b if b != 0 else 0)
@@ -37,10 +49,18 @@ def late(x: f32[n], out: Out[f32[n]]):
 
 
 @pytest.mark.parametrize(
-    ("name", "wrt"), [("kinks", ("a", "b")), ("generic", None), ("turned", ("z", "v"))]
+    ("name", "wrt"),
+    [("kinks", ("a", "b")), ("generic", None), ("turned", ("z", "v")), ("heavier", ("ball", "m"))],
 )
-def test_right_derivatives_pass(name, wrt, reference):
-    assert assert_gradient(M[name], wrt, given={"len": between(0, 5)}, examples=5) > 5
+def test_right_derivatives_pass(name, wrt):
+    given = {"len": between(0, 5)}
+    assert assert_gradient(M[name], wrt, given=given, devices=[ReferenceDevice()], examples=5) > 5
+
+
+@pytest.mark.spread
+def test_overflow_underflow_and_cancellation_are_no_faults(adapter):
+    given = {"len": 3, "a": [4, 3.38657, 0], "b": [2.684928, 0.12874104, 0.5]}
+    assert assert_gradient(M.extreme, ("a", "b"), given=given, examples=1)
 
 
 @pytest.mark.spread
