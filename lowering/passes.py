@@ -17,6 +17,7 @@ from lanewise.ir.validate import validate, validate_lowered
 from lanewise.ir.verifier import verify
 from lanewise.lowering.lanes import coverage, dispatch, widen
 from lanewise.lowering.legalise import (
+    absent_lanes,
     bounds,
     collectives,
     compounds,
@@ -82,6 +83,7 @@ PASSES = (
     Pass("contract", contract.run),
     Pass("exact-floats", exact_floats.run),
     Pass("fields", fields.run),
+    Pass("absent-lanes", absent_lanes.run),
     Pass("coverage", coverage.run, optional=True),
     Pass("hoist", hoist.run, optional=True),
     Pass("strides", strides.run, optional=True),

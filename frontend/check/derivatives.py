@@ -6,7 +6,6 @@ from functools import partial
 from typing import NoReturn
 
 from lanewise.base.errors import Code, error, suggestion
-from lanewise.base.source import Span
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.aggregates import each_scalar, scalars_of, shape_of

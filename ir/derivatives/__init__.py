@@ -7,10 +7,11 @@
 3. `forward` or `reverse` applies the `rules`.
 4. `liveness` drops what nothing needs, `first_writes` saves loads, and `emission` gives IR again.
 
-Reverse mode runs code again rather than recording it. A loop has `checkpoints`, and only memory
-that a lane cannot copy has `tapes`, whose sizes come from `limits`.
-`own_elements` makes that rare. `host_scalars` leaves it no
-work on the host. For each parallel loop it makes a `lane_plan`, from what `indices` can prove.
-Then `scatter` decides how the lanes add up their slopes. A `gather` takes `slices` of the lane's
-code, and the `inverses` of its indices in plain `counters`. `guards` speeds up its loops.
+Reverse mode runs code again rather than recording it. These are its parts:
+
+- `own_elements`, `edges` and `host_scalars` prepare a kernel.
+- A loop has `checkpoints`. Only memory that a lane cannot copy has `tapes`, sized by `limits`.
+- A parallel loop has a `lane_plan`, from what `indices` can prove.
+- `scatter` decides how lanes add up their slopes. A `gather` takes `slices` of a lane's code, and
+  the `inverses` of its indices in plain `counters`. `guards` speeds up those loops.
 """

@@ -107,6 +107,7 @@ class Checkpoints:
                 return [TRUE, *b.choose(is_marked, push, lambda: (top, mark)), *after]
 
             first, *state = self._restore(named(top, "top"))
+            first = b.op("max", first, 0)  # which bounds the trips, for a second derivative
             carried = [top, next_mark(first, top), *state]
             top, _, *state = b.repeat((first, target, ONE), carried, forward)
             is_spent = b.cast(b.op("eq", b.load(self._trips, top), target), I32)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from lanewise.ir import dims, schedule
 from lanewise.ir.builder import Builder, new_function
-from lanewise.ir.derivatives import emission, first_writes, form, host_scalars, own_elements
+from lanewise.ir.derivatives import edges, emission, first_writes, form, host_scalars, own_elements
 from lanewise.ir.derivatives.activity import active_in
 from lanewise.ir.derivatives.form import ZERO, FormBuilder, Values
 from lanewise.ir.derivatives.forward import Forward
@@ -144,8 +144,10 @@ class _Derivative:
             places = places_in(results, self._types[name])
             for scalar, (result, at) in zip(self._scalars[name], places, strict=True):
                 cells |= {scalar: (held[result], (ZERO, *at))} if result in held else {}
-        primal = host_scalars.linearised(own_elements.held_in_lanes(primal), cells)
         sources, sinks = map(self._float_arrays, (outputs, self._layout.seeds))
+        primal = own_elements.held_in_lanes(primal)
+        primal = edges.solvable(primal, active_in(walk(primal), sources, sinks))
+        primal = host_scalars.linearised(primal, cells)
         active = active_in(host_scalars.in_lanes(primal), [*cells, *sources], sinks)
         Reverse(self._b, primal, active, self._slopes(), cells).sweep(primal, ())
 

@@ -67,10 +67,13 @@ class Limits:
             if whole is None or others is None:
                 return None
             return "add", ("mul", (op, whole, last.attr), factor), others
-        sides = value.args if op == ("min" if factor > 0 else "max") else ()
+        sides = value.args if op in ("min", "max") else ()
         found = [self._highest(rest + as_sum(side) * factor) for side in sides]
         known = [x for x in found if x is not None]
-        return ("min", known[0], known[1]) if len(known) > 1 else next(iter(known), None)
+        takes_least = (op == "min") == (factor > 0)
+        if len(known) == 2:
+            return "min" if takes_least else "max", known[0], known[1]
+        return known[0] if known and takes_least else None
 
 
 def step_of(loop: Node) -> int:

@@ -166,7 +166,9 @@ def _from_readers(b: FormBuilder, slope: Inst, source: Inst | None = None) -> In
         total = b.op("subgroup_sum", b.select(reads, slope, zero))
         return form.TRUE, b.select(b.op("eq", lane, turn), total, found)
 
-    return b.repeat((form.ZERO, b.emit("subgroup_size", (), I32), form.ONE), [zero], trip, "turn")[0]
+    return b.repeat((form.ZERO, b.emit("subgroup_size", (), I32), form.ONE), [zero], trip, "turn")[
+        0
+    ]
 
 
 def _scanned_backwards(b: FormBuilder, value: Inst, lanes: int) -> Inst:

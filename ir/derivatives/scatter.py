@@ -21,6 +21,8 @@ from lanewise.ir.types import F32
 # Each place that is gathered from computes its part again. Beyond this many instructions in all,
 # atomics are quicker, to run and to compile.
 _MOST_INSTRUCTIONS = 4000
+# Up to this many f32 atomics on fixed elements are combined by a later pass, with no further loop.
+_MOST_FIXED = 12
 
 
 def resolve(
@@ -37,9 +39,15 @@ def resolve(
     node = counters.plain(node)
     lanes, ops, parts = Lanes(node), dict[Inst, str](), list[gather.Part]()
     slicer = Slicer(lanes, restless, extents)
-    for array, sites in by_array(lanes.sites, ["scatter"]).items():
+    scatters = [site for site in lanes.sites if site.inst.op == "scatter"]
+    fixed = [
+        x for x in scatters if x.array.element is F32 and all(map(lanes.is_invariant, x.indices))
+    ]
+    for array, sites in by_array(scatters, ["scatter"]).items():
         if not lanes.owns(sites) and not node.attr and array not in restless:
-            found = _gathered(lanes, slicer, sites)
+            found = _gathered(
+                lanes, slicer, [x for x in sites if x not in fixed or len(fixed) > _MOST_FIXED]
+            )
             parts += found.values()
             sites = [site for site in sites if site not in found]
         op = "accumulate" if lanes.owns(sites) else "atomic_add"
@@ -80,9 +88,6 @@ def _is_orderless(loop: Node) -> bool:
 def _gathered(lanes: Lanes, slicer: Slicer, sites: list[Site]) -> dict[Site, gather.Part]:
     found, own = {}, list[Site]()
     for site in sites:
-        # A later pass merges the atomics on one element in each lane and group, in the same loop.
-        if site.array.element is F32 and all(map(lanes.is_invariant, site.indices)):
-            continue
         if part := gather.part_for(lanes, slicer, site):
             if part.slice.spilled and lanes.owns([*own, site]):
                 own.append(site)

@@ -47,7 +47,9 @@ class Writer:
         if exact and self.rng.random() < 0.6:
             a = self.pick(*exact)
             return self.pick(a, a, a, f"{size} - 1 - {a}", f"({a} + {c}) % {size}", f"{a} // 2",
-                             f"max({a} - {c}, 0)", f"min({a} + {c}, {size} - 1)")  # fmt: skip
+                             f"max({a} - {c}, 0)", f"min({a} + {c}, {size} - 1)",
+                             f"{a} - 1 if {a} > 0 else {size} - 1",
+                             f"0 if {a} + {c} >= {size} else {a} + {c}")  # fmt: skip
         inner = self.pick(a, f"{a} + {b}", f"{a} - {b} + {c}", f"2 * {a} - {c}", f"{c} - {a}",
                           f"({a} + {b}) >> 1", f"{a} * {b}", f"max({a}, {b})", str(c))  # fmt: skip
         return self.pick(f"clamp({inner}, 0, {size} - 1)", f"({inner}) % {size}", "0")

@@ -168,3 +168,16 @@ def test_a_loop_cut_short_raises_or_finishes(shader_device):
             f(100_000)
     else:
         assert f(100_000) == expected[-1]
+
+
+def test_f64_atomics_in_a_group_that_fills_no_vector(adapter):
+    if not adapter.target.int64_atomics:
+        pytest.skip("this device has no f64 atomics")
+    total = build("""
+@kernel(workgroup=6)
+def total(x: f64[6], out: Out[f64[2]]):
+    for _ in groups(1):
+        before = atomic_add(out[0], 1.0)
+        atomic_add(out[1], x[local_id()] + before)
+""").total
+    assert total(np.arange(6.0)).tolist() == [6, 30]

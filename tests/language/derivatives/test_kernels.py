@@ -82,7 +82,9 @@ def test_long_sums_are_added_in_chunks(name, interpreter):
     assert_gradients(gradients, direction, slope, weights, 1e-6)
 
 
-@pytest.mark.parametrize("name", ["clamped", "periodic", "resampled", "steps", "ping_pong"])
+@pytest.mark.parametrize(
+    "name", ["clamped", "periodic", "chosen_edges", "resampled", "steps", "ping_pong"]
+)
 @pytest.mark.parametrize("sizes", [{"n": 1, "count": 1}, {"n": 2, "m": 1, "count": 0}])
 def test_the_least_sizes(name, sizes):
     kernel, given, direction, slope, weights = case(name, **sizes)
@@ -90,10 +92,16 @@ def test_the_least_sizes(name, sizes):
     assert_gradients(gradients, direction, slope, weights, 1e-7)
 
 
-@pytest.mark.parametrize("name", [*GATHERED.split(), "ping_pong", "running_product"])
+@pytest.mark.parametrize("name", [*GATHERED.split(), "ping_pong", "chosen_edges", "many_scalars"])
 def test_no_atomics_where_indices_can_be_solved(name):
     kernel, _, direction, _, _ = case(name)
     assert "atomic" not in lw.vjp(kernel, tuple(direction)).ir()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_browser_accepts_it(name, browser):
+    kernel, _, direction, _, _ = case(name)
+    browser.assert_accepts(lw.vjp(kernel, tuple(direction)).wgsl())
 
 
 def test_subgroups(adapter):
