@@ -24,6 +24,8 @@ class Listener(Protocol):
 
     def compute(self, function: Callable[..., Any], *args: Any) -> Any: ...
 
+    def forbid_replay(self) -> None: ...
+
     def expose(self, array: Any, writes: bool) -> None:
         """Raises unless Python may read the array's contents, or with `writes` replace them."""
 

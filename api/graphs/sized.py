@@ -32,6 +32,9 @@ class Sized:
     def expose(self, array: Any, writes: bool) -> None:
         self.fusing.expose(array, writes)
 
+    def forbid_replay(self) -> None:
+        self.fusing.forbid_replay()
+
     def compute(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.fusing.compute(function, *map(self.traced, args))
 

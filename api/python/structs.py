@@ -10,11 +10,12 @@ from types import FunctionType
 from typing import Any, TypeVar, dataclass_transform
 
 from lanewise.array import records
+from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
 from lanewise.calls import recipes
 from lanewise.calls.recipes import Capture
 from lanewise.calls.words import Word, word
-from lanewise.frontend.check import builtins
+from lanewise.frontend.check import builtins, operator_methods
 from lanewise.frontend.embedded import OWN_STRUCT
 from lanewise.frontend.values.aggregates import check_size
 from lanewise.ir.builder import Builder
@@ -45,15 +46,18 @@ def _as_method(member: Any) -> tuple[str, FunctionType] | None:
     """Its decorator and its function, if it is a method that kernels can call."""
     decorator = type(member).__name__ if isinstance(member, staticmethod | property) else ""
     function = getattr(member, "fget" if decorator == "property" else "__func__", member)
-    is_own = isinstance(function, FunctionType) and not function.__name__.startswith("__")
-    return (decorator, function) if is_own and not isinstance(member, classmethod) else None
+    if not isinstance(function, FunctionType) or isinstance(member, classmethod):
+        return None
+    is_generated = function.__code__.co_filename == "<string>"  # as a dataclass's `__eq__` is
+    is_operator = function.__name__ in operator_methods.NAMES and not is_generated
+    return (decorator, function) if is_operator or not function.__name__.startswith("__") else None
 
 
 def _as_dataclass(definition: type) -> type:
     names = list(inspect.get_annotations(definition))
     for name in names:
         default = vars(definition).get(name)
-        if not isinstance(default, Hashable):  # a dataclass refuses to share a mutable default
+        if isinstance(default, Array) or not isinstance(default, Hashable):  # it is mutable
             setattr(definition, name, dataclasses.field(default_factory=partial(deepcopy, default)))
     has_default = [name in vars(definition) for name in names]
     # A dataclass takes its fields by position only if those with defaults come last.

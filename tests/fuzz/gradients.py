@@ -25,7 +25,7 @@ SMOOTH = [
 
 
 class Refused(Unspecified):
-    """The compiler says that it cannot differentiate the program."""
+    """The compiler says that it cannot differentiate the program, or not within the device's limits."""
 
 
 class Smooth(Generator):
@@ -104,8 +104,8 @@ def agree(case, devices):
         found = point.disagreement(devices)
     except Unfit:
         raise Unspecified from None
-    except lw.CompileError as problem:
-        if problem.code == "E701" and problem.line:
+    except (lw.CompileError, lw.CapabilityError) as problem:
+        if problem.code in ("E701", "E502") and problem.line:
             raise Refused from None
         raise
     assert not found, "\n".join([f"by {wrt} on {found[0]}", *found[1]])

@@ -18,6 +18,16 @@ class Case:
     arguments: dict
     """Of the kernel `main`. Those whose names start with `out` are written."""
 
+    def expected(self):
+        """The written arrays, and whether an index was out of bounds."""
+        from fuzz import oracle
+
+        return oracle.run(self)
+
+    def stages_among(self, stages):
+        """Those to read back from their text, and to interpret."""
+        return stages
+
     def __repr__(self):
         return f"\n{self.text}\n{self.arguments}"
 

@@ -520,7 +520,7 @@ def f(ps: InOut[P[n]], q: P):
         ("ps[i] = P(1, vec3(0.0))", r"`v` of `P` is vec2\[f32\]"),
         ("ps[i] = (1.0, vec2(0.0))", "is P, which cannot hold"),
         ("ps[i].x = ps[i][0]", "P cannot be indexed"),
-        ("ps[i] = ps[i] + q", "must be a number, not P"),
+        ("ps[i] = ps[i] + q", "no `.` of P and"),
         ("atomic_add(ps[i], q)", "needs a number, a vector or a matrix"),
         ("q.x = 1; ps[i] = q", "belongs outside this parallel loop"),
     ],
@@ -541,7 +541,7 @@ def test_mistakes_in_a_kernel(body, message):
         ("class A:\n  x = 1", "only fields and methods"),
         ("class A:\n  x: f32[999]", "may hold 256 values"),
         ("class B:\n  x: f32\nclass A(B):\n  y: f32", "no base class"),
-        ("class A:\n  x: f32\n  def __add__(self, o: A) -> A:\n    return o", "no special methods"),
+        ("class A:\n  x: f32\n  def __len__(self) -> int:\n    return 1", "only for operators"),
         ("class A:\n  x: f32\n  def grow(self):\n    self.x += 1", "`self` is a copy"),
         (
             "class A:\n  x: u32\n  def next(self) -> u32:\n    self.x += 1\n    return self.x",
@@ -558,3 +558,26 @@ def test_mistakes_in_a_kernel(body, message):
 )
 def test_mistakes_in_a_class(text, message):
     assert message in str(refusal(text + "\n"))
+
+
+STACK = """
+class Stack:
+    items: i32[8]
+    top: int = 0
+
+@kernel
+def last_of(x: i32[n, 6], out: Out[vec3[i32][2]]):
+    for i in grid(n):
+        stack = Stack([0] * 8)
+        for k in range(6):
+            if x[i, k] > 0:
+                stack.items[stack.top] = x[i, k]
+                stack.top += 1
+        atomic_add(out[i % 2].zx, vec2(stack.items[stack.top - 1], stack.top))
+"""
+
+
+@pytest.mark.spread
+def test_a_struct_in_memory_has_scalar_fields_and_atomics_take_a_swizzle(device):
+    x = np.int32([[1, 0, 7, 0, 0, 0], [1, 2, 3, 4, 5, 6], [0, 0, 0, 9, 0, -1]])
+    assert build(STACK).last_of(x).tolist() == [[3, 0, 16], [6, 0, 6]]

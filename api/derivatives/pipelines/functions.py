@@ -36,7 +36,7 @@ def gradient_of(function: Callable[..., Any], wrt: Any, with_value: bool) -> Cal
 class Wrapper:
     """Like the function that it wraps, it can be a method."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self: Any, function: Callable[..., Any]) -> None:
         self.__name__ = type(function).__name__
         update_wrapper(self, function, updated=())
         self._function = function
@@ -130,6 +130,8 @@ class Gradient(Wrapper):
                 f"`{name}` of `{self.__name__}` is {array.dtype.name}, which has no gradient; "
                 "convert it to floats, or name another parameter with `wrt`"
             )
+        if not isinstance(value, Array) and np.isscalar(value):
+            array._type = array._type.but(is_number=True)
         return array
 
     def _seed(self, value: Any) -> Any:
