@@ -9,6 +9,14 @@ from lanewise.base.errors import ArgumentError
 # The two ways to keep a driver from changing float arithmetic. The pass `exact-floats` has both.
 BITS_GUARD, FMA_GUARD = "bits", "fma"
 
+# Faults of shader compilers, each named after the kernel of the probe that shows it.
+DROPS_SIGN_TESTS = "drops_sign_tests"
+"""It drops `b >= 0` beside an unsigned comparison of `b`."""
+LOSES_MINUS_ZERO = "loses_minus_zero"
+"""It takes a float whose bits can only be those of 0.0 or -0.0 to be 0.0."""
+REFUSES_NEGATED_BITS = "refuses_negated_bits"
+"""It fails to compile a bit field of `-x` or `abs(x)`."""
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
@@ -52,6 +60,7 @@ class Target:
     """Its driver silently ends loops once a shader has made 65,535 trips."""
     stores_components: bool = False
     """A store to one component of a vector leaves the others alone; WGSL does not promise that."""
+    compiler_faults: tuple[str, ...] = ()
     host_knows_scalars: bool = True
     spirv_has_cas: bool = True
     """Its SPIR-V may use what a compare-exchange found."""

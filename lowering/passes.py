@@ -31,6 +31,7 @@ from lanewise.lowering.legalise import (
     opaque,
     reports,
     represent,
+    workarounds,
     zero_shared,
 )
 from lanewise.lowering.optimise import (
@@ -98,6 +99,7 @@ PASSES = (
     Pass("repromote", promote.run),
     Pass("flatten", flatten.run),
     Pass("limits", limits.run),
+    Pass("workarounds", workarounds.run),
     Pass("opaque", opaque.run),
     Pass("clean", prune.run),
 )

@@ -101,6 +101,7 @@ class Verdict:
     adds_f32_atomically: bool = False
     has_subgroups_in_order: bool = False
     cuts_loops: bool = False
+    compiler_faults: Sequence[str] = ()
 
     def applied_to(self, advertised: Target) -> Target:
         """What the adapter can be trusted with."""
@@ -113,6 +114,7 @@ class Verdict:
             f32_atomics=advertised.f32_atomics and self.adds_f32_atomically,
             has_fixed_subgroups=advertised.has_fixed_subgroups and self.has_subgroups_in_order,
             cuts_loops=self.cuts_loops,
+            compiler_faults=tuple(self.compiler_faults),
             rounds_u32=self.rounds_u32,
             exact_rsqrt=self.exact_rsqrt,
             fuses_fma=self.fuses_fma,

@@ -58,6 +58,8 @@ def show(record: dict[str, Any]) -> str:
         notes += [f"subgroups of {probe['subgroup_size']}"] if probe["subgroup_size"] else []
         notes.append(f"exact floats by the {probe['f32_guard']} guard")
         lines.append(f"probe: {', '.join(notes)}")
+        if faults := [name.replace("_", " ") for name in probe["compiler_faults"]]:
+            lines.append(f"worked around: its shader compiler {', '.join(faults)}")
         if probe["exact_f64"]:
             lines.append(f"f64 in hardware: {', '.join(probe['exact_f64'])}")
         if probe["int64_problem"]:

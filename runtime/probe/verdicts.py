@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from lanewise.base.errors import DeviceError
 from lanewise.ir import numerics
-from lanewise.ir.target import Options, Target
+from lanewise.ir.target import (
+    DROPS_SIGN_TESTS,
+    LOSES_MINUS_ZERO,
+    REFUSES_NEGATED_BITS,
+    Options,
+    Target,
+)
 from lanewise.ir.types import I32, Lanes
 from lanewise.runtime.device import Device, Verdict
 from lanewise.runtime.probe import float_probe
@@ -15,6 +22,8 @@ from lanewise.runtime.probe.runs import ProbeProgram, compiled, run
 
 _WORDS = (0, 1, 32, 64, 768, 2**31 - 1, 2**31, 2**32 - 1)
 _FLOATS = (0, 1, -1, 7, 21, 0.1, -2.5, 3e9, -3e9, 1e-9, np.inf, -np.inf, np.nan)
+# What each fault's kernel gives for 0 and the bits of -1.0, on a sound compiler.
+_WITHOUT_FAULT = {DROPS_SIGN_TESTS: 0, LOSES_MINUS_ZERO: 1 << 31, REFUSES_NEGATED_BITS: 0x3F80_0000}
 
 Checks = dict[str, Lanes]
 
@@ -85,6 +94,29 @@ def _first_mistake(
 
 
 def probe(device: Device) -> Verdict:
+    advertised = device.target
+    faults = tuple(name for name in _WITHOUT_FAULT if _has_fault(device, name))
+    device.target = replace(advertised, compiler_faults=faults)
+    try:
+        for name in faults:
+            if _has_fault(device, name):
+                return Verdict(f"its shader compiler {name.replace('_', ' ')}, in any spelling")
+        return _arithmetic(device)
+    finally:
+        device.target = advertised
+
+
+def _has_fault(device: Device, name: str) -> bool:
+    found = np.zeros(1, "u4")
+    try:
+        _run(device, name, np.zeros(1, "u4"), np.array([-1], "f4").view("u4"), found)
+    except DeviceError:
+        if name != REFUSES_NEGATED_BITS:
+            raise
+    return int(found[0]) != _WITHOUT_FAULT[name]
+
+
+def _arithmetic(device: Device) -> Verdict:
     edges = [high << 32 | low for high in _WORDS for low in _WORDS]
     a, b = _pairs(np.array([*edges, 0x9E3779B97F4A7C15, 0x8000008000000001], "u8"))
     f, g = (np.resize(side, len(a)) for side in _pairs(np.array(_FLOATS, "f4")))
@@ -102,12 +134,10 @@ def probe(device: Device) -> Verdict:
     verdict.rounds_u32, verdict.cuts_loops = _rounds_u32(device), _cuts_loops(device)
     if advertised.int64:
         verdict.int64_problem = _first_mistake(device, "wide", (a, b), wide, "native")
+    verdict.compiler_faults = advertised.compiler_faults
     device.target = verdict.applied_to(advertised)
-    try:
-        verdict.f32_guard, verdict.problem = float_probe.f32_guard(device)
-        verdict.f64_guard, verdict.exact_f64 = float_probe.exact_f64(device)
-    finally:
-        device.target = advertised
+    verdict.f32_guard, verdict.problem = float_probe.f32_guard(device)
+    verdict.f64_guard, verdict.exact_f64 = float_probe.exact_f64(device)
     return verdict
 
 

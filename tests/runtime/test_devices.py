@@ -259,3 +259,19 @@ def test_zero_timestamps_give_way_to_the_hosts_clock(adapter, monkeypatch):
         seconds += [timing.seconds for timing in timings]
     assert np.isnan(seconds[0])
     assert seconds[1] > 0
+
+
+def test_the_workarounds_for_faulty_compilers_keep_numpys_answers(adapter):
+    simulated = GpuDevice(adapter.adapter)
+    vetting.vet(simulated)
+    simulated.target = replace(simulated.target, compiler_faults=tuple(verdicts._WITHOUT_FAULT))
+    source = """
+        def f(a: u32, b: i32, x: f32, y: f32) -> tuple[bool, f32, bf16, f32]:
+            return a < b, x // y, -bf16(x), abs(-vec2(x, y)).y
+    """
+    a, b = np.uint32([0, 5, 9]), np.int32([-128, 6, 0])
+    x, y = np.float32([0, -0.0, 7]), np.float32([-1, 1, -2])
+    with simulated:
+        got = build(source).f(a, b, x, y)
+    for ours, numpys in zip(got, (a < b, x // y, -x, abs(y)), strict=True):
+        assert ours.astype(numpys.dtype).tobytes() == numpys.tobytes()
