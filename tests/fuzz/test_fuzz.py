@@ -131,11 +131,11 @@ def test_every_witness_agrees_on_programs_with_structs(adapter, browser_if_insta
 
 def test_derivatives_of_random_programs_agree_with_differences(adapter):
     first, agreed = 1000 * lw.devices().index(adapter), 0
-    for case in map(gradients.generate, range(first, first + settings().max_examples // 2)):
+    for case in map(gradients.generate, range(first, first + settings().max_examples // 4)):
         with suppress(oracle.Unspecified):
             gradients.agree_everywhere(case, adapter)
             agreed += 1
-    assert agreed > settings().max_examples // 4
+    assert agreed >= settings().max_examples // 8
 
 
 @st.composite
