@@ -10,7 +10,8 @@
 Reverse mode runs code again rather than recording it. These are its parts:
 
 - `own_elements`, `edges` and `host_scalars` prepare a kernel.
-- A loop has `checkpoints`. Only memory that a lane cannot copy has `tapes`, sized by `limits`.
+- A loop has `checkpoints`. Only memory that a lane cannot copy has `tapes`, sized by `limits`
+  and `while_loops`.
 - A parallel loop has a `lane_plan`, from what `indices` can prove.
 - `scatter` decides how lanes add up their slopes. A `gather` takes `slices` of a lane's code, and
   the `inverses` of its indices in plain `counters`. `guards` speeds up those loops.

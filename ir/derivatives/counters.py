@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from lanewise.ir.analysis.linear import Linear
 from lanewise.ir.derivatives.form import ZERO, Cloner, FormBuilder, Node
-from lanewise.ir.derivatives.indices import as_sum, terms_of
+from lanewise.ir.derivatives.indices import as_sum, built
 from lanewise.ir.derivatives.limits import step_of
-from lanewise.ir.nodes import Inst, constant, walk
+from lanewise.ir.nodes import Inst, walk
 from lanewise.ir.types import I32
 
 
@@ -26,18 +25,12 @@ class _Plain(Cloner):
         self._starts: dict[Inst, Inst] = {}
         """By the index of a loop that now counts from 0."""
 
-    def _built(self, total: Linear) -> Inst:
-        b, result = self.b, constant(I32, total.constant)
-        for term, factor in terms_of(total).items():
-            result = b.op("add", result, b.op("mul", b.cast(term, I32), factor))
-        return result
-
     def statement(self, inst: Inst) -> None:
         if inst.op in ("add", "sub") and inst.type is I32:
             left, right = map(as_sum, self.all(inst.args))
             total = left + right if inst.op == "add" else left - right
             if total.terms.keys() != left.terms.keys() | right.terms.keys():
-                self.bind([inst], [self._built(total)])
+                self.bind([inst], [built(self.b, total)])
                 return
         super().statement(inst)
 
@@ -49,7 +42,7 @@ class _Plain(Cloner):
         if not scatters or not start.terms.keys().isdisjoint(length.terms):
             return super().node(node, args)
         self._starts[node.params[0]] = args[0]
-        return super().node(node, [ZERO, self._built(length), *args[2:]])
+        return super().node(node, [ZERO, built(self.b, length), *args[2:]])
 
     def bind(self, old: Iterable[Inst], new: Iterable[Inst]) -> None:
         for before, after in zip(old, new, strict=True):

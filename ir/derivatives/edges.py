@@ -11,9 +11,8 @@ from functools import partial
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.activity import Active
 from lanewise.ir.derivatives.form import Cloner, FormBuilder, Node, Values
-from lanewise.ir.derivatives.indices import as_sum, is_pure, terms_of
+from lanewise.ir.derivatives.indices import as_sum, built, excess_of, is_pure, terms_of
 from lanewise.ir.nodes import Block, Inst, Space
-from lanewise.ir.ops import COMPARISONS, OPS
 from lanewise.ir.types import BOOL, I32
 
 _MOST_CHOICES = 3
@@ -110,16 +109,10 @@ class _Edges(Cloner):
     def _pins(self, test: Inst, holds: bool) -> Iterator[tuple[Inst, Inst]]:
         if test.op == ("and" if holds else "or"):
             yield from (pin for side in test.args for pin in self._pins(side, holds))
-        if test.op not in COMPARISONS or test.args[0].type is not I32:
-            return
-        b, op = self.b, test.op if holds else OPS[test.op].opposite
-        low, high = test.args[::-1] if op in ("gt", "ge") else test.args
-        gap = int(op in ("lt", "gt"))
-        excess = as_sum(low) - as_sum(high) + gap  # which is at most 0 here
-        for index, sign in terms_of(excess).items():
-            if index in self._extents and abs(sign) == 1 and op != "ne":
+        is_equal = test.op == ("eq" if holds else "ne") and test.args[0].type is I32
+        excess = as_sum(test.args[0]) - as_sum(test.args[1]) if is_equal else excess_of(test, holds)
+        for index, sign in terms_of(excess).items() if excess else ():
+            if excess and index in self._extents and abs(sign) == 1:
                 own = as_sum(index)
-                is_at_end = excess in (own, as_sum(self._extents[index]) - own + -1)
-                if is_at_end or op == "eq":
-                    zero = b.op("add", b.op("sub", low, high), gap)
-                    yield index, zero if sign > 0 else b.op("neg", zero)
+                if is_equal or excess in (own, as_sum(self._extents[index]) - own + -1):
+                    yield index, built(self.b, excess * sign)

@@ -125,10 +125,14 @@ class Emitter:
         b, variables = self.b, _variables(node.carried)
         self._assign(variables, args[3:])
         start, stop, step, *_ = args
+        is_read = any(node.params[0] in inst.args for inst in walk(node.body))
+        trips = b.variable("trips", ZERO) if node.attr and is_read else None
         with (
             b.loop() if node.attr else b.for_range(start, stop, step, node.params[0].name) as index
         ):
-            self.values[node.params[0]] = index or ZERO
+            self.values[node.params[0]] = index = b.get(trips) if trips else index or ZERO
+            if trips:
+                b.set(trips, b.op("add", index, 1))
             self._read(node.carried, variables)
             goes_on, *updated = self.block(node.body)
             self._assign(variables, updated)

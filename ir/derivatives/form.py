@@ -57,8 +57,8 @@ Values: TypeAlias = Sequence[Inst]
 class Node(Inst):
     """A `branch`, a `repeat` or a `parallel`.
 
-    The `attr` of a `repeat` says that it is endless, and ignores its range. That of a `parallel` is
-    its workgroup, if it has one.
+    The `attr` of a `repeat` says that it is endless, and then its index counts up from 0. That of a
+    `parallel` is its workgroup, if it has one.
     """
 
     results: tuple[Inst, ...] = ()

@@ -7,6 +7,7 @@ from math import gcd, prod
 from typing import Any
 
 from lanewise.ir.analysis.linear import Linear, combine, unknown
+from lanewise.ir.builder import Builder
 from lanewise.ir.derivatives import form
 from lanewise.ir.derivatives.form import Node, Values
 from lanewise.ir.host import formula_of
@@ -34,6 +35,23 @@ def as_sum(value: Inst, depth: int = _DEEPEST) -> Linear:
 def terms_of(total: Linear) -> dict[Inst, int]:
     found: Any = total.terms
     return dict(found)
+
+
+def excess_of(test: Inst, holds: bool) -> Linear | None:
+    """What is at most 0 if an ordering of `int`s comes out as `holds`."""
+    if test.op not in ("lt", "le", "gt", "ge") or test.args[0].type is not I32:
+        return None
+    op = test.op if holds else OPS[test.op].opposite
+    low, high = test.args[::-1] if op in ("gt", "ge") else test.args
+    return as_sum(low) - as_sum(high) + int(op in ("lt", "gt"))
+
+
+def built(b: Builder, total: Linear) -> Inst:
+    """The reverse of `as_sum`, as an `int`."""
+    result = constant(I32, total.constant)
+    for term, factor in terms_of(total).items():
+        result = b.op("add", result, b.op("mul", b.cast(term, I32), factor))
+    return result
 
 
 def are_equal(one: Inst, other: Inst) -> bool:

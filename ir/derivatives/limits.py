@@ -6,6 +6,7 @@ from lanewise.ir import dims
 from lanewise.ir.analysis.linear import Linear
 from lanewise.ir.derivatives.form import Node
 from lanewise.ir.derivatives.indices import as_sum, terms_of
+from lanewise.ir.derivatives.while_loops import bounds_on_trips
 from lanewise.ir.dims import Dim
 from lanewise.ir.host import formula_of
 from lanewise.ir.nodes import Block, Inst, walk
@@ -28,6 +29,9 @@ class Limits:
 
     def trips(self, loop: Node) -> "Dim | None":
         """The most that a `repeat` can make."""
+        if loop.attr:
+            found = (self._highest(bound) for bound in bounds_on_trips(loop))
+            return next((dims.substitute(("max", x, 1), {}) for x in found if x is not None), None)
         if not (step := step_of(loop)):
             return None
         start, stop = map(as_sum, loop.args[:2])

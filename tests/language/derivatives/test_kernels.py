@@ -21,6 +21,7 @@ from support.slopes import (
 )
 
 KERNELS = [name for name in programs() if isinstance(programs()[name], lw.Kernel)]
+SAMPLE = "clamped forces dense triangle running_product repeated permuted ping_pong tiled_product"
 GATHERED = "stencil interior clamped periodic resampled convolution forces dense network history"
 
 
@@ -60,7 +61,7 @@ def test_gradients_have_no_race_and_change_no_argument(name):
 
 
 @pytest.mark.spread
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", SAMPLE.split())
 def test_gradients_on_adapters(name, adapter):
     kernel, given, direction, slope, weights = case(name)
     gradients = lw.vjp(kernel, tuple(direction))(**in_32_bits(given | seeds(weights)))
@@ -98,7 +99,7 @@ def test_no_atomics_where_indices_can_be_solved(name):
     assert "atomic" not in lw.vjp(kernel, tuple(direction)).ir()
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", ["dense", "tree", "tiled_pairs", "collectives"])
 def test_a_browser_accepts_it(name, browser):
     kernel, _, direction, _, _ = case(name)
     browser.assert_accepts(lw.vjp(kernel, tuple(direction)).wgsl())

@@ -30,7 +30,7 @@ REFUSED = {
         if i > 0:
             continue
         out[0], at = x[0], 0
-        while at + 1 < n:
+        while at != n - 1:
             out[at + 1] = out[at] ** 2 + 1  # here
             at += 1
 """,
