@@ -170,6 +170,13 @@ def test_neighbours_in_a_stencil_share_their_loads():
     assert len(re.findall(r"\w_load\(", in_one_row)) == 18
 
 
+def test_an_array_that_a_loop_only_reads_needs_no_fence():
+    body = "tile[t] = out[t]\nbarrier()\n{}[t] = tile[63 - t]"
+    params = "other: InOut[f32[n]], out: InOut[f32[n]]"
+    assert "storageBarrier" not in build(group(body.format("other"), params)).f.wgsl()
+    assert "storageBarrier" in build(group(body.format("out"), params)).f.wgsl()
+
+
 def test_only_what_needs_it_is_zeroed_or_fenced():
     filled = build(
         group("tile[t] = 1\nbarrier()\nout[0] = tile[63 - t]\nbarrier()\nbarrier()")
