@@ -1,8 +1,9 @@
 """Linear algebra on stacks of matrices, as in `numpy.linalg` and the array API standard.
 
-`stacks` has what the rest share. `triangular` has LU and Cholesky, and `reflectors` has QR and the
-reductions on which `spectra` (Hermitian and singular values) and `schur` (any eigenvalues) build.
-`norms`, `least_squares` and `products` are composed from those.
+`stacks` has what the rest share. `triangular` has LU and Cholesky, whose common steps are in
+`panels.lw`. `reflectors` has QR and the reductions on which `spectra` (Hermitian and singular
+values) and `schur` (any eigenvalues) build. `norms`, `least_squares` and `products` are
+composed from those.
 """
 
 from lanewise.ops.contractions import tensordot, vecdot

@@ -16,9 +16,10 @@ from lanewise.ops.linalg.stacks import (
     arranged,
     identity,
     kernels,
+    most_unrolled,
     team,
-    wide_group,
 )
+from lanewise.ops.linalg.triangular import panel_side, substituted
 from lanewise.ops.products import matmul
 
 TRIANGULAR, BIDIAGONAL, HESSENBERG = range(3)  # as in `reflectors.lw`
@@ -42,12 +43,13 @@ class Reflectors(NamedTuple):
     def times(self, x: Array) -> Array:
         """Multiplies `x` in place. Each block of reflections takes three matrix products."""
         count, total, m = self.v.shape
+        side = panel_side(x, total)
         for first in reversed(range(0, total, _BLOCK)):
             width = min(_BLOCK, total - first)
             columns, weighted = like(x, (count, m, width)), like(x, (count, width, m))
             kernels("reflectors").block_of(self.v, self.tau, first, columns, weighted)
-            shares = matmul(weighted, x)
-            kernels("triangular").substitute(matmul(weighted, columns), shares, True, True, False)
+            overlaps = matmul(weighted, columns)
+            shares = substituted(overlaps, matmul(weighted, x), side, upper=True, unit=True)
             elementwise.apply(np.subtract, x, matmul(columns, shares), out=x)
         return x
 
@@ -63,7 +65,7 @@ def reduce(a: Array, form: int, is_hermitian: bool = False) -> tuple[Reflectors,
         right_tau=right[1],
         form=form,
         is_hermitian=is_hermitian,
-        lanes=wide_group(a, m),
+        ahead=most_unrolled(a) // 4,
     )
     return Reflectors(v, tau), Reflectors(*right) if own else Reflectors(v, tau)
 

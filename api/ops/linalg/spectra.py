@@ -15,6 +15,7 @@ from lanewise.ops.linalg.stacks import (
     HAS_INFINITY,
     HAS_NAN,
     HERMITIAN,
+    LARGEST_FOR_ONE_LANE,
     NEVER,
     WHOLE,
     Stack,
@@ -24,7 +25,6 @@ from lanewise.ops.linalg.stacks import (
     kernels,
     raising,
     restored,
-    team,
 )
 from lanewise.ops.products import matmul
 
@@ -43,13 +43,26 @@ class SVDResult(NamedTuple):
     Vh: Any
 
 
+def _suits_jacobi(a: Array) -> bool:
+    """Whether two matrices, and a few rows more, fit in shared memory."""
+    room = (2 * _LARGEST_FOR_JACOBI + 4) * _LARGEST_FOR_JACOBI * a.dtype.itemsize
+    largest = _LARGEST_FOR_JACOBI if room <= a.device.target.max_shared_bytes else _LARGEST_LEAF
+    return a.shape[1] <= largest or not len(a)
+
+
 def _jacobi(a: Array, is_hermitian: bool) -> tuple[Array, Array, Array]:
     """The values, their vectors as columns, and the order that the rows of `a` are to take."""
     module, n = kernels("jacobi"), a.shape[1]
-    lanes, group = team(a, n) if n <= _LARGEST_LEAF else (256, 256)
-    real = type_name(real_dtype(a.dtype))
+    side = _LARGEST_FOR_JACOBI if n > _LARGEST_LEAF and len(a) else _LARGEST_LEAF
+    lanes, group = (1, 32) if n <= LARGEST_FOR_ONE_LANE else (side * side // 4,) * 2
     values, order, turned = module.jacobi(
-        a, is_hermitian=is_hermitian, at_once=groups_a_launch(a), lanes=lanes, group=group, R=real
+        a,
+        is_hermitian=is_hermitian,
+        at_once=groups_a_launch(a),
+        side=side,
+        lanes=lanes,
+        group=group,
+        R=type_name(real_dtype(a.dtype)),
     )
     return values, module.in_order(turned, order, True), order
 
@@ -94,7 +107,7 @@ def _eigh(a: Any, name: str, is_lower: bool) -> Any:
     x = arranged(stack.x, flip=is_lower, conjugate=is_lower, part=HERMITIAN)
     # numpy solves the smallest by a formula, which gives NaN rather than failing.
     levels, failed = kernels("stacks").normalise(x, worst=HAS_INFINITY if n > 2 else NEVER)
-    if n <= _LARGEST_FOR_JACOBI or not count:
+    if _suits_jacobi(x):
         values, vectors, _ = _jacobi(x, True)
     else:
         reflectors, _ = reduce(x, HESSENBERG, is_hermitian=True)
@@ -138,7 +151,7 @@ def _orthonormal(vectors: Array) -> Array:
 def _square_svd(a: Array, has_vectors: bool) -> tuple[Array, ...]:
     """The singular values, and if asked U and V. It overwrites `a`."""
     count, n, _ = a.shape
-    if n <= _LARGEST_FOR_JACOBI or not count:
+    if _suits_jacobi(a):
         values, u, order = _jacobi(a, False)
         if not has_vectors:
             return (values,)

@@ -13,7 +13,7 @@ from lanewise.base.errors import ArgumentError, LanewiseError
 from lanewise.calls import trees
 from lanewise.module import Module
 from lanewise.ops.common import Shape, library, like, likes_large_tiles
-from lanewise.ops.composing import composed, put
+from lanewise.ops.composing import composed, put, real_dtype
 from lanewise.ops.elementwise import converted
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 WHOLE, UPPER, HERMITIAN = range(3)
 HAS_INFINITY, HAS_NAN, NEVER = range(4096, 4099)
 
-_LARGEST_FOR_ONE_LANE = 6  # as in `triangular.lw`
+LARGEST_FOR_ONE_LANE = 6
 _LARGEST_FOR_FEW_LANES = 64
 
 
@@ -90,10 +90,17 @@ def raising(message: str) -> Callable[[F], F]:
 
 def team(array: Array, size: int) -> tuple[int, int]:
     """How many lanes work on a matrix of this size, and how many are in a group."""
-    if size <= _LARGEST_FOR_ONE_LANE:
+    if size <= LARGEST_FOR_ONE_LANE:
         return 1, 32
-    lanes = 32 if size <= _LARGEST_FOR_FEW_LANES else wide_group(array, size)
+    lanes = 32 if size <= _LARGEST_FOR_FEW_LANES else _wide_group(array, size)
     return lanes, lanes
+
+
+def most_unrolled(array: Array) -> int:
+    """How many elements a lane may work on in straight code. Two such squares fit in 16 KiB."""
+    if real_dtype(array.dtype) == np.float64 and "mul" not in array.device.target.exact_f64:
+        return 8  # each copy of emulated arithmetic takes long to compile
+    return 16 if array.dtype.itemsize > 8 else 32
 
 
 def groups_a_launch(array: Array) -> int:
@@ -102,7 +109,7 @@ def groups_a_launch(array: Array) -> int:
     return max(elements // max(array.shape[-1] ** 2, 256), 16)
 
 
-def wide_group(array: Array, size: int) -> int:
+def _wide_group(array: Array, size: int) -> int:
     target = array.device.target
     has_room = target.max_workgroup_lanes >= 1024 and target.max_shared_bytes >= 32768
     return 1024 if size > 512 and has_room and likes_large_tiles(array.device) else 256

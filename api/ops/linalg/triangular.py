@@ -8,22 +8,23 @@ import numpy as np
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
-from lanewise.ops.common import like, type_name
+from lanewise.ops.common import Shape, cdiv, like, type_name
 from lanewise.ops.composing import composed, put, real_dtype
 from lanewise.ops.elementwise import converted
 from lanewise.ops.linalg.stacks import (
+    LARGEST_FOR_ONE_LANE,
     UPPER,
     Stack,
     arranged,
     computed_in,
     kernels,
+    most_unrolled,
     raising,
-    team,
 )
 from lanewise.ops.products import stacked
 
 SINGULAR = "Singular matrix"
-_PANEL = 32  # as in `triangular.lw`
+_DOWN = 8  # as in `panels.lw`
 
 
 class SlogdetResult(NamedTuple):
@@ -31,28 +32,84 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
+def panel_side(array: Array, size: int) -> int:
+    """How many rows of a matrix of this size a panel has, or 1 if one lane takes it all."""
+    if size <= LARGEST_FOR_ONE_LANE:
+        return 1
+    return min(most_unrolled(array), 16 if size <= 16 else 32)
+
+
+def _tiling(side: int) -> tuple[int, int]:
+    return side, side * _DOWN
+
+
+def _in_order(x: Array) -> Array:
+    """The `order` of rows that have not been swapped."""
+    return like(x, (len(x), 0), "i4")
+
+
+def substituted(t: Array, x: Array, side: int, *, upper: bool, unit: bool) -> Array:
+    """Solves with one triangle of `t`. It overwrites `x`."""
+    module, n = kernels("panels"), x.shape[1]
+    if side == 1:
+        module.solve_alone(t, x, upper, unit)
+        return x
+    out, order, firsts = like(x, x.shape), _in_order(x), range(0, n, side)
+    for first in reversed(firsts) if upper else firsts:
+        module.solve_panel(t, x, order, out, first, 0, upper, unit, *_tiling(side))
+        top, bottom = (0, first) if upper else (first + side, n)
+        if top < bottom:
+            module.eliminate(x, t, out, order, first, top, bottom, 0, False, *_tiling(side))
+    return out
+
+
 class _LU:
-    """The factors of a stack of matrices, with partial pivoting."""
+    """The factors of a stack of matrices, with pivoting by rows."""
 
     def __init__(self, a: Array) -> None:
         module, (count, n, _) = kernels("triangular"), a.shape
-        self.factors = arranged(a, flip=True)
         self.pivots, self.order = like(a, (count, n), "i4"), like(a, (count, n), "i4")
-        self.is_singular = zeros(1, "i4", a.device)
-        for first in range(0, n, _PANEL):
-            module.lu_panel(
-                self.factors, self.pivots, self.order, self.is_singular, first, *team(a, n)
-            )
-            if n > _PANEL:
-                module.lu_update(self.factors, self.pivots, first)
+        self.is_singular, self._side = zeros(1, "i4", a.device), panel_side(a, n)
+        module.unswapped(self.order)
+        if self._side == 1:
+            self.factors = arranged(a)
+            module.lu_alone(self.factors, self.pivots, self.order, self.is_singular)
+        else:
+            self.factors = self._ordered(self._in_panels(a), a.shape)
+
+    def _in_panels(self, a: Array) -> Array:
+        """The factors, with each row where the matrix has it."""
+        (count, n, _), side, order, panels = a.shape, self._side, self.order, kernels("panels")
+        rest = arranged(a) if n > side else a
+        factors, corner = like(a, a.shape), like(a, (count, side, side))
+        lanes = 32 if n <= 32 else 256
+        for first in range(0, n, side):
+            entrants, last = _in_order(a), first + side
+            while entrants is not self.pivots:
+                heats = cdiv(entrants.shape[1] or n - first, lanes)
+                winners = self.pivots if heats == 1 else like(a, (count, heats * side), "i4")
+                kernels("triangular").lu_round(
+                    rest, entrants, winners, order, corner, factors, self.is_singular, first, side, lanes
+                )  # fmt: skip
+                entrants = winners
+            if last < n:
+                tiling = _tiling(side)
+                panels.solve_panel(corner, rest, order, factors, first, last, False, True, *tiling)
+                panels.eliminate(
+                    rest, factors, factors, order, first, last, n, last, False, *tiling
+                )
+        return factors
+
+    def _ordered(self, x: Array, shape: Shape) -> Array:
+        out = like(x, shape)
+        kernels("triangular").permuted(x, self.order, out)
+        return out
 
     def solved(self, b: Array, count: int, columns: int) -> Array:
         """`b` has one matrix or `count`. Without columns it stands for the identity."""
-        module, x = kernels("triangular"), like(b, (count, b.shape[1], columns))
-        module.permuted(b, self.order, x)
-        module.substitute(self.factors, x, False, True, True)
-        module.substitute(self.factors, x, True, False, True)
-        return x
+        x = self._ordered(b, (count, b.shape[1], columns))
+        x = substituted(self.factors, x, self._side, upper=False, unit=True)
+        return substituted(self.factors, x, self._side, upper=True, unit=False)
 
 
 def solution(a: Any, b: Any) -> tuple[Array, Array]:
@@ -120,11 +177,16 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     """
     stack, module = Stack(a, "cholesky", is_square=True), kernels("triangular")
     # The transpose of a lower triangle is the upper one of the conjugate, and so is its factor.
-    u, n = arranged(stack.x, flip=not upper, part=UPPER), stack.x.shape[1]
-    failed = zeros(1, "i4", u.device)
-    for first in range(0, n, _PANEL):
-        module.cholesky_corner(u, failed, first, *team(u, min(n, _PANEL)))
-        if first + _PANEL < n:
-            module.cholesky_update(u, first)
-    u = arranged(u, part=UPPER) if n > _PANEL else u
+    rest, n = arranged(stack.x, flip=not upper, part=UPPER), stack.x.shape[1]
+    failed, side = zeros(1, "i4", rest.device), panel_side(rest, n)
+    if side == 1:
+        module.cholesky_alone(u := rest, failed)
+    else:
+        u, order = zeros(rest.shape, rest.dtype, rest.device), _in_order(rest)
+        for first in range(0, n, side):
+            module.cholesky_panel(rest, u, failed, first, *_tiling(side))
+            if (last := first + side) < n:
+                kernels("panels").eliminate(
+                    rest, u, u, order, first, last, n, last, True, *_tiling(side)
+                )
     return stack.give(u if upper else arranged(u, flip=True)), failed

@@ -72,7 +72,7 @@ def plain(dtype, m, n):
     ("judge", "make", "dtype", "m", "n"),
     [
         (check_solve, regular, "c8", 5, 5),
-        (check_solve, regular, "f4", 70, 70),
+        (check_solve, regular, "f4", 290, 290),
         (check_cholesky, plain, "f8", 3, 3),
         (check_cholesky, plain, "c8", 70, 70),
         (check_qr, hard, "c8", 9, 20),
@@ -92,7 +92,7 @@ def test_residuals(judge, make, dtype, m, n, adapter):
 
 @pytest.mark.parametrize(
     ("judge", "dtype", "n"),
-    [(check_solve, "f8", 66), (check_cholesky, "c16", 35), (check_qr, "c16", 7), (check_svd, "c16", 7), (check_eig, "c16", 7)],
+    [(check_solve, "f8", 66), (check_cholesky, "c16", 35), (check_qr, "c16", 7), (check_svd, "c16", 7), (check_svd, "f4", 33), (check_eig, "c16", 7)],
     ids=lambda value: getattr(value, "__name__", value),
 )  # fmt: skip
 def test_no_lanes_race(judge, dtype, n):
@@ -107,7 +107,9 @@ def test_the_kernels_fit_the_least_device():
     with least:
         check_eigh(normal("c16", 33, 33))
         check_cholesky(normal("c16", 33, 33))
-        check_cholesky(normal("c16", 6, 6))
+        check_eigh(normal("f8", 17, 17))
+        check_solve(normal("c8", 33, 33))
+        check_cholesky(normal("c8", 33, 33))
 
 
 def test_a_full_svd_completes_its_vectors(reference):
@@ -125,9 +127,12 @@ def test_eigenvalues_that_need_balancing_or_reordering(reference):
 
 
 def test_equal_rows_are_singular_across_panels(adapter):
-    a = normal("f4", 70, 70)
-    a[68] = a[1]
-    assert linalg.det(a) == 0
+    a = normal("f4", 2, 290, 290)
+    a[0, 288] = a[0, 1]
+    sign, logarithm = linalg.slogdet(a)
+    expected = np.linalg.slogdet(a[1])
+    assert sign.tolist() == [0, expected.sign]
+    np.testing.assert_allclose(logarithm, [-np.inf, expected.logabsdet], 1e-5)
 
 
 def spoiled(value):
