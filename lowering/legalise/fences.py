@@ -9,7 +9,7 @@ _LOADS = {"load", "load_chunk"}
 
 
 def ordering_barriers(entry: Function) -> set[Inst]:
-    """Those that some lane may reach having, since its last, touched an array that the loop writes."""
+    """Those that a lane may reach having, since its last, touched an array that the loop writes."""
     stored = {b: uses for b, uses in accesses(entry).items() if b.space is Space.STORAGE}
     written = {b.slot for b, uses in stored.items() if any(use.op not in _LOADS for use in uses)}
     touching = {use for b, uses in stored.items() if b.slot in written for use in uses}

@@ -56,7 +56,7 @@ class Reflectors(NamedTuple):
 
 def reduce(a: Array, form: int, is_hermitian: bool = False) -> tuple[Reflectors, Reflectors]:
     """Brings `a` to that form in place, and gives the factors on its left and its right."""
-    count, m, n = a.shape
+    count, _, n = a.shape
     own = n if form == BIDIAGONAL else 0
     right = zeros((count, own, n), a.dtype, a.device), zeros((count, own), a.dtype, a.device)
     v, tau = kernels("reflectors").reduce(

@@ -43,8 +43,8 @@ def _tiling(side: int) -> tuple[int, int]:
     return side, side * _DOWN
 
 
-def _in_order(x: Array) -> Array:
-    """The `order` of rows that have not been swapped."""
+def _no_rows(x: Array) -> Array:
+    """To the kernels, an empty list of rows means all of them, in order."""
     return like(x, (len(x), 0), "i4")
 
 
@@ -54,7 +54,7 @@ def substituted(t: Array, x: Array, side: int, *, upper: bool, unit: bool) -> Ar
     if side == 1:
         module.solve_alone(t, x, upper, unit)
         return x
-    out, order, firsts = like(x, x.shape), _in_order(x), range(0, n, side)
+    out, order, firsts = like(x, x.shape), _no_rows(x), range(0, n, side)
     for first in reversed(firsts) if upper else firsts:
         module.solve_panel(t, x, order, out, first, 0, upper, unit, *_tiling(side))
         top, bottom = (0, first) if upper else (first + side, n)
@@ -79,26 +79,28 @@ class _LU:
 
     def _in_panels(self, a: Array) -> Array:
         """The factors, with each row where the matrix has it."""
-        (count, n, _), side, order, panels = a.shape, self._side, self.order, kernels("panels")
+        (count, n, _), side, order = a.shape, self._side, self.order
+        module, tiling = kernels("panels"), _tiling(side)
         rest = arranged(a) if n > side else a
         factors, corner = like(a, a.shape), like(a, (count, side, side))
-        lanes = 32 if n <= 32 else 256
         for first in range(0, n, side):
-            entrants, last = _in_order(a), first + side
-            while entrants is not self.pivots:
-                heats = cdiv(entrants.shape[1] or n - first, lanes)
-                winners = self.pivots if heats == 1 else like(a, (count, heats * side), "i4")
-                kernels("triangular").lu_round(
-                    rest, entrants, winners, order, corner, factors, self.is_singular, first, side, lanes
-                )  # fmt: skip
-                entrants = winners
-            if last < n:
-                tiling = _tiling(side)
-                panels.solve_panel(corner, rest, order, factors, first, last, False, True, *tiling)
-                panels.eliminate(
+            self._tournament(rest, corner, factors, first)
+            if (last := first + side) < n:
+                module.solve_panel(corner, rest, order, factors, first, last, False, True, *tiling)
+                module.eliminate(
                     rest, factors, factors, order, first, last, n, last, False, *tiling
                 )
         return factors
+
+    def _tournament(self, rest: Array, corner: Array, factors: Array, first: int) -> None:
+        """Chooses a panel's pivots, and factors its corner."""
+        (count, n, _), side, entrants = rest.shape, self._side, _no_rows(rest)
+        lanes, results = 32 if n <= 32 else 256, (self.order, corner, factors, self.is_singular)
+        while entrants is not self.pivots:
+            heats = cdiv(entrants.shape[1] or n - first, lanes)
+            winners = self.pivots if heats == 1 else like(rest, (count, heats * side), "i4")
+            kernels("triangular").lu_round(rest, entrants, winners, *results, first, side, lanes)
+            entrants = winners
 
     def _ordered(self, x: Array, shape: Shape) -> Array:
         out = like(x, shape)
@@ -182,7 +184,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     if side == 1:
         module.cholesky_alone(u := rest, failed)
     else:
-        u, order = zeros(rest.shape, rest.dtype, rest.device), _in_order(rest)
+        u, order = zeros(rest.shape, rest.dtype, rest.device), _no_rows(rest)
         for first in range(0, n, side):
             module.cholesky_panel(rest, u, failed, first, *_tiling(side))
             if (last := first + side) < n:
