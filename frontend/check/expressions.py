@@ -13,13 +13,14 @@ from lanewise.frontend.check import (
     changes,
     constructors,
     geometry,
+    operator_methods,
     selection,
     structs,
 )
 from lanewise.frontend.check.context import Context
 from lanewise.frontend.check.selection import Selection
 from lanewise.frontend.syntax import tree as s
-from lanewise.frontend.values import aggregates
+from lanewise.frontend.values import aggregates, places
 from lanewise.frontend.values.arithmetic import OPERATORS, apply, boolean, choose, truth
 from lanewise.frontend.values.conversions import items_of, scalar_type
 from lanewise.frontend.values.kinds import (
@@ -35,11 +36,14 @@ from lanewise.frontend.values.kinds import (
     describe,
     type_of,
 )
+from lanewise.ir.builder import Builder
 from lanewise.ir.nodes import Inst, constant
 from lanewise.ir.types import (
     BOOL,
     INT,
     Struct,
+    Vector,
+    is_tuple,
     require_package,
 )
 
@@ -111,9 +115,26 @@ def _value(cx: Context, node: s.Node) -> Value:
 
 
 def operate(cx: Context, node: s.Binary | s.Augmented, left: Value, right: Value) -> Value:
-    if node.op == "@":
-        return geometry.matmul(cx.at(node), left, right)
-    return apply(cx.at(node), OPERATORS[node.op], [left, right])
+    return _operator(cx, node, node.op, left, right)
+
+
+def _operator(cx: Context, node: s.Node, symbol: str, left: Value, right: Value) -> Value:
+    if found := operator_methods.binary(cx, node, symbol, left, right):
+        return found
+    b = cx.at(node)
+    if aggregates.shape_of(left) or aggregates.shape_of(right):
+        left, right = (_tuple_as_list(b, side) for side in (left, right))
+    return (
+        geometry.matmul(b, left, right)
+        if symbol == "@"
+        else apply(b, OPERATORS[symbol], [left, right])
+    )
+
+
+def _tuple_as_list(b: Builder, value: Value) -> Value:
+    """Beside a vector, numpy takes a tuple for one too, as in `cell < field.shape`."""
+    items = items_of(b, value) if is_tuple(type_of(value)) else None
+    return aggregates.listed(b, items) if items else value
 
 
 def _with_list(cx: Context, node: s.Binary, left: Value, right: Value) -> Value | None:
@@ -145,6 +166,8 @@ def _unary(cx: Context, node: s.Unary) -> Value:
         test = condition(cx, node.operand)
         return boolean(cx.at(node).op("not", test))
     value = evaluate(cx, node.operand)
+    if found := operator_methods.unary(cx, node, value):
+        return found
     if node.op != "+":
         return apply(cx.at(node), "neg" if node.op == "-" else "not", [value])
     if not aggregates.shape_of(value):
@@ -183,11 +206,11 @@ def _comparison(cx: Context, node: s.Comparison) -> Value:
         left, right = (evaluate(cx, operand) for operand in node.operands)
         if isinstance(left, TypeRef) and isinstance(right, TypeRef) and node.ops[0] in ("==", "!="):
             return boolean(constant(BOOL, (left == right) == (node.ops[0] == "==")))
-        return apply(cx.at(node), OPERATORS[node.ops[0]], [left, right])
+        return _operator(cx, node, node.ops[0], left, right)
 
     def rest(left: Value, position: int) -> Value:
         right = evaluate(cx, node.operands[position + 1])
-        link = apply(cx.at(node), OPERATORS[node.ops[position]], [left, right])
+        link = _operator(cx, node, node.ops[position], left, right)
         if position + 1 == len(node.ops):
             return link
         return _short_circuit(cx, node, "and", [lambda: link, lambda: rest(right, position + 1)])
@@ -218,11 +241,20 @@ def _call(cx: Context, node: s.Call, is_used: bool = True) -> Value:
         message = f"{describe(callee)} takes no keyword arguments"
         cx.fail(Code.CALL, message, node.keywords[0], "pass it by position")
     by_place = isinstance(callee, Builtin) and atomics.takes_element(callee.name)
-    args = [(locate if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
+    args = [(_place if by_place and not k else evaluate)(cx, a) for k, a in enumerate(node.args)]
     cx.at(node)
     if isinstance(callee, Builtin):
         return builtins.call(cx, callee.name, [*filter(None, [callee.receiver]), *args], is_used)
     return constructors.construct(cx.b, callee.type, args)
+
+
+def _place(cx: Context, node: s.Node) -> Value:
+    """Like `locate`, but a swizzle of a vector in memory is a vector of places."""
+    found = select(cx, node)
+    whole = found.parent.value if found.parent else None
+    if isinstance(whole, ArrayRef) and isinstance(found.key, tuple):
+        return Pack(tuple(places.part(whole, k) for k in found.key), Vector)
+    return found.get(cx)
 
 
 def _given(cx: Context, node: s.Call) -> list[calls.Given]:

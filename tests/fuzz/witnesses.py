@@ -5,10 +5,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import lanewise as lw
-from fuzz import oracle
 from lanewise.emit.wgsl.writer import emit
+from lanewise.ir.headings import Kind
+from lanewise.ir.types import Struct, axes_of
 from lanewise.lowering import passes
 from lanewise.runtime.reference import ReferenceDevice
+from lanewise.testing.structs import by_field
 from support.exports import Exported
 from support.numbers import assert_same_bits
 from support.stages import interpret
@@ -38,16 +40,25 @@ def _compare(main, case, expected, witness):
         except lw.BoundsError:
             assert faulted, "a good index was reported"
         for name, array in arrays.items():
-            assert_same_bits(arguments[name], array)
+            got = dict(by_field(name, arguments[name]))
+            for field, wanted in by_field(name, array):
+                assert_same_bits(got[field], wanted)
     except Exception as problem:
         problem.add_note(f"witness: {witness}")
         raise
 
 
+def agree_on_reference(case):
+    with np.errstate(all="ignore"):
+        expected = case.expected()
+    with lw.device("reference"):
+        _compare(lw.compile(case.text).main, case, expected, "the reference")
+
+
 def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
     """Raises `oracle.Unspecified` if the program has no one answer."""
     with np.errstate(all="ignore"):
-        expected = oracle.run(case)
+        expected = case.expected()
     compiled = lw.compile(case.text, int64=int64).main
     for optimize in (True, False):
         main = compiled._with_options(optimize=optimize)
@@ -56,7 +67,8 @@ def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
             stages = list(passes.stages(program.kernel, adapter.target, program.options))
             lowered = stages[-1][1]
             changed = {kernel: name for name, kernel in reversed(stages)}
-            for kernel, name in changed.items() if optimize and not position else ():
+            checked = case.stages_among(list(changed.items()))
+            for kernel, name in checked if optimize and not position else ():
                 kernel = assert_round_trips(kernel, name)
                 with OneStage(kernel):
                     _compare(main, case, expected, f"the interpreter after `{name}`")
@@ -74,5 +86,13 @@ def _compare_in_browser(browser, compiled, case, expected):
     errors = browser.errors(compiled._with_options(optimize=False).wgsl())
     assert not errors, f"Chromium refuses it: {errors}"
     with TemporaryDirectory() as folder:
-        exported = Exported(browser, compiled, folder).main
-        _compare(lambda **given: exported(*given.values()), case, expected, "Chromium")
+        parameters = compiled._interface.parameters.values()
+        types = (axes_of(p.type)[0] for p in parameters)
+        structs = {t.dtype: t.name for t in types if isinstance(t, Struct)}
+        exported = Exported(browser, compiled, folder, structs).main
+
+        def call(**given):
+            values = ((given[p.name], p.kind) for p in parameters)
+            exported(*(x.tolist() if kind is Kind.SCALAR and x.ndim else x for x, kind in values))
+
+        _compare(call, case, expected, "Chromium")
