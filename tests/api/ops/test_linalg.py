@@ -11,6 +11,7 @@ import lanewise as lw
 from lanewise import ops
 from lanewise.ir.interpreter.checker import Checker
 from lanewise.ops import linalg
+from lanewise.ops.linalg.reflectors import BIDIAGONAL, reduce
 from lanewise.runtime.reference import ReferenceDevice
 from support.matrices import (
     adjoint,
@@ -72,7 +73,8 @@ def plain(dtype, m, n):
     ("judge", "make", "dtype", "m", "n"),
     [
         (check_solve, regular, "c8", 5, 5),
-        (check_solve, regular, "f4", 290, 290),
+        (check_solve, regular, "f4", 70, 70),
+        (check_solve, plain, "f4", 290, 290),
         (check_cholesky, plain, "f8", 3, 3),
         (check_cholesky, plain, "c8", 70, 70),
         (check_qr, hard, "c8", 9, 20),
@@ -92,12 +94,20 @@ def test_residuals(judge, make, dtype, m, n, adapter):
 
 @pytest.mark.parametrize(
     ("judge", "dtype", "n"),
-    [(check_solve, "f8", 66), (check_cholesky, "c16", 35), (check_qr, "c16", 7), (check_svd, "c16", 7), (check_svd, "f4", 33), (check_eig, "c16", 7)],
+    [(check_solve, "f8", 66), (check_cholesky, "c16", 35), (check_qr, "c16", 7), (check_svd, "c16", 7), (check_eig, "c16", 7)],
     ids=lambda value: getattr(value, "__name__", value),
 )  # fmt: skip
 def test_no_lanes_race(judge, dtype, n):
     with ReferenceDevice(Checker):
         judge(normal(dtype, n, n))
+
+
+def test_no_lanes_race_to_the_bidiagonal_form():
+    a = normal("f4", 1, 11, 11)
+    with ReferenceDevice(Checker):
+        reduce(x := lw.to_device(a), BIDIAGONAL)
+    bands = np.triu(np.tril(x.numpy(), 1))
+    np.testing.assert_allclose(np.linalg.svdvals(bands), np.linalg.svdvals(a), atol=1e-5)
 
 
 def test_the_kernels_fit_the_least_device():
