@@ -99,7 +99,7 @@ def team(array: Array, size: int) -> tuple[int, int]:
 def most_unrolled(array: Array) -> int:
     """How many elements a lane may work on in straight code. Two such squares fit in 16 KiB."""
     if real_dtype(array.dtype) == np.float64 and "mul" not in array.device.target.exact_f64:
-        return 8  # each copy of emulated arithmetic takes long to compile
+        return 64 // array.dtype.itemsize  # each copy of emulated arithmetic takes long to compile
     return 16 if array.dtype.itemsize > 8 else 32
 
 

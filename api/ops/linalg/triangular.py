@@ -24,7 +24,6 @@ from lanewise.ops.linalg.stacks import (
 from lanewise.ops.products import stacked
 
 SINGULAR = "Singular matrix"
-_DOWN = 8  # as in `panels.lw`
 
 
 class SlogdetResult(NamedTuple):
@@ -40,7 +39,8 @@ def panel_side(array: Array, size: int) -> int:
 
 
 def _tiling(side: int) -> tuple[int, int]:
-    return side, side * _DOWN
+    """The side of a tile, and the lanes of its group."""
+    return side, side * min(side, 8)
 
 
 def _no_rows(x: Array) -> Array:
