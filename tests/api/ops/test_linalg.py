@@ -11,6 +11,7 @@ import lanewise as lw
 from lanewise import ops
 from lanewise.ir.interpreter.checker import Checker
 from lanewise.ops import linalg
+from lanewise.ops.linalg.reflectors import BIDIAGONAL, reduce
 from lanewise.runtime.reference import ReferenceDevice
 from support.matrices import (
     adjoint,
@@ -73,6 +74,7 @@ def plain(dtype, m, n):
     [
         (check_solve, regular, "c8", 5, 5),
         (check_solve, regular, "f4", 70, 70),
+        (check_solve, plain, "f4", 290, 290),
         (check_cholesky, plain, "f8", 3, 3),
         (check_cholesky, plain, "c8", 70, 70),
         (check_qr, hard, "c8", 9, 20),
@@ -100,6 +102,14 @@ def test_no_lanes_race(judge, dtype, n):
         judge(normal(dtype, n, n))
 
 
+def test_no_lanes_race_to_the_bidiagonal_form():
+    a = normal("f4", 1, 11, 11)
+    with ReferenceDevice(Checker):
+        reduce(x := lw.to_device(a), BIDIAGONAL)
+    bands = np.triu(np.tril(x.numpy(), 1))
+    np.testing.assert_allclose(np.linalg.svdvals(bands), np.linalg.svdvals(a), atol=1e-5)
+
+
 def test_the_kernels_fit_the_least_device():
     least = ReferenceDevice()
     limits = {"max_workgroup_lanes": 256, "max_shared_bytes": 16384, "max_storage_buffers": 8}
@@ -107,7 +117,9 @@ def test_the_kernels_fit_the_least_device():
     with least:
         check_eigh(normal("c16", 33, 33))
         check_cholesky(normal("c16", 33, 33))
-        check_cholesky(normal("c16", 6, 6))
+        check_eigh(normal("f8", 17, 17))
+        check_solve(normal("c8", 33, 33))
+        check_cholesky(normal("c8", 33, 33))
 
 
 def test_a_full_svd_completes_its_vectors(reference):
@@ -125,9 +137,12 @@ def test_eigenvalues_that_need_balancing_or_reordering(reference):
 
 
 def test_equal_rows_are_singular_across_panels(adapter):
-    a = normal("f4", 70, 70)
-    a[68] = a[1]
-    assert linalg.det(a) == 0
+    a = normal("f4", 2, 290, 290)
+    a[0, 288] = a[0, 1]
+    sign, logarithm = linalg.slogdet(a)
+    expected = np.linalg.slogdet(a[1])
+    assert sign.tolist() == [0, expected.sign]
+    np.testing.assert_allclose(logarithm, [-np.inf, expected.logabsdet], 1e-5)
 
 
 def spoiled(value):
