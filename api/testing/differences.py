@@ -31,7 +31,7 @@ def _floats(tree: Any, name: str = "") -> Iterator[tuple[str, Lanes]]:
     """Each array or number of floats, within dicts, tuples and structs, and what it is called."""
     if isinstance(tree, dict | tuple):
         for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _floats(item, f"{name}[{key}]" if name else key)
+            yield from _floats(item, f"{name}[{key}]" if name else str(key))
     elif isinstance(tree, np.ndarray | np.generic | float | complex):
         array = np.asarray(tree)
         for field in array.dtype.names or ():

@@ -74,7 +74,7 @@ class _Holding(Cloner):
         return self.b.emit(value.op, list(map(self._early, value.args)), value.type, value.attr)
 
     def _elements(self, lanes: Lanes, loop: Node) -> list[_Held]:
-        found = []
+        found: list[_Held] = []
         path = next(site.path for site in lanes.sites if site.inst is loop)
         every = by_array(lanes.sites, form.LOADS | form.WRITES)
         for array, sites in every.items() if not form.synchronises([loop]) else ():

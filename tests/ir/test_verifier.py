@@ -18,6 +18,9 @@ from support.programs import build
 
 STRANGE = Tuple((BOOL, Vector(BOOL, 3)))
 STATEMENTS = """
+def cube(x: f32) -> f32:
+    return x * x * x
+
 @kernel(workgroup=4)
 def f(x: i32[4 * n], y: InOut[f32[4 * n]], z: InOut[u32[h, w]], wide: u64[n], k: int, rows: Out[i32[4 * n]]):
     scale = f32(k) * 2.0
@@ -45,6 +48,7 @@ def f(x: i32[4 * n], y: InOut[f32[4 * n]], z: InOut[u32[h, w]], wide: u64[n], k:
         print(subgroup_sum(a), subgroup_scan(a), subgroup_min(a), subgroup_max(a), a * b - a * a)
         print(group_sum(a), group_scan(a), group_min(a), group_max(a), group_broadcast(a, 0))
         print(group_any(a < b), group_all(a < b))
+        print(with_gradient(a, b, 2), grad(cube)(a))
         for step in range(k):
             y[step] += 1.0
         BODY
@@ -68,7 +72,8 @@ def samples():
     for op in ops.GROUPS["Atomic"]:
         lines.append(f"{op.name}({', '.join(['z[0, t]', *['u'] * op.arity])})")
     kernel = build(STATEMENTS.replace("BODY", "\n        ".join(lines))).f._shown({}).kernel
-    found = {}
+    hint = Inst("or_differentiated", (parameter(BOOL, "test"),), BOOL)  # only a `vjp` makes it
+    found = {hint.op: (hint, kernel.setup)}
     target = replace(REFERENCE, rounds_f16=True)
     for settings in [
         (target, Options()),

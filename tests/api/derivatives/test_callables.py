@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lanewise as lw
 from lanewise import f32, grid
+from lanewise.calls.execution import LaunchValues
+from lanewise.ir import schedule
 
 SOURCE = """
 class Body:
@@ -113,6 +117,15 @@ def test_a_thousand_steps_keep_a_few_states(m, adapter):
     assert_allclose(pull(start, 1000, d_u=np.ones(4, "f4")), slope, rtol=1e-3)
     stacks = [line for line in pull.ir().splitlines() if "scratch" in line and "saved" in line]
     assert len(stacks) == 1 and "min(16, " in pull.ir()
+
+
+@pytest.mark.parametrize(("steps", "repeats"), [(17, 1), (153, 2), (969, 3)])
+def test_steps_are_repeated_only_as_often_as_the_manual_says(m, steps, repeats):
+    program, counts = lw.vjp(m.diffuse)._shown({}), Counter()
+    loops = schedule.loops_by_label(program.kernel)
+    launches = {label: partial(counts.update, [label]) for label in loops}
+    program.host_code.run(LaunchValues({"n": 4, "count": steps}, program.formulas), launches, None)
+    assert steps - 1 <= max(counts.values()) <= repeats * steps
 
 
 def test_overloads_and_top_level_names(m, reference):
