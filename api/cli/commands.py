@@ -15,6 +15,7 @@ from lanewise.cli.options import compiler_options, target_option
 from lanewise.cli.progress import progress
 from lanewise.frontend import program
 from lanewise.module import read
+from lanewise.runtime import registry
 
 
 class _Commands(click.Group):
@@ -201,12 +202,21 @@ def test(
 
 @commands.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def devices(as_json: bool) -> None:
+@click.option("--test", "tests", is_flag=True, help="Then hold the default device to numpy.")
+def devices(as_json: bool, tests: bool) -> None:
     """List the devices, best first, with their features, limits and probe results."""
+    if as_json and tests:
+        raise click.UsageError("--test prints a report as text, so it cannot go with --json")
     records = device_list.records()
     click.echo(
         json.dumps(records, indent=2) if as_json else "\n".join(map(device_list.show, records))
     )
+    if tests:
+        from lanewise.cli import conformance
+
+        lines, has_passed = conformance.report(registry.device())
+        click.echo("\n".join(["", *lines]))
+        sys.exit(not has_passed)
 
 
 @commands.command()

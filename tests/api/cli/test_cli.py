@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import lanewise as lw
+from lanewise.cli import conformance
 from lanewise.cli.commands import commands
 
 JOBS = """
@@ -117,6 +118,28 @@ def test_devices(lanewise):
     assert usable == [device.name for device in lw.devices()]
     assert sum(record["default"] for record in listed) == 1
     assert f"{len(usable) - 1}: reference" in lanewise("devices").stdout
+
+
+def test_the_conformance_set_passes_on_the_reference(lanewise, reference):
+    assert "52 of 52 checks passed on reference" in lanewise("devices", "--test").stdout
+
+
+@pytest.mark.spread
+def test_the_conformance_kernels_pass_on_an_adapter(adapter):
+    assert [c.title for c in conformance._kernel_checks() if conformance._failure(c)] == []
+
+
+def test_the_conformance_report_names_what_went_wrong(reference, monkeypatch):
+    checks = [
+        conformance.Check("zeros", lambda: (np.float32([1, 0]), np.float32([1, -0.0]))),
+        conformance.Check("a crash", lambda: 1 // 0),
+        conformance.Check("nearly", lambda: (np.float32([1 + 2**-23]), np.float32([1])), 2),
+    ]
+    monkeypatch.setattr(conformance, "checks", lambda: checks)
+    (_, zeros, crash, total), has_passed = conformance.report(reference)
+    assert zeros == "FAIL  zeros: gave 0.0 at 1, not -0.0"
+    assert crash.startswith("FAIL  a crash: ZeroDivisionError")
+    assert total.startswith("1 of 3 checks passed") and not has_passed
 
 
 @pytest.fixture
