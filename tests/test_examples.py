@@ -11,7 +11,11 @@ from support.devices import ADAPTERS, REFERENCE, label
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 # The reference is far slower than any adapter.
-SMALLER = {"initial_condition": {"rounds": 2, "steps": 5}, "material_points": {"steps": 3}, "path_tracer": {"samples": 2, "height": 30}}
+SMALLER = {
+    "initial_condition": {"rounds": 2, "steps": 5},
+    "material_points": {"steps": 3},
+    "path_tracer": {"samples": 2, "height": 30},
+}
 
 
 @pytest.mark.parametrize("where", [REFERENCE, *ADAPTERS], ids=label)
