@@ -7,6 +7,7 @@ gradient is held to JAX's, or without JAX to a central difference of numpy's val
 
 import argparse
 import os
+import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -226,6 +227,9 @@ def main():
         for row in (row for row in rows(options.small) if options.only in row.title):
             with surviving(row):
                 ready.append(prepared(row, compilers))
+    for thread in threading.enumerate():  # no row may be timed while another still compiles
+        if thread.name == "lanewise-compile":
+            thread.join()
     for each in ready:
         with surviving(each[0]):
             measure(*each)
