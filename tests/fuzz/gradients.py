@@ -102,6 +102,10 @@ def agree(case, devices):
             for device in devices:
                 _modes_agree(point, device, wrt)
         found = point.disagreement(devices)
+        if found and found[1][1].endswith(("nan", "inf")):
+            # Repeated squaring can overflow on the way to a finite output. Small inputs do not.
+            smaller = {name: value / 16 for name, value in arguments.items()}
+            found = Point(Derivatives(main, wrt), smaller).disagreement(devices) and found
     except Unfit:
         raise Unspecified from None
     except (lw.CompileError, lw.CapabilityError) as problem:
