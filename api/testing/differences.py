@@ -25,6 +25,8 @@ from lanewise.testing.trial import Unfit
 _TOLERANCES = {2: 0.05, 4: 1e-3, 8: 1e-6}
 _ROUGHEST = 1e-3
 _NUDGES = 4
+# The longer step is no whole multiple of the shorter, or a fine sawtooth could look straight.
+_FAR = np.e
 
 
 def _floats(tree: Any, name: str = "") -> Iterator[tuple[str, Lanes]]:
@@ -144,9 +146,10 @@ class Point:
         self.values = _flat(self._outputs)
         infos = [_info(x) for _, x in _floats((0.0, arguments, self._outputs), "it")]
         self._epsilon = max(float(x.eps) for x in infos)
-        # Outside these sizes, a step on the way to a derivative may underflow or overflow.
+        # Outside these sizes, a step on the way to a derivative may underflow or overflow. And past
+        # 2**50 even `floor` looks smooth.
         self._least = max(float(x.tiny) ** 0.75 for x in infos)
-        self._greatest = min(float(x.max) ** 0.5 for x in infos)
+        self.greatest = min(2.0**50, *(float(x.max) ** 0.5 for x in infos))
         self.tolerance = _TOLERANCES[
             2 if self._epsilon > 1e-4 else 4 if self._epsilon > 1e-8 else 8
         ]
@@ -197,14 +200,17 @@ class Point:
         epsilon = self._precise[2]
         step = epsilon**0.4
         far_back, back, here, on, far_on = (
-            self._precisely(self.inputs + k * step * direction) for k in (-3, -1, 0, 1, 3)
+            self._precisely(self.inputs + k * step * direction) for k in (-_FAR, -1, 0, 1, _FAR)
         )
-        near, far = (on - back) / (2 * step), (far_on - far_back) / (6 * step)
-        # A smooth curve bends three times as much over the longer steps, and a kink just as much.
-        bend, far_bend = (on - 2 * here + back) / step, (far_on - 2 * here + far_back) / (3 * step)
-        error = 4 * (abs(near - far) + abs(3 * bend - far_bend) + epsilon * abs(here) / step)
+        near, far = (on - back) / (2 * step), (far_on - far_back) / (2 * _FAR * step)
+        # A smooth curve bends more, in proportion, over the longer steps, and a kink just as much.
+        bend, far_bend = (
+            (on - 2 * here + back) / step,
+            (far_on - 2 * here + far_back) / (_FAR * step),
+        )
+        error = 4 * (abs(near - far) + abs(_FAR * bend - far_bend) + epsilon * abs(here) / step)
         size = abs(near) + abs(here)
-        is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & (size < self._greatest)
+        is_smooth = (error <= max(_ROUGHEST, 100 * step) * size) & (size < self.greatest)
         # Rounding may have sent the narrower kernel down another branch.
         is_smooth &= abs(self.values - here) <= self.tolerance * abs(here)
         # An output near zero may be the difference of numbers as large as the inputs.

@@ -1,4 +1,8 @@
-"""Differentiates random programs: reverse against forward mode, and both against differences."""
+"""Differentiates random programs: reverse against forward mode, and both against differences.
+
+A program that squares a value again and again may overflow on the way to a finite output. Its
+derivative is then NaN, which is reported though the compiler is right.
+"""
 
 import random
 
@@ -98,14 +102,11 @@ def agree(case, devices):
     wrt = [name for k, name in enumerate(names) if (len(case.text) >> k) % 4] or names
     try:
         point = Point(Derivatives(main, wrt), arguments)
+        point.greatest = 1e5  # beyond it, one step of a difference crosses several of `floor`'s
         with np.errstate(all="ignore"):
             for device in devices:
                 _modes_agree(point, device, wrt)
         found = point.disagreement(devices)
-        if found and found[1][1].endswith(("nan", "inf")):
-            # Repeated squaring can overflow on the way to a finite output. Small inputs do not.
-            smaller = {name: value / 16 for name, value in arguments.items()}
-            found = Point(Derivatives(main, wrt), smaller).disagreement(devices) and found
     except Unfit:
         raise Unspecified from None
     except (lw.CompileError, lw.CapabilityError) as problem:
