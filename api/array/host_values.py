@@ -50,7 +50,7 @@ def with_times(value: Any, what: str) -> Lanes:
     """`value` as a numpy array, in which dates and durations keep their dtype."""
     array = value if type(value) is np.ndarray else _converted(value, what)
     if array.dtype.kind == "V":
-        _refuse_compound(array.dtype, what)
+        refuse_compound(array.dtype, what)
     return array
 
 
@@ -64,7 +64,7 @@ def exact_times(times: Any, to: np.dtype[Any]) -> Any:
     return converted if is_exact else None
 
 
-def _refuse_compound(dtype: np.dtype[Any], what: str) -> None:
+def refuse_compound(dtype: np.dtype[Any], what: str) -> None:
     """Refuses structured and raw dtypes, for which `.astype` would be bad advice."""
     if dtype.names:
         fix = f"pass one field at a time, as in `a[{dtype.names[0]!r}]`"

@@ -86,24 +86,26 @@ def _kernel_checks() -> Iterator[Check]:
     words = np.random.default_rng(0).integers(0, 2**64, (30, 64, 2), "u8")
 
     def compensated_sum() -> tuple[Any, Any]:
-        return m.compensated_sum(np.float32([[2**24, *[1] * 1000]])), np.float32([2**24 + 1000])
+        terms = np.array([[2**24, *[1] * 1000]], "f4")
+        return m.compensated_sum(terms), np.full(1, 2**24 + 1000, "f4")
 
     def atomics() -> tuple[Any, Any]:
         bins = words.reshape(-1, 3)
-        return m.atomics(words.ravel()), (bins.sum(0), bins.max(0), np.float32([len(bins)] * 3))
+        return m.atomics(words.ravel()), (bins.sum(0), bins.max(0), np.full(3, len(bins), "f4"))
 
     def groups() -> tuple[Any, Any]:
         scans, sums = words[..., 0].cumsum(1), words[..., 1].sum(1, keepdims=True)
         return m.group_work(words), np.stack([scans[:, ::-1], sums.repeat(64, 1)], -1)
 
     def indirect_dispatch() -> tuple[Any, Any]:
-        return m.count_groups(to_device(np.uint32([70_001]))), np.uint32([70_001])
+        count = np.full(1, 70_001, "u4")
+        return m.count_groups(to_device(count)), count
 
     def structs_and_steps() -> tuple[Any, Any]:
         records, ids = np.zeros(64, m.Record.dtype), words[0, :, 0]
         records["position"], records["id"] = (1, 2, 3), ids
         m.advance(records, 3)
-        right = np.full(64, 3, "u1"), np.float32([(8, 16, 24)] * 64), ids * 27
+        right = np.full(64, 3, "u1"), np.full((64, 3), (8, 16, 24), "f4"), ids * 27
         return (records["flag"], records["position"], records["id"]), right
 
     def wide_integers() -> tuple[Any, Any]:
@@ -149,7 +151,8 @@ def _failure(check: Check) -> str | None:
     try:
         with np.errstate(all="ignore"):
             pairs = zip(*(map(np.asarray, trees.leaves(side)) for side in check.run()), strict=True)
-            return next(filter(None, (_difference(*pair, check.epsilons) for pair in pairs)), None)
+            differences = (_difference(found, right, check.epsilons) for found, right in pairs)
+            return next(filter(None, differences), None)
     except Exception as problem:  # whatever a strange driver causes belongs in the report
         return f"{type(problem).__name__}: {' '.join(str(problem).split())[:400]}"
 

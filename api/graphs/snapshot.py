@@ -321,7 +321,9 @@ class _Walk:
 
     def _look_in(self, owner: _Owner, names: Iterable[str], everything: bool = False) -> None:
         namespace, names = owner.namespace, set(names)
-        if everything and not owner.is_library:
+        # One module leads to every other. That is no use once the snapshot cannot hold anyway.
+        is_futile = type(owner.value) is ModuleType and not self._snapshot.is_complete
+        if everything and not owner.is_library and not is_futile:
             names |= owner.slots.keys()
             if isinstance(namespace, type):
                 names |= {name for name in vars(namespace) if not name.startswith(("__", "_abc"))}

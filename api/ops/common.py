@@ -49,8 +49,7 @@ def likes_large_tiles(device: Device) -> bool:
 @lru_cache(maxsize=1024)
 def supported(dtype: Any, what: str) -> np.dtype[Any]:
     element = from_dtype(np.dtype(dtype))
-    if np.dtype(dtype).names:
-        raise ArgumentError(f"{what} is a structured array, where numbers are needed")
+    host_values.refuse_compound(np.dtype(dtype), what)
     if element is None:
         raise ArgumentError(f"{what} would be {np.dtype(dtype).name}, which Lanewise lacks")
     return element.dtype

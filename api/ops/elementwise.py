@@ -180,6 +180,8 @@ def _dtypes(
 ) -> tuple[tuple[Any, ...], np.dtype[Any], np.dtype[Any]]:
     """Those that the operands are computed in, that of the result, and the one it is stored in."""
     name = ufunc.__name__
+    for kind in (kind for kind in kinds if isinstance(kind, np.dtype)):
+        host_values.refuse_compound(kind, f"an operand of `{name}`")
     try:
         fixed: Any = {"signature": (*[None] * ufunc.nin, dtype)} if dtype is not None else {}
         *loop, result = ufunc.resolve_dtypes((*kinds, None), **fixed)

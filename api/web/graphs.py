@@ -214,8 +214,9 @@ def _step(graph: Graph, launch: StagedLaunch, sources: dict[int, str], manifest:
             parts = argument.type.split(launch.values[argument.key])
             own = [{"key": key, "type": str(argument.type.plain)} for key in keys]
             values += (each | {"value": number(x)} for each, x in zip(own, parts, strict=True))
-            register = launch.varying.get(argument.key, -1)
-            if (source := sources.get(register)) and np.iscomplexobj(graph._registers[register]):
+            source = sources.get(launch.varying.get(argument.key, -1))
+            as_given = (graph._registers[k] for k, name in sources.items() if name == source)
+            if source and np.iscomplexobj(next(as_given)):
                 values[-2:] = (each | {"parameter": f"{source}.{k}"} for k, each in enumerate(own))
             elif source:
                 # A real parameter, which the kernel takes as a complex number.

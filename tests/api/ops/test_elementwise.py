@@ -92,8 +92,8 @@ def test_operators_and_numpy_functions_stay_on_the_device(adapter):
     assert_same(np.sqrt(x.astype("f32") * x.astype(np.float16)), abs(a).astype("f4"))
     assert_same(np.maximum.reduce(x) + np.sum(x, axis=0), a.max(0) + a.sum(0))
     assert (x == a).all() and not (x != a).any() and int(x.max()) == 5
-    with pytest.raises(lw.ArgumentError, match=r"no `np.spacing`; use its `.numpy\(\)`"):
-        np.spacing(x)
+    with pytest.raises(lw.ArgumentError, match=r"no `np.isnat`; use its `.numpy\(\)`"):
+        np.isnat(x)
 
 
 def test_out_and_updates_in_place(runtime):

@@ -16,7 +16,9 @@ from lanewise.ir.types import C64
 from support.exports import Exported
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-WITH_KERNELS = [p for p in sorted(EXAMPLES.glob("*.py")) if "lw.load(" in p.read_text()]
+TEXTS = {path: path.read_text() for path in sorted(EXAMPLES.glob("*.py"))}
+# A fused function cannot be recorded around calls that go to the browser.
+WITH_KERNELS = [path for path, text in TEXTS.items() if "lw.load(" in text and "fuse(" not in text]
 SMALLER = {"hash_keys": [100_000]}  # arrays reach the browser as text
 SMALLER |= {"material_points": ["points.png", 10], "path_tracer": ["paths.png", 4, 30]}
 
