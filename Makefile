@@ -27,6 +27,8 @@ mutants: | $(UV)
 docs: | $(UV)
 	$(RUN) python docs/make_builtins.py > docs/builtins.md
 	$(RUN) python docs/make_op_reference.py
+	$(RUN) python docs/make_pass_table.py
+	$(RUN) python docs/make_word_types.py
 
 bench: | $(UV)
 	$(RUN) --extra bench python benchmarks/kernels.py $(ARGS)

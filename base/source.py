@@ -44,6 +44,11 @@ class Span:
         return self.source.name == NOWHERE.source.name
 
     @property
+    def is_compilers(self) -> bool:
+        """Whether it is of code that the compiler made, or took from its prelude."""
+        return self.is_nowhere or self.source.name.startswith("prelude/")
+
+    @property
     def line(self) -> int:
         return bisect_right(self.source.line_starts, self.start)
 
@@ -59,6 +64,11 @@ class Span:
 
     def to(self, last: "Span") -> "Span":
         return Span(self.source, self.start, last.end)
+
+    def is_part_of(self, other: "Span") -> bool:
+        """Whether it starts inside `other`, or on the same line."""
+        is_inside = other.start <= self.start < other.end
+        return self.source is other.source and (is_inside or self.line == other.line)
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"

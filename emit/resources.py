@@ -26,10 +26,10 @@ class Resources:
 
     def __init__(self, functions: list[Function]) -> None:
         insts = [inst for function in functions for inst in walk(function.body)]
-        self.leaves: dict[Inst, Span] = {}
+        self.leaves: dict[Inst, None] = {}
         """Each constant and argument, with the place of its first use."""
         for inst in insts:
-            self.leaves |= {x: inst.span for x in inst.args if x.is_leaf and x not in self.leaves}
+            self.leaves |= {x: None for x in inst.args if x.is_leaf}
         self.buffers = list(
             dict.fromkeys(i.attr.buffer for i in insts if isinstance(i.attr, Access))
         )

@@ -219,6 +219,12 @@ class Builder:
         self.emit("print", values, attr=Site(self.span, types=types, pieces=tuple(pieces)))
 
     @contextmanager
+    def attributed_to(self, span: Span) -> Iterator[None]:
+        outer, self.span = self.span, span
+        yield
+        self.span = outer
+
+    @contextmanager
     def region(self, block: Block | None = None) -> Iterator[Block]:
         """Builds into a nested block, whose values are not reused once it closes."""
         outer, known = self.block, len(self._available)
@@ -316,5 +322,6 @@ def named(value: Inst, name: str | None) -> Inst:
 def new_function(
     name: str, params: Sequence[Inst], result: Type = VOID, span: Span = NOWHERE
 ) -> tuple[Function, Builder]:
+    """A helper that several source lines may share gets no `span`: its calls have theirs."""
     function = Function(name, tuple(params), result, span=span)
     return function, Builder(function.body, span)

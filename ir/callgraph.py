@@ -1,9 +1,10 @@
 """Which functions reach which."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from lanewise.base.source import Span
 from lanewise.ir.nodes import Access, Buffer, Function, Inst, Space, walk
 
 if TYPE_CHECKING:
@@ -86,3 +87,12 @@ def _only_leaves(roots: Iterable[Function]) -> list[Function] | None:
     """What `roots` call, if those call nothing. So shallow a graph is not worth the import."""
     callees = list(dict.fromkeys(call.attr for root in roots for call in calls_in(root)))
     return None if any(next(calls_in(callee), None) for callee in callees) else callees
+
+
+def span_of_load(uses: Sequence[Inst]) -> Span:
+    """The source to which one load belongs, if it serves all these uses of an element."""
+    return next((use for use in uses if use.op == "load"), uses[0]).span
+
+
+def span_of_store(uses: Sequence[Inst]) -> Span:
+    return next((use for use in reversed(uses) if use.op == "store"), uses[-1]).span

@@ -61,51 +61,198 @@ class Pass:
 
     name: str
     run: Callable[[Kernel, Settings], Kernel]
+    summary: str
+    """One plain sentence, for the manual and for `explain`."""
     optional: bool = False
     """`optimize=False` skips it."""
 
 
 PASSES = (
-    Pass("guides", guides.run),
-    Pass("compounds", compounds.run),
-    Pass("promote", promote.run),
-    Pass("propagate", propagate.run, optional=True),
-    Pass("inline-calls", inline.inline_calls, optional=True),
-    Pass("unroll", unroll.run, optional=True),
-    Pass("scalarise", scalarise.run, optional=True),
-    Pass("forward", promote.forward, optional=True),
-    Pass("simplify", simplify.run, optional=True),
-    Pass("write-backs", write_backs.run, optional=True),
-    Pass("prove", prove.run, optional=True),
-    Pass("constants", constants.run, optional=True),
-    Pass("reciprocals", reciprocals.run, optional=True),
-    Pass("prune", prune.run, optional=True),
-    Pass("collectives", collectives.run),
-    Pass("contract", contract.run),
-    Pass("exact-floats", exact_floats.run),
-    Pass("fields", fields.run),
-    Pass("absent-lanes", absent_lanes.run),
-    Pass("coverage", coverage.run, optional=True),
-    Pass("hoist", hoist.run, optional=True),
-    Pass("strides", strides.run, optional=True),
-    Pass("dispatch", dispatch.run),
-    Pass("inline", inline.run),
-    Pass("reprove", prove.reprove, optional=True),
-    Pass("widen", widen.run, optional=True),
-    Pass("loops", loops.run),
-    Pass("bounds", bounds.run),
-    Pass("memory", memory.run),
-    Pass("zero-shared", zero_shared.run),
-    Pass("loop-budget", loop_budget.run),
-    Pass("reports", reports.run),
-    Pass("expand", expand.run),
-    Pass("represent", represent.run),
-    Pass("repromote", promote.run),
-    Pass("flatten", flatten.run),
-    Pass("limits", limits.run),
-    Pass("workarounds", workarounds.run),
-    Pass("opaque", opaque.run),
-    Pass("clean", prune.run),
+    Pass(
+        "guides",
+        guides.run,
+        "Removes `stop_gradient` and the other ops that only derivatives look at.",
+    ),
+    Pass(
+        "compounds",
+        compounds.run,
+        "Takes complex numbers and wide integers apart, and calls helpers to work on them.",
+    ),
+    Pass(
+        "promote",
+        promote.run,
+        "Turns a variable into a value where one assignment reaches every read.",
+    ),
+    Pass(
+        "propagate",
+        propagate.run,
+        "Moves a constant or scalar into a function that every call passes it to.",
+        optional=True,
+    ),
+    Pass(
+        "inline-calls",
+        inline.inline_calls,
+        "Copies into its callers a function that indexes arrays or ignores an argument.",
+        optional=True,
+    ),
+    Pass(
+        "unroll",
+        unroll.run,
+        "Writes out the trips of a short loop whose bounds are constants.",
+        optional=True,
+    ),
+    Pass(
+        "scalarise",
+        scalarise.run,
+        "Turns a `local` array that only constants index into variables.",
+        optional=True,
+    ),
+    Pass(
+        "forward",
+        promote.forward,
+        "Turns more variables into values, for indices and conditions above all.",
+        optional=True,
+    ),
+    Pass(
+        "simplify",
+        simplify.run,
+        "Puts integer arithmetic into one form, so that equal values are computed once.",
+        optional=True,
+    ),
+    Pass(
+        "write-backs",
+        write_backs.run,
+        "Drops a store of the value that was just loaded from the same place.",
+        optional=True,
+    ),
+    Pass(
+        "prove",
+        prove.run,
+        "Uses the ranges of values to drop bounds checks and guards, and to narrow 64-bit work.",
+        optional=True,
+    ),
+    Pass(
+        "constants",
+        constants.run,
+        "Turns division by a constant, and constant powers, into multiplication.",
+        optional=True,
+    ),
+    Pass(
+        "reciprocals",
+        reciprocals.run,
+        "Turns division by a scalar argument into multiplication, with the host's help.",
+        optional=True,
+    ),
+    Pass("prune", prune.run, "Removes code whose result nothing uses.", optional=True),
+    Pass(
+        "collectives",
+        collectives.run,
+        "Builds `group_sum` and its kin from subgroup ops, shared memory and barriers.",
+    ),
+    Pass(
+        "contract",
+        contract.run,
+        'With `fast_math="contract"`, merges a product into the sum that uses it.',
+    ),
+    Pass(
+        "exact-floats",
+        exact_floats.run,
+        "Marks where a driver must be kept from fusing, regrouping or folding floats.",
+    ),
+    Pass("fields", fields.run, "Turns the fields of a struct array into columns of a plain array."),
+    Pass(
+        "absent-lanes",
+        absent_lanes.run,
+        "Keeps the lanes that llvmpipe adds to a small group away from f64 atomics.",
+    ),
+    Pass(
+        "coverage",
+        coverage.run,
+        "Finds the `Out` arrays that a loop fills before it reads them, which need no clearing.",
+        optional=True,
+    ),
+    Pass(
+        "hoist",
+        hoist.run,
+        "Moves work that is the same on every trip out of its loop.",
+        optional=True,
+    ),
+    Pass(
+        "strides",
+        strides.run,
+        "Has a small loop over arrays take four steps at a time, with their loads first.",
+        optional=True,
+    ),
+    Pass(
+        "dispatch",
+        dispatch.run,
+        "Makes each parallel loop an entry point, and deals its indices out to the lanes.",
+    ),
+    Pass(
+        "inline", inline.run, "Copies the functions that `dispatch` made back into their callers."
+    ),
+    Pass(
+        "reprove",
+        prove.reprove,
+        "Proves and simplifies again, across the several indices of one lane.",
+        optional=True,
+    ),
+    Pass(
+        "widen",
+        widen.run,
+        "Merges accesses to neighbouring elements into loads and stores of up to 16 bytes.",
+        optional=True,
+    ),
+    Pass("loops", loops.run, "Rewrites ranges that could overflow, or that WGSL cannot count."),
+    Pass(
+        "bounds",
+        bounds.run,
+        "Sends each access whose index may be bad through a helper that checks it.",
+    ),
+    Pass(
+        "memory",
+        memory.run,
+        "Flattens arrays, packs narrow elements into words, and builds the missing atomics.",
+    ),
+    Pass("zero-shared", zero_shared.run, "Fills shared arrays with zeros before their first use."),
+    Pass(
+        "loop-budget",
+        loop_budget.run,
+        "Adds a test that finds out whether llvmpipe cut a loop short.",
+    ),
+    Pass("reports", reports.run, "Turns faults and `print` into writes to the status buffer."),
+    Pass(
+        "expand",
+        expand.run,
+        "Replaces each op that WGSL lacks, or gets wrong, with a call of a helper.",
+    ),
+    Pass(
+        "represent",
+        represent.run,
+        "Widens narrow types to 32 bits, and splits 64-bit ones into `vec2<u32>`.",
+    ),
+    Pass("repromote", promote.run, "Turns the helpers' variables into values too."),
+    Pass(
+        "flatten",
+        flatten.run,
+        "Replaces deep branches and long rows of exits with flags, since drivers fail on them.",
+    ),
+    Pass(
+        "limits",
+        limits.run,
+        "Packs parameters past WGSL's 255 into tuples, and refuses nesting that browsers would.",
+    ),
+    Pass(
+        "workarounds",
+        workarounds.run,
+        "Respells what the probe found that this device's shader compiler gets wrong.",
+    ),
+    Pass(
+        "opaque",
+        opaque.run,
+        "Writes out the guards of floats, and hides the constants that WGSL forbids.",
+    ),
+    Pass("clean", prune.run, "Removes the code that the later passes left unused."),
 )
 STAGES = ("frontend", *(step.name for step in PASSES))
 

@@ -79,13 +79,15 @@ def test_the_op_reference_is_current():
     assert all(f"`{name}" in page and op.doc for name, op in OPS.items())
 
 
-def test_every_code_and_pass_is_listed():
-    assert re.findall(r"^\| (E\d+) ", (ROOT / "docs/errors.md").read_text("utf-8"), re.M) == list(
-        Code
-    )
-    table = (ROOT / "docs/architecture.md").read_text("utf-8").partition("## Passes")[2]
-    listed = re.findall(r"^\| `([\w-]+)` (\* )?", table, re.M)
-    assert [(name, bool(star)) for name, star in listed] == [(p.name, p.optional) for p in PASSES]
+def test_the_table_of_passes_is_current():
+    page = runpy.run_path(str(ROOT / "docs/make_pass_table.py"))["page"]()
+    assert (ROOT / "docs/architecture.md").read_text("utf-8") == page
+    assert all(step.summary in page for step in PASSES)
+
+
+def test_every_code_is_listed():
+    listed = re.findall(r"^\| (E\d+) ", (ROOT / "docs/errors.md").read_text("utf-8"), re.M)
+    assert listed == list(Code)
 
 
 @having("python file")

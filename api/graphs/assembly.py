@@ -11,11 +11,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+from lanewise.base.source import Span
 from lanewise.calls.staging import Allocation
 from lanewise.graphs.groups import Group, Member
 from lanewise.ir import dims
 from lanewise.ir.builder import Builder, new_function
-from lanewise.ir.callgraph import instructions
+from lanewise.ir.callgraph import accesses, instructions, span_of_load, span_of_store
 from lanewise.ir.dims import Dim
 from lanewise.ir.nodes import (
     Access,
@@ -128,7 +129,8 @@ class _Assembly:
             for slot, type_ in member.own.items():
                 block = launch.blocks[slot]
                 if slot not in launch.zeroed and block not in elements:
-                    elements[block] = load(block)
+                    with b.attributed_to(_span_of(member, slot, span_of_load)):
+                        elements[block] = load(block)
                 old = constant(type_, 0) if slot in launch.zeroed else elements[block]
                 olds.append(_as(b, old, type_))
             result = b.call(
@@ -142,16 +144,20 @@ class _Assembly:
         group, extents = self.group, self._extents(self.group)
         indices = [parameter(I32, "ijkl"[axis]) for axis in range(len(extents))]
         body, b = new_function(self.result.kernel.name, indices, span=self.span)
-        accesses = {
+        whole = {
             block: Access(self._own_buffer(group, block, extents, block in stored))
             for block in group.own
             if block in group.reads or block in stored
         }
-        elements = self._compute(
-            b, group, extents, indices, lambda x: b.load(accesses[x], *indices)
-        )
-        for block, access in accesses.items():
+        elements = self._compute(b, group, extents, indices, lambda x: b.load(whole[x], *indices))
+        stored_at = {
+            member.launch.blocks[slot]: _span_of(member, slot, span_of_store)
+            for member in group.members
+            for slot in _written(member)
+        }
+        for block, access in whole.items():
             if block in stored:
+                b.span = stored_at.get(block, self.span)
                 b.store(access, indices, _as(b, elements[block], element_of(access.buffer.element)))
         return (Loop(body, extents),)
 
@@ -189,6 +195,14 @@ class _Assembly:
 
 def _written(member: Member) -> list[str]:
     return [s for s in member.own if s in member.facts.written or s in member.launch.zeroed]
+
+
+def _span_of(member: Member, slot: str, choose: Callable[[list[Inst]], Span]) -> Span:
+    """The source of the member's load or store of its own element in `slot`."""
+    loop = member.facts.loop
+    assert loop is not None
+    found = (uses for buffer, uses in accesses(loop.body).items() if buffer.slot == slot)
+    return next(map(choose, found), loop.body.span)
 
 
 def _as(b: Builder, value: Inst, type_: Scalar) -> Inst:
@@ -301,6 +315,8 @@ class _MemberLoop(_Renamer):
             self.b.set(variable, old)
         self.block(loop.body.body)
         if not self.b.ended:
+            stores = {_span_of(member, slot, span_of_store) for slot in _written(member)}
+            self.b.span = stores.pop() if len(stores) == 1 else loop.body.span
             self._return()
         function.inline = sum(inst.op == "return" for inst in walk(function.body)) == 1
         return function

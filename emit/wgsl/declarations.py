@@ -16,9 +16,7 @@ class Declarations:
     def __init__(self, functions: list[Function], entries: list[Function]) -> None:
         self.resources = resources = Resources(functions)
         self.buffers, self.bindings = resources.buffers, resources.bindings
-        self.constants = {
-            leaf: span for leaf, span in resources.leaves.items() if leaf.is_constant and leaf.name
-        }
+        self.constants = [leaf for leaf in resources.leaves if leaf.is_constant and leaf.name]
 
         # Arrays and entry points are named first, so that they are the likeliest to keep the user's
         # names.
@@ -104,8 +102,8 @@ class Declarations:
         by_binding = sorted(self.buffers, key=lambda b: (b.space is not Space.STORAGE,))
         arrays = [(self._buffer(buffer), buffer.span) for buffer in by_binding]
         constants = [
-            (f"const {self.names[c]} = {self._value(c, True).text};", first_use)
-            for c, first_use in self.constants.items()
+            (f"const {self.names[c]} = {self._value(c, True).text};", NOWHERE)
+            for c in self.constants
         ]
         fields, structs, uniforms = (
             [(line, NOWHERE) for line in part] for part in (params, self._struct_lines, variables)

@@ -1,19 +1,22 @@
 """Decides which values get a `let`, and where each variable is declared.
 
 A value is written into the expression that uses it only if the user gave it no name, it has one
-use, and moving it there passes nothing that could change it.
+use, and moving it there passes nothing that could change it. Nor is it written into the work of
+another source line, so each statement has one line to belong to.
 """
 
 from bisect import bisect_right
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from lanewise.base.source import Span
 from lanewise.ir import effects
 from lanewise.ir.nodes import Block, Function, Inst, Var, ends
-from lanewise.ir.ops import Effect
+from lanewise.ir.ops import Effect, Trait, with_trait
 from lanewise.ir.types import VOID
 
 _DEEPEST_EXPRESSION = 8
 _CHEAP_TO_REPEAT = ("cast", "add", "sub")
+_NO_WORK = with_trait(Trait.FREE)
 
 _Path = tuple[tuple[Block, int], ...]
 
@@ -24,6 +27,8 @@ class _Use:
 
     statement: Inst
     depth: int
+    span: Span
+    """That of the nearest operation around it that does any work."""
 
 
 class Schedule:
@@ -75,9 +80,9 @@ class Schedule:
                 self.used.add(inst)
             if own and inst.type != VOID and inst.name is None and self._can_inline(inst, own):
                 self.inlined.add(inst)
-                passed_on = [replace(use, depth=use.depth + (not _is_free(inst))) for use in own]
+                passed_on = [_within(inst, use) for use in own]
             else:
-                passed_on = [_Use(inst, 1)]
+                passed_on = [_Use(inst, 1, inst.span)]
             for arg in inst.args:
                 if not arg.is_leaf:
                     uses.setdefault(arg, []).extend(passed_on)
@@ -91,6 +96,8 @@ class Schedule:
             return not _any_between(self._sets.get(inst.attr, []), position, last)
         statement = uses[0].statement
         if len(uses) > 1 or uses[0].depth > _DEEPEST_EXPRESSION or inst.op == "weak_cas":
+            return False
+        if inst.op not in _NO_WORK and not inst.span.is_part_of(uses[0].span):
             return False
         if statement.op == "for":
             return inst.op in _CHEAP_TO_REPEAT
@@ -122,6 +129,12 @@ class Schedule:
                 loops = (step for step in path[:-1] if step[0][step[1]].op != "if")
                 block, index = next(loops, path[-1])
             self.declared_before.setdefault(block[index], []).append(variable)
+
+
+def _within(inst: Inst, use: _Use) -> _Use:
+    """The use of the operands of `inst`, when that is inlined at `use`."""
+    span = use.span if inst.op in _NO_WORK else inst.span
+    return _Use(use.statement, use.depth + (not _is_free(inst)), span)
 
 
 def _is_free(inst: Inst) -> bool:

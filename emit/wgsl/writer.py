@@ -28,11 +28,15 @@ def emit(kernel: Kernel, target: Target) -> Shader:
         directives += ["enable subgroups;", "diagnostic(off, subgroup_uniformity);"]
     header = [f"// {identifier(kernel.name)}, compiled by Lanewise.", *directives]
     paragraphs: list[list[Line]] = [
-        [(line, span) for text, span in part for line in wrapped(text)]
+        [
+            (line, kernel.span if span and span.is_nowhere else span)
+            for text, span in part
+            for line in wrapped(text)
+        ]
         for part in ([(text, kernel.span) for text in header], *module.paragraphs(immediate))
     ]
     paragraphs += bodies
     lines = [line for paragraph in paragraphs for line in (*paragraph, ("", None))]
     text = "\n".join(text for text, _ in lines)
-    spans = tuple(kernel.span if span and span.is_nowhere else span for _, span in lines[:-1])
+    spans = tuple(span for _, span in lines[:-1])
     return module.resources.shader(kernel, target, text, module.names.__getitem__, spans)

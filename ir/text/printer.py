@@ -53,7 +53,7 @@ def listing(members: Sequence[Kernel | Function]) -> list[Line]:
     for member in members:
         printer = _Member(exported, types)
         own = printer.kernel(member) if isinstance(member, Kernel) else printer.exported(member)
-        lines += [_BLANK, *((t, member.span if s and s.is_nowhere else s) for t, s in own)]
+        lines += [_BLANK, *own]
     return [*((text, None) for text in (spelling.HEADER, *types.lines())), *lines]
 
 

@@ -175,7 +175,7 @@ def _new_bins(buffer: Buffer, uses: list[Inst], most: int) -> _Bins:
     array = Access(replace(buffer, shape=()))
 
     key, value = parameter(U32, "key"), parameter(element, "value")
-    deposit, b = new_function(f"{buffer.name}_deposit", [key, value], span=span)
+    deposit, b = new_function(f"{buffer.name}_deposit", [key, value])
     index = named(b.op("sub", key, 1), "index")
     at = named(b.op("and", index, count - 1), "bin")
     if is_known and buffer.fixed_size <= count:

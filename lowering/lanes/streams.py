@@ -6,9 +6,10 @@ Such a *stream* can be loaded and stored a whole chunk at a time: nobody else lo
 from collections.abc import Container
 from dataclasses import dataclass
 
+from lanewise.base.source import Span
 from lanewise.ir import effects
 from lanewise.ir.analysis.ranges import fits_within
-from lanewise.ir.callgraph import accesses, sharing_a_slot
+from lanewise.ir.callgraph import accesses, sharing_a_slot, span_of_load, span_of_store
 from lanewise.ir.nodes import Access, Buffer, Inst, Loop, Space, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.types import Type, Vector, element_of
@@ -37,6 +38,8 @@ class Stream:
     """The loop has exactly one index for each element."""
     is_set_first: bool
     """The body itself surely stores its element before it could read it."""
+    loaded_at: Span
+    stored_at: Span
 
     @property
     def parts(self) -> int:
@@ -88,7 +91,8 @@ def find_streams(loop: Loop, zeros: Container[str] = ()) -> list[Stream]:
             firsts = (use for use in uses[: _parts(buffer)] if use.op == "store" and use in always)
             is_set_first = len({use.args[:-1] for use in firsts}) == _parts(buffer)
             overwritten = same[0] and (is_set_first or (written and buffer.slot in zeros))
-            streams.append(Stream(buffer, written, overwritten, same[0], is_set_first))
+            spans = span_of_load(uses), span_of_store(uses)
+            streams.append(Stream(buffer, written, overwritten, same[0], is_set_first, *spans))
     return streams
 
 

@@ -151,6 +151,14 @@ class _Chunk:
         return [b.op("add", b.op("mul", lane, self._pieces), k) for k in range(self._pieces)]
 
     def load(self, b: Builder, lane: Inst) -> list[Inst]:
+        with b.attributed_to(self._stream.loaded_at):
+            return self._load(b, lane)
+
+    def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
+        with b.attributed_to(self._stream.stored_at):
+            self._store(b, lane, elements)
+
+    def _load(self, b: Builder, lane: Inst) -> list[Inst]:
         name = f"{self._access.buffer.name}_chunk"
         pieces = [named(b.load(self._access, at), name) for at in self._positions(b, lane)]
         found = [part for piece in pieces for part in words.from_chunk(b, piece, self._element)]
@@ -159,7 +167,7 @@ class _Chunk:
         starts = range(0, len(found), parts)
         return [b.construct(found[k : k + parts], self._stream.element) for k in starts]
 
-    def store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
+    def _store(self, b: Builder, lane: Inst, elements: list[Inst]) -> None:
         for position, element in enumerate(elements if self._element.bits != 32 else ()):
             named(
                 element, None if element.op == "get" else f"{self._access.buffer.name}_{position}"
@@ -198,6 +206,8 @@ class _ElementFunction(Rewriter):
             self.b.set(variable, old)
         self.block(body.body)
         if not self.b.ended:
+            stores = {stream.stored_at for stream in self._streams if stream.written}
+            self.b.span = stores.pop() if len(stores) == 1 else body.span
             self._return()
         work = [inst for inst in rest if inst.op not in ("extract", "construct")]
         simple = not effects.exits_of(body.body) and not any(inst.regions for inst in rest)

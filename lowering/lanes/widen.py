@@ -219,7 +219,8 @@ class _Widen(Rewriter):
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         b = self.b
         for chunk in self._loaded_before.get(inst, ()):
-            self._load(chunk)
+            with b.attributed_to(next(iter(chunk.members)).span):
+                self._load(chunk)
         if inst not in self._chunk_of:
             return super().rewrite(inst, args)
         chunk = self._chunk_of[inst]

@@ -53,9 +53,7 @@ class _Guards(SiteRewriter):
         names += ["expected", "value"][buffer.rank + 2 - len(args) :]
         params = [parameter(arg.type, name) for arg, name in zip(args, names, strict=True)]
         site = parameter(U32, "site")
-        function, b = new_function(
-            f"{inst.op}_{buffer.name}", [*params, site], inst.type, inst.span
-        )
+        function, b = new_function(f"{inst.op}_{buffer.name}", [*params, site], inst.type)
         result = None if inst.type == VOID else b.variable("found", constant(inst.type, 0))
 
         def check(axes: tuple[int, ...]) -> None:

@@ -104,7 +104,7 @@ class _Collectives(Rewriter):
     def _helper(self, use: Inst) -> Function:
         type_, names = use.scalar, ("value", "source")
         params = [parameter(arg.type, name) for arg, name in zip(use.args, names, strict=False)]
-        function, b = new_function(f"{use.op}_{type_}", params, type_, use.span)
+        function, b = new_function(f"{use.op}_{type_}", params, type_)
         function.comment = "Every lane of the group must call this. It is a barrier."
         lane = named(b.cast(b.emit("lane", (), I32), U32), "lane")
         value = b.cast(params[0], U32 if type_ is BOOL else type_.widened)

@@ -44,7 +44,7 @@ class View:
             names = ["index", *["expected", "value"][3 - len(args) :]]
             params = [parameter(arg.type, name) for arg, name in zip(args, names, strict=True)]
             name = f"{self.name}_{op.removeprefix('atomic_')}"
-            self._helpers[op], body = new_function(name, params, result, b.span)
+            self._helpers[op], body = new_function(name, params, result)
             build(body, *params)
         return b.call(self._helpers[op], *args)
 

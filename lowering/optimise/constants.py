@@ -84,9 +84,7 @@ class _ConstantOperands(Rewriter):
             return None
         if ("mul", U64, factor) not in self._helpers:
             a = parameter(U64, "a")
-            self._helpers["mul", U64, factor], b = new_function(
-                f"u64_mul_{factor:#x}", [a], U64, self.b.span
-            )
+            self._helpers["mul", U64, factor], b = new_function(f"u64_mul_{factor:#x}", [a], U64)
             word = named(b.op("low", a), "word")
             a0, a1 = named(b.op("and", word, 0xFFFF), "a0"), named(_shifted(b, word, 16), "a1")
             carried = b.cast(_shifted(b, b.cast(b.op("mul", a0, low), I32), 16), U32)
@@ -119,7 +117,7 @@ class _ConstantOperands(Rewriter):
         if key not in self._helpers:
             a = parameter(type_, "a")
             name = f"{type_}_{op}_{divisor}".replace("-", "minus_")
-            self._helpers[key], body = new_function(name, [a], type_, b.span)
+            self._helpers[key], body = new_function(name, [a], type_)
             body.emit("return", [self._derive(body, op, a, divisor)])
         return b.call(self._helpers[key], value)
 

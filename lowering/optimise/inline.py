@@ -92,7 +92,12 @@ class _Inline(Rewriter):
             if variable in unset:
                 self.b.set(self.variable(variable), constant(variable.type, 0))
         result = Var(f"{callee.name}_result", callee.result, generated=True)
+        start = len(self.b.block)
         value = self._until_return(callee.body, result, nested=False)
+        for copied in walk(self.b.block[start:]):
+            if copied.span.is_compilers:
+                copied.span = inst.span
+        self.b.span = inst.span
         self._variables = outer
         return value or (None if callee.result == VOID else self.b.get(result))
 
@@ -103,6 +108,7 @@ class _Inline(Rewriter):
             if inst.op == "return":
                 value = self.value(inst.args[0]) if inst.args else None
                 if value and nested:
+                    b.span = inst.span
                     b.set(result, value)
                 return value
             if inst.op == "if" and "return" in effects.exits_of([inst]):
