@@ -28,7 +28,7 @@ docs: | $(UV)
 	$(RUN) python docs/make_builtins.py > docs/builtins.md
 	$(RUN) python docs/make_op_reference.py
 	$(RUN) python docs/make_pass_table.py
-	$(RUN) python docs/make_word_types.py
+	$(RUN) python docs/make_editor_files.py
 
 bench: | $(UV)
 	$(RUN) --extra bench python benchmarks/kernels.py $(ARGS)

@@ -3,9 +3,8 @@
 `compile` or `load` a program, then call its kernels and functions with numpy arrays.
 """
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
 from lanewise.array.creation import empty, from_wgpu, zeros
 from lanewise.array.device_array import Array, to_device
@@ -24,7 +23,11 @@ from lanewise.base.errors import (
 from lanewise.runtime.device import Device
 from lanewise.runtime.registry import device, devices
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
+    from lanewise import linalg as linalg
+    from lanewise import ops as ops
+    from lanewise import random as random
+    from lanewise import testing as testing
     from lanewise.autotuning import autotune
     from lanewise.calls.kernels import Kernel
     from lanewise.calls.ufuncs import Function
@@ -41,6 +44,7 @@ if _TYPE_CHECKING:
     from lanewise.python.decorators import function, kernel
     from lanewise.python.structs import struct
     from lanewise.web.exporting import export
+    from lanewise.word_types import *  # noqa: F403
 
 # These need the compiler, which is slow to import.
 _LAZY = {
@@ -104,7 +108,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _Any:
+def _on_first_use(name: str) -> _typing.Any:
     """What is imported on first use, and the language's own names, such as `u64` and `grid`."""
     if name in ("linalg", "ops", "random", "testing"):
         return _import_module(f"lanewise.{name}")
@@ -117,6 +121,14 @@ def __getattr__(name: str) -> _Any:
         if name in NAMES:
             return word(name)
     raise AttributeError(f"module 'lanewise' has no attribute {name!r}")
+
+
+if _typing.TYPE_CHECKING:
+    from lanewise import word_types as _word_types
+
+    __all__ += _word_types.__all__  # or pyright would take them for private
+else:  # a checker that saw this would accept every name, however it is spelt
+    __getattr__ = _on_first_use
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,8 @@
 """The functions of the `lanewise.random` library, for decorated functions to import."""
 
-from typing import Any as _Any
-
 from lanewise.module import compile as _compile
 
-__all__ = [  # noqa: F822
+__all__ = [
     "normal_f32",
     "normal_f64",
     "philox",
@@ -19,13 +17,9 @@ __all__ = [  # noqa: F822
     "unit_f64",
 ]
 _library = _compile(f"from lanewise.random import {', '.join(__all__)}")
-
-
-def __getattr__(name: str) -> _Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'lanewise.random' has no attribute {name!r}")
-    return _library[name]
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+normal_f32, normal_f64 = _library.normal_f32, _library.normal_f64
+philox, philox4x64 = _library.philox, _library.philox4x64
+random_below, start_stream = _library.random_below, _library.start_stream
+random_f32, random_f64 = _library.random_f32, _library.random_f64
+random_u32, random_u64 = _library.random_u32, _library.random_u64
+unit_f32, unit_f64 = _library.unit_f32, _library.unit_f64

@@ -2,8 +2,7 @@
 
 from textwrap import fill
 
-from lanewise.frontend.check.builtins import SPECIALS
-from lanewise.ir.ops import GROUPS
+from lanewise.frontend.glossary import GLOSSARY
 
 NOTES = {
     "General": "These work on vectors too, one component at a time.",
@@ -32,17 +31,9 @@ def escaped(doc):
 def page():
     lines = ["# Built-ins", "", "`make docs` writes this page from the op table."]
     for group, note in NOTES.items():
-        rows = [
-            (
-                op.name,
-                ", ".join(["element"] * (group == "Atomic") + list("abc"[: op.arity])),
-                op.doc,
-            )
-            for op in GROUPS.get(group, [])
-        ]
-        rows += [(name, s.parameters, s.doc) for name, s in SPECIALS.items() if s.group == group]
+        entries = [entry for entry in GLOSSARY.values() if entry.group == group]
         lines += ["", f"## {group}", "", fill(note, 100), "", "| Call | Gives |", "|---|---|"]
-        lines += [f"| `{name}({parameters})` | {escaped(doc)} |" for name, parameters, doc in rows]
+        lines += [f"| `{entry.usage}` | {escaped(entry.doc)} |" for entry in entries]
     return "\n".join(lines)
 
 

@@ -1,7 +1,8 @@
 """A `def` that stands in a Python file, and the values that it captured there.
 
 Its text goes through the same grammar as a `.lw` file, with every character in its place, so errors
-carry the real line and column. Python's own parser only finds the quotes around annotations.
+carry the real line and column. Python's own parser only finds the quotes and `Annotated`
+around annotations.
 """
 
 import ast
@@ -59,19 +60,31 @@ class Snippet:
         found = next(n for n in ast.walk(ast.parse(text)) if hasattr(n, "decorator_list"))
         assert isinstance(found, ast.FunctionDef | ast.AsyncFunctionDef)
 
-        def offset(line: int | None, column: int | None) -> int:
-            assert line is not None
+        def offset(line: int, column: int) -> int:
             before = source.lines[line - 1].encode()[:column].decode()
             return source.line_starts[line - 1] + len(before)
 
+        def extent(node: Any) -> tuple[int, int]:
+            return offset(node.lineno, node.col_offset), offset(
+                node.end_lineno, node.end_col_offset
+            )
+
+        def blank(start: int, end: int) -> None:
+            characters[start:end] = ("\n" if each == "\n" else " " for each in text[start:end])
+
         characters = list(text)
-        for at in range(len(_HEADER) if self._is_indented else 0, offset(found.lineno, 0)):
-            characters[at] = "\n" if text[at] == "\n" else " "
+        blank(len(_HEADER) if self._is_indented else 0, offset(found.lineno, 0))
         annotations = [found.returns, *(getattr(n, "annotation", None) for n in ast.walk(found))]
-        for node in (inner for each in annotations if each for inner in ast.walk(each)):
+        pending: list[ast.AST] = list(filter(None, annotations))
+        for node in pending:
+            if meant := _inside_annotated(node):
+                (start, end), (inner_start, inner_end) = extent(node), extent(meant)
+                blank(start, inner_start)
+                blank(inner_end, end)
+                characters[start], characters[end - 1] = "()"
+            pending += [meant] if meant else ast.iter_child_nodes(node)
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                start = offset(node.lineno, node.col_offset)
-                end = offset(node.end_lineno, node.end_col_offset)
+                start, end = extent(node)
                 quotes = len(text[start:end]) - len(text[start:end].lstrip(text[start]))
                 if node.value and text[start] in "'\"":
                     characters[start : start + quotes] = "(".ljust(quotes)
@@ -171,6 +184,18 @@ class _EmbeddedUnit(Unit):
         if isinstance(node, s.Name) and callable(meaning):
             return meaning(self.span(node))
         return super()._resolve(name, node)
+
+
+def _inside_annotated(node: ast.AST) -> ast.expr | None:
+    """The `T` of `Annotated[T, ...]`, or of `Annotated[Any, T]`, which hides it from checkers."""
+
+    def last_name(node: ast.expr) -> str:
+        return ast.unparse(node).rpartition(".")[2]
+
+    match node:
+        case ast.Subscript(base, ast.Tuple([first, second, *_])) if last_name(base) == "Annotated":
+            return second if last_name(first) == "Any" else first
+    return None
 
 
 def _bound_names(definition: s.Def) -> set[str]:

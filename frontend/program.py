@@ -27,7 +27,15 @@ def load(source: Source, path: Path | None = None, probe_generics: bool = False)
     """The checked unit for `source`. Its imports are looked for beside `path`."""
     if prebuilt.is_ir(source):
         return prebuilt.unit_of(source)
-    instances = Instances()
+    units = checked_units(source, path, Instances(), probe_generics)
+    raise_errors_of(units)
+    return units[0]
+
+
+def checked_units(
+    source: Source, path: Path | None, instances: Instances, probe_generics: bool
+) -> list[Unit]:
+    """The unit for `source`, then those that it imports. Each keeps its own errors."""
     root = Unit(source, instances)
     paths = {root: path}
     by_path = {path.resolve(): root} if path else {}
@@ -46,14 +54,13 @@ def load(source: Source, path: Path | None = None, probe_generics: bool = False)
                 modules[unit][statement.module.id] = by_path[found.resolve()]
             except CompileError as problem:
                 unit.errors += problem.diagnostics
-    return _checked(units, modules, probe_generics)
+    _check(units, modules, probe_generics)
+    return units
 
 
 def bundle(root: Unit) -> Bundle:
     """`root` and all that it imports, as plain data."""
-    units = [root]
-    for unit in units:
-        units += [m for m in dict.fromkeys(unit.modules.values()) if m and m not in units]
+    units = root.with_imported()
     return tuple(
         (
             u.source.name,
@@ -73,26 +80,30 @@ def from_bundle(files: Bundle) -> Unit:
         unit: {name: units[position] for name, position in imports}
         for unit, (_, _, imports) in zip(units, files, strict=True)
     }
-    return _checked(units, modules, probe_generics=False)
+    _check(units, modules, probe_generics=False)
+    raise_errors_of(units)
+    return units[0]
 
 
-def _checked(
+def _check(
     units: list[Unit], modules: dict[Unit, dict[str, Unit | None]], probe_generics: bool
-) -> Unit:
+) -> None:
     root = units[0]
     for unit in _imported_first(units, modules):
         unit.link(modules[unit])
         unit.check()
     for declaration in root.declarations if probe_generics else ():
         root.errors += probe(root, declaration) if declaration.is_generic else []
+
+
+def raise_errors_of(units: Iterable[Unit]) -> None:
     raise_any(found for unit in units for found in unit.errors)
-    return root
 
 
 def raise_any(errors: Iterable[Diagnostic]) -> None:
     """Raises the errors together, once each and in the order of the source."""
     unique = {(found.span, found.code): found for found in reversed(list(errors))}
-    ordered = sorted(unique.values(), key=lambda d: (d.span.source.name, d.span.start))
+    ordered = sorted(unique.values(), key=lambda d: (d.span.source.name, d.span.line, d.span.start))
     if len(ordered) >= limits.ERRORS:
         last, note = ordered[limits.ERRORS - 1], ("any further errors are not shown", NOWHERE)
         ordered[limits.ERRORS - 1 :] = [replace(last, notes=(*last.notes, note))]

@@ -18,6 +18,7 @@ SMALLER = {
 }
 
 
+@pytest.mark.spread
 @pytest.mark.parametrize("where", [REFERENCE, *ADAPTERS], ids=label)
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_example(example, where, tmp_path, monkeypatch, capsys):

@@ -47,6 +47,8 @@ class Word:
     def __call__(self, *arguments: Any) -> Any:
         if self.name == "TypeVar" and not self.arguments:
             return Word(self.name, arguments)
+        if any(isinstance(each, Dimension) for each in arguments):
+            return Dimension("...")  # as in `f32[cdiv(n, 256)]`
         if self.name in FORMS and len(self.arguments) <= 1 and self.struct is None:
             return self._built(arguments)
         raise ArgumentError(f"`{self.name}` works only inside an `@lw.kernel` or an `@lw.function`")
@@ -69,6 +71,23 @@ class Word:
         if self.name not in SCALARS or self.arguments:
             raise AttributeError("dtype")
         return SCALARS[self.name].dtype
+
+
+class Dimension:
+    """A name from `lanewise.dimensions`. Python only needs to get through `f32[2 * n]`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def _with_another(self, _: Any) -> "Dimension":
+        return Dimension("...")
+
+    __add__ = __sub__ = __mul__ = __floordiv__ = __mod__ = _with_another
+    __radd__ = __rsub__ = __rmul__ = __rfloordiv__ = __rmod__ = _with_another
+    __lshift__ = __rshift__ = __pow__ = __rlshift__ = __rrshift__ = __rpow__ = _with_another
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -98,12 +99,30 @@ def run(
 @commands.command()
 @click.argument("file", type=Path)
 def check(file: Path) -> None:
-    """Report every error in FILE. Generic code is checked for each type that it lists."""
-    sources.refuse_python(file)
-    found = program.load(read(file), file, probe_generics=True).declarations
+    """Report every error in FILE. Generic code is checked for each type that it lists.
+
+    A FILE.py is imported, and its decorated functions are checked.
+    """
+    if file.suffix == ".py":
+        from lanewise.cli.python_check import checked_declarations
+
+        found = checked_declarations(file)
+    else:
+        found = program.load(read(file), file, probe_generics=True).declarations
     kernels = sum(declaration.is_kernel for declaration in found)
     summary = f"{counted(kernels, 'kernel')} and {counted(len(found) - kernels, 'function')}"
     click.echo(f"{file}: no errors in {summary}", err=True)
+
+
+@commands.command()
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # some editors add it
+def lsp() -> None:
+    """Serve an editor, by the Language Server Protocol on stdin and stdout."""
+    if find_spec("pygls") is None:
+        raise ArgumentError('the language server needs pygls: pip install "lanewise[lsp]"')
+    from lanewise.lsp.server import server
+
+    server.start_io()
 
 
 commands.add_command(code_commands.emit)

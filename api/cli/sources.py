@@ -32,7 +32,7 @@ def find(members: Mapping[str, Any], name: str, file: Path) -> Any:
 
 def refuse_python(file: Path) -> None:
     if file.suffix == ".py":
-        raise ArgumentError(f"{file} is Python, which only `explain` and `export` take")
+        raise ArgumentError(f"{file} is Python, which only `check`, `explain` and `export` take")
 
 
 def members_of(file: Path, options: dict[str, Any]) -> dict[str, Compiled]:
@@ -81,7 +81,7 @@ def chosen_or_graph(
     name, texts = _split(words)
     read(file)  # raises the usual error if the file cannot be read
     changed = {name: value for name, value in options.items() if value != getattr(Options(), name)}
-    with _as_script(file):
+    with as_script(file):
         names = runpy.run_path(str(file), run_name=file.stem)
         members = {k: v for k, v in names.items() if isinstance(v, Compiled | Fused)}
         if name and isinstance(fused := find(members, name, file), Fused):
@@ -95,7 +95,7 @@ def chosen_or_graph(
 
 
 @contextmanager
-def _as_script(file: Path) -> Iterator[None]:
+def as_script(file: Path) -> Iterator[None]:
     argv, path = sys.argv, sys.path
     sys.argv, sys.path = [str(file)], [str(file.parent), *path]
     try:
@@ -106,6 +106,9 @@ def _as_script(file: Path) -> Iterator[None]:
     except (Exception, SystemExit) as problem:  # the user's own Python may raise anything
         frames = traceback.extract_tb(problem.__traceback__)
         line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
-        raise ArgumentError(f"{file}{line}: {type(problem).__name__}: {problem}") from None
+        text = str(problem)
+        if isinstance(problem, SyntaxError) and problem.filename == str(file):
+            line, text = f":{problem.lineno}:{problem.offset}", problem.msg
+        raise ArgumentError(f"{file}{line}: {type(problem).__name__}: {text}") from None
     finally:
         sys.argv, sys.path = argv, path

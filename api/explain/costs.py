@@ -1,7 +1,7 @@
 """Counts the 32-bit operations that each source line becomes in the WGSL, for one index.
 
-A line pays for the functions that it calls. Both sides of a branch count, a loop's body counts once,
-and an unrolled line counts for each copy. Moving, converting and renaming bits is free.
+A line pays for the functions that it calls. Both sides of a branch count, a loop's body counts
+once, and an unrolled line counts for each copy. Moving, converting and renaming bits is free.
 """
 
 from collections import Counter, defaultdict

@@ -14,7 +14,7 @@ IR_KEYWORDS = (
     *("scratch", "shared", "local", "table", "array", "view", "unchecked", "with"),
     *("if", "else", "for", "in", "loop", "return", "break", "continue", "pass"),
 )
-_IR_TYPES = (*IR_SCALARS, "int", "vec2", "vec3", "vec4", "tuple")
+IR_TYPES = (*IR_SCALARS, "int", "vec2", "vec3", "vec4", "tuple")
 
 
 class LanewiseLexer(PythonLexer):
@@ -22,11 +22,11 @@ class LanewiseLexer(PythonLexer):
 
     name = "Lanewise"
     url = ""
-    aliases: ClassVar[list[str]] = ["lanewise", "lw"]  # type: ignore[misc]
-    filenames: ClassVar[list[str]] = ["*.lw"]  # type: ignore[misc]
-    mimetypes: ClassVar[list[str]] = ["text/x-lanewise"]  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["lanewise", "lw"]
+    filenames: ClassVar[list[str]] = ["*.lw"]
+    mimetypes: ClassVar[list[str]] = ["text/x-lanewise"]
 
-    def get_tokens_unprocessed(self, text: str, *stack: Any) -> Iterator[tuple[int, Any, str]]:  # type: ignore[override]
+    def get_tokens_unprocessed(self, text: str, *stack: Any) -> Iterator[tuple[int, Any, str]]:
         # Pygments imports every plug-in to find one lexer, and the frontend is slow to import.
         from lanewise.frontend.check.builtins import NAMES
 
@@ -45,8 +45,8 @@ class IrLexer(RegexLexer):
     """The IR's text, at any stage."""
 
     name = "Lanewise IR"
-    aliases: ClassVar[list[str]] = ["lwir"]  # type: ignore[misc]
-    filenames: ClassVar[list[str]] = ["*.lwir"]  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["lwir"]
+    filenames: ClassVar[list[str]] = ["*.lwir"]
     tokens: ClassVar[dict[str, Any]] = {
         "root": [
             (r"#.*", token.Comment),
@@ -54,7 +54,7 @@ class IrLexer(RegexLexer):
             (r"'(?:\\.|[^'\\\n])*'|\"(?:\\.|[^\"\\\n])*\"", token.String),
             (r"[%$][\w.]+", token.Name.Variable),
             (words(IR_KEYWORDS, suffix=r"\b"), token.Keyword),
-            (words(_IR_TYPES, suffix=r"\b"), token.Keyword.Type),
+            (words(IR_TYPES, suffix=r"\b"), token.Keyword.Type),
             (r"\d[\w.+-]*", token.Number),
             (r"\w+|\s+|.", token.Text),
         ]

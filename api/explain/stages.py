@@ -49,14 +49,15 @@ def _merged(old: list[Line], new: list[Line]) -> Iterator[tuple[str, Line]]:
     if texts[0] == texts[1]:  # then the operands or the nesting are what changed
         texts = [[text for text, _ in lines] for lines in (old, new)]
     # Many lines are alike. With their source beside them they are not, which makes this quick.
-    keys = [
+    old_keys, new_keys = [
         [
             (text, span and (span.source, span.line))
             for text, (_, span) in zip(own, lines, strict=True)
         ]
         for own, lines in zip(texts, (old, new), strict=True)
     ]
-    for kind, start, stop, new_start, new_stop in SequenceMatcher(None, *keys).get_opcodes():
+    edits = SequenceMatcher(None, old_keys, new_keys).get_opcodes()
+    for kind, start, stop, new_start, new_stop in edits:
         is_kept = kind == "equal" or texts[0][start:stop] == texts[1][new_start:new_stop]
         yield from ((REMOVED, line) for line in old[start:stop] if not is_kept)
         yield from ((KEPT if is_kept else ADDED, line) for line in new[new_start:new_stop])

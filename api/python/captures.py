@@ -24,7 +24,7 @@ from lanewise.calls.callables import Compiled
 from lanewise.calls.interface import builtin_for
 from lanewise.calls.recipes import Capture, refused
 from lanewise.calls.struct_types import StructType
-from lanewise.calls.words import Shaped, WeakShaped, Word
+from lanewise.calls.words import Dimension, Shaped, WeakShaped, Word
 from lanewise.frontend.check import builtins, complex_builtins, constructors
 from lanewise.frontend.embedded import Snippet, default_of
 from lanewise.ir.types import (
@@ -199,6 +199,8 @@ def _capture(value: Any, of_definition: OfDefinition) -> Capture:
         return "text", str(value)
     if isinstance(value, tuple) and len(value) <= limits.TUPLE_ITEMS:
         return "tuple", *(_capture(item, of_definition) for item in value)
+    if isinstance(value, Dimension):
+        return refused("is a dimension that no parameter has", "use it in a parameter's type")
     if isinstance(value, typing.TypeVar):
         return _type_variable(value.__name__, *value.__constraints__)
     if isinstance(value, Word) and value.name == "TypeVar" and value.arguments:

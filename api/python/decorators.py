@@ -14,10 +14,12 @@ from lanewise.calls.callables import Compiled, Live, frontend_lock
 from lanewise.calls.kernels import Kernel
 from lanewise.calls.recipes import Capture, Recipe
 from lanewise.calls.ufuncs import Function
+from lanewise.frontend.check.structs import methods_of
 from lanewise.ir.target import Options
 from lanewise.module import callable_for, options_from
 from lanewise.python import source_text
 from lanewise.python.captures import Surroundings, can_change_within
+from lanewise.python.collecting import collect
 from lanewise.python.methods import Method, instance_parameter
 from lanewise.python.structs import Description
 
@@ -59,7 +61,10 @@ def _decorate(
 ) -> Any:
     place = source_text.of(definition)
     make = partial(kind, definition, place, options, workgroup)
-    return Method(definition, make) if instance_parameter(definition) else make()
+    made = Method(definition, make) if instance_parameter(definition) else make()
+    if not collect(made) and isinstance(made, _Decorated) and made._is_complete(set()):
+        made._current()
+    return made
 
 
 class _Decorated(Live):
@@ -75,6 +80,7 @@ class _Decorated(Live):
         is_method = self._instance_name is not None
         self.__name__, self.__doc__ = definition.__name__, definition.__doc__
         self.__module__, self.__qualname__ = definition.__module__, definition.__qualname__
+        self.__wrapped__ = definition  # where `inspect` and IPython look for the source
         self._options = options
         self._head = (
             "method" if is_method else "python",
@@ -86,8 +92,6 @@ class _Decorated(Live):
         self._versions: LRU[Recipe, Compiled] = LRU(_MOST_VERSIONS)
         # A list, so that a method's bindings share it.
         self._latest: list[tuple[list[Any], Compiled] | None] = [None]
-        if not is_method and self._is_complete(set()):
-            self._current()
 
     def _bound_to(self, instance: Any) -> "_Decorated":
         """The method with this `self`. Instances that capture equal values share one version."""
@@ -136,6 +140,12 @@ class _DecoratedKernel(_Decorated, Kernel):
 
 class _DecoratedFunction(_Decorated, Function):
     """What `@lw.function` gives."""
+
+
+def struct_methods(description: Description) -> list[Callable[[], Any]]:
+    """For each method of a struct, a function that checks it and gives its declaration."""
+    methods = methods_of(recipes.type_from(_captured((), (), description))).values()
+    return [partial(lambda own: own.resolve().declaration, method) for method in methods]
 
 
 def _captured(

@@ -23,6 +23,7 @@ class Method:
     def __init__(self, definition: FunctionType, make_unbound: Callable[[], Any]) -> None:
         self.__name__, self.__doc__ = definition.__name__, definition.__doc__
         self.__module__, self.__qualname__ = definition.__module__, definition.__qualname__
+        self.__wrapped__ = definition
         self._parts = definition, make_unbound
         self._unbound = make_unbound()
 

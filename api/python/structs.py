@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from copy import deepcopy
 from functools import partial
 from types import FunctionType
-from typing import Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, dataclass_transform, get_args, get_origin
 
 from lanewise.array import records
 from lanewise.array.device_array import Array
@@ -22,6 +22,7 @@ from lanewise.ir.builder import Builder
 from lanewise.ir.types import Struct
 from lanewise.python import source_text
 from lanewise.python.captures import OfDefinition, Surroundings, description_of, type_capture
+from lanewise.python.collecting import collect
 
 C = TypeVar("C", bound=type)
 
@@ -39,6 +40,7 @@ def struct(definition: C, /) -> C:
     made.dtype = description.type.dtype
     # So that Python can evaluate an annotation such as `Particle[n]`.
     made.__class_getitem__ = classmethod(lambda own, sizes: Word(own.__name__, (sizes,), own))
+    collect(description)
     return definition
 
 
@@ -96,8 +98,11 @@ class Description:
         what, annotation = f"the field `{field.name}` of `{self.name}`", field.type
         try:
             # As Python itself would have, had it not been quoted or postponed; it may be both.
-            for _ in range(2):
+            for _ in range(3):
                 annotation = eval(annotation, names) if isinstance(annotation, str) else annotation
+                if get_origin(annotation) is Annotated:
+                    first, second, *_ = get_args(annotation)
+                    annotation = second if first is Any else first
         except Exception as problem:
             raise ArgumentError(f"the type of {what} cannot be worked out: {problem}") from None
         capture = type_capture(annotation, _without_methods)

@@ -80,6 +80,10 @@ class Context:
         self.b.span = self.span(node)
         return self.b
 
+    def remember(self, node: s.Node, value: Value) -> None:
+        if (values := self.unit.instances.values) is not None:
+            values.setdefault(self.span(node), {})[self.instance] = value
+
     def fail(self, code: Code, message: str, node: s.Node, fix: str) -> NoReturn:
         raise error(code, message, self.span(node), fix)
 

@@ -63,6 +63,7 @@ def locate(cx: Context, node: s.Node) -> Value:
     """Like `evaluate`, but an array's element is left as a place in memory."""
     value = _value(cx, node)
     cx.at(node)
+    cx.remember(node, value)
     return value
 
 
@@ -261,7 +262,7 @@ def _given(cx: Context, node: s.Call) -> list[calls.Given]:
     given = []
     for name, arg in [*((None, x) for x in node.args), *((k.name, k.value) for k in node.keywords)]:
         place = select(cx, arg)
-        value = selection.loaded(cx.at(arg), place.get(cx))
+        cx.remember(arg, value := selection.loaded(cx.at(arg), place.get(cx)))
         is_place = isinstance(place.root.node, s.Name) or isinstance(place.root.value, ArrayRef)
         change = partial(changes.change, cx, place, statement=node) if is_place else None
         given.append(calls.Given(name, arg, value, change))
@@ -275,7 +276,7 @@ def _method(
     decorators: Sequence[str] = ("", "staticmethod"),
 ) -> tuple[Value, list[calls.Given]] | None:
     """The method that `node` names, and its `self` if that is given."""
-    owner = base.get(cx)
+    cx.remember(node.base, owner := base.get(cx))
     is_type = isinstance(owner, TypeRef)
     type_ = owner.type if isinstance(owner, TypeRef) else selection.type_at(owner)
     method = structs.methods_of(type_).get(node.name.id)
@@ -293,7 +294,7 @@ def select(cx: Context, node: s.Node) -> Selection:
     if not isinstance(node, s.Subscript):
         return Selection(node, locate(cx, node))
     base = select(cx, node.base)
-    whole = base.get(cx)
+    cx.remember(node.base, whole := base.get(cx))
     if isinstance(whole, Builtin) and whole.name in constructors.GENERIC:
         values = [evaluate(cx, index) for index in node.indices]
         return Selection(node, constructors.applied(cx.at(node), whole.name, values))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from lanewise.base import limits
 from lanewise.base.collector import collector_paused
 from lanewise.base.errors import Code, CompileError, Diagnostic, error
+from lanewise.base.source import Span
 from lanewise.frontend.check.context import Context, TypeBindings
 from lanewise.frontend.check.functions import build_function
 from lanewise.frontend.check.kernels import build_kernel
@@ -62,10 +63,17 @@ class Instance:
 class Instances:
     """All the instances of a program, with those whose bodies are yet to be built."""
 
-    def __init__(self) -> None:
+    def __init__(self, remembers_values: bool = False) -> None:
+        self.values: dict[Span, dict[Instance | None, Value]] | None = None
+        """For an editor: what each expression stood for, in each instance."""
+        if remembers_values:
+            self.values = {}
         self._by_key: dict[Hashable, Instance] = {}
         self._by_function: dict[Function, Instance] = {}
         self._deriving: list[Function] = []
+
+    def values_at(self, span: Span) -> list[Value]:
+        return list((self.values or {}).get(span, {}).values())
 
     def get(
         self,

@@ -103,6 +103,17 @@ class Unit:
         )
         return [value.declaration for value in own if isinstance(value, FunctionRef)]
 
+    @property
+    def definitions(self) -> Mapping[str, s.Node]:
+        return self._definitions
+
+    def with_imported(self) -> list["Unit"]:
+        """Itself, then every unit that it imports, directly or not."""
+        units = [self]
+        for unit in units:
+            units += [m for m in dict.fromkeys(unit.modules.values()) if m and m not in units]
+        return units
+
     def defines(self, name: str) -> bool:
         return name in self._definitions
 

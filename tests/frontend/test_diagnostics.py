@@ -141,7 +141,7 @@ IN_A_LOOP = [
     ("v = »local_id()", "E401", "only a `groups` loop has"),
     ("s = »shared(u32, 4)", "E401", "top level of a kernel"),
     ("for j in »grid(n): pass", "E401", "cannot stand here"),
-    ("for j in »x: pass", "E103", "loop over indices"),
+    ("for j in »k: pass", "E103", "loop over indices"),
     ("for j in »range(0, 9, 0): pass", "E305", "cannot be zero"),
     ("»while True: pass", "E401", "never ends"),
     ("v = [j »for j in x]", "E103", "no comprehensions"),

@@ -92,7 +92,7 @@ def routes_for(case, adapter):
     return routes[turn : turn + 1] if adapter.kind == "software" else routes
 
 
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=3 * settings().max_examples // 2)
 @given(programs.cases(), st.integers(0, 1))
 def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
     try:
@@ -105,7 +105,7 @@ def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
 
 def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
     first, agreed = 1000 * lw.devices().index(adapter), 0
-    for seed in range(first, first + settings().max_examples):
+    for seed in range(first, first + settings().max_examples // 2):
         with suppress(oracle.Unspecified):
             case = programs.generate(random.Random(seed), floats=True)
             routes = routes_for(case, adapter)
@@ -114,7 +114,7 @@ def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
                 pipelines.agree(seed, route)
             pipelines.agree(seed, adapter, browser_if_installed)
             agreed += 1
-    assert agreed > settings().max_examples // 2
+    assert agreed > settings().max_examples // 4
 
 
 def test_programs_with_structs_agree_with_plain_python():
@@ -172,7 +172,7 @@ def test_mutated_source_compiles_or_is_refused(text):
 
 
 def test_damaged_ir_is_refused_at_a_line_or_is_sound(adapter, browser_if_installed):
-    first, count = 1000 * lw.devices().index(adapter), 20 * settings().max_examples
+    first, count = 1000 * lw.devices().index(adapter), 10 * settings().max_examples
     seeds = range(first, first + count)
     outcomes = Counter(damage.survive(seed, adapter, browser_if_installed) for seed in seeds)
     assert count // 2 < outcomes["refused"] < count

@@ -261,6 +261,7 @@ UFUNCS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
         if n != "f32" or op in ("add", "sub", "min", "max")
     ],
 )
+@pytest.mark.spread
 def test_atomic_totals(op, name, device, modes):
     source = f"""
         @kernel(workgroup=64)

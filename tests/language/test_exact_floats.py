@@ -211,7 +211,7 @@ def test_a_known_zero_is_hidden_from_a_product_that_is_spelled_as_an_fma():
 
 def test_a_scaled_integer_needs_no_guard_of_its_own():
     source = "def f(k: u32) -> f32:\n return f32(k >> 8) * 0.3 * 3"
-    target = replace(WEBGPU, f32_guard=FMA_GUARD, fuses_fma=True)
+    target = replace(WEBGPU, f32_guard=FMA_GUARD, fuses_fma=True, rounds_u32=True)
     assert "mul(fma(f32(k >> 8u), 0.3f, " in build(source).f._shown({}).shader(target).text
 
 

@@ -15,10 +15,11 @@ MOST_EPSILONS = 16
 
 
 @pytest.fixture(autouse=True)
-def spare_the_slowest_compiler(request):
-    is_slow = "swiftshader" in request.node.name and "f8" in request.node.name
+def spare_the_slowest(request):
+    name = request.node.name
+    is_slow = ("swiftshader" in name and "f8" in name) or "every-stage-3-f8" in name
     if is_slow and not request.config.getoption("--every-adapter"):
-        pytest.skip("SwiftShader takes some 10 s to compile each of these in emulated f64")
+        pytest.skip("each of these takes 10 s or more in emulated f64")
 
 
 def assert_close(name, a, results):
@@ -83,7 +84,7 @@ def test_proper_factors_are_rotations(device, n):
 
 
 @pytest.mark.parametrize("n", [2, 3])
-def test_the_ends_of_the_range(n):
+def test_the_ends_of_the_range(n, reference):
     a = np.random.default_rng(0).integers(-9, 10, (20, n, n))
     for scale in (2.0**-1060, 2.0**1018):
         expected = np.linalg.svd(a, compute_uv=False) * scale
@@ -107,7 +108,7 @@ def f(a: mat3[f32][n], out: Out[vec2[f32][n]]):
     np.testing.assert_allclose(m.f(a), expected, 1e-5)
 
 
-def test_a_decorated_function_imports_it():
+def test_a_decorated_function_imports_it(reference):
     @lw.function
     def spread(a: lw.mat3[lw.f64]) -> lw.f64:
         w, _ = eigh(a)

@@ -23,7 +23,9 @@ def counted_in(wgsl, name):
 
 def analysed(member):
     found = Analysis(member._shown({}), None)
-    own = [(source, line) for source, line in found.costs if not source.name.startswith(("<g", "p"))]
+    own = [
+        (source, line) for source, line in found.costs if not source.name.startswith(("<g", "p"))
+    ]
     costs = {source.lines[line - 1].strip(): found.costs[source, line] for source, line in own}
     notes = {s.lines[line - 1].strip(): " ".join(x) for (s, line), x in found.notes.items()}
     return costs, notes

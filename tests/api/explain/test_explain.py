@@ -187,7 +187,10 @@ def test_a_long_listing_draws_only_what_is_near(opened):
         assert page.locator("#wgsl .row").count() <= 400
         page.fill("#search", "^ 1654")
         press(page, "Enter")
-        assert all(is_in_view(page.locator(f'#{x} [data-light="lit"]').first) for x in ("source", "wgsl", "ir"))
+        assert all(
+            is_in_view(page.locator(f'#{x} [data-light="lit"]').first)
+            for x in ("source", "wgsl", "ir")
+        )
 
 
 def test_the_facts(opened, pick):
