@@ -10,7 +10,7 @@ function element(tag, className, ...children) {
   return made;
 }
 
-const BLOCK = 100, LINE_HEIGHT = 18;
+const BLOCK = 50, LINE_HEIGHT = 18;
 const TYPE = /^(?:[uif]\d+|bf16|c64|c128|int|bool|(?:vec|mat)[\dx]*|array|atomic|tuple)$/;
 const GRAMMARS = {
   source: ["#.*", "def class from import as if elif else for while in return break continue pass assert and or not True False"],
@@ -100,12 +100,13 @@ class Listing {
   }
 
   #line({ text, number, mark, cost, share, isChecked, isProse }) {
-    const pieces = (this.query ? text.split(this.query) : [text]).flatMap((part, k) =>
+    const code = text.trimStart(), indent = text.slice(0, text.length - code.length);
+    const pieces = (this.query ? code.split(this.query) : [code]).flatMap((part, k) =>
       k % 2 ? element("mark", "", part) : isProse ? element("span", "string", part) : this.colour(part));
-    const row = element("div", isChecked ? "row checked" : "row", element("span", "code", ...pieces));
+    const row = element("div", isChecked ? "row checked" : "row", element("span", "code", element("span", "indent", indent), ...pieces));
     // Numbers are attributes, so that copying lines leaves them out.
     Object.assign(row.dataset, { number, mark: mark ?? "" }, cost ? { cost: cost.toLocaleString("en") } : {});
-    row.style.cssText = `--indent: ${Math.min(text.length - text.trimStart().length, 24)}; --share: ${share ?? 0}`;
+    row.style.cssText = `--indent: ${Math.min(indent.length, 40)}; --share: ${share ?? 0}`;
     return row;
   }
 

@@ -1,14 +1,17 @@
 """The IR after each pass, marked where it differs from the IR before."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import chain, groupby
+from typing import TypeAlias
 
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.text.printer import Line, listing
 from lanewise.lowering.passes import PASSES
+
+Edit: TypeAlias = tuple[str, int, int, int, int]
 
 KEPT, ADDED, REMOVED = " ", "+", "-"
 _SUMMARIES = {
@@ -38,29 +41,54 @@ def marked_stages(kernels: Mapping[str, Kernel]) -> Iterator[Stage]:
         if [text for text, _ in lines] == [text for text, _ in before]:
             yield Stage(name, _SUMMARIES[name], [], "")
         else:
-            pairs = list(_merged(before or lines, lines))
+            pairs = _merged(before or lines, lines)
             marks = "".join(mark for mark, _ in pairs)
             yield Stage(name, _SUMMARIES[name], [line for _, line in pairs], marks)
         before, last = lines, kernel
 
 
-def _merged(old: list[Line], new: list[Line]) -> Iterator[tuple[str, Line]]:
-    texts = [[_NUMBERING.sub("", text) for text, _ in lines] for lines in (old, new)]
-    if texts[0] == texts[1]:  # then the operands or the nesting are what changed
-        texts = [[text for text, _ in lines] for lines in (old, new)]
-    # Many lines are alike. With their source beside them they are not, which makes this quick.
-    old_keys, new_keys = [
-        [
-            (text, span and (span.source, span.line))
-            for text, (_, span) in zip(own, lines, strict=True)
-        ]
-        for own, lines in zip(texts, (old, new), strict=True)
-    ]
-    edits = SequenceMatcher(None, old_keys, new_keys).get_opcodes()
-    for kind, start, stop, new_start, new_stop in edits:
-        is_kept = kind == "equal" or texts[0][start:stop] == texts[1][new_start:new_stop]
-        yield from ((REMOVED, line) for line in old[start:stop] if not is_kept)
-        yield from ((KEPT if is_kept else ADDED, line) for line in new[new_start:new_stop])
+def _merged(old: list[Line], new: list[Line]) -> list[tuple[str, Line]]:
+    pieces = list(_paired(old, new))
+    merged = [pair for piece in pieces for pair in _difference(*piece, _without_numbering)]
+    if all(mark == KEPT for mark, _ in merged):  # then the operands or the nesting changed
+        return [pair for piece in pieces for pair in _difference(*piece, str)]
+    return merged
+
+
+def _without_numbering(text: str) -> str:
+    return _NUMBERING.sub("", text)
+
+
+def _paired(old: list[Line], new: list[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
+    """Cuts both into pieces that come from the same source lines, and so are quick to compare."""
+    (old_places, old_runs), (new_places, new_runs) = _runs(old), _runs(new)
+    for kind, start, stop, new_start, new_stop in _edits(old_places, new_places):
+        before, after = old_runs[start:stop], new_runs[new_start:new_stop]
+        if kind == "equal":
+            yield from zip(before, after, strict=True)
+        else:
+            yield [*chain(*before)], [*chain(*after)]
+
+
+def _runs(lines: list[Line]) -> tuple[list[Hashable], list[list[Line]]]:
+    by_place = groupby(lines, lambda line: line[1] and (line[1].source, line[1].line))
+    found = [(place, list(run)) for place, run in by_place]
+    return [place for place, _ in found], [run for _, run in found]
+
+
+def _edits(old: Sequence[Hashable], new: Sequence[Hashable]) -> Sequence[Edit]:
+    if old == new:
+        return [("equal", 0, len(old), 0, len(new))]
+    return SequenceMatcher(None, old, new).get_opcodes()
+
+
+def _difference(
+    old: list[Line], new: list[Line], key: Callable[[str], str]
+) -> Iterator[tuple[str, Line]]:
+    old_keys, new_keys = ([key(text) for text, _ in lines] for lines in (old, new))
+    for kind, start, stop, new_start, new_stop in _edits(old_keys, new_keys):
+        yield from ((REMOVED, line) for line in old[start:stop] if kind != "equal")
+        yield from ((KEPT if kind == "equal" else ADDED, line) for line in new[new_start:new_stop])
 
 
 def helper_ranges(lines: Sequence[Line]) -> list[tuple[int, int]]:
