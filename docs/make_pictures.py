@@ -1,4 +1,4 @@
-"""Draws the README's picture and the manual's, from the path tracer and its page. Needs Chromium."""
+"""Draws the README's picture and the manual's. Needs Chromium."""
 
 import io
 import runpy

@@ -135,6 +135,9 @@ class Argument:
 OPAQUE_ZERO = Argument("<zero>", "zero", U32)
 # Tells the host which launch a fault or a printed line came from.
 LAUNCH_ID = Argument("<launch>", "launch", U32)
+# Where a dispatch starts, if it is one piece of a long one.
+FIRST_GROUP = Argument("<first group>", "first_group", U32)
+HIDDEN_ARGUMENTS = OPAQUE_ZERO, LAUNCH_ID, FIRST_GROUP
 
 
 class Space(StrEnum):
@@ -364,7 +367,7 @@ def roots_of(member: Kernel | Function) -> list[Function]:
 
 def shared_nodes() -> list[Inst | Argument]:
     """Those that exist once, and that a copy of any IR must share."""
-    return [*_constants.values(), OPAQUE_ZERO, LAUNCH_ID]
+    return [*_constants.values(), *HIDDEN_ARGUMENTS]
 
 
 def walk(block: Block) -> Iterator[Inst]:

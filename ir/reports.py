@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lanewise.base.errors import BoundsError, KernelError, located
-from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Argument, Inst, Site
+from lanewise.ir.nodes import FIRST_GROUP, LAUNCH_ID, OPAQUE_ZERO, Argument, Inst, Site
 from lanewise.ir.types import Lanes, Scalar
 
 STATUS_SLOT = "<status>"
@@ -37,7 +37,7 @@ def argument_value(argument: Argument, values: Values, launch: int = 0) -> Any:
     """What a shader is given for it. Lowering's own arguments are not among `values`."""
     if rule := argument.derived:
         return rule.of(values[rule.key])
-    hidden = {OPAQUE_ZERO.key: 0, LAUNCH_ID.key: launch}
+    hidden = {OPAQUE_ZERO.key: 0, FIRST_GROUP.key: 0, LAUNCH_ID.key: launch}
     return hidden[argument.key] if argument.key in hidden else values[argument.key]
 
 

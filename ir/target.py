@@ -61,13 +61,15 @@ class Target:
     stores_components: bool = False
     """A store to one component of a vector leaves the others alone; WGSL does not promise that."""
     compiler_faults: tuple[str, ...] = ()
+    splits_grids: bool = False
+    """A long dispatch may be made in pieces, so each is told where it starts."""
     host_knows_scalars: bool = True
     spirv_has_cas: bool = True
     """Its SPIR-V may use what a compare-exchange found."""
 
     def deferring(self) -> "Target":
         """For scalars that the device fills in, which it can do only to a uniform buffer."""
-        return replace(self, max_immediate_bytes=0, host_knows_scalars=False)
+        return replace(self, max_immediate_bytes=0, host_knows_scalars=False, splits_grids=False)
 
 
 WEBGPU = Target()

@@ -16,8 +16,7 @@ from lanewise.ir.callgraph import accesses, calls_in, instructions, recursion
 from lanewise.ir.headings import Heading, Kind, is_unnamed
 from lanewise.ir.inference import Operand, as_value, infer
 from lanewise.ir.nodes import (
-    LAUNCH_ID,
-    OPAQUE_ZERO,
+    HIDDEN_ARGUMENTS,
     Access,
     Argument,
     Block,
@@ -53,7 +52,7 @@ def verify(member: Kernel | Function) -> None:
         check_array(buffer)
     if isinstance(member, Kernel):
         _check_kernel(member)
-    own = {*(member.arguments if isinstance(member, Kernel) else ()), OPAQUE_ZERO, LAUNCH_ID}
+    own = {*(member.arguments if isinstance(member, Kernel) else ()), *HIDDEN_ARGUMENTS}
     uses = [(inst.args, inst.span) for inst in instructions(*roots)]
     uses += ((buffer.shape, buffer.span) for buffer in arrays)
     uses += ((loop.extents, loop.body.span) for loop in getattr(member, "loops", ()))

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from lanewise.ir import signatures
-from lanewise.ir.nodes import LAUNCH_ID, OPAQUE_ZERO, Buffer, Space
+from lanewise.ir.nodes import HIDDEN_ARGUMENTS, Buffer, Space
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.types import Scalar, Type
 
@@ -29,7 +29,7 @@ SPACES = {
     "table": Space.CONSTANT,
 }
 # The arguments that lowering adds, by the function that declares each.
-HIDDEN = {"zero": OPAQUE_ZERO, "launch": LAUNCH_ID}
+HIDDEN = {argument.name: argument for argument in HIDDEN_ARGUMENTS}
 RECIPROCALS = ("multiplier", "shift")
 
 # What may follow `with`: fields of the node, with the values that go without saying.

@@ -13,7 +13,16 @@ from typing import Any
 from lanewise.ir import effects, schedule
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.nodes import MAX_GROUPS_AN_AXIS, Function, Inst, Kernel, Loop, constant, parameter
+from lanewise.ir.nodes import (
+    FIRST_GROUP,
+    MAX_GROUPS_AN_AXIS,
+    Function,
+    Inst,
+    Kernel,
+    Loop,
+    constant,
+    parameter,
+)
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Vector
@@ -82,6 +91,8 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
     row_width = b.extract(inputs["num_workgroups"], 0) if is_direct else MAX_GROUPS_AN_AXIS
     column, row = (b.extract(inputs["workgroup_id"], axis) for axis in (0, 1))
     group = b.op("add", column, b.op("mul", row, row_width))
+    if settings.target.splits_grids:
+        group = column = b.op("add", group, FIRST_GROUP.leaf())
     sizes = [b.cast(extent, U32) for extent in loop.extents]
     total = named(reduce(lambda x, y: b.op("mul", x, y), sizes), "total" if rank > 1 else None)
 

@@ -25,8 +25,9 @@ UNIFORM, STORAGE, INDIRECT, QUERY_RESOLVE = 0x40, 0x80, 0x100, 0x200
 #   COPY, source, offset, destination, offset, size
 #   TIME_NEXT, query set, index: the next dispatch writes timestamps `index` and `index + 1`
 #   RESOLVE, query set, count, buffer
+#   CUT: ends a submission. The queue takes it out.
 # `params` is bytes for immediates, an offset into the bound uniform buffer, or None.
-DISPATCH, DISPATCH_INDIRECT, CLEAR, COPY, TIME_NEXT, RESOLVE = range(6)
+DISPATCH, DISPATCH_INDIRECT, CLEAR, COPY, TIME_NEXT, RESOLVE, CUT = range(7)
 Command: TypeAlias = tuple[Any, ...]
 
 FEATURES = (

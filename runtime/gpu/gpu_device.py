@@ -26,6 +26,7 @@ from lanewise.runtime.device import (
     Stats,
     padded,
 )
+from lanewise.runtime.gpu import watchdog
 from lanewise.runtime.gpu.launches import GpuLaunch
 from lanewise.runtime.gpu.pool import Memory, Region
 from lanewise.runtime.gpu.sequences import GpuSequence
@@ -66,6 +67,7 @@ def target_of(adapter: Adapter) -> Target:
         enables_subgroups=False,
         stores_components=adapter.backend == "vulkan",
         is_software=adapter.kind == "software",
+        splits_grids=watchdog.is_present(adapter.kind),
         spirv_has_cas=adapter.backend not in spirv_input.BACKENDS_WITHOUT_CAS,
     )
 

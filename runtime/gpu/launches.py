@@ -1,10 +1,13 @@
 """A launch with everything worked out that its sizes decide, so that repeating it is cheap."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from math import prod
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from lanewise.ir.nodes import LAUNCH_ID, Site, group_counts
+from lanewise.ir.analysis import work
+from lanewise.ir.nodes import LAUNCH_ID, Loop, Site, group_counts
 from lanewise.ir.reports import Values, argument_value, leaf_value
 from lanewise.runtime.bindings.webgpu import (
     CLEAR,
@@ -15,6 +18,7 @@ from lanewise.runtime.bindings.webgpu import (
     RefusedError,
 )
 from lanewise.runtime.device import Deferred, Program, Timing
+from lanewise.runtime.gpu import watchdog
 from lanewise.runtime.gpu.pool import Memory
 from lanewise.runtime.gpu.prefetch import Wanted
 from lanewise.runtime.gpu.session import Session
@@ -69,6 +73,10 @@ class GpuLaunch:
         self._size = -1
 
         self._steps = []
+        self._loops: list[tuple[Loop, int]] = []
+        """Where dispatches may be cut up: the loop of each, and its number of lanes."""
+        self._varying_keys = varying
+        self._work: tuple[Any, list[int]] = None, []
         for position, entry in enumerate(shader.entries):
             extents = [leaf_value(extent, values) for extent in entry.extents]
             if deferred:
@@ -78,7 +86,11 @@ class GpuLaunch:
             else:
                 continue
             self._steps.append((f"{shader.digest} {entry.name} {self._trusted}", entry, *counts))
+            if target.splits_grids:
+                lanes = prod(extents) * entry.lanes_an_index
+                self._loops.append((program.kernel.loops[position], lanes))
         self.dispatches = len(self._steps)
+        self._is_constant &= not self._loops
 
     def pipelines(self) -> list[Wanted]:
         return [Wanted(key, self._shader, entry, self._trusted) for key, entry, *_ in self._steps]
@@ -137,6 +149,11 @@ class GpuLaunch:
             fields[field] = rule.of(scalars[position])
         if self._number_at >= 0:
             fields[self._number_at] = session.status.launch_id(self)
+        if self._loops and watchdog.is_long(max(each := self._work_of(scalars)), self._device.kind):
+            dispatches = list(zip(bound[len(self._cleared) :], each, strict=True))
+            pieces = watchdog.in_pieces(self._shader, fields, dispatches, self._device.kind)
+            placed = session.queue.with_params_placed(pieces) if self._is_uniform else pieces
+            return bound[: len(self._cleared)] + placed
         params: Any = self._pack(*fields) or None
         commands: list[Command] = []
         if self._is_uniform:
@@ -149,6 +166,16 @@ class GpuLaunch:
                 command = kind, pipeline, group, params, x, y
             commands.append(command)
         return commands
+
+    def _work_of(self, scalars: Sequence[Any]) -> list[int]:
+        """That of each dispatch. Only an integer can be the bound of a loop."""
+        integers = [x for x in scalars if isinstance(x, Integral)]
+        if integers != self._work[0]:
+            values: Any = copy(self.values)
+            values.update(zip(self._varying_keys, scalars, strict=True))
+            each = [lanes * work.of_block(loop.body.body, values) for loop, lanes in self._loops]
+            self._work = integers, each
+        return self._work[1]
 
     def _fill_in(self, deferred: Deferred, session: Session, start: int) -> list[Command]:
         source = session.check(deferred.memory.region).buffer

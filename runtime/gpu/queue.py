@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from time import monotonic
 from typing import Any
 
@@ -10,6 +11,8 @@ from lanewise.runtime.bindings.webgpu import (
     COPY,
     COPY_DST,
     COPY_SRC,
+    CUT,
+    DISPATCH,
     UNIFORM,
     Command,
     Gpu,
@@ -18,6 +21,8 @@ from lanewise.runtime.bindings.webgpu import (
     Staging,
 )
 from lanewise.runtime.device import Device
+from lanewise.runtime.gpu import watchdog
+from lanewise.runtime.interrupts import uninterrupted
 from lanewise.runtime.waiting import Pauses, block, until
 
 _PARAMS_BYTES = 1 << 17
@@ -55,6 +60,12 @@ class Queue:
         offset = len(self._params)
         self._params += params + bytes(-len(params) % _PARAMS_ALIGNMENT)
         return offset
+
+    def with_params_placed(self, commands: list[Command]) -> list[Command]:
+        """Places the bytes of all their params at once, so that no submission comes between."""
+        own = [c[3] + bytes(-len(c[3]) % _PARAMS_ALIGNMENT) for c in commands if c[0] == DISPATCH]
+        offsets = accumulate(map(len, own), initial=self.place_params(b"".join(own)))
+        return [(*c[:3], next(offsets), *c[4:]) if c[0] == DISPATCH else c for c in commands]
 
     @contextmanager
     def holding(self) -> Iterator[None]:
@@ -120,6 +131,8 @@ class Queue:
                 if self._params:
                     # A copy, since a traceback that held a view of it would stop it from growing.
                     self._gpu.write(self.params, 0, bytes(self._params))
+                while self._device.target.splits_grids and self._submit_a_part():
+                    self._device.counters.submissions += 1
                 self._gpu.submit(self.commands)
             except RefusedError as problem:
                 # Arrays now lack results that they were promised, so none can be trusted.
@@ -134,6 +147,21 @@ class Queue:
             staging, size = self._to_map[0]
             staging.request_map(size)
             self._to_map.popleft()  # only now, or an interrupt would leave it never to be mapped
+
+    def _submit_a_part(self) -> bool:
+        """Gives whether there was a part that could not wait for the rest."""
+        commands = self.commands
+        count = watchdog.first_submission(commands)
+        if count == len(commands):
+            commands[-1:] = (last for last in commands[-1:] if last[0] != CUT)
+            return False
+
+        def submit() -> None:
+            self._gpu.submit([command for command in commands[:count] if command[0] != CUT])
+            del commands[:count]
+
+        uninterrupted(submit)
+        return True
 
     def submit(self) -> None:
         """Like `flush`, but it waits if the device is far behind, which keeps memory flat."""

@@ -14,6 +14,7 @@ from lanewise.ir.nodes import Site, group_counts
 from lanewise.ir.reports import Values, argument_value, leaf_value
 from lanewise.runtime.bindings.webgpu import CLEAR, DISPATCH, Command, Handle, RefusedError
 from lanewise.runtime.device import Program
+from lanewise.runtime.gpu import watchdog
 from lanewise.runtime.gpu.pool import Memory
 from lanewise.runtime.gpu.prefetch import Wanted
 from lanewise.runtime.gpu.session import Session
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
     from lanewise.ir.interpreter.host_code import HostCode
     from lanewise.runtime.gpu.gpu_device import GpuDevice
 
-# A submission ends once its lanes have about this many instructions to run, which takes well under
-# a second. Windows resets a GPU after two.
-_MOST_WORK = {"discrete": 1 << 35, "software": 1 << 29}
-_MOST_WORK_ELSEWHERE = 1 << 33
 # Steps cost the host so little that this many count as one call towards `batch_size`.
 _STEPS_A_CALL = 8
 
@@ -121,7 +118,7 @@ class _Call:
         self, steps: GpuSteps, device: "GpuDevice", session: Session, values: Values
     ) -> None:
         self._steps, self._device, self._session, self._values = steps, device, session, values
-        self._most_work = _MOST_WORK.get(device.kind, _MOST_WORK_ELSEWHERE)
+        self._most_work = watchdog.most_work(device.kind)
         self._least_work = self._most_work // (_STEPS_A_CALL * device.batch_size)
         """What a launch counts as, however small."""
         self._work = 0
@@ -143,6 +140,7 @@ class _Call:
         resizes = any(extent.op == "arg" and extent.attr.key in changing for extent in extents)
         is_uniform = bool(shader.params) and not shader.immediate
         is_constant = not (plain or derived or is_uniform or resizes)
+        splits_grids = self._device.target.splits_grids
         fields: list[Any] = [0] * len(shader.params)
         commands: list[Command] = []
         signed_as, weight = -1, 0
@@ -167,7 +165,12 @@ class _Call:
                 sized, commands = commands, []
                 for kind, pipeline, group, _, x, y in sized:
                     commands.append((kind, pipeline, group, params, x, y))
-            queue.commands += commands
+            if splits_grids and weight > self._most_work:
+                each = [(command, weight) for command in commands]
+                pieces = watchdog.in_pieces(shader, fields, each, self._device.kind)
+                queue.commands += queue.with_params_placed(pieces) if is_uniform else pieces
+            else:
+                queue.commands += commands
             counters.dispatches += len(commands)
             self._work += weight
             if self._work >= self._most_work:
