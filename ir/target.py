@@ -16,6 +16,8 @@ LOSES_MINUS_ZERO = "loses_minus_zero"
 """It takes a float whose bits can only be those of 0.0 or -0.0 to be 0.0."""
 REFUSES_NEGATED_BITS = "refuses_negated_bits"
 """It fails to compile a bit field of `-x` or `abs(x)`."""
+DOUBTS_BARRIERS = "doubts_barriers"
+"""It refuses a barrier in a loop whose bound a lane's own loop uses too."""
 
 
 @dataclass(frozen=True, slots=True)

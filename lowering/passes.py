@@ -31,6 +31,7 @@ from lanewise.lowering.legalise import (
     loops,
     memory,
     opaque,
+    relays,
     reports,
     represent,
     workarounds,
@@ -236,6 +237,11 @@ PASSES = (
         "flatten",
         flatten.run,
         "Replaces deep branches and long rows of exits with flags, since drivers fail on them.",
+    ),
+    Pass(
+        "relays",
+        relays.run,
+        "Passes the conditions of barriers through shared memory, where a compiler needs that.",
     ),
     Pass(
         "limits",

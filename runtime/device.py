@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, TypeAlias
 from lanewise.base.errors import ArgumentError
 from lanewise.ir.nodes import Kernel
 from lanewise.ir.reports import Report, Values
-from lanewise.ir.target import BITS_GUARD, Options, Target
+from lanewise.ir.target import BITS_GUARD, DOUBTS_BARRIERS, Options, Target
 from lanewise.ir.types import Lanes
 from lanewise.runtime.faults import Contents, Delivery, History, Ledger
 from lanewise.runtime.waiting import Pauses, block
@@ -106,6 +106,7 @@ class Verdict:
     def applied_to(self, advertised: Target) -> Target:
         """What the adapter can be trusted with."""
         sound = self.int64_problem is None  # f64 needs them too, to reach its bits
+        relay_bytes = 16 * (DOUBTS_BARRIERS in self.compiler_faults)
         return replace(
             advertised,
             int64=advertised.int64 and sound,
@@ -113,6 +114,7 @@ class Verdict:
             f64=advertised.f64 and sound,
             f32_atomics=advertised.f32_atomics and self.adds_f32_atomically,
             has_fixed_subgroups=advertised.has_fixed_subgroups and self.has_subgroups_in_order,
+            max_shared_bytes=advertised.max_shared_bytes - relay_bytes,
             cuts_loops=self.cuts_loops,
             compiler_faults=tuple(self.compiler_faults),
             rounds_u32=self.rounds_u32,

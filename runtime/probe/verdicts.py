@@ -9,6 +9,7 @@ import numpy as np
 from lanewise.base.errors import DeviceError
 from lanewise.ir import numerics
 from lanewise.ir.target import (
+    DOUBTS_BARRIERS,
     DROPS_SIGN_TESTS,
     LOSES_MINUS_ZERO,
     REFUSES_NEGATED_BITS,
@@ -23,7 +24,12 @@ from lanewise.runtime.probe.runs import ProbeProgram, compiled, run
 _WORDS = (0, 1, 32, 64, 768, 2**31 - 1, 2**31, 2**32 - 1)
 _FLOATS = (0, 1, -1, 7, 21, 0.1, -2.5, 3e9, -3e9, 1e-9, np.inf, -np.inf, np.nan)
 # What each fault's kernel gives for 0 and the bits of -1.0, on a sound compiler.
-_WITHOUT_FAULT = {DROPS_SIGN_TESTS: 0, LOSES_MINUS_ZERO: 1 << 31, REFUSES_NEGATED_BITS: 0x3F80_0000}
+_WITHOUT_FAULT = {
+    DROPS_SIGN_TESTS: 0,
+    LOSES_MINUS_ZERO: 1 << 31,
+    REFUSES_NEGATED_BITS: 0x3F80_0000,
+    DOUBTS_BARRIERS: 5,
+}
 
 Checks = dict[str, Lanes]
 
@@ -111,7 +117,7 @@ def _has_fault(device: Device, name: str) -> bool:
     try:
         _run(device, name, np.zeros(1, "u4"), np.array([-1], "f4").view("u4"), found)
     except DeviceError:
-        if name != REFUSES_NEGATED_BITS:
+        if name not in (REFUSES_NEGATED_BITS, DOUBTS_BARRIERS):
             raise
     return int(found[0]) != _WITHOUT_FAULT[name]
 

@@ -13,6 +13,7 @@ import pytest
 
 import lanewise as lw
 from lanewise.base.lru import FIFO, LRU
+from lanewise.ir.target import DOUBTS_BARRIERS
 from lanewise.runtime.bindings.webgpu import RefusedError
 from lanewise.runtime.device import Verdict
 from lanewise.runtime.gpu import vetting
@@ -275,3 +276,38 @@ def test_the_workarounds_for_faulty_compilers_keep_numpys_answers(adapter):
         got = build(source).f(a, b, x, y)
     for ours, numpys in zip(got, (a < b, x // y, -x, abs(y)), strict=True):
         assert ours.astype(numpys.dtype).tobytes() == numpys.tobytes()
+
+
+def test_relayed_conditions_lead_to_the_same_barriers(adapter):
+    simulated = GpuDevice(adapter.adapter)
+    vetting.vet(simulated)
+    simulated.target = replace(simulated.target, compiler_faults=(DOUBTS_BARRIERS,))
+    f = build("""
+        @kernel(workgroup=8)
+        def f(x: i32[m, n], out: Out[i32[m, n]]):
+            for g in groups(m):
+                t = local_id()
+                for j in range(n - 1, -1, -1):
+                    if x[g, j] == 0:
+                        continue
+                    if x[g, j] == 1:
+                        break
+                    for k in range(j):
+                        if x[g, k] + x[g, j] == 17:
+                            return
+                    total = group_sum(t + j)
+                    for i in range(t, n, 8):
+                        if i == j:
+                            break
+                        out[g, i] += total
+    """).f
+    x = np.random.default_rng(0).integers(0, 10, (40, 19), "i4")
+    expected = np.zeros_like(x)
+    for row, sums in zip(x, expected, strict=True):
+        for j in np.flatnonzero(row)[::-1]:
+            if row[j] == 1 or 17 - row[j] in row[:j]:
+                break
+            sums += [(28 + 8 * j) * (i < j or i % 8 != j % 8) for i in range(19)]
+    with simulated:
+        np.testing.assert_array_equal(f(x), expected)
+    assert expected.any() and "relayed(" in f.wgsl(simulated)
