@@ -1,11 +1,12 @@
 """Compiling text and files into modules."""
 
 import os
-from collections.abc import Container, Iterable
+import typing
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from lanewise import ir
 from lanewise.array import records
@@ -136,15 +137,29 @@ def _member(value: Value, options: Options) -> Any:
     return python_value(value) if isinstance(value, Literal | Typed | Pack) else None
 
 
-def options_from(given: dict[str, Any]) -> Options:
-    known = [option.name for option in fields(Options)]
+class OptionValues(TypedDict, total=False):
+    """The keywords that make `Options`, for type checkers."""
+
+    int64: typing.Literal["emulate", "native", "auto"]
+    float64: typing.Literal["auto", "emulate", "native"]
+    bounds: typing.Literal["checked", "unchecked"]
+    fast_math: bool | typing.Literal["contract"]
+    optimize: bool
+    emit: typing.Literal["wgsl", "spirv"]
+    passes: Sequence[Callable[["ir.Kernel"], "ir.Kernel"]]
+
+
+def options_from(given: Mapping[str, Any], *other_keywords: str) -> Options:
+    known = [*(option.name for option in fields(Options)), *other_keywords]
     for name in given.keys() - known:
         hint = suggestion(name, known) or f"the options are {', '.join(known)}"
         raise ArgumentError(f"there is no option `{name}`; {hint}")
     return Options(**given)
 
 
-def compile(text: "str | ir.Module | ir.Kernel | ir.Function", **options: Any) -> Module:
+def compile(
+    text: "str | ir.Module | ir.Kernel | ir.Function", **options: Unpack[OptionValues]
+) -> Module:
     """Compiles a program, and checks every function in it that is not generic.
 
     The options are `int64` and `float64`, each "auto", "emulate" or "native"; `bounds="checked"`
@@ -164,7 +179,7 @@ def compile(text: "str | ir.Module | ir.Kernel | ir.Function", **options: Any) -
     return Module(program.load(source_of(given)), chosen)
 
 
-def load(path: str | os.PathLike[str], **options: Any) -> Module:
+def load(path: str | os.PathLike[str], **options: Unpack[OptionValues]) -> Module:
     """Compiles a `.lw` or `.lwir` file. Imports are found beside it; options are `compile`'s."""
     chosen = options_from(options)
     if not isinstance(path, str | os.PathLike):

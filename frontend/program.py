@@ -137,6 +137,13 @@ def _library_folder() -> Path:
     return Path(str(files("lanewise.frontend") / "library"))
 
 
+def importable(path: Path | None) -> list[str]:
+    """The modules that a file at `path` could import."""
+    beside = (file for file in (path.parent.glob("*.lw") if path else ()) if file != path)
+    shipped = (_LIBRARY_PREFIX + file.stem for file in _library_folder().glob("*.lw"))
+    return sorted([*(file.stem for file in beside), *shipped])
+
+
 def is_shipped(source: Source) -> bool:
     """Whether it is one of the libraries that come with Lanewise."""
     path = Path(source.name)

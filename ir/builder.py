@@ -245,7 +245,7 @@ class Builder:
 
     @contextmanager
     def when(self, condition: Inst) -> Iterator[None]:
-        with self.region() as block:
+        with self.attributed_to(self.span), self.region() as block:
             yield
         self.branch(condition, block)
 
@@ -255,7 +255,7 @@ class Builder:
 
     @contextmanager
     def loop(self) -> Iterator[None]:
-        with self.region() as block:
+        with self.attributed_to(self.span), self.region() as block:
             yield
         self.emit("loop", regions=(block,))
 
@@ -265,10 +265,9 @@ class Builder:
     ) -> Iterator[Inst]:
         """Python's `range`. The step has the width of the bounds, and either signedness."""
         type_ = next((bound.type for bound in (start, stop) if isinstance(bound, Inst)), I32)
-        index, span = parameter(type_, name), self.span
-        with self.region() as block:
+        index = parameter(type_, name)
+        with self.attributed_to(self.span), self.region() as block:
             yield index
-        self.span = span
         self.emit("for", [start, stop, step], VOID, index, (block,))
 
 

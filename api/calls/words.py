@@ -13,6 +13,7 @@ from lanewise.array import host_values
 from lanewise.base.errors import ArgumentError
 from lanewise.frontend.check import builtins
 from lanewise.frontend.check.constructors import FORMS
+from lanewise.frontend.glossary import GLOSSARY
 from lanewise.frontend.values.kinds import Literal
 from lanewise.ir.types import SCALARS, axes_of
 
@@ -93,4 +94,8 @@ class Dimension:
 @cache
 def word(name: str) -> Any:
     value = builtins.NAMES[name]
-    return value.value if isinstance(value, Literal) else Word(name)
+    if isinstance(value, Literal):
+        return value.value
+    made, entry = Word(name), GLOSSARY[name]
+    made.__doc__ = f"{entry.usage}\n\n{entry.doc}"
+    return made

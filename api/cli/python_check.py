@@ -1,6 +1,5 @@
 """`lanewise check FILE.py`."""
 
-import runpy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 import click
 
 from lanewise.base.errors import CompileError, Diagnostic
-from lanewise.cli.sources import as_script
+from lanewise.cli.sources import as_script, imported
 from lanewise.frontend.check.generic_probe import probe
 from lanewise.frontend.program import raise_any
 from lanewise.frontend.values.declarations import Declaration
 from lanewise.module import read
-from lanewise.python.collecting import collected
+from lanewise.python.collecting import Unparsed, collected
 from lanewise.python.decorators import struct_methods
 from lanewise.python.methods import Method
 from lanewise.python.structs import Description
@@ -28,9 +27,10 @@ def checked_declarations(file: Path) -> list[Declaration]:
     with as_script(file):
         with collected() as definitions:
             try:
-                names = runpy.run_path(str(file), run_name=file.stem)
-            except CompileError as problem:  # the file calls a kernel as it is imported
+                names = imported(file)
+            except CompileError as problem:  # as when the file calls a kernel that has errors
                 errors += problem.diagnostics
+                click.echo(f"{file} stopped at an error, so the rest of it is unchecked", err=True)
         for definition in definitions:
             for find in _parts_of(definition, names):
                 try:
@@ -46,7 +46,9 @@ def checked_declarations(file: Path) -> list[Declaration]:
 
 def _parts_of(definition: Any, names: dict[str, Any]) -> Iterator[Any]:
     """Functions that each check one `def`, and give its declaration."""
-    if isinstance(definition, Description):
+    if isinstance(definition, Unparsed):
+        yield definition
+    elif isinstance(definition, Description):
         yield from struct_methods(definition)
     elif isinstance(definition, Method):
         holders = (x for x in names.values() if any(definition is m for m in _members(type(x))))

@@ -82,7 +82,7 @@ def chosen_or_graph(
     read(file)  # raises the usual error if the file cannot be read
     changed = {name: value for name, value in options.items() if value != getattr(Options(), name)}
     with as_script(file):
-        names = runpy.run_path(str(file), run_name=file.stem)
+        names = imported(file)
         members = {k: v for k, v in names.items() if isinstance(v, Compiled | Fused)}
         if name and isinstance(fused := find(members, name, file), Fused):
             if changed:
@@ -94,18 +94,30 @@ def chosen_or_graph(
         return [(own, each._with_options(**changed), consts) for own, each, consts in found]
 
 
+def _root_of(file: Path) -> Path:
+    """The folder from which Python would import it: its own, or the one above its packages."""
+    return next(up for up in file.resolve().parents if not (up / "__init__.py").exists())
+
+
+def imported(file: Path) -> dict[str, Any]:
+    name = ".".join(file.resolve().with_suffix("").relative_to(_root_of(file)).parts)
+    return runpy.run_path(str(file), run_name=name)
+
+
 @contextmanager
 def as_script(file: Path) -> Iterator[None]:
     argv, path = sys.argv, sys.path
-    sys.argv, sys.path = [str(file)], [str(file.parent), *path]
+    sys.argv, sys.path = [str(file)], [str(_root_of(file)), str(file.parent), *path]
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except lw.LanewiseError:
+    except lw.CompileError:
         raise
     except (Exception, SystemExit) as problem:  # the user's own Python may raise anything
         frames = traceback.extract_tb(problem.__traceback__)
         line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
+        if isinstance(problem, lw.LanewiseError):
+            raise ArgumentError(f"{file}{line}: {problem}" if line else str(problem)) from None
         text = str(problem)
         if isinstance(problem, SyntaxError) and problem.filename == str(file):
             line, text = f":{problem.lineno}:{problem.offset}", problem.msg

@@ -1,29 +1,27 @@
 """Counts the 32-bit operations that each source line becomes in the WGSL, for one index.
 
 A line pays for the functions that it calls. Both sides of a branch count, a loop's body counts
-once, and an unrolled line counts for each copy. Moving, converting and renaming bits is free.
+once, and an unrolled line counts for each copy. Moving or converting bits is free, and so is
+reporting a fault. A lane that takes several indices shares its operations among them.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from lanewise.base.source import Source
+from lanewise.base.source import Source, Span
 from lanewise.ir.callgraph import callees_first
-from lanewise.ir.nodes import Block, Function, Inst, Kernel
+from lanewise.ir.nodes import Block, Function, Inst, Kernel, Loop, walk
 from lanewise.ir.ops import Trait, with_trait
-from lanewise.ir.target import Target
 from lanewise.ir.types import scalars_in
-from lanewise.lowering.passes import PASSES
+from lanewise.lowering import passes
+from lanewise.lowering.lanes.vectorise import usual_regions
 from lanewise.lowering.settings import Settings
-from lanewise.programs.driver import Program
 
 Place: TypeAlias = tuple[Source, int]
 
 _FREE = with_trait(Trait.FREE) | {"if", "loop", "return", "break", "continue", "raw_cast"}
-# These passes run unoptimised here, or one lane would do the work of several indices.
-_SHARING = ("dispatch", "widen", "strides")
 
 
 @dataclass(slots=True)
@@ -37,45 +35,72 @@ class Cost:
     """How many serial loops of its own function are around it."""
 
 
-def line_costs(program: Program, target: Target) -> dict[Place, Cost]:
+def line_costs(stages: Mapping[str, Kernel], settings: Settings) -> dict[Place, Cost]:
     """The `def` of a function has the cost of one call."""
-    kernel = _for_one_index(program, target)
-    totals: dict[Function, int] = {}
-    costs: dict[Place, Cost] = {}
-    for function in callees_first(*(loop.body for loop in kernel.loops)):
-        here: dict[Place, Cost] = defaultdict(Cost)
-        totals[function] = 0
-        for inst, loops in _with_depth(function.body, 0):
-            price = totals[inst.attr] if inst.op == "call" else _price(inst)
-            totals[function] += price
-            # A loop's body may be a function, but its work is that of its own lines.
-            if inst.op != "call" or inst.attr.span != function.span:
-                cost = here[inst.span.source, inst.span.line]
-                cost.operations, cost.loops = cost.operations + price, max(cost.loops, loops)
-                if inst.op == "call":
-                    cost.calls[inst.attr.name, price] += 1
-        if function.heading:
-            here[function.span.source, function.span.line] = Cost(totals[function])
-        for place, cost in here.items():  # a line may be in several versions of a function
-            if place not in costs or cost.operations > costs[place].operations:
-                costs[place] = cost
+    kernel, costs = _with_single_trips(stages, settings), dict[Place, Cost]()
+    for loop in kernel.loops:
+        totals: dict[Function, int] = {}
+        for function in callees_first(loop.body):
+            here = _lines_of(function, loop, totals)
+            totals[function] = sum(cost.operations for cost in here.values())
+            if function.span == loop.body.span and not function.heading:
+                if function is not loop.body:
+                    continue  # it is part of the loop's body, and is counted with that
+                here = {place: _shared(cost, loop.width) for place, cost in here.items()}
+                if function.span == kernel.span:  # the loop only applies a function to elements
+                    here.pop(own := _place(function.span), None)
+                    here[own] = Cost(sum(cost.operations for cost in here.values()))
+            elif function.heading:
+                here[_place(function.span)] = Cost(totals[function])
+            for place, cost in here.items():  # a line may be in several versions of a function
+                if place not in costs or cost.operations > costs[place].operations:
+                    costs[place] = cost
+            if any(getattr(inst.attr, "reports_fault", False) for inst in walk(function.body)):
+                totals[function] = 0
     return costs
 
 
-def _for_one_index(program: Program, target: Target) -> Kernel:
-    kernel, options = program.kernel, program.options
-    for step in PASSES:
-        chosen = replace(options, optimize=False) if step.name in _SHARING else options
-        if chosen.optimize or not step.optional:
-            kernel = step.run(kernel, Settings(target, chosen))
+def _with_single_trips(stages: Mapping[str, Kernel], settings: Settings) -> Kernel:
+    """The lowered kernel, as it would be if no loop took four trips at a time."""
+    skipped = passes.STAGES.index("strides")
+    kernel = stages[passes.STAGES[skipped - 1]]
+    for step in passes.PASSES[skipped:]:
+        if settings.options.optimize or not step.optional:
+            kernel = step.run(kernel, settings)
     return kernel
 
 
-def _with_depth(block: Block, loops: int) -> Iterator[tuple[Inst, int]]:
+def _place(span: Span) -> Place:
+    return span.source, span.line
+
+
+def _lines_of(function: Function, loop: Loop, totals: dict[Function, int]) -> dict[Place, Cost]:
+    """`totals` has the cost of each function that it calls."""
+    here: dict[Place, Cost] = defaultdict(Cost)
+    for inst, loops in _usual_path(function.body, loop.body.span, 0):
+        price = totals[inst.attr] if inst.op == "call" else _price(inst)
+        cost = here[_place(inst.span)]
+        cost.operations, cost.loops = cost.operations + price, max(cost.loops, loops)
+        if inst.op == "call" and price:
+            cost.calls[inst.attr.name, price] += 1
+    return here
+
+
+def _usual_path(block: Block, loop_span: Span, loops: int) -> Iterator[tuple[Inst, int]]:
+    """Its instructions, each with the user's loops around it. It enters the loop's own body."""
     for inst in block:
+        if inst.op == "call" and inst.attr.span == loop_span and not inst.attr.heading:
+            yield from _usual_path(inst.attr.body, loop_span, loops)
+            continue
         yield inst, loops
-        for region in inst.regions:
-            yield from _with_depth(region, loops + (inst.op != "if"))
+        is_users_loop = inst.op != "if" and inst.span != loop_span
+        for region in usual_regions(inst, loop_span):
+            yield from _usual_path(region, loop_span, loops + is_users_loop)
+
+
+def _shared(cost: Cost, indices: int) -> Cost:
+    calls = Counter({callee: -(-times // indices) for callee, times in cost.calls.items()})
+    return Cost(-(-cost.operations // indices), calls, cost.loops)
 
 
 def _price(inst: Inst) -> int:

@@ -32,8 +32,10 @@ function describeLine(view, line, statements, linkTo) {
 /** `go` selects a row of the source. */
 function describeKernel(view, lines, go) {
   const costly = lines.filter((line) => line.share).sort((a, b) => b.cost - a.cost).slice(0, MOST_COSTLY);
-  byId("costliest").replaceChildren(...costly.map(({ row, number, cost, text }) =>
-    link(() => go(row), `Line ${number}, ${counted(cost, "operation")}: `, element("code", "", text.trim()))));
+  const hasOneFile = view.files.filter((file) => !file.isPrelude).length < 2;
+  const place = ({ file, number }) => (hasOneFile ? `Line ${number}` : `${file}:${number}`);
+  byId("costliest").replaceChildren(...costly.map(({ row, cost, text }) =>
+    link(() => go(row), `${place(lines[row])}, ${counted(cost, "operation")}: `, element("code", "", text.trim()))));
 
   const summary = view.isChecked
     ? `${view.checks.length || "None"} left; ${view.proved} proved unnecessary.`
@@ -42,7 +44,7 @@ function describeKernel(view, lines, go) {
     element("p", "faint", ...prose(summary)),
     ...view.checks.filter(({ row }) => lines[row]).slice(0, MOST_CHECKS).map(({ row, text, axis, reason }) => {
       const where = axis === null ? "" : `, axis ${axis}`;
-      return link(() => go(row), `Line ${lines[row].number}, `, element("code", "", text), `${where}: `, ...prose(reason), ".");
+      return link(() => go(row), `${place(lines[row])}, `, element("code", "", text), `${where}: `, ...prose(reason), ".");
     }),
   );
 

@@ -188,13 +188,15 @@ function sourceOf(view) {
   const lines = [], folds = [], prelude = [], checked = new Set(view.checks.map((check) => check.row));
   for (const { name, isPrelude, lines: own } of view.files) {
     const from = lines.length;
-    let inString = false;
+    let inString = false, brackets = 0;
     for (const [number, text, cost] of own) {
       const quotes = text.split('"""').length - 1, row = lines.length;
       const isProse = inString || text.trimStart().startsWith('"""');
       const isTotal = /^\s*def /.test(text);
       inString = quotes % 2 ? !inString : inString;
-      lines.push({ text, number, cost, row, file: name, isPrelude, isProse, isTotal, isChecked: checked.has(row) });
+      lines.push({ text, number, cost, row, file: name, isPrelude, isProse, isTotal, isContinued: brackets > 0, isChecked: checked.has(row) });
+      const code = isProse ? "" : text.replace(/".*?"|'.*?'|#.*/g, "");
+      brackets += code.split(/[([]/).length - code.split(/[)\]]/).length;
     }
     (isPrelude ? prelude : folds).push({ from, to: lines.length, label: name, detail: "", isOpen: !isPrelude, isInner: isPrelude });
   }

@@ -27,8 +27,10 @@ def line_notes(
         text = f"`{check.span.text}` is checked{axis}: {check.reason}."
         notes[check.span.source, check.span.line].append(text)
     # By this stage the optimisations are done, and the ops are still those that the user wrote.
-    for inst in instructions(*(loop.body for loop in stages["widen"].loops)):
-        if not inst.span.is_compilers and (advice := _advice(inst, settings)):
+    bodies = [loop.body for loop in stages["widen"].loops]
+    for inst in instructions(*bodies):
+        is_users = not inst.span.is_compilers and all(inst.span != body.span for body in bodies)
+        if is_users and (advice := _advice(inst, settings)):
             notes[inst.span.source, inst.span.line].append(advice)
     return {place: list(dict.fromkeys(texts)) for place, texts in notes.items() if texts}
 
@@ -36,7 +38,8 @@ def line_notes(
 def _of_cost(cost: Cost) -> Iterator[str]:
     dearest = sorted(cost.calls.items(), key=lambda pair: -pair[0][1] * pair[1])[:_MOST_CALLS]
     if calls := [
-        f"`{name}` ({each:,}{f', {times} times' * (times > 1)})" for (name, each), times in dearest
+        f"`{name}`{f' {times} times' * (times > 1)} ({counted(each, 'operation')})"
+        for (name, each), times in dearest
     ]:
         others = len(cost.calls) - len(calls)
         yield f"It calls {', '.join(calls)}{f' and {others} more' * bool(others)}."
@@ -65,7 +68,8 @@ def _advice(inst: Inst, settings: Settings) -> str | None:
     is_function = op.has(Trait.HAS_RAW) and not op.has(Trait.CHEAP)
     if type_ is F32 and is_function and settings.options.fast_math is not True:
         name = "/" if inst.op == "div" else inst.op
-        return f"`{name}` keeps to its stated error; `fast_math=True` takes the device's own."
+        quality = "keeps to its stated error" if op.has(Trait.APPROXIMATE) else "has numpy's bits"
+        return f"`{name}` {quality}; `fast_math=True` takes the device's own."
     if type_.is_integer and type_.bits == 64 and inst.op in _DIVISIONS:
         return "64-bit division is long. By a constant or a scalar argument, `//` and `%` multiply."
     if type_.is_integer and type_.bits == 64 and inst.op in ("mul", "mulhi"):

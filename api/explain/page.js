@@ -87,6 +87,8 @@ function follow(listing) {
 
 /** Lights what `row` became, and faintly the functions that it calls. `origin` stays where it is. */
 function light(row, origin) {
+  // The work of a statement's later lines is written with that of its first.
+  while (source.lines[row]?.isContinued && !wgslByRow.has(row)) row--;
   litRow = row;
   const own = row === NO_ROW ? [] : (wgslByRow.get(row) ?? []);
   called = new Set(own.flatMap(callsIn));
@@ -208,7 +210,7 @@ function copy() {
 
 function download() {
   const href = URL.createObjectURL(new Blob([shader()], { type: "text/wgsl" }));
-  Object.assign(element("a"), { href, download: `${view.name}.wgsl` }).click();
+  Object.assign(element("a"), { href, download: `${view.name.match(/[\p{L}\w]+/u)}.wgsl` }).click();
   URL.revokeObjectURL(href);
 }
 

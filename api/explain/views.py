@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 
 from lanewise.base.collector import collector_paused
+from lanewise.base.errors import CapabilityError
 from lanewise.base.source import printable
 from lanewise.emit import portable
 from lanewise.emit.shader import Shader
@@ -18,7 +19,7 @@ from lanewise.explain.rows import Rows
 from lanewise.explain.stages import helper_ranges, marked_stages
 from lanewise.ir.callgraph import accesses
 from lanewise.ir.nodes import Kernel, Space
-from lanewise.ir.target import Target
+from lanewise.ir.target import WEBGPU, Target
 from lanewise.ir.text.printer import Line
 from lanewise.ir.validate import shared_bytes
 from lanewise.lowering import passes
@@ -42,12 +43,18 @@ class Analysis:
     """A kernel at every stage, and what each of its lines costs."""
 
     def __init__(self, program: Program, target: Target | None) -> None:
-        """With no `target`, every feature is assumed to exist."""
-        self.target = where = target or _ANY_DEVICE
-        self.stages = dict(passes.stages(program.kernel, where, program.options))
-        self.checks = checks.remaining(self.stages, program.options)
-        self.costs = line_costs(program, where)
-        settings = Settings(where, program.options)
+        """With no `target`, it takes WebGPU's least if that will do, or else every feature."""
+        self.target, options = target or WEBGPU, program.options
+        try:
+            self.stages = dict(passes.stages(program.kernel, self.target, options))
+        except CapabilityError:
+            if target:
+                raise
+            self.target = _ANY_DEVICE
+            self.stages = dict(passes.stages(program.kernel, self.target, options))
+        settings = Settings(self.target, options)
+        self.checks = checks.remaining(self.stages, options)
+        self.costs = line_costs(self.stages, settings)
         self.notes = line_notes(self.stages, self.costs, self.checks, settings)
 
 
@@ -72,7 +79,9 @@ def view_of(program: Program, signature: str, target: Target | None) -> Exhibit:
     data = {
         "name": program.name,
         "signature": signature,
-        "target": target.name if target else "webgpu",
+        "target": "webgpu, with the features below"
+        if found.target is _ANY_DEVICE
+        else found.target.name,
         "start": rows.number(program.kernel.span),
         "files": list(_files(rows, found.costs)),
         "notes": {rows.numbers[at]: text for at, text in found.notes.items() if at in rows.numbers},

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lanewise.base.source import Span
+from lanewise.frontend import program
 from lanewise.frontend.check.structs import methods_of
 from lanewise.frontend.glossary import GLOSSARY, KEYWORDS
 from lanewise.frontend.syntax import tree as s
 from lanewise.frontend.values.kinds import ArrayRef, FunctionRef, TypeRef, Value
 from lanewise.ir.types import Matrix, Scalar, Struct, Vector
 from lanewise.lsp import hovers, names
-from lanewise.lsp.document import Document
+from lanewise.lsp.document import Document, indent_of, opens_block
 
 _IN_TEXT = re.compile(r"""(?:[^#"']|"[^"]*"|'[^']*')*+[#"']""")
 _IMPORTING = re.compile(r"from\s+([\w.]+)\s+import\b")
@@ -30,14 +31,18 @@ class Completion:
 
 def completions(document: Document, offset: int) -> list[Completion]:
     at = Span(document.source, offset, offset)
-    before = document.source.lines[at.line - 1][: at.column - 1]
+    before = document.typed.lines[at.line - 1][: at.column - 1]
     if _IN_TEXT.match(before):
         return []
     if importing := _IMPORTING.match(before):
         return list(_exports(document, at.line, importing[1]))
+    if naming := re.fullmatch(r"from\s+([\w.]*)", before):
+        package = naming[1][: naming[1].rfind(".") + 1]
+        modules = (name for name in program.importable(document.path) if name.startswith(package))
+        return [Completion(name.removeprefix(package), "Module") for name in modules]
     stem = re.sub(r"\w*$", "", before)
     if stem.endswith("."):
-        return list(_members(document, at.line, _last_operand(stem[:-1])))
+        return list(_members(document, at, stem[:-1]))
     found = {word: Completion(word, "Keyword") for word in KEYWORDS}
     for name, entry in GLOSSARY.items():
         kind = {"function": "Function", "type": "Class", "constant": "Constant"}[entry.kind]
@@ -58,21 +63,12 @@ def _last_operand(text: str) -> str:
 
 def _mended(document: Document, line: int, operand: str) -> Document:
     """The document with that line reduced to `operand`, so that the code around it parses."""
-    lines = document.source.lines
-    indent = _indent(lines[line - 1])
-    following = next((each for each in lines[line:] if each.strip()), "")
-    opens_block = len(_indent(following)) > len(indent)
-    return document.with_line(
-        line, indent + (f"if {operand}:" if opens_block else _HOLDER + operand)
-    )
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]
+    statement = f"if {operand}:" if opens_block(document.typed, line) else _HOLDER + operand
+    return document.with_line(line, indent_of(document.typed.lines[line - 1]) + statement)
 
 
 def _own_names(document: Document, at: Span) -> Iterator[Completion]:
-    if document.definition_at(at.start) is None and _indent(document.source.lines[at.line - 1]):
+    if document.definition_at(at.start) is None and indent_of(document.typed.lines[at.line - 1]):
         document = _mended(document, at.line, "1")
         start = document.source.line_starts[at.line] - 2
         at = Span(document.source, start, start)
@@ -100,15 +96,22 @@ def _exports(document: Document, line: int, module: str) -> Iterator[Completion]
             yield _described(name, next(names.top_level_value(found, name), None), "Constant")
 
 
-def _members(document: Document, line: int, operand: str) -> Iterator[Completion]:
-    if not re.match(r"[^\d]", operand):
+def _value_ending(document: Document, line: int, column: int, operand: str) -> list[Value]:
+    end = document.source.line_starts[line - 1] + column
+    return document.values_of(s.Node(end - len(operand), end))[:1]
+
+
+def _members(document: Document, at: Span, before_dot: str) -> Iterator[Completion]:
+    if not re.match(r"[^\d]", operand := _last_operand(before_dot)):
         return
-    mended = _mended(document, line, operand)
-    end = mended.source.line_starts[line - 1] + len(mended.source.lines[line - 1].rstrip(":"))
-    definition = mended.definition_at(end)
-    nodes = s.nodes_in(definition) if definition else ()
-    node = next((n for n in nodes if (n.start, n.end) == (end - len(operand), end)), None)
-    for value in mended.values_of(node)[:1] if node else ():
+    # The statement may be whole without the dot. If it is not, the operand is checked alone.
+    after = re.sub(r"^\w*", "", document.typed.lines[at.line - 1][at.column - 1 :])
+    undotted = document.with_line(at.line, before_dot + after)
+    if not (values := _value_ending(undotted, at.line, len(before_dot), operand)):
+        mended = _mended(document, at.line, operand)
+        column = len(mended.typed.lines[at.line - 1].rstrip(":"))
+        values = _value_ending(mended, at.line, column, operand)
+    for value in values:
         type_ = names.type_before_dot(value)
         if isinstance(value, ArrayRef) and value.shape:
             yield Completion("shape", "Property")

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from lanewise.base import reading
-from lanewise.base.errors import CompileError, Diagnostic, LanewiseError
+from lanewise.base.errors import Code, CompileError, Diagnostic, LanewiseError
 from lanewise.base.source import Source, Span
 from lanewise.calls.callables import Compiled
 from lanewise.explain.views import Analysis
@@ -24,21 +24,34 @@ class Document:
 
     def __init__(self, text: str, name: str, path: Path | None) -> None:
         self.name, self.path = name, path
-        self.source = Source(name, "")
+        self.source = self.typed = Source(name, "")
+        """`source` is what was `typed`, with any line that does not parse made empty."""
         self.unit: Unit | None = None
         self.errors: tuple[Diagnostic, ...] = ()
         self._instances = Instances(remembers_values=True)
         self._analyses: dict[Declaration, Analysis | None] = {}
         try:
-            self.source = reading.from_text(text, name)
-            if prebuilt.is_ir(self.source):
-                self.unit = prebuilt.unit_of(self.source)
-            else:
-                units = program.checked_units(self.source, path, self._instances, True)
-                self.unit = units[0]
-                program.raise_errors_of(units)
+            self.source = self.typed = reading.from_text(text, name)
+            self._check()
         except CompileError as problem:
             self.errors = problem.diagnostics
+        broken = [
+            e.span for e in self.errors if e.code is Code.SYNTAX and e.span.source is self.typed
+        ]
+        if broken and not prebuilt.is_ir(self.typed):
+            self.source = _emptied(self.typed, {span.line for span in broken})
+            self._instances = Instances(remembers_values=True)
+            with suppress(CompileError):
+                self._check()
+
+    def _check(self) -> None:
+        self.unit = None
+        if prebuilt.is_ir(self.source):
+            self.unit = prebuilt.unit_of(self.source)
+        else:
+            units = program.checked_units(self.source, self.path, self._instances, True)
+            self.unit = units[0]
+            program.raise_errors_of(units)
 
     def span(self, node: s.Node) -> Span:
         return Span(self.source, node.start, node.end)
@@ -66,7 +79,7 @@ class Document:
 
     def compiled(self, node: s.Def) -> Compiled | None:
         """What Python would call, if Python can call it with no `Const` given."""
-        own = self.unit.declarations if self.unit else []
+        own = self.unit.declarations if self.unit and self.source is self.typed else []
         found = next((each for each in own if each.node is node), None)
         member = callable_for(found, Options()) if found else None
         return member if callable_alone(member) else None
@@ -89,8 +102,28 @@ class Document:
         return self._analyses[declaration]
 
     def with_line(self, number: int, text: str) -> "Document":
-        lines = [*self.source.lines[: number - 1], text, *self.source.lines[number:]]
+        lines = [*self.typed.lines[: number - 1], text, *self.typed.lines[number:]]
         return Document("\n".join(lines), self.name, self.path)
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def opens_block(source: Source, line: int) -> bool:
+    following = next((each for each in source.lines[line:] if each.strip()), "")
+    return len(indent_of(following)) > len(indent_of(source.lines[line - 1]))
+
+
+def _emptied(source: Source, numbers: set[int]) -> Source:
+    """Those lines of bodies do nothing, and every other character keeps its place."""
+    lines = list(source.lines)
+    for number in numbers:
+        old = lines[number - 1]
+        new = indent_of(old) + ("if 1:" if opens_block(source, number) else "0")
+        if indent_of(old) and len(new) <= len(old):
+            lines[number - 1] = new.ljust(len(old))
+    return Source(source.name, "\n".join(lines))
 
 
 def _start(node: s.Def) -> int:

@@ -9,6 +9,7 @@ from lanewise.base.source import Span
 from lanewise.frontend.check.structs import methods_of
 from lanewise.frontend.glossary import GLOSSARY
 from lanewise.frontend.syntax import tree as s
+from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import (
     ArrayRef,
     Builtin,
@@ -20,10 +21,11 @@ from lanewise.frontend.values.kinds import (
     Value,
     WeakOp,
     WeakRead,
+    python_value,
     type_of,
 )
 from lanewise.ir.nodes import Inst
-from lanewise.ir.types import Struct
+from lanewise.ir.types import VOID, Struct
 from lanewise.lsp import names
 from lanewise.lsp.document import Document
 
@@ -54,7 +56,7 @@ def declaration_of(text: str, value: Value) -> str:
     """How `text` would be declared, if that is its value."""
     match value:
         case FunctionRef(declaration):
-            return f"{'@kernel' + chr(10) if declaration.is_kernel else ''}def {declaration}"
+            return "@kernel\n" * declaration.is_kernel + _signature(declaration)
         case Builtin(name) if name in GLOSSARY:
             return GLOSSARY[name].usage
         case TypeRef(Struct() as struct):
@@ -75,6 +77,15 @@ def declaration_of(text: str, value: Value) -> str:
         case WeakOp() | WeakRead():
             return f"{text}: {type_of(value)}  # weak: it takes the width that it meets"
     return f"{text}: {found}" if (found := type_of(value)) else ""
+
+
+def _signature(declaration: Declaration) -> str:
+    parameters = ", ".join(
+        f"{p}" if p.default is None else f"{p} = {python_value(p.default)}"
+        for p in declaration.parameters
+    )
+    result = "" if declaration.result == VOID else f" -> {declaration.result}"
+    return f"def {declaration.name}({parameters}){result}"
 
 
 def _size(size: Inst) -> str:

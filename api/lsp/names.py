@@ -59,7 +59,8 @@ def values_of(document: Document, node: s.Node) -> list[Value]:
             if isinstance(each, s.Assignment) and node in each.targets
         )
         return next(filter(None, map(document.values_of, [*ordered, *given])), [])
-    return list(top_level_value(document.unit, node.id))
+    renamed = (alias for each in document.unit.imports for own, alias in each.names if own is node)
+    return list(top_level_value(document.unit, next(renamed, node).id))
 
 
 def top_level_value(unit: Unit, name: str) -> Iterator[Value]:
@@ -121,6 +122,6 @@ def import_of(document: Document, source: Source) -> Span | None:
     unit = document.unit
     for statement in unit.imports if unit else ():
         module = unit and unit.modules.get(statement.module.id)
-        if module and any(each.source is source for each in module.with_imported()):
+        if module and any(each.source.name == source.name for each in module.with_imported()):
             return document.span(statement.module)
     return None

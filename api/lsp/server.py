@@ -44,7 +44,7 @@ async def _ask(uri: str, question: Callable[[Document], T]) -> T:
 
 
 def _offset(document: Document, position: types.Position) -> int:
-    source = document.source
+    source = document.typed
     at = server.workspace.position_codec.position_from_client_units(source.lines, position)
     line = min(at.line, len(source.lines) - 1)
     return source.line_starts[line] + min(at.character, len(source.lines[line]))
@@ -57,7 +57,7 @@ def _range(span: Span) -> types.Range:
 
 
 def _location(uri: str, document: Document, span: Span) -> types.Location:
-    is_own = span.source is document.source
+    is_own = span.source in (document.source, document.typed)
     return types.Location(
         uri if is_own else Path(span.source.name).resolve().as_uri(), _range(span)
     )
@@ -65,7 +65,7 @@ def _location(uri: str, document: Document, span: Span) -> types.Location:
 
 def _diagnostic(uri: str, document: Document, found: Diagnostic) -> types.Diagnostic:
     span, notes, message = found.span, list(found.notes), found.message
-    if span.source is not document.source:
+    if span.source is not document.typed:
         # It is shown at the import through which it came, and leads on from there.
         notes.insert(0, (message, span))
         message = message if span.is_nowhere else f"in {Path(span.source.name).name}: {message}"

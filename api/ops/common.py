@@ -34,8 +34,9 @@ class AxisError(ArgumentError, IndexError):
 def library(name: str) -> Module:
     """Every kernel of the array library is loaded here, and so takes its options from here."""
     # A product's terms are added in no promised order, so rounding each only once loses nothing.
-    fast_math = "contract" if name.startswith(("matrices", "sliding", "linalg/", "fft/")) else False
-    return load(Path(__file__).parent / f"{name}.lw", int64="auto", fast_math=fast_math)
+    contracts = name.startswith(("matrices", "sliding", "linalg/", "fft/"))
+    path = Path(__file__).parent / f"{name}.lw"
+    return load(path, int64="auto", fast_math="contract" if contracts else False)
 
 
 def cdiv(a: int, b: int) -> int:

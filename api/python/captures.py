@@ -41,6 +41,7 @@ from lanewise.ir.types import (
     from_dtype,
 )
 from lanewise.module import compile as compile_text
+from lanewise.python.collecting import Unparsed
 
 MISSING = object()
 _LARGEST_TABLE = 65_536
@@ -199,6 +200,8 @@ def _capture(value: Any, of_definition: OfDefinition) -> Capture:
         return "text", str(value)
     if isinstance(value, tuple) and len(value) <= limits.TUPLE_ITEMS:
         return "tuple", *(_capture(item, of_definition) for item in value)
+    if isinstance(value, Unparsed):
+        return refused("has an error of its own", "correct that first")
     if isinstance(value, Dimension):
         return refused("is a dimension that no parameter has", "use it in a parameter's type")
     if isinstance(value, typing.TypeVar):

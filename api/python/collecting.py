@@ -3,9 +3,21 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
+
+from lanewise.base.errors import CompileError
 
 _definitions: ContextVar[list[Any] | None] = ContextVar("definitions", default=None)
+
+
+class Unparsed:
+    """Stands in for a decorated `def` that has a syntax error. Calling it raises that."""
+
+    def __init__(self, problem: CompileError) -> None:
+        self._problem = problem
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise self._problem
 
 
 @contextmanager

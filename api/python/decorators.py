@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from operator import is_
-from typing import Any, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
-from lanewise.base.errors import ArgumentError, Code
+from lanewise.base.errors import ArgumentError, Code, CompileError
 from lanewise.base.lru import LRU
 from lanewise.calls import recipes
 from lanewise.calls.callables import Compiled, Live, frontend_lock
@@ -16,10 +16,10 @@ from lanewise.calls.recipes import Capture, Recipe
 from lanewise.calls.ufuncs import Function
 from lanewise.frontend.check.structs import methods_of
 from lanewise.ir.target import Options
-from lanewise.module import callable_for, options_from
+from lanewise.module import OptionValues, callable_for, options_from
 from lanewise.python import source_text
 from lanewise.python.captures import Surroundings, can_change_within
-from lanewise.python.collecting import collect
+from lanewise.python.collecting import Unparsed, collect
 from lanewise.python.methods import Method, instance_parameter
 from lanewise.python.structs import Description
 
@@ -29,7 +29,9 @@ _MOST_VERSIONS = 32
 @overload
 def kernel(definition: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(*, workgroup: Any = None, **options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    *, workgroup: Any = None, **options: Unpack[OptionValues]
+) -> Callable[[Callable[..., Any]], Kernel]: ...
 def kernel(definition: Any = None, /, *, workgroup: Any = None, **options: Any) -> Any:
     """Compiles a Python `def` as a kernel. The options are those of `lw.compile`."""
     sizes = tuple(workgroup) if isinstance(workgroup, tuple | list) else (workgroup,)
@@ -38,7 +40,7 @@ def kernel(definition: Any = None, /, *, workgroup: Any = None, **options: Any) 
         raise ArgumentError(
             f"`workgroup` takes ints, or the names of `Const` parameters, not {workgroup!r:.60}"
         )
-    settings = options_from(options), None if workgroup is None else sizes
+    settings = options_from(options, "workgroup"), None if workgroup is None else sizes
     if definition is None:
         return lambda given: _decorate(_DecoratedKernel, given, *settings)
     return _decorate(_DecoratedKernel, definition, *settings)
@@ -47,7 +49,7 @@ def kernel(definition: Any = None, /, *, workgroup: Any = None, **options: Any) 
 @overload
 def function(definition: Callable[..., Any], /) -> Function: ...
 @overload
-def function(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
+def function(**options: Unpack[OptionValues]) -> Callable[[Callable[..., Any]], Function]: ...
 def function(definition: Any = None, /, **options: Any) -> Any:
     """Compiles a Python `def` as a function. The options are those of `lw.compile`."""
     chosen = options_from(options)
@@ -61,7 +63,12 @@ def _decorate(
 ) -> Any:
     place = source_text.of(definition)
     make = partial(kind, definition, place, options, workgroup)
-    made = Method(definition, make) if instance_parameter(definition) else make()
+    try:
+        made = Method(definition, make) if instance_parameter(definition) else make()
+    except CompileError as problem:
+        if not collect(stand_in := Unparsed(problem)):
+            raise
+        return stand_in
     if not collect(made) and isinstance(made, _Decorated) and made._is_complete(set()):
         made._current()
     return made

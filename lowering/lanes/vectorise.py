@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from lanewise.base.source import Span
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named, new_function
-from lanewise.ir.nodes import Access, Buffer, Function, Inst, Var, constant, parameter, walk
+from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Var, constant, parameter, walk
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, U32, Tuple, element_of
@@ -21,6 +22,7 @@ from lanewise.lowering.lanes.streams import CHUNK_BYTES, LARGEST_LANE, Stream
 from lanewise.lowering.optimise.inline import can_inline
 from lanewise.lowering.settings import Settings
 
+_IN_ONE_ROW, _GOES_AGAIN = "in_one_row", "goes_again"
 _LARGEST_INLINED = 4
 # A loop over a lane's indices selects among all its elements on each trip, so it must be short.
 _WIDEST_LOOPED, _LARGEST_COPIED = 4, 64
@@ -110,15 +112,24 @@ def build_lane(
             run_in_a_loop()
         else:
             run(element, lane.indices_at, guarded=True)
-    named(in_one_row, "in_one_row")
+    named(in_one_row, _IN_ONE_ROW)
     if is_bad.is_constant:
         b.branch(in_one_row, together, apart)
         return
     # A lane that met a bad index goes again, so only the loop needs the code that reports one.
-    goes_again = b.variable("goes_again", constant(BOOL, True))
+    goes_again = b.variable(_GOES_AGAIN, constant(BOOL, True))
     Builder(together, body.span).set(goes_again, is_bad)
     b.branch(in_one_row, together, [])
     b.branch(b.get(goes_again), apart, [])
+
+
+def usual_regions(inst: Inst, loop_span: Span) -> Sequence[Block]:
+    """Those of `inst`, less the one for the few lanes that cross a row's end or go again."""
+    if inst.op != "if" or inst.span != loop_span:
+        return inst.regions
+    (condition,) = inst.args
+    name = condition.attr.name if condition.op == "get" else condition.name
+    return inst.regions[: {_IN_ONE_ROW: 1, _GOES_AGAIN: 0}.get(name or "", 2)]
 
 
 def _without_reports(element: Function, body: Function, streams: list[Stream]) -> Function:

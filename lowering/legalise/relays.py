@@ -102,5 +102,4 @@ class _Relays(Rewriter):
             b.break_if(b.call(self._relay, b.op("ge" if step > 0 else "le", index, stop)))
             b.set(following, b.op("add" if step > 0 else "sub", index, abs(step)))
             self.block(inst.regions[0])
-            b.span = inst.span
         return None

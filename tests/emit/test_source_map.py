@@ -89,7 +89,9 @@ class Drawing:
                     self.add(f"{indent}if ({self.stirred('v')}) > v:")
                     self.block(indent + " " * 4, self.rng.randrange(1, 3))
                 case _:
-                    self.add(f"{indent}for k{len(indent)} in range({self.rng.choice([2, 40])}):")
+                    self.add(
+                        f"{indent}for k{len(indent)} in range({self.rng.choice([2, 40, 'i, n, 64'])}):"
+                    )
                     self.add(f"{indent}    v = {self.stirred('v')}")
                     self.block(indent + " " * 4, self.rng.randrange(2))
 
@@ -106,6 +108,8 @@ def assert_mapped(shader, marked):
         is_in_function |= text.startswith("fn ")
         if is_in_function and span and not span.is_compilers:
             assert lines_named_in(text) <= {span.line}, f"{text}\nis under line {span.line}"
+            if text.lstrip().startswith(("while", "for")):
+                assert "for " in span.source.lines[span.line - 1], text
             seen |= lines_named_in(text)
     assert seen >= marked
 

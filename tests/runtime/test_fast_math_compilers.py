@@ -49,7 +49,7 @@ def replacing(ops, old_bits, new):
     def fold(b, op, args):
         if op not in ops or args[0].type is not F32:
             return None
-        right = b.op("raw_floor" if op == "floor" else op, *args)
+        right = b.op("raw_sqrt" if op == "sqrt" else op, *args)
         return b.select(b.op("eq", b.bitcast(right, U32), old_bits), constant(F32, new), right)
 
     return fold
@@ -59,11 +59,11 @@ FOLDS = {
     "no NaNs": assumes_no_nans,
     "zeros": folds_zeros,
     "minus zero from `-x`": negates_by_subtracting,
-    "minus zero from `floor`": replacing(["floor"], 0x8000_0000, 0),
+    "minus zero from roots": replacing(["sqrt"], 0x8000_0000, 0),
     "minus zero from products": replacing(["mul"], 0x8000_0000, 0),
     "infinite sums": replacing(["add", "sub"], 0x7F80_0000, np.finfo("f4").max),
 }
-REFUSED = [name for name in FOLDS if name not in ("no NaNs", "zeros")]
+REFUSED = [name for name in FOLDS if name not in ("no NaNs", "zeros", "minus zero from roots")]
 
 
 @pytest.fixture
@@ -89,8 +89,9 @@ def test_it_is_right_or_refused_with_the_reason(name, compiler, adapter):
     compiler(FOLDS[name])
     device = GpuDevice(adapter.adapter)
     verdict = verdicts.probe(device)
+    assert bool(verdict.problem) == (name in REFUSED)
     if verdict.problem:
-        assert name in REFUSED and "f32" in verdict.problem and " gave " in verdict.problem
+        assert "f32" in verdict.problem and " gave " in verdict.problem
         return
     device.target = verdict.applied_to(device.target)
     x = np.float32([0, -0.0, 1, -2.5, np.inf, -np.inf, np.nan])
@@ -104,7 +105,7 @@ def test_it_is_right_or_refused_with_the_reason(name, compiler, adapter):
         "a * 0.0",
         "a + 0.0",
         "a - a",
-        "floor(a)",
+        "sqrt(a)",
     ]
     formulas += ["f32(~(a < b))", "f32(a != a)", "f32(isinf(a + b))"]
     text = (

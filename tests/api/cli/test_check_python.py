@@ -28,6 +28,10 @@ def misspelt(x: lw.InOut[lw.f32[n]]):
     for i in lw.grid(n):
         x[i] = first(x[i]) + »lw.sqr(2)
 
+@lw.function
+def unparsed(x: lw.f32) -> lw.f32:
+    return »lambda: x
+
 @lw.struct
 class Point:
     x: lw.f32
@@ -69,8 +73,8 @@ def test_every_error_is_reported_once_at_its_place(check):
 
 def test_a_correct_file_is_counted(check):
     text = MIXED.replace(" + »missing", "").replace("<< 1", "").replace("lw.sqr(", "lw.sqrt(")
-    text = text.replace("»y", "x").replace("lw.u8", "lw.f32")
-    assert check(text) == (0, "k.py: no errors in 1 kernel and 5 functions\n")
+    text = text.replace("»y", "x").replace("lambda: ", "").replace("lw.u8", "lw.f32")
+    assert check(text) == (0, "k.py: no errors in 1 kernel and 6 functions\n")
     status, said = check(text.replace("scaler = Scaler()", ""))
     assert status == 0 and "skipped Scaler.scale, which needs an instance" in said
 
@@ -85,9 +89,25 @@ def test_a_call_while_importing_does_not_hide_earlier_errors(check):
     [
         ("def f(:\n", "k.py:3:7: SyntaxError"),
         ("import no_such_module\n", "k.py:3: ModuleNotFoundError"),
+        (
+            "lw.kernel(workgruop=8)\n",
+            "k.py:3: there is no option `workgruop`; did you mean `workgroup`?",
+        ),
         ("raise SystemExit(0)\n", "k.py:3: SystemExit"),
     ],
 )
 def test_pythons_own_errors_are_messages(text, says, check):
     status, said = check(text)
     assert status == 1 and says in said
+
+
+def test_a_file_in_a_package_finds_its_neighbours(tmp_path):
+    (package := tmp_path / "checked_package").mkdir()
+    (package / "__init__.py").write_text("")
+    (package / "sizes.py").write_text("K = 3")
+    text = "from .sizes import K\n@lw.function\ndef f(x: int) -> int:\n    return x * K\n"
+    (package / "k.py").write_text(HEAD + text)
+    assert (
+        "no errors in 0 kernels and 1 function"
+        in CliRunner().invoke(commands, ["check", str(package / "k.py")]).stderr
+    )

@@ -81,3 +81,12 @@ def test_notes_name_the_cause(line, says, unless):
     assert says in notes[line] and says not in notes.get("f[i] += 1", "")
     if unless:
         assert says not in analysed(lw.compile(text, **unless).k)[1].get(line, "")
+
+
+def test_a_lanes_work_is_shared_among_its_indices():
+    text = "@kernel\ndef f(x: u8[m, n], out: Out[u8[m, n]]):\n    for i, j in grid(m, n):\n"
+    f = lw.compile(text + "        out[i, j] = x[i, j] ^ 5").f
+    line = analysed(f)[0]["out[i, j] = x[i, j] ^ 5"]
+    assert not line.calls and 1 <= line.operations <= 6 and "out_store" not in f.wgsl()
+    costs, _ = analysed(lw.compile("def inc(v: u32) -> u32:\n    return v + 1").inc)
+    assert [cost.operations for cost in costs.values()] == [1, 1]

@@ -89,6 +89,13 @@ def test_a_lines_own_wgsl_comes_into_view_and_no_helper_does(opened):
         assert "fn note_fault" not in page.inner_text("#wgsl")
 
 
+def test_the_later_line_of_a_statement_lights_the_whole(opened):
+    f = lw.compile("def f(a: u32, b: u32) -> u32:\n    return min(\n        a * 77,\n b)").f
+    with opened(f.explain()) as page:
+        row(page, "source", "a * 77").hover()
+        assert "77u" in lit(page, "wgsl")
+
+
 def test_a_selection_stays(opened, pick):
     with opened(pick.explain()) as page:
         row(page, "source", "barrier()").click()

@@ -161,6 +161,8 @@ def test_an_error_in_an_import_leads_to_its_file_until_that_is_saved(editor):
         ("^ SA»LT", ["SALT: u64 = 99"]),
         ("balls: B»all", ["class Ball:\n    centre: vec3[f32]"]),
         ("for »i in", ["i: int"]),
+        ("import Ball, c»ube", ["def cube(x: u64)"]),
+        ("import B»all", ["class Ball:"]),
     ],
 )
 def test_hover(marked, says, editor):
@@ -175,6 +177,7 @@ def test_hover(marked, says, editor):
         ("x = (ball + »", {"ball", "i", "u64"}, {"_"}),
         ("x = min(1, ball.»", {"centre", "radius", "area"}, {"sqrt"}),
         ("if balls[(i + 1) % n].centre.»", {"x", "y", "z"}, {"w"}),
+        ("x = (1 +\n  ball.»\n  + 2)", {"radius"}, set()),
         ("keys.sh»", {"shape"}, {"x"}),
         ("x = 1.»", set(), {"sqrt", "real"}),
         ("x = 1  # sq»", set(), {"sqrt"}),
@@ -190,6 +193,8 @@ def test_completion_knows_types_docs_and_libraries(editor):
     assert offered["ball"].detail == "ball: Ball"
     assert "rotated left" in offered["rotl"].documentation.value
     assert "ball" not in editor.offered(MAIN + "»")
+    assert editor.offered("from »").keys() >= {"shapes", "lanewise.hashes"}
+    assert editor.offered("from lanewise.»").keys() == {"hashes", "linalg", "random"}
     assert "xxh64" in editor.offered("from lanewise.hashes import x»\n")
 
 
@@ -227,3 +232,11 @@ def test_ir_is_checked_too(client, tmp_path):
     editor.type("lanewise-ir 1\ndef f(%a: u32) -> u32:\n  return %b\n")
     (found,) = editor.errors()
     assert found.range.start.line == 2
+
+
+def test_a_half_typed_line_hides_nothing_else(editor):
+    text = SHAPES.replace("4 * pi * self.radius**2", "self.") + MAIN.split("\n", 1)[1]
+    text = text.replace("third", "cube").replace('print("😀😀", ball.radius)', "if key >")
+    assert "ball: Ball" in editor.hover(at(text, "sqrt(b»all"))
+    assert editor.definition(at(text, "ball.»area")) == ("main.lw", 5, 8)
+    assert [found.range.start.line for found in editor.errors()] == [5, 16]

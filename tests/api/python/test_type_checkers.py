@@ -21,7 +21,7 @@ from support.devices import missing
 
 ROOT = Path(__file__).parents[3]
 CORRECT = """\
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import lanewise as lw
 from lanewise import InOut, f32, grid
@@ -29,6 +29,17 @@ from lanewise.dimensions import m, n
 from lanewise.random import philox
 
 T = lw.TypeVar("T", lw.u32, lw.f32)
+U = TypeVar("U", lw.i64, lw.f32)
+
+
+@lw.function(fast_math="contract")
+def same(x: U) -> U:
+    return x
+
+
+@lw.function
+def is_one(x: Annotated[Any, T]) -> lw.bool:
+    return x == T(1)
 
 
 @lw.function
@@ -61,7 +72,15 @@ def clear(x: InOut[f32[n]]) -> None:
 
 result = lw.ops.sum(sums(lw.zeros((3, 4)))) + len(sums.wgsl())
 """
-MISTAKES = ["lw.gird(4)", "lw.f33", "lw.sqrt(1, 2)", "lw.random.philix", "sums.wgls()"]
+MISTAKES = [
+    "lw.gird(4)",
+    "lw.f33",
+    "lw.sqrt(1, 2)",
+    "lw.random.philix",
+    "sums.wgls()",
+    "lw.kernel(workgruop=1)",
+    "lw.compile('', bounds='no')",
+]
 
 
 def run(*words, folder):
@@ -133,6 +152,7 @@ def test_a_decorated_function_keeps_its_docstring_and_source():
         """Half of `x`."""
         return x / 2
 
+    assert "A parallel loop" in pydoc.render_doc(lw.grid)
     for decorated in (half, Holder().half):
         assert "Half of `x`." in pydoc.render_doc(decorated)
         assert str(inspect.signature(decorated)).startswith("(x: f32")
