@@ -10,12 +10,14 @@ from lanewise.base.errors import ArgumentError
 BITS_GUARD, FMA_GUARD = "bits", "fma"
 
 # Faults of shader compilers, each named after the kernel of the probe that shows it.
-DROPS_SIGN_TESTS = "drops_sign_tests"
-"""It drops `b >= 0` beside an unsigned comparison of `b`."""
+CONFUSES_SIGNS = "confuses_signs"
+"""It decides a signed comparison by an unsigned one of the same bits, or the other way round."""
 LOSES_MINUS_ZERO = "loses_minus_zero"
 """It takes a float whose bits can only be those of 0.0 or -0.0 to be 0.0."""
 REFUSES_NEGATED_BITS = "refuses_negated_bits"
 """It fails to compile a bit field of `-x` or `abs(x)`."""
+FOLDS_SCALED_MASKS = "folds_scaled_masks"
+"""It takes `(odd & 3) * 8` to be 8."""
 DOUBTS_BARRIERS = "doubts_barriers"
 """It refuses a barrier in a loop whose bound a lane's own loop uses too."""
 

@@ -2,13 +2,17 @@
 
 from lanewise.ir.nodes import OPAQUE_ZERO, Inst, Kernel, constant
 from lanewise.ir.rewriter import Rewriter
-from lanewise.ir.target import DROPS_SIGN_TESTS, LOSES_MINUS_ZERO, REFUSES_NEGATED_BITS
+from lanewise.ir.target import (
+    CONFUSES_SIGNS,
+    FOLDS_SCALED_MASKS,
+    LOSES_MINUS_ZERO,
+    REFUSES_NEGATED_BITS,
+)
 from lanewise.ir.types import F32, I32, U32, Vector
 from lanewise.lowering.settings import Settings
 
 _SIGN_BIT = 1 << 31
-# By comparison and the position of its zero: how the other operand's sign bit compares with 0.
-_SIGN_TESTS = {("ge", 1): "eq", ("le", 0): "eq", ("lt", 1): "ne", ("gt", 0): "ne"}
+_ORDERINGS = ("lt", "le", "gt", "ge")
 
 
 def run(kernel: Kernel, settings: Settings) -> Kernel:
@@ -34,11 +38,21 @@ class _Workarounds(Rewriter):
                 return b.construct(
                     [self._with_sign(inst.op, x) for x in b.components(args[0])], type_
                 )
-        for position, arg in enumerate(args if DROPS_SIGN_TESTS in self._faults else ()):
-            test = _SIGN_TESTS.get((inst.op, position))
-            if test and arg.type is I32 and arg.is_constant and arg.attr == 0:
-                return b.op(test, b.op("raw_shr", args[1 - position], constant(U32, 31)), 0)
+        if inst.op in _ORDERINGS and CONFUSES_SIGNS in self._faults and args[0].type in (I32, U32):
+            return self._compared(inst.op, *args)
+        if inst.op == "mul" and FOLDS_SCALED_MASKS in self._faults and type_ in (I32, U32):
+            value, factor = sorted(args, key=lambda arg: arg.is_constant)
+            if factor.is_constant and factor.attr > 0 and factor.attr.bit_count() == 1:
+                return b.op("raw_shl", value, constant(U32, factor.attr.bit_length() - 1))
         return super().rewrite(inst, args)
+
+    def _compared(self, op: str, left: Inst, right: Inst) -> Inst:
+        """One side is disguised, differently for each signedness, so no fact carries over."""
+        b, zero = self.b, self.b.cast(OPAQUE_ZERO.leaf(), left.type)
+        disguise = "add" if left.type is I32 else "xor"
+        if right.is_constant:
+            return b.op(op, left, b.op(disguise, zero, right))
+        return b.op(op, b.op(disguise, zero, left), right)
 
     def _with_sign(self, op: str, value: Inst) -> Inst:
         b = self.b

@@ -48,8 +48,9 @@ _FEATURES = {
     "subgroup": "WGPUNativeFeature_Subgroup",
     "timestamp-query": "WGPUFeatureName_TimestampQuery",
 }
-_PRIMARY_BACKENDS, _OPENGL_BACKEND = 0b1101, 0b10
-_DISCARD_LABELS = 1 << 2  # the only flag set: wgpu's check of indirect counts costs a dispatch
+_VULKAN, _OPENGL, _METAL, _DIRECT3D = 1, 2, 4, 8
+# Setting any flag drops the default ones, whose check of indirect counts costs a dispatch.
+_DEBUG, _DISCARD_LABELS = 1, 4
 _COMPUTE_STAGE = 4
 _CHECK_BOUNDS, _BOUND_LOOPS = 1, 2
 
@@ -97,13 +98,27 @@ def _text(view: Any) -> str:
 
 def adapters(opengl: bool) -> list[Adapter]:
     """Lists either the OpenGL adapters or all the others, since each set is slow to start."""
+    if opengl or sys.platform != "win32":
+        return _adapters_of(_instance(_OPENGL if opengl else _VULKAN | _METAL))
+    # Vulkan starts first, as in wgpu's own order. Under Wine, neither starts otherwise.
+    vulkan, direct3d = _adapters_of(_instance(_VULKAN)), _instance(_DIRECT3D)
+    if not _has_dxc():
+        # FXC's optimiser miscompiles plain integer code, and this flag turns it off. The driver
+        # optimises what FXC gives it in any case.
+        direct3d = _instance(_DIRECT3D, _DEBUG)
+    return vulkan + _adapters_of(direct3d)
+
+
+def _instance(backends: int, flags: int = 0) -> Any:
     ffi, lib = _library()
     extras = ffi.new("WGPUInstanceExtras *", {"chain": {"sType": lib.WGPUSType_InstanceExtras}})
-    extras.backends = _OPENGL_BACKEND if opengl else _PRIMARY_BACKENDS
-    extras.flags = _DISCARD_LABELS
-    instance = lib.wgpuCreateInstance(
-        ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras.chain)])
-    )
+    extras.backends, extras.flags = backends, flags | _DISCARD_LABELS
+    descriptor = ffi.new("WGPUInstanceDescriptor *", [ffi.addressof(extras.chain)])
+    return lib.wgpuCreateInstance(descriptor)
+
+
+def _adapters_of(instance: Any) -> list[Adapter]:
+    ffi, lib = _library()
     found = ffi.new("WGPUAdapter[]", 1024)  # counting them first would start each twice
     count = lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, found)
     return [_describe(handle) for handle in found[0:count]]
@@ -135,12 +150,16 @@ def _describe(handle: Any) -> Adapter:
     )
 
 
-def _direct3d_compiler() -> str:
+def _has_dxc() -> bool:
     """wgpu has loaded DXC by now, if Windows could find it."""
     import ctypes
 
     find_module = getattr(ctypes, "windll").kernel32.GetModuleHandleW  # noqa: B009, for mypy
-    return "DXC" if find_module("dxcompiler.dll") else "FXC (dxcompiler.dll on PATH is quicker)"
+    return bool(find_module("dxcompiler.dll"))
+
+
+def _direct3d_compiler() -> str:
+    return "DXC" if _has_dxc() else "FXC, unoptimised (dxcompiler.dll on PATH is quicker)"
 
 
 class _Owned:

@@ -9,8 +9,9 @@ import numpy as np
 from lanewise.base.errors import DeviceError
 from lanewise.ir import numerics
 from lanewise.ir.target import (
+    CONFUSES_SIGNS,
     DOUBTS_BARRIERS,
-    DROPS_SIGN_TESTS,
+    FOLDS_SCALED_MASKS,
     LOSES_MINUS_ZERO,
     REFUSES_NEGATED_BITS,
     Options,
@@ -25,9 +26,10 @@ _WORDS = (0, 1, 32, 64, 768, 2**31 - 1, 2**31, 2**32 - 1)
 _FLOATS = (0, 1, -1, 7, 21, 0.1, -2.5, 3e9, -3e9, 1e-9, np.inf, -np.inf, np.nan)
 # What each fault's kernel gives for 0 and the bits of -1.0, on a sound compiler.
 _WITHOUT_FAULT = {
-    DROPS_SIGN_TESTS: 0,
+    CONFUSES_SIGNS: 0,
     LOSES_MINUS_ZERO: 1 << 31,
     REFUSES_NEGATED_BITS: 0x3F80_0000,
+    FOLDS_SCALED_MASKS: 24 ^ 0x2FF,
     DOUBTS_BARRIERS: 5,
 }
 

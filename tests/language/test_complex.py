@@ -2,6 +2,7 @@
 
 import cmath
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,8 @@ def assert_same_parts(got, expected, share=0.0):
 
 
 def check_function(expression, name):
+    if sys.platform == "win32":
+        pytest.skip("numpy takes its special values from the C library, and Windows has others")
     special = complex_functions.special(expression, name)
     result = f"f{DTYPES[name].itemsize * 4}" if expression == "abs(a)" else name
     f = function(expression, result, *[name] * len(special))

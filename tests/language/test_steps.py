@@ -127,7 +127,8 @@ def test_many_steps_go_in_short_submissions_and_compile_once(adapter):
     after = adapter.stats()
     assert after.pipeline_misses == before.pipeline_misses
     assert after.dispatches - before.dispatches == 20_000
-    assert 20_000 // 256 <= after.submissions - before.submissions < 100
+    most = 400 if adapter.target.splits_grids else 100
+    assert 20_000 // 256 <= after.submissions - before.submissions < most
     assert [timing.name for timing in timings] == ["f"]
 
 

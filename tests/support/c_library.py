@@ -2,9 +2,11 @@
 
 import ctypes
 import ctypes.util
+import sys
 from functools import cache, partial
 
 import numpy as np
+import pytest
 
 
 class _Unconverted(ctypes.c_longdouble):
@@ -13,6 +15,8 @@ class _Unconverted(ctypes.c_longdouble):
 
 @cache
 def _function(name):
+    if sys.platform == "win32":
+        pytest.skip("Windows has no long double")
     function = ctypes.CDLL(ctypes.util.find_library("m"))[f"{name}l"]
     function.restype, function.argtypes = _Unconverted, [ctypes.c_longdouble]
     return function

@@ -4,6 +4,8 @@ from functools import cache
 
 import numpy as np
 
+from lanewise.runtime.bindings.webgpu import BACKENDS
+
 # A lane reads the words of its row with `word` and `pair`, and appends results with the `put`s.
 _SHADER = """
 @group(0) @binding(0) var<storage> rows: array<u32>;
@@ -73,7 +75,8 @@ def wgpu_device(name, backend):
     found = next(
         each
         for each in wgpu.gpu.enumerate_adapters_sync()
-        if each.info["device"] == name and each.info["backend_type"].lower() == backend
+        if each.info["device"] == name
+        and BACKENDS.get(each.info["backend_type"], "opengl") == backend
     )
     wide = {"shader-int64", "shader-f64"} & set(found.features)
     return found.request_device_sync(required_features=sorted(wide))

@@ -154,7 +154,7 @@ def test_a_replay_is_one_submission(adapter):
         before = adapter.stats()
         result = fused(table)
         adapter.session().queue.flush()
-        assert adapter.stats().submissions - before.submissions == 1
+        assert adapter.stats().submissions - before.submissions == 1 + adapter.target.splits_grids
         assert adapter.stats().dispatches - before.dispatches == 100
         assert (result.numpy() == expected).all()
 
