@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import lanewise as lw
 from fuzz import aggregates, damage, gradients, oracle, pipelines, programs, witnesses
-from support.devices import ROUTES, int64_modes
+from support.devices import ADAPTERS, ROUTES, int64_modes
 
 EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
 INTRUDERS = [
@@ -104,7 +104,7 @@ def test_every_witness_agrees_on_a_random_program(adapter, browser, case, mode):
 
 
 def test_random_float_programs_give_numpys_bits(adapter, browser_if_installed):
-    first, agreed = 1000 * lw.devices().index(adapter), 0
+    first, agreed = 1000 * ADAPTERS.index(adapter), 0
     for seed in range(first, first + settings().max_examples // 2):
         with suppress(oracle.Unspecified):
             case = programs.generate(random.Random(seed), floats=True)
@@ -123,14 +123,14 @@ def test_programs_with_structs_agree_with_plain_python():
 
 
 def test_every_witness_agrees_on_programs_with_structs(adapter, browser_if_installed):
-    first = 1000 * lw.devices().index(adapter)
+    first = 1000 * ADAPTERS.index(adapter)
     for seed in range(first, first + 1 + settings().max_examples // 10):
         case = aggregates.generate(random.Random(seed))
         witnesses.agree(case, [adapter], browser_if_installed, in_spirv=routes_for(case, adapter))
 
 
 def test_derivatives_of_random_programs_agree_with_differences(adapter):
-    first, agreed = 1000 * lw.devices().index(adapter), 0
+    first, agreed = 1000 * ADAPTERS.index(adapter), 0
     for case in map(gradients.generate, range(first, first + settings().max_examples // 4)):
         with suppress(oracle.Unspecified):
             gradients.agree_everywhere(case, adapter)
@@ -172,7 +172,7 @@ def test_mutated_source_compiles_or_is_refused(text):
 
 
 def test_damaged_ir_is_refused_at_a_line_or_is_sound(adapter, browser_if_installed):
-    first, count = 1000 * lw.devices().index(adapter), 10 * settings().max_examples
+    first, count = 1000 * ADAPTERS.index(adapter), 10 * settings().max_examples
     seeds = range(first, first + count)
     outcomes = Counter(damage.survive(seed, adapter, browser_if_installed) for seed in seeds)
     assert count // 2 < outcomes["refused"] < count

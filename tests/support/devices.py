@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import lanewise as lw
+from support.dawn import portable_device
 from support.spirv import SpirvDevice, in_spirv
 from support.stages import CAPABLE, StagedDevice
 
@@ -14,8 +15,9 @@ SWIFTSHADER = Path("/usr/lib/chromium/vk_swiftshader_icd.json")
 if SWIFTSHADER.exists():
     os.environ.setdefault("VK_ADD_DRIVER_FILES", str(SWIFTSHADER))
 
-ADAPTERS = lw.devices()[:-1]
-ROUTES = {adapter: in_spirv(adapter) for adapter in ADAPTERS}
+ON_DAWN = os.environ.get("LANEWISE_ON_DAWN") == "1"
+ADAPTERS = [portable_device()] if ON_DAWN else lw.devices()[:-1]
+ROUTES = {adapter: [] if ON_DAWN else in_spirv(adapter) for adapter in ADAPTERS}
 IN_SPIRV = [route for routes in ROUTES.values() for route in routes]
 REFERENCE = lw.device("reference")
 LOWERED = StagedDevice(every_stage=False)
