@@ -91,7 +91,8 @@ def _shrink_to(limit: int) -> None:
     for path, found in sorted(entries(), key=lambda entry: -entry[1].st_mtime):
         size += found.st_size
         if size > limit:
-            path.unlink(missing_ok=True)
+            with suppress(PermissionError):  # on Windows, another process is reading it
+                path.unlink(missing_ok=True)
 
 
 def clear() -> None:

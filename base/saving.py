@@ -3,7 +3,9 @@
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,9 +32,18 @@ def save_all(
             if real.exists():
                 shutil.copymode(real, draft)
         for path, draft in drafts.items():
-            draft.replace(path)
+            _replace(draft, path)
     except OSError as problem:
         raise ArgumentError(f"cannot write {path}: {problem.strerror}") from None
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses while anyone has the file open, as a virus scanner has for a moment."""
+    for pause in (0.01, 0.1, 0.5):
+        with suppress(PermissionError):
+            return os.replace(draft, path)
+        time.sleep(pause)
+    return os.replace(draft, path)

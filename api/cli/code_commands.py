@@ -187,4 +187,6 @@ def _deliver(
         from lanewise.explain.listings import for_terminal
 
         code = for_terminal(code, language)
+    elif isinstance(code, str) and not sys.stdout.isatty():
+        code = code.encode(errors="replace")  # Windows would give a pipe its own code page
     click.echo(code, nl=False, color=color)

@@ -182,7 +182,7 @@ def test_a_fused_function_is_exported_from_the_command_line(lanewise):
     assert not lanewise(
         "export", "f.py", "f", "b=m.Body[5]", "s=m.Settings(dt=1)", "-o", "w"
     ).exit_code
-    (call,) = json.loads(Path("w/manifest.json").read_text())["exports"]["f"]["variants"]
+    (call,) = json.loads(Path("w/manifest.json").read_text("utf-8"))["exports"]["f"]["variants"]
     assert call["signature"] == "fused(b: Body[5], s: Settings)"
 
 

@@ -46,7 +46,7 @@ def test_its_examples_run(page, monkeypatch, tmp_path):
 
 def test_its_names_keywords_and_flags_remain():
     now = surface(commands)
-    for name, before in json.loads((FIRST / "surface.json").read_text()).items():
+    for name, before in json.loads((FIRST / "surface.json").read_text("utf-8")).items():
         by_position = [p for p in before if p.startswith("POSITIONAL")]
         assert now[name][: len(by_position)] == by_position, name
         assert set(before) <= set(now[name]), name
@@ -91,5 +91,5 @@ def test_new_pickles_name_only_paths_that_are_kept(reference):
 
 def test_an_export_has_the_first_version_of_the_manifest(tmp_path):
     lw.export(lw.load(ROOT / "examples/daily_sums.lw"), tmp_path)
-    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    manifest = json.loads((tmp_path / "manifest.json").read_text("utf-8"))
     assert (manifest["format"], manifest["version"]) == ("lanewise", 1)

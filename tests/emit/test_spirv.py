@@ -155,7 +155,7 @@ def test_the_manual_is_enough_to_run_a_module(tmp_path):
     gpu = BareVulkan(found.name, WEBGPU) if found else pytest.skip("this machine has no Vulkan")
     m = build(SCALE)
     lw.export(m.scale, tmp_path)
-    (program,) = json.loads((tmp_path / "manifest.json").read_text())["programs"].values()
+    (program,) = json.loads((tmp_path / "manifest.json").read_text("utf-8"))["programs"].values()
     (entry,) = program["entries"]
 
     values = {"by": 3, "wide": 5 << 32, "n": len(X), "<zero>": 0, "<launch>": 1}

@@ -36,7 +36,7 @@ INTRUDERS = [
 
 @cache
 def _stored():
-    texts = [path.read_text() for path in sorted(ROOT.glob("tests/compatibility/ir-1/*"))]
+    texts = [path.read_text("utf-8") for path in sorted(ROOT.glob("tests/compatibility/ir-1/*"))]
     for module in map(lw.load, sorted(ROOT.glob("examples/*.lw"))):
         kernels = [module[name] for name in module if isinstance(module[name], lw.Kernel)]
         texts += [k.ir() for k in kernels if not k._interface.constants]

@@ -13,7 +13,9 @@ import lanewise as lw
 from fuzz import aggregates, damage, gradients, oracle, pipelines, programs, witnesses
 from support.devices import ADAPTERS, ROUTES, int64_modes
 
-EXAMPLES = [path.read_text() for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))]
+EXAMPLES = [
+    path.read_text("utf-8") for path in sorted(Path(__file__).parents[2].glob("examples/*.lw"))
+]
 INTRUDERS = [
     *[
         "(",

@@ -155,7 +155,8 @@ slow = lw.compile({SOURCE!r}).slow
 x = lw.zeros(1 << 14, "u32")
 slow(x, 0)
 x.numpy()
-slow(x, 60_000 if lw.device().kind == "software" else 50_000_000)
+on_gpu = 500_000 if lw.device().target.splits_grids else 50_000_000  # within a watchdog's patience
+slow(x, 60_000 if lw.device().kind == "software" else on_gpu)
 """
 # OpenGL's software adapter works inside the submission.
 IN_BACKGROUND = pytest.mark.parametrize("name", [str(d) for d in ADAPTERS if d.backend != "opengl"])

@@ -69,7 +69,7 @@ def test_what_is_read_stays_wgsl(tmp_path):
     assert chosen.scale.spirv() == plain.scale.spirv()
     assert "@compute" in chosen.scale.explain()
     lw.export(chosen.scale, tmp_path)
-    assert (tmp_path / "scale.wgsl").read_text() == plain.scale.wgsl()
+    assert (tmp_path / "scale.wgsl").read_text("utf-8") == plain.scale.wgsl()
 
 
 def test_a_pickle_keeps_the_option(given):

@@ -68,7 +68,8 @@ def test_launches_are_submitted_in_batches(adapter, size, monkeypatch):
     assert adapter.batch_size == 32
     monkeypatch.setattr(adapter, "batch_size", size)
     submissions = counted(adapter, "submissions", lambda: [axpy(k, x, y) for k in range(800)])
-    assert submissions == 800 // size + 1  # the wait makes the last
+    parts = 2 if size > 64 and adapter.target.splits_grids else 1
+    assert submissions == 800 // size * parts + 1  # the wait makes the last
     assert y.numpy().tolist() == [799 * 400] * 4
 
 

@@ -75,7 +75,7 @@ def test_a_mistake_gives_a_message_and_a_status(lanewise, words, status, message
     result = lanewise(*words.split())
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in result.stderr
-    assert Path("old.npz").read_text() == "precious"
+    assert Path("old.npz").read_text("utf-8") == "precious"
 
 
 def test_check_reports_every_error_and_tries_each_listed_type(lanewise):

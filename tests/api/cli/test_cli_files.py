@@ -85,7 +85,7 @@ def test_a_failed_run_leaves_the_output_whole(lanewise, words, message):
     result = lanewise(f"run jobs.lw pick {words} -o out.npz")
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
-    assert (Path("out.npz").read_text(), sorted(os.listdir())) == ("precious", before)
+    assert (Path("out.npz").read_text("utf-8"), sorted(os.listdir())) == ("precious", before)
 
 
 def test_so_does_a_full_disk(lanewise, monkeypatch):
@@ -121,9 +121,9 @@ def test_emit_shows_what_a_pass_changed(lanewise):
 
 def test_explain_and_export_take_a_fused_function(lanewise):
     assert lanewise("explain pipeline.py total x=i64[100,50] k=3 -o page.html").exit_code == 0
-    assert "<svg" in Path("page.html").read_text()
+    assert "<svg" in Path("page.html").read_text("utf-8")
     assert lanewise("export pipeline.py total x=i64[100] k=3 -o web").exit_code == 0
-    assert "as total" in Path("web/index.d.ts").read_text()
+    assert "as total" in Path("web/index.d.ts").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -134,8 +134,8 @@ def test_explain_and_export_take_a_fused_function(lanewise):
         ("explain pipeline.py total x=int7[3] k=1 -o a.html", "`x`"),
         ("explain pipeline.py total x=i64[3] k=1 --fast-math -o a.html", "takes no options"),
         ("export exits.py -o web", "exits.py:2: SystemExit: ['exits.py']"),
-        ("check pipeline.py", "only `explain` and `export`"),
-        ("explain jobs.lw -o absent/a.html", "cannot write absent/a.html"),
+        ("emit pipeline.py", "only `check`, `explain` and `export`"),
+        ("explain jobs.lw -o absent/a.html", f"cannot write {Path('absent/a.html')}"),
         ("export jobs.lw -o in.npz", "cannot write in.npz"),
     ],
 )
@@ -174,7 +174,7 @@ def test_options_reach_a_decorated_kernel(lanewise):
     )
     for flags, is_checked in [("", True), ("--bounds unchecked", False)]:
         assert lanewise(f"export k.py -o web {flags}").exit_code == 0
-        assert ("status" in Path("web/pick.wgsl").read_text()) == is_checked
+        assert ("status" in Path("web/pick.wgsl").read_text("utf-8")) == is_checked
 
 
 def test_an_unused_array_is_named(lanewise):

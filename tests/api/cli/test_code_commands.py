@@ -1,5 +1,8 @@
 """`opt`, the further outputs of `emit`, and `.lwir` files in every command."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,7 +36,7 @@ def lanewise(tmp_path, monkeypatch):
 def test_every_command_takes_ir(lanewise):
     assert lanewise("opt k.lw -o k.lwir").exit_code == 0
     assert list(lw.load("k.lwir")) == ["mix", "shifted"]
-    assert lanewise("emit k.lw --stage frontend").stdout == Path("k.lwir").read_text()
+    assert lanewise("emit k.lw --stage frontend").stdout == Path("k.lwir").read_text("utf-8")
     assert lanewise("run k.lwir shifted x=[1,2]").stdout == "out = [2, 3]\n"
     assert "1 kernel and 1 function" in lanewise("check k.lwir").stderr
     assert "fn shifted(" in lanewise("emit k.lwir shifted").stdout
@@ -46,7 +49,7 @@ def test_opt_runs_only_the_passes_named_and_can_be_continued(lanewise):
     both = lanewise("opt k.lw shifted --passes prove,prune").stdout
     assert "mul" not in both and "x[unchecked %i]" in both and "entry" not in both
     lanewise("opt k.lw shifted --passes prove -o half.lwir")
-    assert "mul" in Path("half.lwir").read_text()
+    assert "mul" in Path("half.lwir").read_text("utf-8")
     assert lanewise("opt half.lwir --passes prune").stdout == both
     assert lw.compile(both).shifted([5]).tolist() == [6]
     function = ir.parse(lanewise("opt k.lw scaled by=3 --passes promote").stdout)
@@ -89,4 +92,13 @@ def test_a_mistake_is_named(lanewise, line, status, message):
     Path("source.lwir").write_text(SOURCE)
     result = lanewise(line)
     assert (result.exit_code, result.stdout) == (status, "") and message in result.stderr
-    assert Path("k.lw").read_text() == SOURCE
+    assert Path("k.lw").read_text("utf-8") == SOURCE
+
+
+def test_piped_code_is_utf8_whatever_the_code_page(tmp_path):
+    (path := tmp_path / "größe.lw").write_text(
+        "def f(größe: u32) -> u32:\n    return größe", "utf-8"
+    )
+    command, names = [sys.executable, "-m", "lanewise", "opt", path], {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, capture_output=True, env=os.environ | names, check=True)
+    assert lw.compile(done.stdout.decode("utf-8")).f._interface.parameters.keys() == {"größe"}

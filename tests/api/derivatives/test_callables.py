@@ -159,7 +159,9 @@ def test_it_takes_views_and_is_fused(m, adapter):
 
 def test_it_is_exported(m, tmp_path):
     lw.export({"pull": lw.vjp(m.diffuse), "slope": lw.grad(m.area)}, tmp_path / "site")
-    assert any("diffuse_vjp" in path.read_text() for path in tmp_path.rglob("*") if path.is_file())
+    assert any(
+        "diffuse_vjp" in path.read_text("utf-8") for path in tmp_path.rglob("*") if path.is_file()
+    )
 
 
 def test_it_follows_what_a_decorated_def_captures(reference):

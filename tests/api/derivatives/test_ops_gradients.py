@@ -15,7 +15,7 @@ INTERPRETER = ReferenceDevice()
 
 LINES = [
     x
-    for x in Path(__file__).with_name("pipeline_calls.txt").read_text().splitlines()
+    for x in Path(__file__).with_name("pipeline_calls.txt").read_text("utf-8").splitlines()
     if x[0] != "#"
 ]
 SHAPES = {"x": (3, 4), "y": (3, 4), "v": (4,), "a": (4, 4), "s": (2, 3, 3), "z": (3, 4)}

@@ -210,7 +210,7 @@ def test_a_graph_outlives_its_device(adapter):
 
 
 def test_a_copy_of_the_reductions_fuses_as_well(tmp_path, runtime):
-    (tmp_path / "mine.lw").write_text((files("lanewise.ops") / "reductions.lw").read_text())
+    (tmp_path / "mine.lw").write_text((files("lanewise.ops") / "reductions.lw").read_text("utf-8"))
     mine = lw.load(tmp_path / "mine.lw")
 
     @lw.fuse

@@ -16,7 +16,7 @@ NAMES = [path.stem.rpartition("-")[2] for path in sorted(FOLDER.glob("umath-vali
 
 def inputs(name, dtype):
     """Only the inputs: errors are measured from more digits than the outputs have."""
-    rows = csv.reader((FOLDER / f"umath-validation-set-{name}.csv").read_text().splitlines())
+    rows = csv.reader((FOLDER / f"umath-validation-set-{name}.csv").read_text("utf-8").splitlines())
     bits = [int(row[1], 16) for row in rows if row and row[0] == f"np.{dtype}"]
     return np.array(bits, f"u{np.dtype(dtype).itemsize}").view(dtype)
 

@@ -296,17 +296,19 @@ def test_the_files(module, tmp_path):
         "index.js",
         "index.d.ts",
     ]
-    assert paths[0].read_text() == module.mix.wgsl()
-    manifest = json.loads(paths[2].read_text())
+    assert paths[0].read_text("utf-8") == module.mix.wgsl()
+    manifest = json.loads(paths[2].read_text("utf-8"))
     assert (manifest["format"], manifest["version"]) == ("lanewise", 1)
     assert list(manifest["exports"]) == ["mix", "steps"]
-    assert "import " not in paths[3].read_text() and "</script" not in paths[3].read_text()
+    assert "import " not in paths[3].read_text("utf-8") and "</script" not in paths[3].read_text(
+        "utf-8"
+    )
 
 
 def test_no_path_of_the_author_is_shipped(tmp_path):
     source = Path(__file__).parents[3] / "examples" / "daily_sums.lw"
     for path in lw.export(lw.load(source), tmp_path):
-        assert str(source.parent) not in path.read_text()
+        assert str(source.parent) not in path.read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from lanewise.ir.types import C64
 from support.exports import Exported
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-TEXTS = {path: path.read_text() for path in sorted(EXAMPLES.glob("*.py"))}
+TEXTS = {path: path.read_text("utf-8") for path in sorted(EXAMPLES.glob("*.py"))}
 # A fused function cannot be recorded around calls that go to the browser.
 WITH_KERNELS = [path for path, text in TEXTS.items() if "lw.load(" in text and "fuse(" not in text]
 SMALLER = {"hash_keys": [100_000]}  # arrays reach the browser as text

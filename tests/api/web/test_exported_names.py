@@ -89,7 +89,7 @@ def test_a_graph_fits_the_default_limits(reference, monkeypatch, tmp_path):
 
     arrays, square = [X + k for k in range(14)], np.ones((300, 300))
     lw.export(lw.fuse(work).graph(arrays, square), tmp_path)
-    programs = json.loads((tmp_path / "manifest.json").read_text())["programs"].values()
+    programs = json.loads((tmp_path / "manifest.json").read_text("utf-8"))["programs"].values()
     assert [(each["limits"], each["features"]) for each in programs] == [({}, [])] * len(programs)
 
 
@@ -98,7 +98,7 @@ def test_a_kernel_that_needs_more_still_says_so(reference, tmp_path):
     text = f"def total({': i32, '.join(names)}: i32) -> i32:\n  return {' + '.join(names)}"
     total = lw.compile(text).total
     lw.export({"f": lw.fuse(total).graph(*[X + k for k in range(10)])}, tmp_path)
-    (program,) = json.loads((tmp_path / "manifest.json").read_text())["programs"].values()
+    (program,) = json.loads((tmp_path / "manifest.json").read_text("utf-8"))["programs"].values()
     assert program["limits"] == {"maxStorageBuffersPerShaderStage": 11}
 
 

@@ -18,7 +18,7 @@ def web(browser, tmp_path):
 
 def test_each_pattern_gives_numpys_answer(web, tmp_path):
     stepping.check_answers(web)
-    assert json.loads((tmp_path / "manifest.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "manifest.json").read_text("utf-8"))["version"] == 2
 
 
 def test_more_steps_than_the_first_list_holds(web):

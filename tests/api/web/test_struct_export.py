@@ -241,7 +241,7 @@ def test_a_bad_index_names_the_array_or_the_field(web):
 
 def test_the_types(tmp_path):
     lw.export(build(SOURCE), tmp_path)
-    assert json.loads((tmp_path / "manifest.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "manifest.json").read_text("utf-8"))["version"] == 2
     (tmp_path / "client.ts").write_text(CLIENT, "utf-8")
     command = ["tsc", "--strict", "--noEmit", "--target", "es2022", "--moduleResolution", "node"]
     if not shutil.which("tsc"):
