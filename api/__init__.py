@@ -70,7 +70,7 @@ _LAZY = {
 _use_library(lambda: _import_module("lanewise.ops"))
 
 __version__ = "0.1.0"
-__all__: list[str] = [
+__all__ = [
     "ArgumentError",
     "Array",
     "BoundsError",

@@ -46,7 +46,7 @@ def declared(entry):
 
 def stub():
     entries = [entry for entry in GLOSSARY.values() if entry.name not in lanewise.__all__]
-    listed = fill(f"__all__ = {json.dumps([entry.name for entry in entries])}", 100)
+    listed = fill(f"__all__: list[str] = {json.dumps([entry.name for entry in entries])}", 100)
     return "\n".join([STUB_HEAD, f"{listed}\n", *map(declared, entries)])
 
 
