@@ -1,5 +1,6 @@
 """Source text and positions in it."""
 
+import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from itertools import accumulate
 from unicodedata import combining, east_asian_width
 
 _EXCERPT_WIDTH = 120
+_IR_HEADER = re.compile(r"\s*lanewise-ir\b")
 
 
 @dataclass(eq=False)
@@ -18,6 +20,10 @@ class Source:
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
         return Source, (self.name, self.text)  # leaves out the cached properties
+
+    @cached_property
+    def is_ir(self) -> bool:
+        return self.name.lower().endswith(".lwir") or bool(_IR_HEADER.match(self.text))
 
     @cached_property
     def lines(self) -> list[str]:

@@ -1,6 +1,5 @@
 """Gives a module of IR the form of a checked source file, so that it is called in the same way."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +11,6 @@ from lanewise.frontend.values.declarations import Declaration
 from lanewise.frontend.values.kinds import Pack, Typed, TypeRef, Value
 from lanewise.ir.nodes import Function, Kernel, constant, heading_of
 from lanewise.ir.types import Struct, Tuple, Type, is_tuple, stored
-
-SUFFIX = ".lwir"
-_HEADER = re.compile(r"\s*lanewise-ir\b")
-
-
-def is_ir(source: Source) -> bool:
-    return source.name.lower().endswith(SUFFIX) or bool(_HEADER.match(source.text))
 
 
 def unit_of(source: Source) -> Unit:

@@ -25,7 +25,7 @@ Bundle: TypeAlias = tuple[tuple[str, str, tuple[tuple[str, int], ...]], ...]
 
 def load(source: Source, path: Path | None = None, probe_generics: bool = False) -> Unit:
     """The checked unit for `source`. Its imports are looked for beside `path`."""
-    if prebuilt.is_ir(source):
+    if source.is_ir:
         return prebuilt.unit_of(source)
     units = checked_units(source, path, Instances(), probe_generics)
     raise_errors_of(units)
@@ -72,7 +72,7 @@ def bundle(root: Unit) -> Bundle:
 
 
 def from_bundle(files: Bundle) -> Unit:
-    if prebuilt.is_ir(root := Source(*files[0][:2])):
+    if (root := Source(*files[0][:2])).is_ir:
         return prebuilt.unit_of(root)
     instances = Instances()
     units = [Unit(Source(name, text), instances) for name, text, _ in files]

@@ -96,3 +96,12 @@ def span_of_load(uses: Sequence[Inst]) -> Span:
 
 def span_of_store(uses: Sequence[Inst]) -> Span:
     return next((use for use in reversed(uses) if use.op == "store"), uses[-1]).span
+
+
+def users_span(inst: Inst, function: Function, callers: Sequence[Function]) -> Span:
+    """That of `inst`; or if its `function` is a helper, that of a call which leads there."""
+    if inst.span.is_compilers:
+        for caller in callers:
+            for call in (call for call in calls_in(caller) if call.attr is function):
+                return users_span(call, caller, callers)
+    return inst.span

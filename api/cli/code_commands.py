@@ -17,7 +17,6 @@ from lanewise.calls.callables import target_named
 from lanewise.cli import sources, value_text
 from lanewise.cli.options import compiler_options, target_option
 from lanewise.cli.progress import progress
-from lanewise.frontend.prebuilt import is_ir
 from lanewise.ir.nodes import heading_of
 from lanewise.ir.target import Options
 from lanewise.ir.validate import validate
@@ -163,7 +162,7 @@ def _members(
     from lanewise.ir.module import from_source
 
     sources.refuse_python(file)
-    if not is_ir(source := read(file)):
+    if not (source := read(file)).is_ir:
         found, target = sources.chosen(file, words, options), target_named("webgpu")
         return [_renamed(c._after("frontend", target, consts), name) for name, c, consts in found]
     ir.verify(module := from_source(source))

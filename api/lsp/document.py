@@ -38,7 +38,7 @@ class Document:
         broken = [
             e.span for e in self.errors if e.code is Code.SYNTAX and e.span.source is self.typed
         ]
-        if broken and not prebuilt.is_ir(self.typed):
+        if broken and not self.typed.is_ir:
             self.source = _emptied(self.typed, {span.line for span in broken})
             self._instances = Instances(remembers_values=True)
             with suppress(CompileError):
@@ -46,7 +46,7 @@ class Document:
 
     def _check(self) -> None:
         self.unit = None
-        if prebuilt.is_ir(self.source):
+        if self.source.is_ir:
             self.unit = prebuilt.unit_of(self.source)
         else:
             units = program.checked_units(self.source, self.path, self._instances, True)

@@ -34,7 +34,7 @@ class Declarations:
     ) -> None:
         self.binary = Binary()
         self.types = Types(self.binary)
-        self.target, self.options = target, options
+        self.kernel, self.target, self.options = kernel, target, options
         self.functions: dict[Function, Id] = {}
         self._resources = resources
         self._inputs: dict[str, Id] = {}

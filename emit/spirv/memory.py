@@ -1,10 +1,12 @@
 """The instructions for loads, stores, atomics and barriers."""
 
 from lanewise.base.errors import Code, error
+from lanewise.emit.resources import functions_of
 from lanewise.emit.spirv.binary import Id
 from lanewise.emit.spirv.body import Body
 from lanewise.emit.spirv.codes import Capability, Glsl, Op, Scope, Semantics
 from lanewise.emit.spirv.declarations import STORAGE_OF
+from lanewise.ir.callgraph import users_span
 from lanewise.ir.nodes import Buffer, Inst, Space, walk
 from lanewise.ir.ops import OPS, Trait
 from lanewise.ir.types import BOOL, U32, element_of
@@ -115,7 +117,7 @@ def _outcome(body: Body, cas: Inst, old: Id, expected: Id) -> Id | None:
             Code.FEATURE,
             f"this atomic needs a compare-exchange, which wgpu cannot run as SPIR-V on "
             f"{target.name}",
-            cas.span,
+            users_span(cas, body.function, functions_of(body.module.kernel)),
             'use emit="wgsl". SPIR-V has no `atomic_cas` here, and float atomics only of one kind '
             "for each array, with their results unused. `.spirv()` has no such limit",
         )

@@ -97,7 +97,9 @@ class Schedule:
         statement = uses[0].statement
         if len(uses) > 1 or uses[0].depth > _DEEPEST_EXPRESSION or inst.op == "weak_cas":
             return False
-        if inst.op not in _NO_WORK and not inst.span.is_part_of(uses[0].span):
+        # IR has a line for every op, and would get a `let` for each.
+        may_move = inst.op in _NO_WORK or inst.span.source.is_ir
+        if not may_move and not inst.span.is_part_of(uses[0].span):
             return False
         if statement.op == "for":
             return inst.op in _CHEAP_TO_REPEAT

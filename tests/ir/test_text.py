@@ -57,7 +57,11 @@ def test_an_example_comes_back_from_its_text(path):
         again = lw.compile(ir.parse(member.ir()))[member.__name__]
         assert (again.ir(), again.__doc__) == (member.ir(), member.__doc__)
         texts = (each.wgsl(target=lw.device("reference")) for each in (again, member))
-        assert len({text.count("\n") for text in texts}) == 1
+        # Source gets a further `let` where the work of two lines meets.
+        ours, theirs = (
+            (text.count(";") - text.count("let "), text.count("let ")) for text in texts
+        )
+        assert ours[0] == theirs[0] and ours[1] <= theirs[1] <= ours[1] + 4
     for text in {compiled[-1].ir(stage) for stage in ("prove", "memory", STAGES[-1])}:
         assert str(ir.parse(text)) == text
 
