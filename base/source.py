@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import TypeAlias
 from unicodedata import combining, east_asian_width
 
 _EXCERPT_WIDTH = 120
@@ -34,6 +35,10 @@ class Source:
         return [0, *accumulate(len(line) + 1 for line in self.lines)]
 
 
+Place: TypeAlias = tuple[Source, int]
+"""One line of one source."""
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     """The characters `start:end` of a source. Lines and columns count from 1."""
@@ -57,6 +62,10 @@ class Span:
     @property
     def line(self) -> int:
         return bisect_right(self.source.line_starts, self.start)
+
+    @property
+    def place(self) -> Place:
+        return self.source, self.line
 
     @property
     def column(self) -> int:

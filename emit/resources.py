@@ -10,7 +10,7 @@ from lanewise.base.source import Span
 from lanewise.emit.shader import PARAMS_BINDING, Binding, Entry, Shader, param_layout
 from lanewise.ir import schedule
 from lanewise.ir.callgraph import accesses, callees_first
-from lanewise.ir.nodes import Access, Argument, Function, Inst, Kernel, Space, walk
+from lanewise.ir.nodes import Access, Argument, Function, Kernel, Space, walk
 from lanewise.ir.target import Target
 from lanewise.ir.types import Type
 
@@ -26,10 +26,8 @@ class Resources:
 
     def __init__(self, functions: list[Function]) -> None:
         insts = [inst for function in functions for inst in walk(function.body)]
-        self.leaves: dict[Inst, None] = {}
-        """Each constant and argument, with the place of its first use."""
-        for inst in insts:
-            self.leaves |= {x: None for x in inst.args if x.is_leaf}
+        self.leaves = list(dict.fromkeys(x for inst in insts for x in inst.args if x.is_leaf))
+        """Each constant and argument, in the order of first use."""
         self.buffers = list(
             dict.fromkeys(i.attr.buffer for i in insts if isinstance(i.attr, Access))
         )

@@ -27,8 +27,8 @@ def lower(functions: Sequence[Function], settings: Settings) -> list[Function]:
     validate(kernel, target, settings.options)
     kernel = boundary.drop_reports(kernel)
     for step in PASSES:
-        if step.name not in _FOR_LAUNCHES and (settings.options.optimize or not step.optional):
-            kernel = step.run(kernel, settings)
+        if step.name not in _FOR_LAUNCHES:
+            kernel = step.apply(kernel, settings)
         if step.name == "exact-floats":
             kernel = boundary.run(kernel, settings)
     return [loop.body for loop in own_zero.run(kernel).loops]

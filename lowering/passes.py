@@ -67,6 +67,11 @@ class Pass:
     optional: bool = False
     """`optimize=False` skips it."""
 
+    def apply(self, kernel: Kernel, settings: Settings) -> Kernel:
+        """Runs it, unless the settings skip it."""
+        is_skipped = self.optional and not settings.options.optimize
+        return kernel if is_skipped else self.run(kernel, settings)
+
 
 PASSES = (
     Pass(
@@ -269,8 +274,7 @@ def stages(kernel: Kernel, target: Target, options: Options) -> Iterator[tuple[s
     validate(kernel, target, options)
     settings = Settings(target, options)
     for step in PASSES:
-        if options.optimize or not step.optional:
-            kernel = step.run(kernel, settings)
+        kernel = step.apply(kernel, settings)
         yield step.name, kernel
     validate_lowered(kernel, target)
 

@@ -8,9 +8,8 @@ reporting a fault. A lane that takes several indices shares its operations among
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
-from lanewise.base.source import Source, Span
+from lanewise.base.source import Place, Span
 from lanewise.ir.callgraph import callees_first
 from lanewise.ir.nodes import Block, Function, Inst, Kernel, Loop, walk
 from lanewise.ir.ops import Trait, with_trait
@@ -18,8 +17,6 @@ from lanewise.ir.types import scalars_in
 from lanewise.lowering import passes
 from lanewise.lowering.lanes.vectorise import usual_regions
 from lanewise.lowering.settings import Settings
-
-Place: TypeAlias = tuple[Source, int]
 
 _FREE = with_trait(Trait.FREE) | {"if", "loop", "return", "break", "continue", "raw_cast"}
 
@@ -41,17 +38,18 @@ def line_costs(stages: Mapping[str, Kernel], settings: Settings) -> dict[Place, 
     for loop in kernel.loops:
         totals: dict[Function, int] = {}
         for function in callees_first(loop.body):
+            is_of_body = _is_of_body(function, loop.body.span)
+            if is_of_body and function is not loop.body:
+                continue  # it is counted with the body
             here = _lines_of(function, loop, totals)
             totals[function] = sum(cost.operations for cost in here.values())
-            if function.span == loop.body.span and not function.heading:
-                if function is not loop.body:
-                    continue  # it is part of the loop's body, and is counted with that
+            if is_of_body:
                 here = {place: _shared(cost, loop.width) for place, cost in here.items()}
                 if function.span == kernel.span:  # the loop only applies a function to elements
-                    here.pop(own := _place(function.span), None)
+                    here.pop(own := function.span.place, None)
                     here[own] = Cost(sum(cost.operations for cost in here.values()))
             elif function.heading:
-                here[_place(function.span)] = Cost(totals[function])
+                here[function.span.place] = Cost(totals[function])
             for place, cost in here.items():  # a line may be in several versions of a function
                 if place not in costs or cost.operations > costs[place].operations:
                     costs[place] = cost
@@ -65,13 +63,13 @@ def _with_single_trips(stages: Mapping[str, Kernel], settings: Settings) -> Kern
     skipped = passes.STAGES.index("strides")
     kernel = stages[passes.STAGES[skipped - 1]]
     for step in passes.PASSES[skipped:]:
-        if settings.options.optimize or not step.optional:
-            kernel = step.run(kernel, settings)
+        kernel = step.apply(kernel, settings)
     return kernel
 
 
-def _place(span: Span) -> Place:
-    return span.source, span.line
+def _is_of_body(function: Function, loop_span: Span) -> bool:
+    """Whether it is the loop's body, or a part that a pass split from that."""
+    return function.span == loop_span and not function.heading
 
 
 def _lines_of(function: Function, loop: Loop, totals: dict[Function, int]) -> dict[Place, Cost]:
@@ -79,7 +77,7 @@ def _lines_of(function: Function, loop: Loop, totals: dict[Function, int]) -> di
     here: dict[Place, Cost] = defaultdict(Cost)
     for inst, loops in _usual_path(function.body, loop.body.span, 0):
         price = totals[inst.attr] if inst.op == "call" else _price(inst)
-        cost = here[_place(inst.span)]
+        cost = here[inst.span.place]
         cost.operations, cost.loops = cost.operations + price, max(cost.loops, loops)
         if inst.op == "call" and price:
             cost.calls[inst.attr.name, price] += 1
@@ -89,7 +87,7 @@ def _lines_of(function: Function, loop: Loop, totals: dict[Function, int]) -> di
 def _usual_path(block: Block, loop_span: Span, loops: int) -> Iterator[tuple[Inst, int]]:
     """Its instructions, each with the user's loops around it. It enters the loop's own body."""
     for inst in block:
-        if inst.op == "call" and inst.attr.span == loop_span and not inst.attr.heading:
+        if inst.op == "call" and _is_of_body(inst.attr, loop_span):
             yield from _usual_path(inst.attr.body, loop_span, loops)
             continue
         yield inst, loops

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from lanewise.base.errors import counted
+from lanewise.base.source import Place
 from lanewise.explain.checks import Check
-from lanewise.explain.costs import Cost, Place
+from lanewise.explain.costs import Cost
 from lanewise.ir.callgraph import instructions
 from lanewise.ir.nodes import Access, Inst, Kernel, Space
 from lanewise.ir.ops import OPS, Trait
@@ -25,13 +26,13 @@ def line_notes(
     for check in left:
         axis = "" if check.axis is None else f" on axis {check.axis}"
         text = f"`{check.span.text}` is checked{axis}: {check.reason}."
-        notes[check.span.source, check.span.line].append(text)
+        notes[check.span.place].append(text)
     # By this stage the optimisations are done, and the ops are still those that the user wrote.
     bodies = [loop.body for loop in stages["widen"].loops]
     for inst in instructions(*bodies):
         is_users = not inst.span.is_compilers and all(inst.span != body.span for body in bodies)
         if is_users and (advice := _advice(inst, settings)):
-            notes[inst.span.source, inst.span.line].append(advice)
+            notes[inst.span.place].append(advice)
     return {place: list(dict.fromkeys(texts)) for place, texts in notes.items() if texts}
 
 

@@ -29,7 +29,7 @@ class Rows:
         self.numbers = {place: number for number, place in enumerate(places)}
 
     def number(self, span: Span | None) -> int:
-        return self.numbers.get((span.source, span.line), NO_ROW) if span else NO_ROW
+        return self.numbers.get(span.place, NO_ROW) if span else NO_ROW
 
 
 def _definitions(source: Source, reached: set[int], with_constants: bool) -> Iterator[int]:

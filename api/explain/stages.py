@@ -71,7 +71,7 @@ def _paired(old: list[Line], new: list[Line]) -> Iterator[tuple[list[Line], list
 
 
 def _runs(lines: list[Line]) -> tuple[list[Hashable], list[list[Line]]]:
-    by_place = groupby(lines, lambda line: line[1] and (line[1].source, line[1].line))
+    by_place = groupby(lines, lambda line: line[1] and line[1].place)
     found = [(place, list(run)) for place, run in by_place]
     return [place for place, _ in found], [run for _, run in found]
 

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 from lanewise.base.collector import collector_paused
 from lanewise.base.errors import CapabilityError
-from lanewise.base.source import printable
+from lanewise.base.source import Place, printable
 from lanewise.emit import portable
 from lanewise.emit.shader import Shader
 from lanewise.emit.wgsl.writer import emit
 from lanewise.explain import checks
-from lanewise.explain.costs import Cost, Place, line_costs
+from lanewise.explain.costs import Cost, line_costs
 from lanewise.explain.notes import line_notes
 from lanewise.explain.rows import Rows
 from lanewise.explain.stages import helper_ranges, marked_stages
