@@ -1,32 +1,34 @@
 """Runs a scheduled kernel's host code on Python's own numbers.
 
 The lockstep interpreter takes microseconds for each instruction, which is longer than a launch
-takes. Here each instruction becomes a closure over a list of registers, once for the kernel. The
-common ops are Python's, and the rest are the op table's, so both give the same bits.
+takes. Here the code becomes Python over a list of registers, once for the kernel: each run of plain
+instructions is compiled, and control flow is closures, which nest to any depth. The common ops are
+Python's, and the rest are the op table's, so both give the same bits.
 """
 
-import operator
-from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, MutableMapping
 from ctypes import c_float
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from lanewise.ir import dims, schedule
 from lanewise.ir.nodes import Access, Block, Buffer, Function, Inst, Kernel, Site, walk
-from lanewise.ir.ops import COMPARISONS, OPS, apply, is_arithmetic
+from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.reports import explain, line_of
 from lanewise.ir.types import BOOL, F32, F64, Scalar, Type, Vector
 
 Registers: TypeAlias = list[Any]
 # It gives None to go on, or else the jump that it makes: "break", "continue" or "return".
 Step: TypeAlias = Callable[[Registers], Any]
+# A statement over the registers `r`. Its constants, names and functions are all in registers too.
+Line: TypeAlias = str
 
 _VALUES, _PRINT = range(2)
-_BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
-# The exact result, wrapped, is the op's. `pow` differs, for a negative exponent.
-_ON_INTEGERS = {name: f for name, f in dims.OPERATIONS.items() if name != "pow"} | _BITWISE
-_ON_FLOATS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_BITWISE = {"and": "&", "or": "|", "xor": "^"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_ON_FLOATS = {"add": "+", "sub": "-", "mul": "*"}
 
 
 class HostCode:
@@ -39,9 +41,10 @@ class HostCode:
         self._places: dict[Hashable, int] = {}
         self._functions: dict[Function, Step] = {}
         self._bound = {inst.attr for inst in walk(kernel.setup.body) if inst.op == "bind"}
-        self._given: dict[Inst, Step] = {}
+        self._given: dict[Inst, Line] = {}
         self._labels = {label: self._place(label) for label in schedule.labels_of(kernel)}
         self._body = self._function(kernel.setup)
+        self._read_given = _compiled(self._given.values())
 
     def run(
         self,
@@ -55,8 +58,7 @@ class HostCode:
         for label, place in self._labels.items():
             r[place] = launches[label]
         with np.errstate(all="ignore"):
-            for read in self._given.values():
-                read(r)
+            self._read_given(r)
             self._body(r)
 
     def _place(self, owner: Hashable) -> int:
@@ -69,6 +71,11 @@ class HostCode:
             elif isinstance(owner, Buffer):
                 self._initial[-1] = [entry.attr for entry in owner.data]
         return self._places[owner]
+
+    def _held(self, thing: Any) -> str:
+        """How a line refers to a Python object."""
+        self._initial.append(thing)
+        return f"r[{len(self._initial) - 1}]"
 
     def _function(self, function: Function) -> Step:
         if function not in self._functions:
@@ -85,14 +92,18 @@ class HostCode:
         return self._functions[function]
 
     def _block(self, block: Block, function: Function) -> Step:
-        steps = []
+        parts: list[Any] = []
         for inst in block:
             for leaf in (arg for arg in inst.args if arg.op == "arg"):
                 if leaf.attr.formula is None and leaf.attr not in self._bound:
                     self._given[leaf] = self._argument(leaf)
                 else:
-                    steps.append(self._argument(leaf))
-            steps.append(self._step(inst, function))
+                    parts.append(self._argument(leaf))
+            parts.append(self._line(inst) or self._step(inst, function))
+        steps: list[Step] = []
+        for is_step, group in groupby(parts, callable):
+            neighbours = list(group)
+            steps += neighbours if is_step else [_compiled(neighbours)]
 
         def run(r: Registers) -> Any:
             for step in steps:
@@ -102,30 +113,92 @@ class HostCode:
 
         return steps[0] if len(steps) == 1 else run
 
-    def _argument(self, leaf: Inst) -> Step:
+    def _argument(self, leaf: Inst) -> Line:
         key, dtype = leaf.attr.key, leaf.scalar.dtype
-        return _assigning(self._place(leaf), lambda v: np.array(v[key], dtype).item(), [_VALUES])
+        read = self._held(lambda values: np.array(values[key], dtype).item())
+        return f"r[{self._place(leaf)}] = {read}(r[{_VALUES}])"
+
+    def _line(self, inst: Inst) -> Line | None:
+        """For an instruction that neither jumps nor reports."""
+        attr, args = inst.attr, [f"r[{self._place(arg)}]" for arg in inst.args]
+        out, listed = f"r[{self._place(inst)}]", "".join(f"{arg}, " for arg in args)
+        if is_arithmetic(OPS[inst.op]):
+            return f"{out} = {self._arithmetic(inst, args)}"
+        match inst.op:
+            case "get":
+                return f"{out} = r[{self._place(attr)}]"
+            case "set":
+                return f"r[{self._place(attr)}] = {args[0]}"
+            case "construct" if isinstance(inst.type, Scalar) and inst.type.kind == "c":
+                return f"{out} = complex({listed})"
+            case "extract" if isinstance(whole := inst.args[0].type, Scalar) and whole.kind == "c":
+                return f"{out} = {args[0]}.{('real', 'imag')[attr]}"
+            case "construct":
+                return f"{out} = ({listed})"
+            case "extract":
+                return f"{out} = {args[0]}[{attr:d}]"
+            case "clear":
+                zeros = self._held([_zero(attr.buffer.element)] * attr.buffer.fixed_size)
+                return f"r[{self._place(attr.buffer)}] = {zeros}.copy()"
+            case "bind":
+                stale = map(self._held, schedule.formulas_of(self._kernel, attr.key))
+                forgets = "".join(f"; r[{_VALUES}].pop({key}, None)" for key in stale)
+                return f"r[{_VALUES}][{self._held(attr.key)}] = {args[0]}{forgets}"
+            case "launch":
+                return f"r[{self._labels[attr]}]()"
+        return None
+
+    def _arithmetic(self, inst: Inst, args: list[str]) -> str:
+        if inst.op == "select":
+            return f"{args[1]} if {args[0]} else {args[2]}"
+        op, whole = OPS[inst.op], inst.type
+        result, *operands = (
+            x.type.element if isinstance(x.type, Vector) else x.scalar for x in (inst, *inst.args)
+        )
+
+        def by_numpy(*args: Any) -> Any:
+            lanes = [np.array([x], type_.dtype) for x, type_ in zip(args, operands, strict=True)]
+            return apply(op, lanes, result).item()
+
+        def each(args: list[str]) -> str:
+            simple = self._by_python(inst.op, operands[0], result, args)
+            return simple or f"{self._held(by_numpy)}({', '.join(args)})"
+
+        if not isinstance(whole, Vector):
+            return each(args)
+        return "".join(f"{each([f'{arg}[{k}]' for arg in args])}, " for k in range(whole.size))
+
+    def _by_python(self, op: str, first: Scalar, result: Scalar, args: list[str]) -> str | None:
+        """The op without numpy, if that is simple."""
+        a, b = args[0], args[-1]
+        if op in _COMPARISONS:
+            return f"{a} {_COMPARISONS[op]} {b}"
+        if first is result is BOOL:
+            return (
+                f"not {a}" if op == "not" else f"{a} {_BITWISE[op]} {b}" if op in _BITWISE else None
+            )
+        if result.is_integer and first.kind != "f":
+            # The exact result, wrapped, is the op's. `pow` differs, for a negative exponent.
+            if symbol := (_BITWISE | _ON_FLOATS).get(op):
+                a = f"({a} {symbol} {b})"
+            elif op in dims.OPERATIONS and op != "pow":
+                a = f"{self._held(dims.OPERATIONS[op])}({a}, {b})"
+            elif op != "cast":
+                return None
+            return f"({a} + {-result.min} & {result.max - result.min}) - {-result.min}"
+        # A Python float holds these exactly, or with so many bits that rounding twice is harmless.
+        is_exact_cast = op == "cast" and (first.kind == "f" or first.bits <= 32)
+        if result not in (F32, F64) or not (is_exact_cast or op in _ON_FLOATS):
+            return None
+        wide = f"float({a})" if is_exact_cast else f"{a} {_ON_FLOATS[op]} {b}"
+        return wide if result is F64 else f"{self._held(c_float)}({wide}).value"
 
     def _step(self, inst: Inst, function: Function) -> Step:
         attr, args, out = inst.attr, list(map(self._place, inst.args)), self._place(inst)
         regions = [self._block(region, function) for region in inst.regions]
-        if is_arithmetic(OPS[inst.op]):
-            return _assigning(out, _arithmetic(inst), args)
         if isinstance(attr, Access):
             return self._access(inst, args)
         match inst.op:
-            case "get":
-                return _copying(out, self._place(attr))
-            case "set":
-                return _copying(self._place(attr), args[0])
-            case "construct" if isinstance(inst.type, Scalar) and inst.type.kind == "c":
-                return _assigning(out, complex, args)
-            case "extract" if isinstance(whole := inst.args[0].type, Scalar) and whole.kind == "c":
-                return _assigning(out, operator.attrgetter(("real", "imag")[attr]), args)
-            case "construct":
-                return _assigning(out, lambda *items: items, args)
-            case "extract":
-                return _assigning(out, operator.itemgetter(attr), args)
             case "call":
                 return self._call(attr, args, out)
             case "if":
@@ -136,15 +209,9 @@ class HostCode:
             case "loop":
                 return _repeating(regions[0])
             case "return" if args:
-                keep = _copying(self._place(function), args[0])
-                return lambda r: keep(r) or "return"
+                return _compiled([f"r[{self._place(function)}] = r[{args[0]}]", "return 'return'"])
             case "return" | "break" | "continue":
                 return lambda _: inst.op
-            case "bind":
-                return _binding(attr.key, args[0], schedule.formulas_of(self._kernel, attr.key))
-            case "launch":
-                launch = self._labels[attr]
-                return lambda r: r[launch]()
             case "print":
                 return _printing(attr, args)
         assert inst.op == "fault", inst.op
@@ -170,8 +237,6 @@ class HostCode:
         """A table or a `local` array is a flat list."""
         buffer = inst.attr.buffer
         array, out = self._place(buffer), self._place(inst)
-        if inst.op == "clear":
-            return _assigning(array, lambda: [_zero(buffer.element)] * buffer.fixed_size, [])
         types = tuple(index.scalar for index in inst.args[: buffer.rank])
         site = Site(inst.span, access=inst.attr, types=types)
         axes = list(enumerate(zip(args, (size.attr for size in buffer.shape), strict=False)))
@@ -200,36 +265,10 @@ def _zero(type_: Type) -> Any:
     )
 
 
-def _copying(to: int, source: int) -> Step:
-    def copy(r: Registers) -> None:
-        r[to] = r[source]
-
-    return copy
-
-
-def _assigning(out: int, compute: Callable[..., Any], args: Sequence[int]) -> Step:
-    a, b = [*args, 0, 0][:2]
-
-    def of_one(r: Registers) -> None:
-        r[out] = compute(r[a])
-
-    def of_two(r: Registers) -> None:
-        r[out] = compute(r[a], r[b])
-
-    def of_any(r: Registers) -> None:
-        r[out] = compute(*[r[arg] for arg in args])
-
-    return {1: of_one, 2: of_two}.get(len(args), of_any)
-
-
-def _binding(key: str, source: int, formulas: list[str]) -> Step:
-    def bind(r: Registers) -> None:
-        values = r[_VALUES]
-        values[key] = r[source]
-        for stale in formulas:
-            values.pop(stale, None)
-
-    return bind
+def _compiled(lines: Iterable[Line]) -> Step:
+    names: dict[str, Step] = {}
+    exec("\n ".join(["def run(r):", *lines, "pass"]), names)
+    return names["run"]
 
 
 def _printing(site: Site, args: list[int]) -> Step:
@@ -259,41 +298,3 @@ def _repeating(body: Step) -> Step:
         return None if jump == "break" else jump
 
     return repeat
-
-
-def _arithmetic(inst: Inst) -> Callable[..., Any]:
-    if inst.op == "select":
-        return lambda test, a, b: a if test else b
-    op, whole = OPS[inst.op], inst.type
-    result, *operands = (
-        x.type.element if isinstance(x.type, Vector) else x.scalar for x in (inst, *inst.args)
-    )
-
-    def by_numpy(*args: Any) -> Any:
-        lanes = [np.array([arg], type_.dtype) for arg, type_ in zip(args, operands, strict=True)]
-        return apply(op, lanes, result).item()
-
-    each = _by_python(inst.op, operands[0], result) or by_numpy
-    return (lambda *args: tuple(map(each, *args))) if isinstance(whole, Vector) else each
-
-
-def _by_python(op: str, first: Scalar, result: Scalar) -> Callable[..., Any] | None:
-    """The op without numpy, if that is simple."""
-    if op in COMPARISONS:
-        compare: Callable[..., Any] = getattr(operator, op)
-        return compare
-    if first is result is BOOL:
-        return operator.not_ if op == "not" else _BITWISE.get(op)
-    if result.is_integer and first.kind != "f":
-        low, mask = result.min, result.max - result.min
-        if op == "cast":
-            return lambda a: ((a - low) & mask) + low
-        exact = _ON_INTEGERS.get(op)
-        return exact and (lambda a, b: ((exact(a, b) - low) & mask) + low)
-    if result not in (F32, F64):
-        return None
-    # A Python float holds these exactly, or with so many bits that rounding twice is harmless.
-    if op == "cast" and (first.kind == "f" or first.bits <= 32):
-        return float if result is F64 else lambda a: c_float(a).value
-    wide = _ON_FLOATS.get(op)
-    return wide if result is F64 else wide and (lambda a, b: c_float(wide(a, b)).value)
