@@ -43,6 +43,11 @@ def cdiv(a: int, b: int) -> int:
     return -(-a // b)
 
 
+def is_emulated(dtype: np.dtype[Any], device: Device) -> bool:
+    """Whether its arithmetic is f64's in integers, of which each copy takes long to compile."""
+    return dtype in (np.float64, np.complex128) and "mul" not in device.target.exact_f64
+
+
 def likes_large_tiles(device: Device) -> bool:
     return device.kind in _LARGE_TILES
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.array.device_array import Array
-from lanewise.ops.common import cdiv, library, like
+from lanewise.ops.common import cdiv, is_emulated, library, like, likes_large_tiles
 
 _FINE = 1024  # as in `passes.lw`
 # A length with a greater prime factor takes Bluestein's method.
@@ -55,6 +55,9 @@ class Transform:
         is_alone = self.n * min(self.inner, _SHORTEST_RUN_BYTES // size) <= capacity
         radices = _radices(self.n, capacity if is_alone else capacity * size // _SHORTEST_RUN_BYTES)
         done, real = 1, np.finfo(self.dtype).dtype.type
+        # Only the stages that may be needed are compiled, and the largest only for a GPU.
+        has_odd_factors = self.n.bit_count() > 1
+        is_fast = likes_large_tiles(x.device) and not is_emulated(self.dtype, x.device)
         for radix in radices:
             is_last = done * radix == self.n
             to = out if is_last else like(x, (len(x), self.n * self.inner), self.complex)
@@ -76,6 +79,8 @@ class Transform:
                 swap=self.is_inverse,
                 scale=real(self.scale if is_last else 1),
                 capacity=capacity,
+                has_odd_factors=has_odd_factors,
+                has_odd_butterflies=has_odd_factors and is_fast,
             )
             x, done = to, done * radix
 
@@ -116,8 +121,8 @@ def _radices(n: int, largest: int) -> list[int]:
 
 
 def _stages(radix: int) -> int:
-    """Its factors, 6 bits each, with the fours lowest."""
+    """Its factors, 6 bits each, with the fours lowest, and then any two."""
     fours = ((radix & -radix).bit_length() - 1) // 2
-    factors = [4] * fours + [*(_prime_factors(radix >> 2 * fours) or ())]
+    factors = [4] * fours + sorted(_prime_factors(radix >> 2 * fours) or ())
     assert prod(factors) == radix
     return sum(factor << 6 * k for k, factor in enumerate(factors))

@@ -12,8 +12,8 @@ from lanewise.array.recorder import fusing
 from lanewise.base.errors import ArgumentError, LanewiseError
 from lanewise.calls import trees
 from lanewise.module import Module
-from lanewise.ops.common import Shape, library, like, likes_large_tiles
-from lanewise.ops.composing import composed, put, real_dtype
+from lanewise.ops.common import Shape, is_emulated, library, like, likes_large_tiles
+from lanewise.ops.composing import composed, put
 from lanewise.ops.elementwise import converted
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -98,8 +98,8 @@ def team(array: Array, size: int) -> tuple[int, int]:
 
 def most_unrolled(array: Array) -> int:
     """How many elements a lane may work on in straight code. Two such squares fit in 16 KiB."""
-    if real_dtype(array.dtype) == np.float64 and "mul" not in array.device.target.exact_f64:
-        return 64 // array.dtype.itemsize  # each copy of emulated arithmetic takes long to compile
+    if is_emulated(array.dtype, array.device):
+        return 64 // array.dtype.itemsize
     return 16 if array.dtype.itemsize > 8 else 32
 
 

@@ -30,6 +30,14 @@ def test_lengths(name, dtype, adapter):
         check(name, normal(dtype, 2, n, 3), n, 1)
 
 
+def test_odd_butterflies_of_a_large_gpu():
+    large = ReferenceDevice(Checker)
+    large.kind = "discrete"
+    with large:
+        for n in (3, 5, 30, 7 * 45, 1000):
+            check("fft", normal("c8", 2, n), n, 1)
+
+
 def test_new_lengths_compile_nothing(adapter):
     check("fft", normal("c8", 37), 37, 0)
     before = adapter.stats().pipeline_misses
