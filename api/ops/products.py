@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.array import host_values, views
+from lanewise.array import host_values, layouts, views
 from lanewise.array.creation import zeros
 from lanewise.array.device_array import Array
 from lanewise.base.errors import ArgumentError
@@ -116,8 +116,10 @@ def _products(a: Array, b: Array, count: int) -> Array:
     else:
         run, depth = _RUN_BYTES // dtype.itemsize, _STEP_BYTES // dtype.itemsize
         group, side = _tile(a, count, n, dtype)
-        kernel = module.tiled_products
-        tiling = run if k % run == n % run == 0 else 1, run, group, side, depth
+        kernel, is_symmetric = module.tiled_products, m > side and _are_transposes(a, b)
+        (a, a_is_turned), (b, b_is_turned) = _along_rows(a), _along_rows(b)
+        align = run if k % run == n % run == a.shape[2] % run == 0 else 1
+        tiling = align, run, group, side, depth, not a_is_turned, b_is_turned, is_symmetric
         lanes = _tile_count(count, m, n, side) * module.LANES
     # A long sum is split between groups where the results alone would leave the device idle.
     span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
@@ -127,6 +129,25 @@ def _products(a: Array, b: Array, count: int) -> Array:
     out = like(a, (cdiv(k, span) * count, m, n), dtype)
     kernel(a, b, count, span, out, *tiling)
     return out if k <= span else folded(out.reshape(1, -1, count * m * n), adding(dtype))
+
+
+def _along_rows(x: Array) -> tuple[Array, bool]:
+    """A stack, or its transposes if their rows lie together in memory; and whether it is those."""
+    if x._type.layout is None or views.parts_of(x)[1][-1][1] != x.dtype.itemsize:
+        return x, False
+    turned = views.permuted(x, (0, 2, 1))
+    # Kernels read an array faster than they do a view of all of it.
+    region = turned._region
+    if layouts.is_in_c_order(region.sizes, region.strides, region.itemsize):
+        turned = turned._strided(turned.shape, layouts.c_strides(turned.shape, region.itemsize))
+    return turned, True
+
+
+def _are_transposes(a: Array, b: Array) -> bool:
+    """Of each other. A plan may move views, so only those that fill their memory count."""
+    (a, a_is_turned), (b, b_is_turned) = _along_rows(a), _along_rows(b)
+    is_one = a._shares_memory(b) and a.shape == b.shape and a.dtype == b.dtype
+    return is_one and a_is_turned != b_is_turned and a._type.layout is b._type.layout is None
 
 
 def _tile_count(count: int, m: int, n: int, side: int) -> int:

@@ -11,14 +11,12 @@ from lanewise.base.errors import ArgumentError
 from lanewise.derivatives.pipelines.rules import Call, conjugate, definition, flat, rule
 from lanewise.ops import linalg
 from lanewise.ops.linalg import spectra, triangular
-from lanewise.ops.transposing import transposed
 
 flat(linalg.matrix_rank)
 
 
 def _adjoint(x: Any) -> Any:
-    """In C order, which the tiled product reads much faster than a view."""
-    return conjugate(transposed(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]))
+    return conjugate(x).mT
 
 
 def _solved(a: Any, b: Any) -> Any:

@@ -359,6 +359,33 @@ def test_products_in_the_tiles_of_a_large_gpu(name, k, fewest, monkeypatch):
         assert_same(ops.matmul(a, b), a @ b)
 
 
+TURNED = [
+    lambda a, b: a.mT @ b,
+    lambda a, b: a @ b[:60, : a.shape[1]].mT,
+    lambda a, b: a.mT @ b[:50, : a.shape[0]].mT,
+    lambda a, b: a[1:, 2:].mT @ b[1:, ::-1],
+    lambda a, b: a.mT @ a,
+    lambda a, b: a @ a.mT,
+    lambda a, b: a[:, :70].mT @ a[:, 2:72],
+]
+
+
+@pytest.mark.spread
+@pytest.mark.parametrize("shape", [(72, 132), (69, 131)])
+def test_products_read_transposes_in_place(shape, adapter):
+    a, b = data("f32", *shape), data("f32", shape[0], 140, seed=1)
+    for call in TURNED:
+        assert_same(call(lw.to_device(a), lw.to_device(b)), call(a, b))
+
+
+def test_a_product_with_its_own_transpose_is_not_replayed_for_another(runtime):
+    a, b = data("f32", 70, 44), data("f32", 70, 44, seed=1)
+    x, y = lw.to_device(a), lw.to_device(b)
+    for call in (lambda p, q: p @ q.mT, lw.fuse(lambda p, q: p @ q.mT)):
+        for second, host in [(x, a), (x, a), (y, b), (x, a)]:
+            assert_same(call(x, second), a @ host.T)
+
+
 SPELLINGS = [
     lambda xp, x: xp.sum(x, axis=(0,)),
     lambda xp, x: xp.sum(x, dtype=x.dtype, keepdims=True),
