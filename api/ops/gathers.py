@@ -15,6 +15,8 @@ from lanewise.ops.elementwise import converted
 from lanewise.ops.keys import Selection, axes_taken
 from lanewise.ops.masks import Flags
 
+_CACHED_PLACES = 1 << 23
+
 
 def gathered(selection: Selection) -> Array:
     module, view = library("items"), selection.view
@@ -54,7 +56,7 @@ def scatter(selection: Selection, values: Array) -> None:
     if selection.mask is not None or indices.size < 2 or values.size == 1:
         module.scatter(*arguments)
     elif n <= 4 * indices.size:
-        module.scatter_densely(*arguments)
+        module.scatter_densely(*arguments, n > _CACHED_PLACES)
     else:
         module.scatter_in_order(*arguments, like(view, (n,), np.int32))
 

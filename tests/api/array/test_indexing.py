@@ -86,6 +86,14 @@ def test_the_last_of_repeated_indices_wins(each_device, size, count):
     assert_same([x], [expected])
 
 
+def test_places_beyond_the_cache_are_claimed_in_halves(each_device, monkeypatch):
+    monkeypatch.setattr("lanewise.ops.gathers._CACHED_PLACES", 10)
+    indices = np.random.default_rng(0).integers(-53, 53, 190)
+    x, expected = pair(53)
+    x[lw.to_device(indices)] = expected[indices] = np.arange(190, dtype="i4")
+    assert_same([x], [expected])
+
+
 @pytest.mark.spread
 @pytest.mark.parametrize("size", [0, 31, 32, 70_001])
 def test_masks_compact_and_expand(each_device, size):
