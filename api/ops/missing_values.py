@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lanewise.ops import folds, reductions, statistics, totals, ufuncs
-from lanewise.ops.common import library
+from lanewise.ops.common import accumulator, library
 from lanewise.ops.composing import composed, into, is_exact, put
-from lanewise.ops.elementwise import converted, where
+from lanewise.ops.elementwise import where
 from lanewise.ops.scans import cumsum
 from lanewise.ops.trees import adding, folded
 
@@ -58,14 +58,12 @@ def nanmean(
 ) -> Any:
     """`mean` of the elements that are not NaN."""
     x = put(a)
-    if where is not True or dtype is not None or x.dtype.kind != "f":
+    if where is not True or dtype is not None or x.dtype.kind != "f" or not x.size:
         return _masked_mean(x, axis, dtype, out, keepdims, where=where)
-    reduction, total = reductions.Reduction(x, axis, out, keepdims), adding(x.dtype)
-    count = replace(adding(np.dtype("u4")), lift="is_number", result=total.dtype)
-    sums, counts = (
-        folded(reduction.x, each) for each in (replace(total, lift="unless_nan"), count)
-    )
-    return reduction.give(sums / converted(counts, total.dtype), x.dtype)
+    reduction, work = reductions.Reduction(x, axis, out, keepdims), accumulator(x.dtype)
+    pairs = adding(np.result_type(work, np.complex64))
+    fold = replace(pairs, lift="counted_unless_nan", finish=f"{pairs.dtype}_averaged", result=work)
+    return reduction.give(folded(reduction.x, fold), x.dtype)
 
 
 def _extreme(plain: Callable[..., Any], ufunc: np.ufunc) -> Callable[..., Any]:

@@ -17,7 +17,7 @@ from lanewise.ops.joining import atleast_2d, concatenate
 from lanewise.ops.pointwise import clip, from_parts
 from lanewise.ops.reductions import Reduction, masked, sum
 from lanewise.ops.transposing import transposed
-from lanewise.ops.trees import adding, folded
+from lanewise.ops.trees import adding, averaging, folded
 from lanewise.ops.views import broadcast_to, diagonal, squeeze
 
 __all__ = ["average", "corrcoef", "cov", "mean", "std", "var"]
@@ -50,6 +50,25 @@ def mean(
     """The arithmetic mean. That of integers is a float64."""
     x = put(a)
     result, work = _dtypes(x, dtype)
+    if where is not True or not x.size or not x.dtype.kind == result.kind == "f":
+        return sum_over_count(x, axis, dtype, out, keepdims, where=where)
+    reduction = Reduction(x, axis, out, keepdims)
+    fold = replace(averaging(work, reduction.x.shape[1]), result=result)
+    return reduction.give(folded(reduction.x, fold), result)
+
+
+def sum_over_count(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> Any:
+    """`mean` in two steps, which serves every case and has a derivative."""
+    x = put(a)
+    result, work = _dtypes(x, dtype)
     total = sum(x, axis, work, None, keepdims, where=where)
     return into(out, converted(total / _count(x, axis, keepdims, where, work), result), True)
 
@@ -70,7 +89,7 @@ def _squared_deviations(x: Any, axis: Any, keepdims: bool, work: Any, where: Any
 @recorded
 def _about_the_mean(x: Any, axis: Any, keepdims: bool, work: Any) -> Any:
     reduction = Reduction(x, axis, None, keepdims)
-    centre = folded(reduction.x, adding(work)) / reduction.x.shape[1]
+    centre = folded(reduction.x, averaging(work, reduction.x.shape[1]))
     squares = replace(adding(work), lift="squared_deviation", other=centre)
     return reduction.give(folded(reduction.x, squares), work)
 

@@ -26,7 +26,7 @@ _FEW_STEPS = 16
 # Storing a narrow result takes atomics, which beat a launch to convert it only up to this many.
 _MOST_NARROW_RESULTS = 1 << 14
 # The lifts that use neither an element's index nor a second operand.
-_BLIND_TO_PLACE = ("itself", "magnitude", "unless_nan", "is_number")
+_BLIND_TO_PLACE = ("itself", "magnitude", "counted_unless_nan")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,8 @@ class Fold:
     other: Array | None = None
     """The lift's second operand, with three axes, each of the data's size or of 1."""
     finish: str = "unchanged"
+    count: int = 0
+    """What a `finish` that takes a mean divides by."""
     result: np.dtype[Any] | None = None
     """What the caller will convert the totals to, which the last pass may do for it."""
     in_order: bool = False
@@ -50,6 +52,11 @@ class Fold:
 
 def adding(dtype: np.dtype[Any]) -> Fold:
     return Fold(library("elementwise").add, accumulator(dtype), from_zero=True)
+
+
+def averaging(dtype: np.dtype[Any], count: int) -> Fold:
+    """A sum over `count`, for an axis that is not empty."""
+    return replace(adding(dtype), finish="averaged", count=count)
 
 
 def folded(x: Array, fold: Fold) -> Array:
@@ -138,7 +145,8 @@ def _rows(x: Array, fold: Fold) -> Array:
     out, other = _totals(x, (rows, blocks), fold), _other(x, fold)
     arrays = x.reshape(rows, n), other.reshape(other.shape[:2]), out
     constants = *_steps(fold, blocks), *_varies(x, other)[:2], int(rest > 0), align, runs
-    library("reductions").reduce_rows(*arrays, fold.dtype.type(0), team, *constants, rest=rest)
+    count = fold.dtype.type(fold.count)
+    library("reductions").reduce_rows(*arrays, count, team, *constants, rest=rest)
     return out.reshape(rows, blocks, 1)
 
 
@@ -149,7 +157,7 @@ def _columns(x: Array, fold: Fold) -> Array:
     out, other = _totals(x, (outer, blocks, inner), fold), _other(x, fold)
     constants = *_steps(fold, blocks), *_varies(x, other), align, runs
     library("reductions").reduce_columns(
-        x, other, out, fold.dtype.type(0), across, down, *constants
+        x, other, out, fold.dtype.type(fold.count), across, down, *constants
     )
     return out
 

@@ -86,6 +86,7 @@ def _squared_deviations(g: Any, c: Call) -> Any:
     return (c.x - centre) * (2 * _with_kept_axes(g, c.x, c.axis))
 
 
+definition(ops.mean)(statistics.sum_over_count)
 definition(ops.nanmean)(missing_values._masked_mean)
 
 
