@@ -114,6 +114,8 @@ def _on_first_use(name: str) -> _typing.Any:
         return _import_module(f"lanewise.{name}")
     if name in _LAZY:
         return getattr(_import_module(f"lanewise.{_LAZY[name]}"), name)
+    if name in ("einsum", "tensordot"):  # opt_einsum seeks them here, or it takes the host's way
+        return getattr(_import_module("lanewise.ops"), name)
     if not name.startswith("_"):
         from lanewise.calls.words import word
         from lanewise.frontend.check.builtins import NAMES
