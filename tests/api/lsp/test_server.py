@@ -7,9 +7,10 @@ from pathlib import Path
 from queue import Queue
 
 import pytest
-from lsprotocol import types
-from pygls.lsp.client import LanguageClient
-from pygls.uris import to_fs_path
+
+types = pytest.importorskip("lsprotocol.types")
+LanguageClient = pytest.importorskip("pygls.lsp.client").LanguageClient
+to_fs_path = pytest.importorskip("pygls.uris").to_fs_path
 
 SHAPES = """\
 class Ball:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from IPython.core.oinspect import getsource
 
 import lanewise as lw
 from lanewise.frontend.check.builtins import NAMES
@@ -156,4 +155,6 @@ def test_a_decorated_function_keeps_its_docstring_and_source():
     for decorated in (half, Holder().half):
         assert "Half of `x`." in pydoc.render_doc(decorated)
         assert str(inspect.signature(decorated)).startswith("(x: f32")
-        assert "return x / 2" in inspect.getsource(decorated) and "x / 2" in getsource(decorated)
+        assert "return x / 2" in inspect.getsource(decorated) and "x / 2" in pytest.importorskip(
+            "IPython.core.oinspect"
+        ).getsource(decorated)

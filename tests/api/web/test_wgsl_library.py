@@ -1,7 +1,7 @@
 """WGSL libraries inside hand-written shaders, in plain wgpu and in Chromium."""
 
 from functools import cache, partial
-from pathlib import Path
+from importlib.resources import files
 from textwrap import dedent
 
 import ml_dtypes
@@ -14,7 +14,7 @@ from support import hand_written
 from support.devices import ADAPTERS, label
 from support.numbers import assert_same, columns, float_columns, integer_rows, ulp_errors
 
-SHIPPED = Path(__file__).parents[3] / "frontend/library"
+SHIPPED = files("lanewise.frontend") / "library"
 U64, I64 = np.dtype("u8"), np.dtype("i8")
 
 
