@@ -4,13 +4,16 @@ A bad load gives 0, a bad store is dropped, and the host is told. Drivers cannot
 some wrap large indices and some clamp stores. Each axis is compared at the index's full width. The
 check lives in a helper so that the caller gains no branch or early exit, either of which could
 make a barrier divergent or tip a long shader over Mesa's depth limit.
+
+A lane keeps only its first fault. So an index that has been compared with the same size before, as
+for each field of a struct, is checked *quietly*: it is still kept from memory, but not reported.
 """
 
 from collections.abc import Hashable
 from dataclasses import replace
 
 from lanewise.ir.builder import Builder, new_function
-from lanewise.ir.nodes import Access, Function, Inst, Kernel, Site, constant, parameter
+from lanewise.ir.nodes import Access, Block, Function, Inst, Kernel, Site, constant, parameter
 from lanewise.ir.types import BOOL, U32, VOID
 from lanewise.lowering import words
 from lanewise.lowering.legalise.sites import SiteRewriter
@@ -28,6 +31,19 @@ class _Guards(SiteRewriter):
         super().__init__()
         self._checks_bounds = checks_bounds
         self._helpers: dict[Hashable, Function] = {}
+        self._reported: set[tuple[Inst, Inst]] = set()
+        """The indices that have surely been checked by now, each with its size."""
+
+    def body(self, old: Function, new: Function) -> None:
+        outer, self._reported = self._reported, set()
+        super().body(old, new)
+        self._reported = outer
+
+    def region(self, block: Block) -> Block:
+        outer, self._reported = self._reported, self._reported.copy()
+        new = super().region(block)
+        self._reported = outer
+        return new
 
     def applies_to(self, inst: Inst) -> bool:
         return isinstance(inst.attr, Access) and bool(inst.attr.checked)
@@ -41,19 +57,23 @@ class _Guards(SiteRewriter):
         if not self._checks_bounds and not all(index.is_constant for index in args[:rank]):
             return b.emit(inst.op, args, inst.type, Access(access.buffer))
         site = Site(inst.span, access=access, types=tuple(arg.scalar for arg in args[:rank]))
+        checks = {(args[axis], access.buffer.shape[axis]) for axis in access.checked}
+        is_quiet = checks <= self._reported
+        self._reported |= checks
         args[:rank] = [b.cast(index, index.scalar.widened) for index in args[:rank]]
-        key = inst.op, inst.type, replace(access, from_end=()), *(arg.type for arg in args)
+        key = inst.op, inst.type, replace(access, from_end=()), is_quiet, *(x.type for x in args)
         if key not in self._helpers:
-            self._helpers[key] = self._helper(inst, args)
-        return b.call(self._helpers[key], *args, self.site_number(site))
+            self._helpers[key] = self._helper(inst, args, is_quiet)
+        return b.call(self._helpers[key], *args, *([] if is_quiet else [self.site_number(site)]))
 
-    def _helper(self, inst: Inst, args: list[Inst]) -> Function:
+    def _helper(self, inst: Inst, args: list[Inst], is_quiet: bool) -> Function:
         buffer = inst.attr.buffer
         names = ["index"] if buffer.rank == 1 else [f"index_{k}" for k in range(buffer.rank)]
         names += ["expected", "value"][buffer.rank + 2 - len(args) :]
         params = [parameter(arg.type, name) for arg, name in zip(args, names, strict=True)]
         site = parameter(U32, "site")
-        function, b = new_function(f"{inst.op}_{buffer.name}", [*params, site], inst.type)
+        name = f"{inst.op}_{buffer.name}" + "_quietly" * is_quiet
+        function, b = new_function(name, params if is_quiet else [*params, site], inst.type)
         result = None if inst.type == VOID else b.variable("found", constant(inst.type, 0))
 
         def check(axes: tuple[int, ...]) -> None:
@@ -72,7 +92,7 @@ class _Guards(SiteRewriter):
             with b.region() as inside:
                 check(axes[1:])
             with b.region() as outside:
-                if self._checks_bounds:
+                if self._checks_bounds and not is_quiet:
                     _report(b, site, axes[0], index)
             b.branch(good, inside, outside)
 
