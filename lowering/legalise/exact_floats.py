@@ -84,6 +84,7 @@ class _Decisions:
 
     def __init__(self, flow: FloatFlow, settings: Settings) -> None:
         self._flow, self._exact_rsqrt = flow, settings.target.exact_rsqrt
+        self._is_quick = F32 in settings.quick_types and settings.options.fast_math is not True
         self._guards = {inst: found for inst in flow.users if (found := _guard_of(inst, settings))}
         self._negations = [inst for inst in flow.users if inst.op == "neg"]
 
@@ -151,7 +152,9 @@ class _Decisions:
         return {x for x in found if x.op != "arg" and not self._is_unpredictable(x)}
 
     def _is_unpredictable(self, source: Inst) -> bool:
-        """Whether it is one instruction of the device's, between operations that are `fma`s."""
+        """Whether it ends in a guarded `fma`, or is one instruction of the device's between two."""
+        if source.op in ("div", "sqrt") and source.type is F32:
+            return self._is_quick
         is_own = source.op == "rsqrt" and source.type is F32 and self._exact_rsqrt
         return is_own and source.args[0] in self.as_fma
 

@@ -10,8 +10,9 @@ device whose `fma` can be relied on. After them comes `float_op`, for f32 and f6
 """
 
 import math
+from collections.abc import Iterator
 
-from lanewise.ir.nodes import Function, Inst, Kernel, constant
+from lanewise.ir.nodes import Block, Function, Inst, Kernel, constant
 from lanewise.ir.ops import COMPARISONS, MACHINE_OPS, OPS, Trait
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.signatures import Form
@@ -42,6 +43,21 @@ def _without_guard(value: Inst) -> Inst:
     return value.args[0] if value.op == "opaque" and value.args[0].is_constant else value
 
 
+def _division_triples(block: Block) -> Iterator[list[Inst]]:
+    """Three f32 divisions by one value, as a vector's are, that could be made at the first."""
+    positions = {inst: position for position, inst in enumerate(block)}
+    by_divisor: dict[Inst, list[Inst]] = {}
+    for inst in block:
+        if inst.op == "div" and inst.type is F32:
+            dividend, divisor = inst.args
+            earlier = by_divisor.get(divisor)
+            if not earlier or positions.get(dividend, -1) >= positions[earlier[0]]:
+                earlier = by_divisor[divisor] = []
+            earlier.append(inst)
+            if len(earlier) == 3:
+                yield by_divisor.pop(divisor)
+
+
 def run(kernel: Kernel, settings: Settings) -> Kernel:
     return _Expand(settings).kernel(kernel)
 
@@ -57,6 +73,14 @@ class _Expand(Rewriter):
         self._fast_math = settings.options.fast_math is True
         self._quick_types = settings.quick_types
         self._in_prelude = self._as_written = False
+        self._triples: dict[Inst, list[Inst]] = {}
+        """By their first."""
+        self._quotients: dict[Inst, Inst] = {}
+
+    def block(self, block: Block) -> None:
+        if F32 in self._quick_types and not (self._in_prelude or self._fast_math):
+            self._triples |= {triple[0]: triple for triple in _division_triples(block)}
+        super().block(block)
 
     def body(self, old: Function, new: Function) -> None:
         outer = self._in_prelude, self._as_written
@@ -68,6 +92,12 @@ class _Expand(Rewriter):
     def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
         if inst.op == "call" and self._in_prelude and inst.attr.name == "has_quick_f64":
             return constant(BOOL, F64 in self._quick_types)
+        if triple := self._triples.get(inst):
+            dividends = (self.value(each.args[0]) for each in triple)
+            found = self._call("quick_three_quotients", *dividends, args[1])
+            self._quotients |= zip(triple, self.b.components(found), strict=True)
+        if inst in self._quotients:
+            return self._quotients.pop(inst)
         if OPS[inst.op].form is Form.OTHER or not isinstance(inst.type, Scalar):
             return super().rewrite(inst, args)
         if inst.op == "cast":
@@ -102,14 +132,14 @@ class _Expand(Rewriter):
                 return b.op(_IN_QUICK_PATHS[op], first, *rest)
             if type_ is F32:
                 return b.op("opaque", b.op(op, first, *rest))
-        if type_ in self._quick_types and (quick := short_path(op, type_)):
-            return self._call(quick, first, *rest)
         if (
             type_ is F32
             and op in _AGAINST_LIMIT
             and (found := self._against_limit(op, first, *rest))
         ):
             return found
+        if type_ in self._quick_types and (quick := short_path(op, type_)):
+            return self._call(quick, first, *rest)
         if type_ in (F32, F64) and f"float_{op}" in definitions():
             return self._call(f"float_{op}", first, *rest, spelled=f"{type_}_{op}")
         if type_ is F64:

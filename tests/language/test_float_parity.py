@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from support import float_functions
 from support.devices import ADAPTERS, IN_SPIRV, LOWERED, REFERENCE, SHORT_PATHS, label
-from support.numbers import FLOATS, assert_same, float_columns, ulp_errors
-from support.programs import function
+from support.numbers import FLOATS, assert_same, assert_same_bits, float_columns, ulp_errors
+from support.programs import build, function
 
 FLOATS_PAGE = (Path(__file__).parents[2] / "docs/floats.md").read_text("utf-8")
 TINY = np.finfo("f4").tiny
@@ -205,3 +205,18 @@ def test_huge_arguments_next_to_a_multiple_of_a_right_angle(arithmetic_device):
     )
     a = np.append(a, np.float32(float.fromhex("0x1.f37c8ap+95")))
     assert ulp_errors(function("tan(a)", "f32", "f32")(a), np.tan(a.astype("f8"))).max() <= 4
+
+
+def test_a_vector_over_a_number_has_numpys_bits(arithmetic_device):
+    f = build("""
+    @kernel
+    def f(v: vec3[f32][n], b: f32[n], out: Out[vec3[f32][n]]):
+        for i in grid(n):
+            out[i] = v[i] / b[i]
+    """).f
+    x, b = float_columns(2)
+    v = np.stack([x, np.roll(x, 1), np.full_like(x, 3)], 1)
+    with np.errstate(all="ignore"):
+        expected = v / b[:, None]
+    is_normal = (np.abs(expected) >= TINY) | (v == 0) | np.isnan(expected)
+    assert_same_bits(f(v, b)[is_normal], expected[is_normal])

@@ -141,6 +141,16 @@ def test_division_just_below_a_whole_quotient(worst_device):
     assert_same(function("a / b", "f32", "f32", "f32")(a, b), a / b, a, b)
 
 
+def test_three_quotients_survive_the_worst_floats(worst_device):
+    f = function("a / b, c / b, b / b", "tuple[f32, f32, f32]", "f32", "f32", "f32")
+    odd = np.arange(2**23 + 1, 2**24, 2002).tolist()
+    near_ties = [(b + sign * pow(2**25, -1, b) % b, b, 1) for b in odd for sign in (1, -1)]
+    a, b, c = np.hstack([float_columns(3), np.array(near_ties, "f4").T])
+    with np.errstate(all="ignore"):
+        for part, expected in zip(f(a, b, c), (a / b, c / b, b / b), strict=True):
+            assert_same(part, expected, a, b, c)
+
+
 def test_lowered_subnormals_are_right_where_a_device_keeps_them():
     a, b = np.random.default_rng(0).integers(1, 2**24, (2, 4000), "u4")
     a, b = (a >> a % 23).view("f4"), b.view("f4")
