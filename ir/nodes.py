@@ -23,6 +23,8 @@ from lanewise.ir.reciprocals import Reciprocal
 from lanewise.ir.types import U32, VOID, Scalar, Struct, Type, stored
 
 MAX_GROUPS_AN_AXIS = 65_535
+GROUP_SLOT = "<group>"
+"""Marks shared arrays that lowering made, where no result depends on what they start with."""
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True, repr=False)

@@ -2,6 +2,6 @@
 
 `dispatch` makes the entry points. Where `streams` finds arrays that a loop touches only at its own
 index, `vectorise` gives a lane several indices. `widen` then merges other neighbouring accesses.
-`combine` gathers atomics before they reach memory. `coverage` finds the arrays that need no
-clearing.
+`combine` gathers atomics before they reach memory, and `scans` keeps in shared memory what every
+lane reads. `coverage` finds the arrays that need no clearing.
 """

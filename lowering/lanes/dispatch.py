@@ -26,7 +26,7 @@ from lanewise.ir.nodes import (
 from lanewise.ir.ops import Effect
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import I32, U32, Vector
-from lanewise.lowering.lanes import combine, streams, vectorise
+from lanewise.lowering.lanes import combine, scans, streams, vectorise
 from lanewise.lowering.prelude_loader import prelude_function
 from lanewise.lowering.settings import Settings
 
@@ -75,6 +75,10 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
     combined = combine.combinable(loop) if optimize else {}
     combiner = combine.Combiner(combined, lanes, settings) if combined else None
     loop = combiner.loop(loop) if combiner else loop
+    # The bins may fill shared memory, and a processor's loads are cheap.
+    scanner = scans.Scans(settings)
+    if optimize and not combiner and not settings.target.is_software:
+        loop = scanner.split(loop)
     found, width = streams.choose(loop, settings, zeros) if optimize else ([], 1)
 
     inputs = {
@@ -117,6 +121,7 @@ def _entry_point(loop: Loop, name: str, settings: Settings, zeros: set[str]) -> 
             b.call(body, *(named(arg, p.name) for arg, p in zip(args, body.params, strict=True)))
 
     most = _most_groups(loop, combiner, settings) if combiner else 0
+    scanner.fill(b, inputs["lane"], lanes)
     if combiner:
         combiner.open(b, inputs["lane"])
     if most:

@@ -16,6 +16,7 @@ from itertools import pairwise
 from lanewise.ir.builder import Builder, named, new_function
 from lanewise.ir.callgraph import instructions
 from lanewise.ir.nodes import (
+    GROUP_SLOT,
     Access,
     Buffer,
     Function,
@@ -31,9 +32,6 @@ from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import BOOL, I32, U32, U64, Scalar
 from lanewise.lowering import words
 from lanewise.lowering.settings import Settings
-
-GROUP_SLOT = "<group>"
-"""Marks the shared arrays of these ops. No result depends on what they start with."""
 
 _OPS, _ATOMICS = with_trait(Trait.GROUP), with_trait(Trait.ATOMIC)
 _EXTREMES = {"group_min": "min", "group_max": "max", "group_all": "min", "group_any": "max"}

@@ -14,10 +14,9 @@ import numpy as np
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder
 from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.nodes import Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
+from lanewise.ir.nodes import GROUP_SLOT, Access, Buffer, Inst, Kernel, Loop, Space, constant, walk
 from lanewise.ir.ops import OPS, apply, is_arithmetic
 from lanewise.ir.types import I32, U32, VOID
-from lanewise.lowering.legalise.collectives import GROUP_SLOT
 from lanewise.lowering.settings import Settings
 
 # Up to this many stores a lane are less code than a driver makes of a loop.

@@ -162,3 +162,41 @@ def test_a_lane_that_gathers_quietly_still_reports_a_bad_index(bad, device):
     k[bad] = 8
     with pytest.raises(IndexError, match="9"):
         f(table, k)
+
+
+SCAN = """
+class Post:
+    place: vec3[i32]
+    weight: f32
+    tag: u32
+
+@kernel
+def f(posts: InOut[Post[n]], spans: i32[n, 5], stop: int, out: Out[i32[m]]):
+    for i in grid(m):
+        if i % 7 == 3:
+            return
+        for k in range(min(stop, n)):
+            if posts[k].tag == u32(i):
+                continue
+            place = posts[k].place
+            out[i] = out[i] * 3 + place.x * i + place.y + place.z * int(posts[k].weight)
+            out[i] += spans[k, 0] * spans[k, 4] - spans[k, 2]
+    for k in grid(n):
+        posts[k].tag = 0
+"""
+
+
+@pytest.mark.parametrize(("n", "stop"), [(0, 5), (6, 9), (128, 128), (300, 129), (300, 300)])
+def test_a_scan_reads_its_first_rows_from_shared_memory(n, stop, device):
+    module, rng = build(SCAN), np.random.default_rng(n)
+    posts, spans = np.zeros(n, module.Post.dtype), rng.integers(-9, 9, (n, 5), "i4")
+    for name in posts.dtype.names:
+        posts[name] = rng.integers(0, 20, posts[name].shape)
+    i, expected = np.arange(20, dtype="i4"), np.zeros(20, "i4")
+    for (place, weight, tag), span in zip(posts[:stop], spans, strict=False):
+        rest = place[1] + place[2] * int(weight) + span[0] * span[4] - span[2]
+        is_skipped = (i % 7 == 3) | (i == tag)
+        expected = np.where(is_skipped, expected, expected * 3 + place[0] * i + rest)
+    assert_same(module.f(posts, spans, stop, m=20), expected)
+    text = module.f._shown({}).shader(WEBGPU).text
+    assert "posts_nearby" in text and "spans_nearby" in text
