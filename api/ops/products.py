@@ -35,6 +35,7 @@ _SHORTEST_SLICE = 256
 _NARROWEST_TILED = 40
 # Larger tiles load less for each product, but there must be about this many to fill a GPU.
 _FEWEST_TILES = 128
+_SMALL_SIDE, _LARGE_SIDE = 64, 128
 # Deeper steps gain a few per cent, and take over a second to compile.
 _RUN_BYTES, _STEP_BYTES = 16, 32
 
@@ -106,6 +107,7 @@ def _products(a: Array, b: Array, count: int) -> Array:
         return folded(data, replace(adding(dtype), lift="product", other=other))
     module, align = library("matrices"), 4 if k % 4 == n % 4 == 0 else 1
     tiling: tuple[int, ...]
+    has_small_groups = False
     if dtype == np.float64 and "fma" not in a.device.target.exact_f64:
         # Emulated arithmetic outweighs any load, and each copy of it takes long to compile.
         kernel, tiling, lanes = module.direct_products, (1, 1), count * m * n
@@ -114,17 +116,21 @@ def _products(a: Array, b: Array, count: int) -> Array:
         kernel, tiling = module.direct_products, (align, tall)
         lanes = count * cdiv(m, tall) * n // align
     else:
-        run, depth = _RUN_BYTES // dtype.itemsize, _STEP_BYTES // dtype.itemsize
-        group, side = _tile(a, count, n, dtype)
-        kernel, is_symmetric = module.tiled_products, m > side and _are_transposes(a, b)
+        kernel, is_symmetric = module.tiled_products, m > _SMALL_SIDE and _are_transposes(a, b)
+        group, side = _tile(a, count, n, dtype, is_symmetric)
         (a, a_is_turned), (b, b_is_turned) = _along_rows(a), _along_rows(b)
+        run, depth = _RUN_BYTES // dtype.itemsize, _STEP_BYTES // dtype.itemsize
+        if b_is_turned and dtype == np.float64 and side == _SMALL_SIDE:
+            depth *= 2  # or both factors would be read in scraps
         align = run if k % run == n % run == a.shape[2] % run == 0 else 1
         tiling = align, run, group, side, depth, not a_is_turned, b_is_turned, is_symmetric
-        lanes = _tile_count(count, m, n, side) * module.LANES
+        lanes = _tile_count(count, m, n, side) * module.LANES // (1 + is_symmetric)
+        has_small_groups = group < module.LANES
     # A long sum is split between groups where the results alone would leave the device idle.
     span = 1 << (k * lanes // (_FEWEST_TILES * module.LANES)).bit_length()
-    if span < k:  # with a second launch to pay for anyway, more groups hide each other's waits
-        span = min(span, max(span // 8, 4 * _SHORTEST_SLICE))
+    # If a second launch is needed anyway, or is cheap beside the sum, more groups hide more waits.
+    if span < k or (has_small_groups and k >= 8 * _SHORTEST_SLICE):
+        span = min(span, max(span // 16, 4 * _SHORTEST_SLICE))
     span = min(max(span, _SHORTEST_SLICE), _LONGEST_SLICE)
     out = like(a, (cdiv(k, span) * count, m, n), dtype)
     kernel(a, b, count, span, out, *tiling)
@@ -154,14 +160,17 @@ def _tile_count(count: int, m: int, n: int, side: int) -> int:
     return count * cdiv(m, side) * cdiv(n, side)
 
 
-def _tile(a: Array, count: int, n: int, dtype: np.dtype[Any]) -> tuple[int, int]:
+def _tile(
+    a: Array, count: int, n: int, dtype: np.dtype[Any], is_symmetric: bool
+) -> tuple[int, int]:
     """The lanes of a group, and the side of its square of results."""
     # Only the hardware's own arithmetic is fast enough to gain from many results a lane.
     if not (dtype.itemsize == 4 or dtype == np.float64) or not likes_large_tiles(a.device):
-        return 256, 64
-    m = a.shape[1]
-    is_busy = min(m, n) > 64 and _tile_count(count, m, n, 128) >= _FEWEST_TILES
-    return (256, 128) if is_busy else (128, 64)
+        return 256, _SMALL_SIDE
+    # Half of a symmetric product's groups end at once, which leaves the rest unevenly spread.
+    m, fewest = a.shape[1], _FEWEST_TILES * (8 if is_symmetric else 1)
+    is_busy = min(m, n) > _SMALL_SIDE and _tile_count(count, m, n, _LARGE_SIDE) >= fewest
+    return (256, _LARGE_SIDE) if is_busy else (128, _SMALL_SIDE)
 
 
 @replayed

@@ -357,6 +357,8 @@ def test_products_in_the_tiles_of_a_large_gpu(name, k, fewest, monkeypatch):
     device = checking("tiled", "discrete", max_shared_bytes=48 << 10, exact_f64=("fma",))
     with device:
         assert_same(ops.matmul(a, b), a @ b)
+        x = lw.to_device(a)
+        assert_same(x @ x.mT, a @ a.T)
 
 
 TURNED = [
