@@ -22,10 +22,21 @@ def of_block(block: Block, values: Values, known: dict[Function, int] | None = N
 def _trips(inst: Inst, values: Values) -> int:
     if inst.op != "for":
         return 1 if inst.op == "if" else _GUESSED_TRIPS
-    start, stop, step = (_number(arg, values) for arg in inst.args)
-    if stop is None:
+    start, stop, step = inst.args
+    greatest = _greatest(stop, values)
+    if greatest is None:
         return _GUESSED_TRIPS
-    return max(abs(stop - (start or 0)) // abs(step or 1), 1)
+    # Lanes that share a range step by some multiple of their number.
+    factors = step.args if step.op == "mul" else [step]
+    least_step = max(abs(_number(factor, values) or 1) for factor in factors)
+    return max(abs(greatest - (_number(start, values) or 0)) // least_step, 1)
+
+
+def _greatest(value: Inst, values: Values) -> int | None:
+    if value.op != "select":
+        return _number(value, values)
+    one, other = (_number(side, values) for side in value.args[1:])
+    return None if one is None or other is None else max(one, other)
 
 
 def _number(value: Inst, values: Values) -> int | None:
