@@ -48,6 +48,7 @@ from lanewise.lowering.optimise import (
     prune,
     reciprocals,
     scalarise,
+    sentinels,
     simplify,
     strides,
     unroll,
@@ -187,6 +188,12 @@ PASSES = (
         "strides",
         strides.run,
         "Has a small loop over arrays take four steps at a time, with their loads first.",
+        optional=True,
+    ),
+    Pass(
+        "sentinels",
+        sentinels.run,
+        "Skips a loop's test of a result, on the paths where that is a constant such as -1.",
         optional=True,
     ),
     Pass(

@@ -22,6 +22,7 @@ from support.devices import (
     EVERY_STAGE,
     IN_SPIRV,
     LOWERED,
+    ON_DAWN,
     REFERENCE,
     int64_modes,
     label,
@@ -41,6 +42,8 @@ settings.load_profile("seeded")
 BROWSER_TARGET = replace(
     ANYTHING, name="browser", int64=False, int64_atomics=False, f16=False, f64=False
 )
+# These choose an adapter by its name, or reach into its bindings.
+NEED_WGPU_NATIVE = ("test_devices.py", "test_faults.py", "whose_bug_it_is", "go_by_immediates")
 
 
 def pytest_report_header():
@@ -74,6 +77,8 @@ def is_dropped(item):
 
 def pytest_collection_modifyitems(config, items):
     """Deals out the largest tables of cases, whose time goes to the drivers' compilers."""
+    if ON_DAWN:
+        items[:] = [item for item in items if not any(x in item.nodeid for x in NEED_WGPU_NATIVE)]
     if not config.getoption("--every-adapter"):
         dropped = set(filter(is_dropped, items))
         config.hook.pytest_deselected(items=list(dropped))

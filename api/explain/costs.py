@@ -86,7 +86,9 @@ def _lines_of(function: Function, loop: Loop, totals: dict[Function, int]) -> di
 
 def _usual_path(block: Block, loop_span: Span, loops: int) -> Iterator[tuple[Inst, int]]:
     """Its instructions, each with the user's loops around it. It enters the loop's own body."""
-    for inst in block:
+    for before, inst in zip([None, *block], block, strict=False):
+        if before and before.op == inst.op == "for" and before.span == inst.span != loop_span:
+            continue  # the rest of a scan, whose trips are like those before
         if inst.op == "call" and _is_of_body(inst.attr, loop_span):
             yield from _usual_path(inst.attr.body, loop_span, loops)
             continue

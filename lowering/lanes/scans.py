@@ -2,7 +2,8 @@
 
 A driver guards each load from a buffer, and that can cost more than what a scan does with a row.
 `widen` cannot help rows of an odd length, such as most structs, but the copy's rows are padded.
-The scan becomes two loops: one over the copy, and one over whatever rows are left.
+The scan becomes two loops: one over the copy, and one over whatever rows are left. A row that is
+looked up, such as the one that the scan chose, comes from the copy too if it is there.
 """
 
 from collections import defaultdict
@@ -12,7 +13,18 @@ from itertools import zip_longest
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named
 from lanewise.ir.callgraph import accesses, instructions
-from lanewise.ir.nodes import GROUP_SLOT, Access, Buffer, Inst, Loop, Space, constant, walk
+from lanewise.ir.nodes import (
+    GROUP_SLOT,
+    Access,
+    Block,
+    Buffer,
+    Inst,
+    Loop,
+    Space,
+    Var,
+    constant,
+    walk,
+)
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.types import F32, I32, U32
 from lanewise.lowering import budget
@@ -58,6 +70,10 @@ def _new_copy(array: Buffer) -> Buffer:
     return Buffer(name, array.element, shape, Space.SHARED, slot=GROUP_SLOT, span=array.span)
 
 
+def _rows_held(b: Builder, array: Buffer, copy: Buffer) -> Inst:
+    return named(b.op("min", array.shape[0], copy.shape[0]), f"{copy.name}_rows")
+
+
 class Scans(Rewriter):
     """Splits a parallel loop's scans, and builds the code that fills their copies."""
 
@@ -70,7 +86,9 @@ class Scans(Rewriter):
     def split(self, loop: Loop) -> Loop:
         self._arrays = set() if loop.cooperative else _inputs_with_short_rows(loop)
         is_changed = self._arrays and any(map(self._row_loads, instructions(loop.body)))
-        return self.loop(loop) if is_changed else loop
+        if not is_changed:
+            return loop
+        return _Lookups(self._copies).loop(self.loop(loop))
 
     def _row_loads(self, scan: Inst) -> dict[Buffer, list[Inst]]:
         """If it is a scan: by array, its loads from the row that its index names."""
@@ -104,7 +122,7 @@ class Scans(Rewriter):
     def fill(self, b: Builder, lane: Inst, lanes: int) -> None:
         """Comes first in the entry point, where every lane of the group takes part."""
         for array, copy in self._copies.items():
-            rows = named(b.op("min", array.shape[0], copy.shape[0]), f"{copy.name}_rows")
+            rows = _rows_held(b, array, copy)
             with b.for_range(b.cast(lane, I32), rows, constant(I32, lanes), "row") as row:
                 columns = [constant(I32, k) for k in range(copy.shape[1].attr)]
                 values = [b.load(Access(array), row, k) for k in columns[: array.shape[1].attr]]
@@ -127,3 +145,44 @@ class _FromCopies(Copy):
         if inst in self._sources:
             inst = replace(inst, attr=Access(self._sources[inst]))
         return super().rewrite(inst, args)
+
+
+class _Lookups(Rewriter):
+    """Makes all of a block's loads from one row at the first, from the copy or from the array."""
+
+    def __init__(self, copies: dict[Buffer, Buffer]) -> None:
+        super().__init__()
+        self._copies = copies
+        self._counters: set[Inst] = set()
+        self._by_first: dict[Inst, list[Inst]] = {}
+        self._loaded: dict[Inst, Inst] = {}
+
+    def block(self, block: Block) -> None:
+        self._counters |= {inst.attr for inst in block if inst.op == "for"}
+        by_row = defaultdict(list)
+        for inst in block:
+            if inst.op == "load" and inst.attr.buffer in self._copies:
+                (row, column), is_inside = inst.args, 1 not in inst.attr.checked
+                if row.type is I32 and row not in self._counters and column.is_leaf and is_inside:
+                    by_row[inst.attr.buffer, row].append(inst)
+        self._by_first |= {x[0]: x for x in by_row.values() if len(x) >= _FEWEST_LOADS}
+        super().block(block)
+
+    def rewrite(self, inst: Inst, args: list[Inst]) -> Inst | None:
+        if loads := self._by_first.get(inst):
+            self._loaded |= zip(loads, self._look_up(loads, args[0]), strict=True)
+        return self._loaded.pop(inst, None) or super().rewrite(inst, args)
+
+    def _look_up(self, loads: list[Inst], row: Inst) -> list[Inst]:
+        b, array = self.b, loads[0].attr.buffer
+        copy, arms = self._copies[array], []
+        names = [(load.args[1].name or f"{array.name}_value").lower() for load in loads]
+        found = [Var(name, array.element, generated=True) for name in names]
+        for is_held in (True, False):
+            with b.region() as arm:
+                for variable, load in zip(found, loads, strict=True):
+                    source = Access(copy) if is_held else load.attr
+                    b.set(variable, b.load(source, row, load.args[1]))
+            arms.append(arm)
+        b.branch(b.op("lt", b.cast(row, U32), b.cast(_rows_held(b, array, copy), U32)), *arms)
+        return list(map(b.get, found))

@@ -200,3 +200,66 @@ def test_a_scan_reads_its_first_rows_from_shared_memory(n, stop, device):
     assert_same(module.f(posts, spans, stop, m=20), expected)
     text = module.f._shown({}).shader(WEBGPU).text
     assert "posts_nearby" in text and "spans_nearby" in text
+
+
+LOOKUP = """
+@kernel
+def f(rows: i32[n, 5], shift: int, out: Out[i32[m]]):
+    for i in grid(m):
+        best, place = -1, 0
+        for k in range(n):
+            score = (rows[k, 0] * i + rows[k, 1]) % 1009 + rows[k, 2] % 3 + rows[k, 3] - rows[k, 4]
+            if score > best:
+                best, place = score, k
+        place += shift
+        out[i] = rows[place, 0] * 7 + rows[place, 1] * 3 + rows[place, 2]
+"""
+
+
+def test_a_row_is_looked_up_in_the_copy_or_beyond_it(device):
+    f, rows = build(LOOKUP).f, np.random.default_rng(0).integers(0, 1000, (500, 5), "i4")
+    scores = (np.arange(40)[:, None] * rows[:, 0] + rows[:, 1]) % 1009 + rows[:, 2] % 3
+    scores += rows[:, 3] - rows[:, 4]
+    places = scores.argmax(1)
+    assert places.min() < 128 < places.max()
+    assert_same(f(rows, 0, m=40), rows[places] @ np.int32([7, 3, 1, 0, 0]))
+    assert "< u32(rows_nearby_rows)" in f._shown({}).shader(WEBGPU).text
+    for shift in (-9, 9):
+        with pytest.raises(IndexError, match="rows"):
+            f(rows[:9], shift, m=40)
+
+
+MISSES = {
+    "return -1": "if 0 < t < best:",
+    "return inf": "if t < best:",
+    "return nan": "if not t < best:\n                continue\n            else:",
+    "return 0.5": "if t < best:",
+}
+
+
+@pytest.mark.parametrize("miss", MISSES)
+def test_a_miss_skips_the_test_that_it_would_fail(miss, device):
+    f = build(f"""
+def g(x: f32, y: f32) -> f32:
+    if x < y:
+        {miss}
+    gap = x - y
+    if gap > 3:
+        {miss}
+    return gap
+
+@kernel
+def f(x: f32[n], ys: f32[m], out: Out[f32[m]]):
+    for i in grid(m):
+        best, y = f32(inf), ys[i]
+        for k in range(n):
+            t = g(x[k], y)
+            {MISSES[miss]}
+                best = t
+        out[i] = best
+""").f
+    x, ys = np.float32([4, 9.25, 1, 9, 20]), np.arange(-5, 23, 0.75, "f4")
+    gaps = x - ys[:, None]
+    is_hit = (gaps > 0 if miss == "return -1" else gaps >= 0) & (gaps <= 3)
+    assert_same(f(x, ys), np.where(is_hit, gaps, 0.5 if "0.5" in miss else np.inf).min(1))
+    assert ("fn g(" in f._shown({}).shader(WEBGPU).text) == (miss in ("return 0.5", "return nan"))

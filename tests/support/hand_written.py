@@ -75,7 +75,7 @@ def wgpu_device(name, backend):
     found = next(
         each
         for each in wgpu.gpu.enumerate_adapters_sync()
-        if each.info["device"] == name
+        if each.info["device"] == name.removeprefix("Dawn on ")
         and BACKENDS.get(each.info["backend_type"], "opengl") == backend
     )
     wide = {"shader-int64", "shader-f64"} & set(found.features)
