@@ -18,6 +18,7 @@ from lanewise.ops.common import (
     accumulator,
     cdiv,
     dtype_of,
+    is_emulated,
     library,
     like,
     likes_large_tiles,
@@ -108,7 +109,7 @@ def _products(a: Array, b: Array, count: int) -> Array:
     module, align = library("matrices"), 4 if k % 4 == n % 4 == 0 else 1
     tiling: tuple[int, ...]
     has_small_groups = False
-    if dtype == np.float64 and "fma" not in a.device.target.exact_f64:
+    if is_emulated(dtype, a.device):
         # Emulated arithmetic outweighs any load, and each copy of it takes long to compile.
         kernel, tiling, lanes = module.direct_products, (1, 1), count * m * n
     elif min(m, n) < _NARROWEST_TILED:

@@ -57,7 +57,8 @@ class Transform:
         done, real = 1, np.finfo(self.dtype).dtype.type
         # Only the stages that may be needed are compiled, and the largest only for a GPU.
         has_odd_factors = self.n.bit_count() > 1
-        is_fast = likes_large_tiles(x.device) and not is_emulated(self.dtype, x.device)
+        is_rolled = is_emulated(self.dtype, x.device)
+        is_fast = likes_large_tiles(x.device) and not is_rolled
         for radix in radices:
             is_last = done * radix == self.n
             to = out if is_last else like(x, (len(x), self.n * self.inner), self.complex)
@@ -75,12 +76,13 @@ class Transform:
                 radix=radix,
                 shift=min((capacity // radix).bit_length() - 1, (columns - 1).bit_length()),
                 factors=_stages(radix),
-                half=self.half if done == 1 else 0,
+                is_half=bool(self.half) and done == 1,
                 swap=self.is_inverse,
                 scale=real(self.scale if is_last else 1),
                 capacity=capacity,
                 has_odd_factors=has_odd_factors,
                 has_odd_butterflies=has_odd_factors and is_fast,
+                is_rolled=is_rolled,
             )
             x, done = to, done * radix
 

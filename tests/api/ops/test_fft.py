@@ -39,9 +39,10 @@ def test_odd_butterflies_of_a_large_gpu():
 
 
 def test_new_lengths_compile_nothing(adapter):
-    check("fft", normal("c8", 37), 37, 0)
+    for n in (37, 32, 30):  # a large prime, a power of two, and any other
+        check("fft", normal("c8", n), n, 0)
     before = adapter.stats().pipeline_misses
-    for n in (5, 64, 1001, 5003):
+    for n in (5, 63, 64, 1001, 5003):
         check("ifft", normal("c8", n, 2), n + 1, 0)
     assert adapter.stats().pipeline_misses == before
 
