@@ -62,8 +62,10 @@ def pairs(xp, x):
     if xp is ops:
         f = KERNELS.forces(x)
     else:
-        d = x[None] - x[:, None]
-        f = (d * (((d * d).sum(-1) + 0.1) ** -1.5)[..., None]).sum(1)
+        # By component, since XLA does not finish compiling it with an axis of three.
+        d = [c[None] - c[:, None] for c in x.T]
+        weight = (sum(c * c for c in d) + 0.1) ** -1.5
+        f = xp.stack([(c * weight).sum(1) for c in d])
     return (f * f).sum()
 
 

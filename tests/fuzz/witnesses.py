@@ -76,8 +76,13 @@ def agree(case, adapters, browser=None, int64="emulate", in_spirv=()):
             with adapter:
                 _compare(main, case, expected, f"{adapter}, {program.options}")
         for route in in_spirv:
-            with route:
-                _compare(main, case, expected, f"{route}, {program.options}")
+            try:
+                with route:
+                    _compare(main, case, expected, f"{route}, {program.options}")
+            except lw.CapabilityError as refusal:
+                # A signed extreme among a struct's unsigned words needs one, and wgpu has none.
+                if route.target.spirv_has_cas or "compare-exchange" not in str(refusal):
+                    raise
     if browser and int64 == "emulate":
         _compare_in_browser(browser, compiled, case, expected)
 

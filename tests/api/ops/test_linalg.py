@@ -10,6 +10,7 @@ import pytest
 import lanewise as lw
 from lanewise import ops
 from lanewise.ir.interpreter.checker import Checker
+from lanewise.ir.target import WEBGPU
 from lanewise.ops import linalg
 from lanewise.ops.linalg.reflectors import BIDIAGONAL, reduce
 from lanewise.runtime.reference import ReferenceDevice
@@ -120,6 +121,16 @@ def test_the_kernels_fit_the_least_device():
         check_eigh(normal("f8", 17, 17))
         check_solve(normal("c8", 33, 33))
         check_cholesky(normal("c8", 33, 33))
+
+
+def test_the_shaders_fit_the_least_device_with_their_status_buffer(monkeypatch):
+    least, programs = ReferenceDevice(), set()
+    least.target, launch = WEBGPU, least.launch
+    monkeypatch.setattr(least, "launch", lambda *args: programs.add(args[0]) or launch(*args))
+    with least:
+        check_svd(normal("f4", 33, 33))
+    entries = [entry for program in programs for entry in program.shader(WEBGPU).entries]
+    assert max(len(entry.bindings) for entry in entries) <= 8
 
 
 def test_a_full_svd_completes_its_vectors(reference):
