@@ -18,6 +18,8 @@ REFUSES_NEGATED_BITS = "refuses_negated_bits"
 """It fails to compile a bit field of `-x` or `abs(x)`."""
 FOLDS_SCALED_MASKS = "folds_scaled_masks"
 """It takes `(odd & 3) * 8` to be 8."""
+REFUSES_DEAD_INDICES = "refuses_dead_indices"
+"""It refuses an index that it knows is outside a fixed array, even where a test rules that out."""
 DOUBTS_BARRIERS = "doubts_barriers"
 """It refuses a barrier in a loop whose bound a lane's own loop uses too."""
 

@@ -1,11 +1,12 @@
 """Respells what the probe found that the device's shader compiler gets wrong, as FXC does."""
 
-from lanewise.ir.nodes import OPAQUE_ZERO, Inst, Kernel, constant
+from lanewise.ir.nodes import OPAQUE_ZERO, Access, Inst, Kernel, Space, constant
 from lanewise.ir.rewriter import Rewriter
 from lanewise.ir.target import (
     CONFUSES_SIGNS,
     FOLDS_SCALED_MASKS,
     LOSES_MINUS_ZERO,
+    REFUSES_DEAD_INDICES,
     REFUSES_NEGATED_BITS,
 )
 from lanewise.ir.types import F32, I32, U32, Vector
@@ -38,6 +39,9 @@ class _Workarounds(Rewriter):
                 return b.construct(
                     [self._with_sign(inst.op, x) for x in b.components(args[0])], type_
                 )
+        is_fixed = isinstance(inst.attr, Access) and inst.attr.buffer.space is not Space.STORAGE
+        if is_fixed and REFUSES_DEAD_INDICES in self._faults and args and not args[0].is_constant:
+            args[0] = b.op("add", args[0], b.cast(OPAQUE_ZERO.leaf(), args[0].type))
         if inst.op in _ORDERINGS and CONFUSES_SIGNS in self._faults and args[0].type in (I32, U32):
             return self._compared(inst.op, *args)
         if inst.op == "mul" and FOLDS_SCALED_MASKS in self._faults and type_ in (I32, U32):

@@ -13,6 +13,7 @@ from lanewise.ir.target import (
     DOUBTS_BARRIERS,
     FOLDS_SCALED_MASKS,
     LOSES_MINUS_ZERO,
+    REFUSES_DEAD_INDICES,
     REFUSES_NEGATED_BITS,
     Options,
     Target,
@@ -30,6 +31,7 @@ _WITHOUT_FAULT = {
     LOSES_MINUS_ZERO: 1 << 31,
     REFUSES_NEGATED_BITS: 0x3F80_0000,
     FOLDS_SCALED_MASKS: 24 ^ 0x2FF,
+    REFUSES_DEAD_INDICES: 7,
     DOUBTS_BARRIERS: 5,
 }
 
@@ -119,7 +121,7 @@ def _has_fault(device: Device, name: str) -> bool:
     try:
         _run(device, name, np.zeros(1, "u4"), np.array([-1], "f4").view("u4"), found)
     except DeviceError:
-        if name not in (REFUSES_NEGATED_BITS, DOUBTS_BARRIERS):
+        if name not in (REFUSES_NEGATED_BITS, REFUSES_DEAD_INDICES, DOUBTS_BARRIERS):
             raise
     return int(found[0]) != _WITHOUT_FAULT[name]
 

@@ -1,10 +1,12 @@
 """Loops that the passes split, reorder or leave uncleared still compute what Python would."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.ir.target import WEBGPU
+from lanewise.ir.target import REFUSES_DEAD_INDICES, WEBGPU
 from support.numbers import DTYPES, assert_same, assert_same_bits
 from support.programs import build
 
@@ -263,3 +265,21 @@ def f(x: f32[n], ys: f32[m], out: Out[f32[m]]):
     is_hit = (gaps > 0 if miss == "return -1" else gaps >= 0) & (gaps <= 3)
     assert_same(f(x, ys), np.where(is_hit, gaps, 0.5 if "0.5" in miss else np.inf).min(1))
     assert ("fn g(" in f._shown({}).shader(WEBGPU).text) == (miss in ("return 0.5", "return nan"))
+
+
+def test_an_index_that_is_never_inside_a_local_array_compiles(device):
+    f = build("""
+    @kernel
+    def f(x: u32[n], out: Out[u32[n]]):
+        for i in grid(n):
+            own = local(u32, 3)
+            own[x[i] % 3] = x[i]
+            out[i] = own[x[i] * 8 + 5] if x[i] > 100 else own[1]
+    """).f
+    assert f(np.uint32([4, 5, 7])).tolist() == [4, 0, 7]
+    with pytest.raises(IndexError, match="813"):
+        f(np.uint32([101]))
+    assert (
+        "params.zero"
+        in f._shown({}).shader(replace(WEBGPU, compiler_faults=(REFUSES_DEAD_INDICES,))).text
+    )
