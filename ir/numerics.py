@@ -121,6 +121,16 @@ def precisely(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: function(*map(wide, args)).astype(args[0].dtype)
 
 
+def cube_root(x: Lanes) -> Lanes:
+    """Of an f64. Whether numpy's is exact for a perfect cube depends on the processor."""
+    root = np.cbrt(x)
+    # The root of a cube that has 53 bits has at most 18.
+    fraction, exponent = np.frexp(root)
+    short = np.ldexp(np.round(fraction * 2**18), exponent - 18)
+    is_exact = (short * short * short == x) & (np.abs(x) >= np.finfo(np.float64).tiny)
+    return np.where(is_exact, short, root)
+
+
 def from_c(name: str) -> Callable[[Lanes], Any]:
     """A function of the C library. Python's own `lgamma` loses most digits near its zeros."""
     return precisely(lambda x: _c_function(name)(x))

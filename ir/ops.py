@@ -5,7 +5,7 @@ tables read it. An op in one of the `GROUPS` is a built-in of the language under
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, IntFlag, auto
 from typing import Any
 
@@ -348,7 +348,8 @@ _FLOAT = [
     _math("acosh", np.arccosh, "Inverse hyperbolic cosine.",
           lambda y, a: (a - 1).rsqrt() * (a + 1).rsqrt()),
     _math("atanh", np.arctanh, "Inverse hyperbolic tangent.", lambda y, a: 1 / ((1 - a) * (1 + a))),
-    _math("cbrt", np.cbrt, "Cube root, with the sign of `a`.", lambda y, a: 1 / (3 * y * y)),
+    replace(_math("cbrt", np.cbrt, "Cube root, with the sign of `a`.",
+                  lambda y, a: 1 / (3 * y * y)), evaluate=nx.precisely(nx.cube_root)),
     _special("erf", "The error function.", lambda y, a: pd.ERF_SLOPE * (-a * a).exp()),
     _special("erfc", "`1 - erf(a)`, accurate for large `a`.",
              lambda y, a: -pd.ERF_SLOPE * (-a * a).exp()),

@@ -8,6 +8,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,7 @@ def run(*words, folder):
 
 
 def by_mypy(folder):
+    find_spec("mypy") or missing("mypy is not installed")
     text = run(sys.executable, "-m", "mypy", "--strict", "--cache-dir=cache", ".", folder=folder)
     return [(name, int(line)) for name, line in re.findall(r"^(\w+)\.py:(\d+): error", text, re.M)]
 
