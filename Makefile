@@ -38,6 +38,7 @@ install-check: | $(UV)
 
 clean:
 	rm -rf .venv .tools build dist *.egg-info uv.lock
+	touch pyproject.toml  # or uv would reuse an install that points into build/
 
 .tools/bin/uv:
 	$(PYTHON) -m pip install --quiet --target .tools uv \
