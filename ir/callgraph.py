@@ -72,6 +72,15 @@ def accesses(*roots: Function) -> dict[Buffer, list[Inst]]:
     return found
 
 
+def written_slots(touched: dict[Buffer, list[Inst]]) -> frozenset[str]:
+    """The slots in storage on which some of these `accesses` does more than load."""
+    return frozenset(
+        buffer.slot
+        for buffer, uses in touched.items()
+        if buffer.space is Space.STORAGE and any(x.op not in ("load", "load_chunk") for x in uses)
+    )
+
+
 def sharing_a_slot(buffers: Iterable[Buffer]) -> set[Buffer]:
     """The arrays in storage that lie over the same bytes as another."""
     stored = [buffer for buffer in buffers if buffer.space is Space.STORAGE and not buffer.field]

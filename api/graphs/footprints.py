@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from lanewise.ir import effects
-from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.callgraph import accesses, instructions, written_slots
 from lanewise.ir.nodes import Access, Block, Buffer, Inst, Kernel, Loop, Space, walk
 from lanewise.ir.ops import OPS, Effect, Trait
 from lanewise.programs.driver import Program
@@ -60,7 +60,7 @@ def _analyse(program: Program) -> Footprint:
     has_atomics = any(OPS[op].has(Trait.ATOMIC) for op in ops)
     return Footprint(
         frozenset(b.slot for b in stored),
-        frozenset(b.slot for b, insts in stored.items() if any(i.op != "load" for i in insts)),
+        written_slots(stored),
         loop,
         frozenset(b.slot for b, insts in stored.items() if loop and _is_own(loop, b, insts)),
         frozenset(

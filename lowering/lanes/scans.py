@@ -12,7 +12,7 @@ from itertools import zip_longest
 
 from lanewise.ir import effects
 from lanewise.ir.builder import Builder, named
-from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.callgraph import accesses, instructions, written_slots
 from lanewise.ir.nodes import (
     GROUP_SLOT,
     Access,
@@ -41,7 +41,7 @@ _MOST_ADDED = 1000
 
 def _inputs_with_short_rows(loop: Loop) -> set[Buffer]:
     touched = accesses(loop.body)
-    written = {x.slot for x, uses in touched.items() if any(use.op != "load" for use in uses)}
+    written = written_slots(touched)
     return {
         x
         for x in touched

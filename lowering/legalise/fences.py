@@ -1,17 +1,16 @@
 """Decides which barriers must order arrays as well as shared memory, which costs far more."""
 
-from lanewise.ir.callgraph import accesses, instructions
+from lanewise.ir.callgraph import accesses, instructions, written_slots
 from lanewise.ir.nodes import Block, Function, Inst, Space, walk
 from lanewise.ir.ops import OPS, Effect
 
 _WAITS = {name for name, op in OPS.items() if op.effects & Effect.SYNCHRONISES}
-_LOADS = {"load", "load_chunk"}
 
 
 def ordering_barriers(entry: Function) -> set[Inst]:
     """Those that a lane may reach having, since its last, touched an array that the loop writes."""
     stored = {b: uses for b, uses in accesses(entry).items() if b.space is Space.STORAGE}
-    written = {b.slot for b, uses in stored.items() if any(use.op not in _LOADS for use in uses)}
+    written = written_slots(stored)
     touching = {use for b, uses in stored.items() if b.slot in written for use in uses}
     found: set[Inst] = set()
     _scan(entry.body, False, touching, found)
