@@ -117,9 +117,9 @@ def _products(a: Array, b: Array, count: int) -> Array:
         kernel, tiling = module.direct_products, (align, tall)
         lanes = count * cdiv(m, tall) * n // align
     else:
-        kernel, is_symmetric = module.tiled_products, m > _SMALL_SIDE and _are_transposes(a, b)
-        group, side = _tile(a, count, n, dtype, is_symmetric)
         (a, a_is_turned), (b, b_is_turned) = _along_rows(a), _along_rows(b)
+        is_symmetric = m > _SMALL_SIDE and a_is_turned != b_is_turned and _are_one_array(a, b)
+        kernel, (group, side) = module.tiled_products, _tile(a, count, m, n, dtype, is_symmetric)
         run, depth = _RUN_BYTES // dtype.itemsize, _STEP_BYTES // dtype.itemsize
         if b_is_turned and dtype == np.float64 and side == _SMALL_SIDE:
             depth *= 2  # or both factors would be read in scraps
@@ -150,11 +150,10 @@ def _along_rows(x: Array) -> tuple[Array, bool]:
     return turned, True
 
 
-def _are_transposes(a: Array, b: Array) -> bool:
-    """Of each other. A plan may move views, so only those that fill their memory count."""
-    (a, a_is_turned), (b, b_is_turned) = _along_rows(a), _along_rows(b)
-    is_one = a._shares_memory(b) and a.shape == b.shape and a.dtype == b.dtype
-    return is_one and a_is_turned != b_is_turned and a._type.layout is b._type.layout is None
+def _are_one_array(a: Array, b: Array) -> bool:
+    """A plan may move views, so only those that fill their memory count."""
+    is_alike = a._shares_memory(b) and a.shape == b.shape and a.dtype == b.dtype
+    return is_alike and a._type.layout is b._type.layout is None
 
 
 def _tile_count(count: int, m: int, n: int, side: int) -> int:
@@ -162,14 +161,14 @@ def _tile_count(count: int, m: int, n: int, side: int) -> int:
 
 
 def _tile(
-    a: Array, count: int, n: int, dtype: np.dtype[Any], is_symmetric: bool
+    a: Array, count: int, m: int, n: int, dtype: np.dtype[Any], is_symmetric: bool
 ) -> tuple[int, int]:
     """The lanes of a group, and the side of its square of results."""
     # Only the hardware's own arithmetic is fast enough to gain from many results a lane.
     if not (dtype.itemsize == 4 or dtype == np.float64) or not likes_large_tiles(a.device):
         return 256, _SMALL_SIDE
     # Half of a symmetric product's groups end at once, which leaves the rest unevenly spread.
-    m, fewest = a.shape[1], _FEWEST_TILES * (8 if is_symmetric else 1)
+    fewest = _FEWEST_TILES * (8 if is_symmetric else 1)
     is_busy = min(m, n) > _SMALL_SIDE and _tile_count(count, m, n, _LARGE_SIDE) >= fewest
     return (256, _LARGE_SIDE) if is_busy else (128, _SMALL_SIDE)
 
