@@ -50,9 +50,11 @@ def _is_small(function: Function) -> bool:
 
 def _gives_a_sentinel(block: Block, position: int) -> bool:
     call = block[position]
-    if call.op != "call" or call.attr.from_prelude or not (test := _test_of(block, position)):
+    if call.op != "call" or call.attr.from_prelude:
         return False
     branches = [inst for inst in call.attr.body if inst.op == "if"]
+    if not branches or not (test := _test_of(block, position)):
+        return False
     given = (x.args[0] for x in walk(branches) if x.op in ("return", "set") and x.args)
     return any(x.type == call.type and _outcome(test, x) is not None for x in given)
 
